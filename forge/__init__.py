@@ -1,0 +1,3 @@
+"""A lightweight read-only git forge."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Settings, and the files and values in which people write them."""

@@ -1,0 +1,73 @@
+"""The settings. A flag beats a `FORGE_*` variable, which beats `forge.toml`."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from forge.config import values
+from forge.config.files import parse_value, read_toml, refuse_unknown_keys
+
+CONFIG_FILE = "forge.toml"
+_TABLES = ("mirrors", "credentials")
+
+
+def _setting(parse: Callable[[object], object], default: str) -> Any:
+    return field(default=parse(default), metadata={"parse": parse, "default": default})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each field is described in docs/settings.md, and a test keeps the two in step."""
+
+    data_dir: Path
+    host: str = _setting(values.text, "127.0.0.1")
+    port: int = _setting(values.port, "8080")
+    threads: int = _setting(values.count, "4")
+    cache_size: int = _setting(values.size, "10GiB")
+    kept_archives_size: int = _setting(values.size, "5GiB")
+    archive_builds: int = _setting(values.count, "4")
+    archive_queue: int = _setting(values.count, "200")
+    archive_timeout: int = _setting(values.duration, "30m")
+    background_sync: bool = _setting(values.switch, "true")
+    sync_interval: int = _setting(values.duration, "1h")
+    sync_jobs: int = _setting(values.count, "4")
+    sync_timeout: int = _setting(values.duration, "2h")
+    stall_timeout: int = _setting(values.duration, "5m")
+    keep_tips: int | None = _setting(values.duration_or_forever, "forever")
+    webhook_secret_file: str = _setting(values.text, "")
+
+    @property
+    def config_file(self) -> Path:
+        return self.data_dir / CONFIG_FILE
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The content of `forge.toml`, which need not exist."""
+    if not path.exists():
+        return {}
+    config = read_toml(path)
+    known = [setting.name for setting in fields(Settings) if setting.metadata]
+    refuse_unknown_keys(config, [*known, *_TABLES], str(path))
+    return config
+
+
+def load_settings(data_dir: Path | None, flags: Mapping[str, object]) -> Settings:
+    folder = data_dir or os.environ.get("FORGE_DATA_DIR") or platformdirs.user_data_dir("forge")
+    folder = Path(folder).expanduser().absolute()
+    config = read_config(folder / CONFIG_FILE)
+    chosen = {}
+    for setting in fields(Settings):
+        name, variable = setting.name, f"FORGE_{setting.name.upper()}"
+        sources = (
+            (flags.get(name), f"--{name.replace('_', '-')}"),
+            (os.environ.get(variable) or None, variable),
+            (config.get(name), f"{folder / CONFIG_FILE}, key '{name}'"),
+        )
+        given = [(value, where) for value, where in sources if value is not None]
+        if given and setting.metadata:
+            chosen[name] = parse_value(setting.metadata["parse"], *given[0])
+    return Settings(folder, **chosen)

@@ -1,0 +1,81 @@
+"""Reads single values as people type them. Each parser raises ValueError with the reason."""
+
+import re
+
+_SIZE_UNITS = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", start=1)
+    for suffix, base in (("", 1024), ("ib", 1024), ("b", 1000))
+}
+_TIME_UNITS = {
+    spelling: seconds
+    for spellings, seconds in (
+        ("s sec secs second seconds", 1),
+        ("m min mins minute minutes", 60),
+        ("h hr hrs hour hours", 3600),
+        ("d day days", 86400),
+        ("w week weeks", 7 * 86400),
+        ("y year years", 365 * 86400),
+    )
+    for spelling in spellings.split()
+}
+_AMOUNT = r"([0-9]{1,15}(?:\.[0-9]+)?)\s*([a-z]*)\s*"
+_LONGEST_DURATION = 100 * 365 * 86400
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"expected text in quotes, not {value!r}")
+    return value.strip()
+
+
+def size(value: object) -> int:
+    """Bytes, from `500MB`, `2 GiB` or a plain number."""
+    match = re.fullmatch(_AMOUNT, str(value).strip().lower())
+    if not match or match[2] not in _SIZE_UNITS:
+        raise ValueError(f"expected a size such as 500MB or 10GiB, not {value!r}")
+    return int(float(match[1]) * _SIZE_UNITS[match[2]])
+
+
+def duration(value: object) -> int:
+    """Seconds, from `90s`, `1h30m` or `2 days`. A bare number is ambiguous and is refused."""
+    typed = str(value).strip().lower()
+    parts = re.findall(_AMOUNT, typed) if len(typed) < 100 else []
+    if not parts or re.sub(_AMOUNT, "", typed) or any(unit not in _TIME_UNITS for _, unit in parts):
+        raise ValueError(f"expected a duration with its unit, such as 30m or 2h, not {value!r}")
+    seconds = int(sum(float(amount) * _TIME_UNITS[unit] for amount, unit in parts))
+    if not 1 <= seconds <= _LONGEST_DURATION:
+        raise ValueError(f"expected a duration from 1 second to 100 years, not {value!r}")
+    return seconds
+
+
+def duration_or_forever(value: object) -> int | None:
+    return None if str(value).strip().lower() == "forever" else duration(value)
+
+
+def switch(value: object) -> bool:
+    typed = str(value).strip().lower()
+    if typed not in {"true", "yes", "on", "1", "false", "no", "off", "0"}:
+        raise ValueError(f"expected true or false, not {value!r}")
+    return typed in {"true", "yes", "on", "1"}
+
+
+def _whole_number(value: object, least: int, most: int) -> int:
+    typed = str(value).strip()
+    if not re.fullmatch("[0-9]{1,9}", typed) or not least <= int(typed) <= most:
+        raise ValueError(f"expected a whole number from {least} to {most}, not {value!r}")
+    return int(typed)
+
+
+def count(value: object) -> int:
+    return _whole_number(value, 1, 1000)
+
+
+def port(value: object) -> int:
+    return _whole_number(value, 0, 65535)
+
+
+def patterns(value: object) -> tuple[str, ...]:
+    """Ref name patterns, from a list or from one string with commas or spaces between them."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return tuple(word for item in items for word in text(item).replace(",", " ").split())

@@ -1,0 +1,75 @@
+"""The index behind the branches page."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Connection, Row, Select, select
+
+from forge.db.rows import commit_columns, commit_values, delete_all, fetch_page, insert_all
+from forge.db.search import Search
+from forge.db.tables import branches
+from forge.records import Branch, Commit, Mirror, Page
+
+SORTS = {
+    "name_asc": (branches.c.name,),
+    "updated_desc": (branches.c.committed_at.desc(), branches.c.name.desc()),
+    "updated_asc": (branches.c.committed_at, branches.c.name),
+}
+
+_ROWS = select(branches.c.name, *commit_columns(branches), branches.c.shared, branches.c.ahead)
+
+
+@dataclass(frozen=True)
+class BranchQuery:
+    sort: str
+    search: Search = field(default_factory=Search)
+    since: int | None = None
+    before: int | None = None
+
+
+def _branch(row: Row[*tuple[Any, ...]]) -> Branch:
+    name, *commit, shared, ahead = row
+    return Branch(name, Commit(*commit), shared, ahead)
+
+
+def _select(mirror_id: int, query: BranchQuery) -> Select[*tuple[Any, ...]]:
+    conditions = [branches.c.mirror_id == mirror_id]
+    conditions += query.search.conditions(branches.c.search_name, branches.c.search_author)
+    if query.since is not None:
+        conditions.append(branches.c.committed_at >= query.since)
+    if query.before is not None:
+        conditions.append(branches.c.committed_at < query.before)
+    exact_first = [branches.c.search_name != query.search.exact] if query.search.exact else []
+    return _ROWS.where(*conditions).order_by(*exact_first, *SORTS[query.sort])
+
+
+def page(connection: Connection, mirror: Mirror, query: BranchQuery, number: int) -> Page[Branch]:
+    total = mirror.branch_count if query == BranchQuery(query.sort) else None
+    return fetch_page(connection, _select(mirror.id, query), _branch, number, total=total)
+
+
+def first(connection: Connection, mirror_id: int, query: BranchQuery, count: int) -> list[Branch]:
+    return [_branch(row) for row in connection.execute(_select(mirror_id, query).limit(count))]
+
+
+def by_name(
+    connection: Connection, mirror_id: int, names: Collection[str] | None = None
+) -> dict[str, Branch]:
+    """Those of the named branches that exist, or all branches."""
+    query = _ROWS.where(branches.c.mirror_id == mirror_id)
+    if names is not None:
+        query = query.where(branches.c.name.in_(names))
+    return {row[0]: _branch(row) for row in connection.execute(query)}
+
+
+def replace(
+    connection: Connection, mirror_id: int, outdated: Iterable[str], fresh: Iterable[Branch]
+) -> None:
+    delete_all(connection, branches, mirror_id, "name", outdated)
+    rows = (
+        commit_values(name, commit)
+        | {"mirror_id": mirror_id, "name": name, "shared": shared, "ahead": ahead}
+        for name, commit, shared, ahead in fresh
+    )
+    insert_all(connection, branches, rows)

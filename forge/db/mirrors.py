@@ -1,0 +1,198 @@
+"""The list of mirrors, and each one's sync state."""
+
+from collections.abc import Collection
+from dataclasses import fields
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    bindparam,
+    case,
+    delete,
+    insert,
+    select,
+    true,
+    update,
+)
+
+from forge.db.rows import fetch_page
+from forge.db.search import Search
+from forge.db.tables import mirrors, token_mirrors
+from forge.errors import Cause
+from forge.records import Mirror, MirrorOptions, Page, Token
+from forge.text import fold
+
+_STATE = [field.name for field in fields(Mirror) if field.name not in ("options", "last_cause")]
+_OPTIONS = ("upstream", "description", "interval", "branch_filter", "tag_filter", "credential")
+_ROWS = select(*mirrors.c[*_OPTIONS, "private", "last_cause", *_STATE])
+_SHOWN = _ROWS.where(~mirrors.c.pending)
+_SHOWN_BY_KEY = _SHOWN.where(mirrors.c.name_key.in_(bindparam("keys", expanding=True)))
+
+
+def _mirror(row: Row[*tuple[Any, ...]]) -> Mirror:
+    upstream, description, interval, branches, tags, credential, private, cause, *state = row
+    options = MirrorOptions(
+        upstream, description, interval, tuple(branches), tuple(tags), credential, private
+    )
+    return Mirror(
+        options=options, last_cause=cause and Cause(cause), **dict(zip(_STATE, state, strict=True))
+    )
+
+
+def _option_values(options: MirrorOptions) -> dict[str, object]:
+    return {
+        "upstream": options.upstream,
+        "description": options.description,
+        "interval": options.interval,
+        "branch_filter": options.branches,
+        "tag_filter": options.tags,
+        "credential": options.credential,
+        "private": options.private,
+        "search_text": fold(f"{options.description} {options.upstream}"),
+    }
+
+
+def _visible_with(token: Token | None) -> ColumnElement[bool]:
+    if token is None:
+        return ~mirrors.c.private
+    if token.all_mirrors:
+        return true()
+    granted = select(token_mirrors.c.mirror_id).where(token_mirrors.c.token_id == token.id)
+    return ~mirrors.c.private | mirrors.c.id.in_(granted)
+
+
+def find(connection: Connection, name: str) -> Mirror | None:
+    """The mirror of that name, even a private or pending one."""
+    row = connection.execute(_ROWS.where(mirrors.c.name_key == fold(name))).first()
+    return _mirror(row) if row else None
+
+
+def every(connection: Connection, *, pending: bool = False) -> list[Mirror]:
+    query = _ROWS.where(mirrors.c.pending == pending).order_by(mirrors.c.name_key)
+    return [_mirror(row) for row in connection.execute(query)]
+
+
+def names(connection: Connection) -> list[str]:
+    return list(connection.scalars(select(mirrors.c.name)))
+
+
+def due(connection: Connection, now: int) -> list[Mirror]:
+    query = _SHOWN.where(mirrors.c.next_sync_at <= now).order_by(mirrors.c.next_sync_at)
+    return [_mirror(row) for row in connection.execute(query)]
+
+
+_PUBLIC_BY_KEY = _SHOWN_BY_KEY.where(_visible_with(None))
+
+
+def visible_among(
+    connection: Connection, names: Collection[str], token: Token | None
+) -> list[Mirror]:
+    """The mirrors with any of these names that a visitor may see."""
+    query = _SHOWN_BY_KEY.where(_visible_with(token)) if token else _PUBLIC_BY_KEY
+    return [_mirror(row) for row in connection.execute(query, {"keys": [*map(fold, names)]})]
+
+
+def page(connection: Connection, search: Search, token: Token | None, number: int) -> Page[Mirror]:
+    query = _SHOWN.where(_visible_with(token))
+    for word in search.words:
+        in_name, in_text = (
+            Search((word,)).conditions(column, column)[0]
+            for column in (mirrors.c.name_key, mirrors.c.search_text)
+        )
+        query = query.where(in_name | in_text)
+    return fetch_page(connection, query.order_by(mirrors.c.name_key), _mirror, number)
+
+
+def create(connection: Connection, name: str, options: MirrorOptions, now: int) -> Mirror:
+    """A pending mirror, due at once."""
+    values = {"name": name, "name_key": fold(name), "created_at": now, "next_sync_at": now}
+    statement = insert(mirrors).values(pending=True, **values, **_option_values(options))
+    return _mirror(connection.execute(statement.returning(*_ROWS.selected_columns)).one())
+
+
+def _update(connection: Connection, mirror_id: int, **values: object) -> None:
+    connection.execute(update(mirrors).where(mirrors.c.id == mirror_id).values(**values))
+
+
+def set_options(connection: Connection, mirror: Mirror, options: MirrorOptions) -> None:
+    _update(connection, mirror.id, **_option_values(options))
+
+
+def set_pending(connection: Connection, mirror_id: int, pending: bool) -> None:
+    _update(connection, mirror_id, pending=pending)
+
+
+def set_index(
+    connection: Connection,
+    mirror_id: int,
+    *,
+    default_branch: str | None,
+    default_commit_count: int,
+    branch_count: int,
+    tag_count: int,
+) -> None:
+    _update(
+        connection,
+        mirror_id,
+        default_branch=default_branch,
+        default_commit_count=default_commit_count,
+        branch_count=branch_count,
+        tag_count=tag_count,
+        refs_digest=None,
+    )
+
+
+def set_refs_digest(connection: Connection, mirror_id: int, digest: str) -> None:
+    """Marks the last step of a sync as done. Until then, the next sync goes through them all."""
+    _update(connection, mirror_id, refs_digest=digest)
+
+
+def record_attempt(connection: Connection, mirror_id: int, now: int) -> None:
+    _update(connection, mirror_id, last_attempt_at=now)
+
+
+def _unless_requested_since(mirror: Mirror, next_sync_at: int) -> ColumnElement[int]:
+    """A request that came during a sync may be for a push that the sync did not see."""
+    undisturbed = mirrors.c.sync_requests == mirror.sync_requests
+    return case((undisturbed, next_sync_at), else_=mirrors.c.next_sync_at)
+
+
+def record_success(connection: Connection, mirror: Mirror, at: int, next_sync_at: int) -> None:
+    _update(
+        connection,
+        mirror.id,
+        last_success_at=at,
+        last_error=None,
+        last_cause=None,
+        failure_count=0,
+        next_sync_at=_unless_requested_since(mirror, next_sync_at),
+    )
+
+
+def record_failure(
+    connection: Connection, mirror: Mirror, cause: Cause, message: str, next_sync_at: int
+) -> None:
+    _update(
+        connection,
+        mirror.id,
+        last_error=message,
+        last_cause=cause,
+        failure_count=mirror.failure_count + 1,
+        next_sync_at=_unless_requested_since(mirror, next_sync_at),
+    )
+
+
+def request_sync(connection: Connection, mirror_id: int, at: int) -> None:
+    """Brings the next sync forward to that time. It is never put off."""
+    _update(
+        connection,
+        mirror_id,
+        sync_requests=mirrors.c.sync_requests + 1,
+        next_sync_at=case((mirrors.c.next_sync_at > at, at), else_=mirrors.c.next_sync_at),
+    )
+
+
+def remove(connection: Connection, mirror_id: int) -> None:
+    connection.execute(delete(mirrors).where(mirrors.c.id == mirror_id))

@@ -1,0 +1,72 @@
+"""What the queries of branches, tags and history have in common."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from typing import Any, TypeVar
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    Table,
+    bindparam,
+    delete,
+    func,
+    insert,
+)
+
+from forge.records import Commit, Page
+from forge.text import fold
+
+PAGE_SIZE = 20
+_BATCH_ROWS = 5000
+_COMMIT_COLUMNS = ("commit_id", "subject", "author", "authored_at", "committed_at", "omits")
+
+T = TypeVar("T")
+
+
+def commit_columns(table: Table) -> list[ColumnElement[Any]]:
+    """The columns of a `Commit`, in its order."""
+    return [table.c[name] for name in _COMMIT_COLUMNS]
+
+
+def commit_from(values: Sequence[Any]) -> Commit | None:
+    return Commit(*values) if values[0] else None
+
+
+def commit_values(name: str, commit: Commit | None) -> dict[str, object]:
+    values = dict(zip(_COMMIT_COLUMNS, commit or (None,) * len(_COMMIT_COLUMNS), strict=True))
+    author = commit.author if commit else ""
+    return {**values, "search_name": fold(name), "search_author": fold(author)}
+
+
+def insert_all(connection: Connection, table: Table, rows: Iterable[dict[str, object]]) -> None:
+    remaining = iter(rows)
+    while batch := list(islice(remaining, _BATCH_ROWS)):
+        connection.execute(insert(table), batch)
+
+
+def delete_all(
+    connection: Connection, table: Table, mirror_id: int, column: str, keys: Iterable[str]
+) -> None:
+    if rows := [{"doomed": key} for key in keys]:
+        conditions = table.c.mirror_id == mirror_id, table.c[column] == bindparam("doomed")
+        connection.execute(delete(table).where(*conditions), rows)
+
+
+def fetch_page(
+    connection: Connection,
+    query: Select[*tuple[Any, ...]],
+    record: Callable[[Row[*tuple[Any, ...]]], T],
+    number: int,
+    size: int = PAGE_SIZE,
+    total: int | None = None,
+) -> Page[T]:
+    """One page of an ordered query. A page past the end is the last page."""
+    if total is None:
+        counting = query.with_only_columns(func.count(), maintain_column_froms=True).order_by(None)
+        total = connection.scalar(counting) or 0
+    number = min(number, Page([], 1, size, total).last)
+    rows = connection.execute(query.limit(size).offset((number - 1) * size)) if total else ()
+    return Page([record(row) for row in rows], number, size, total)

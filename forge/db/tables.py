@@ -1,0 +1,183 @@
+"""The schema. Any change needs a new revision in `migrations/versions`."""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Dialect,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+from forge.text import from_bytes, to_bytes
+
+
+class Name(TypeDecorator[str]):
+    """A name from git, stored as its bytes: it need not be UTF-8, and case matters."""
+
+    impl = LargeBinary
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> bytes | None:
+        return None if value is None else to_bytes(value)
+
+    def process_result_value(self, value: bytes | None, dialect: Dialect) -> str | None:
+        return None if value is None else from_bytes(value)
+
+
+def _mirror_id(*, primary_key: bool = True) -> Column[int]:
+    owner = ForeignKey("mirrors.id", ondelete="CASCADE")
+    return Column("mirror_id", Integer, owner, primary_key=primary_key, nullable=False)
+
+
+def _commit_columns(*, optional: bool) -> list[Column[Any]]:
+    return [
+        Column("commit_id", Text, nullable=optional),
+        Column("subject", Text, nullable=optional),
+        Column("author", Text, nullable=optional),
+        Column("authored_at", BigInteger, nullable=optional),
+        Column("committed_at", BigInteger, nullable=optional),
+        Column("omits", Integer, nullable=optional),
+        # Folded in Python, because databases disagree on the case of anything but ASCII.
+        Column("search_name", Text, nullable=False),
+        Column("search_author", Text, nullable=False),
+    ]
+
+
+metadata = MetaData()
+
+mirrors = Table(
+    "mirrors",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("name_key", Text, nullable=False, unique=True),
+    Column("search_text", Text, nullable=False),
+    Column("upstream", Name, nullable=False),
+    Column("description", Text, nullable=False),
+    Column("interval", BigInteger),
+    Column("branch_filter", JSON, nullable=False),
+    Column("tag_filter", JSON, nullable=False),
+    Column("credential", Text),
+    Column("private", Boolean, nullable=False),
+    Column("pending", Boolean, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("default_branch", Name),
+    Column("default_commit_count", Integer, nullable=False, default=0),
+    Column("branch_count", Integer, nullable=False, default=0),
+    Column("tag_count", Integer, nullable=False, default=0),
+    Column("refs_digest", Text),
+    Column("last_attempt_at", BigInteger),
+    Column("last_success_at", BigInteger),
+    Column("last_error", Text),
+    Column("last_cause", Text),
+    Column("failure_count", Integer, nullable=False, default=0),
+    Column("next_sync_at", BigInteger, nullable=False, index=True),
+    Column("sync_requests", Integer, nullable=False, default=0),
+    sqlite_autoincrement=True,  # an id names folders on disk, so it is never used twice
+)
+
+branches = Table(
+    "branches",
+    metadata,
+    _mirror_id(),
+    Column("name", Name, primary_key=True),
+    *_commit_columns(optional=False),
+    Column("shared", Integer, nullable=False),
+    Column("ahead", Integer, nullable=False),
+    # Covers every filter of the branches page, so only the rows shown are read in full.
+    Index("ix_branches_date", "mirror_id", "committed_at", "name", "search_name", "search_author"),
+)
+
+tags = Table(
+    "tags",
+    metadata,
+    _mirror_id(),
+    Column("name", Name, primary_key=True),
+    Column("object_id", Text, nullable=False),
+    *_commit_columns(optional=True),
+    Column("message", Text, nullable=False),
+    Column("updated_at", BigInteger, nullable=False),
+    Column("moved_at", BigInteger),
+    Column("version_key", LargeBinary, nullable=False),
+    Index("ix_tags_date", "mirror_id", "updated_at", "version_key", "name"),
+    Index("ix_tags_version", "mirror_id", "version_key", "name"),
+)
+
+syncs = Table(
+    "syncs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _mirror_id(primary_key=False),
+    Column("at", BigInteger, nullable=False),
+    Column("first", Boolean, nullable=False),
+    Column("created", Integer, nullable=False),
+    Column("advanced", Integer, nullable=False),
+    Column("rewritten", Integer, nullable=False),
+    Column("deleted", Integer, nullable=False),
+    Index("ix_syncs_mirror", "mirror_id", "id"),
+    sqlite_autoincrement=True,
+)
+
+ref_changes = Table(
+    "ref_changes",
+    metadata,
+    Column("sync_id", Integer, ForeignKey("syncs.id", ondelete="CASCADE"), primary_key=True),
+    Column("ref", Name, primary_key=True),
+    _mirror_id(primary_key=False),
+    Column("action", Text, nullable=False),
+    Column("old_id", Text),
+    Column("new_id", Text),
+    *_commit_columns(optional=True),
+    Column("at", BigInteger, nullable=False),
+    Index("ix_ref_changes_action", "mirror_id", "action", "at", "ref"),
+    Index("ix_ref_changes_ref", "mirror_id", "ref"),
+)
+
+kept_tips = Table(
+    "kept_tips",
+    metadata,
+    _mirror_id(),
+    Column("object_id", Text, primary_key=True),
+    Column("kept_at", BigInteger, nullable=False),
+)
+
+checksums = Table(
+    "checksums",
+    metadata,
+    _mirror_id(),
+    Column("key", Text, primary_key=True),
+    Column("commit_id", Text, nullable=False),
+    Column("file_name", Name, nullable=False),
+    Column("first_sha256", Text, nullable=False),
+    Column("first_built_at", BigInteger, nullable=False),
+    Column("sha256", Text, nullable=False),
+    Column("size", BigInteger, nullable=False),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("sha256", Text, nullable=False, unique=True),
+    Column("all_mirrors", Boolean, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+token_mirrors = Table(
+    "token_mirrors",
+    metadata,
+    Column("token_id", Integer, ForeignKey("tokens.id", ondelete="CASCADE"), primary_key=True),
+    _mirror_id(),
+)

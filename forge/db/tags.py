@@ -1,0 +1,92 @@
+"""The index behind the tags page."""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from sqlalchemy import Connection, Row, select
+
+from forge.db.rows import (
+    commit_columns,
+    commit_from,
+    commit_values,
+    delete_all,
+    fetch_page,
+    insert_all,
+)
+from forge.db.search import Search
+from forge.db.tables import tags
+from forge.records import Page, Tag
+from forge.text import to_bytes
+
+_BY_VERSION = (tags.c.version_key, tags.c.name)
+_BY_DATE = (tags.c.updated_at, *_BY_VERSION)
+SORTS = {
+    "name_asc": (tags.c.name,),
+    "updated_desc": tuple(column.desc() for column in _BY_DATE),
+    "updated_asc": _BY_DATE,
+    "version_desc": tuple(column.desc() for column in _BY_VERSION),
+    "version_asc": _BY_VERSION,
+}
+
+_ROWS = select(
+    *(tags.c.name, tags.c.object_id, *commit_columns(tags)),
+    *(tags.c.message, tags.c.updated_at, tags.c.moved_at),
+)
+_PRE_RELEASES = ("dev", "snapshot", "alpha", "beta", "pre", "preview", "rc")
+# Marks in ascending order: 1.0-rc1 < 1.0 < 1.0a = a patch letter < 1.0.1.
+_PRE_RELEASE, _END, _WORD, _NUMBER = b"\x01", b"\x02", b"\x03", b"\x04"
+
+
+def version_key(name: str) -> bytes:
+    """Bytes that sort as versions do: numbers by value, pre-releases before their release."""
+    name = re.sub(r"^v(?=[0-9])", "", name.lower())
+    name = re.sub(r"(?<=[0-9])(a|b)(?=[0-9])", lambda m: "alpha" if m[1] == "a" else "beta", name)
+    key = b""
+    for digits, word in re.findall(r"([0-9]+)|([^0-9./_+-]+)", name):
+        if digits:
+            digits = digits.lstrip("0")
+            key += _NUMBER + bytes([min(len(digits), 255)]) + digits.encode()
+        elif word in _PRE_RELEASES and key:
+            key += _PRE_RELEASE + bytes([_PRE_RELEASES.index(word)])
+        else:
+            key += _WORD + to_bytes(word)
+    return key + _END
+
+
+def _tag(row: Row[*tuple[Any, ...]]) -> Tag:
+    name, object_id, *commit, message, updated_at, moved_at = row
+    return Tag(name, object_id, commit_from(commit), message, updated_at, moved_at)
+
+
+def page(
+    connection: Connection, mirror_id: int, sort: str, search: Search, number: int
+) -> Page[Tag]:
+    conditions = search.conditions(tags.c.search_name, tags.c.search_author)
+    exact_first = [tags.c.search_name != search.exact] if search.exact else []
+    query = _ROWS.where(tags.c.mirror_id == mirror_id, *conditions)
+    return fetch_page(connection, query.order_by(*exact_first, *SORTS[sort]), _tag, number)
+
+
+def by_name(
+    connection: Connection, mirror_id: int, names: Collection[str] | None = None
+) -> dict[str, Tag]:
+    """Those of the named tags that exist, or all tags."""
+    query = _ROWS.where(tags.c.mirror_id == mirror_id)
+    if names is not None:
+        query = query.where(tags.c.name.in_(names))
+    return {row[0]: _tag(row) for row in connection.execute(query)}
+
+
+def replace(
+    connection: Connection, mirror_id: int, outdated: Iterable[str], fresh: Iterable[Tag]
+) -> None:
+    delete_all(connection, tags, mirror_id, "name", outdated)
+    rows = (
+        commit_values(tag.name, tag.commit)
+        | {"mirror_id": mirror_id, "name": tag.name, "object_id": tag.object_id}
+        | {"message": tag.message, "updated_at": tag.updated_at, "moved_at": tag.moved_at}
+        | {"version_key": version_key(tag.name)}
+        for tag in fresh
+    )
+    insert_all(connection, tags, rows)

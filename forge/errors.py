@@ -1,0 +1,67 @@
+"""The errors that lower layers raise, and that `cli` and `web` each translate in one place."""
+
+from enum import StrEnum
+from typing import Literal
+
+
+class ForgeError(Exception):
+    """A failure whose message is fit to show to the operator."""
+
+
+class InvalidInputError(ForgeError):
+    """A name, address or setting that cannot be used."""
+
+
+class NotFoundError(ForgeError):
+    """Something asked for by name does not exist."""
+
+    def __init__(self, kind: Literal["mirror", "ref", "tag", "commit", "path"], name: str) -> None:
+        super().__init__(f"there is no {kind} named '{name}'")
+        self.kind = kind
+        self.name = name
+
+
+class NoCommitError(ForgeError):
+    """A tag points at a tree or a blob, so it has no date and no stable archive."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"the tag '{name}' does not point at a commit")
+        self.name = name
+
+
+class BusyError(ForgeError):
+    """There is no room for more work now. Trying again later may succeed."""
+
+
+class BuildError(ForgeError):
+    """An archive could not be built."""
+
+
+class CommandError(ForgeError):
+    """A program that we started failed or ran out of time."""
+
+    def __init__(self, message: str, *, stderr: str = "", timed_out: bool = False) -> None:
+        super().__init__(message)
+        self.stderr = stderr
+        self.timed_out = timed_out
+
+
+class Cause(StrEnum):
+    """Why a sync failed, in terms that reveal nothing private. Stored in the database."""
+
+    MISSING = "missing"
+    DENIED = "denied"
+    UNREACHABLE = "unreachable"
+    UNTRUSTED = "untrusted"
+    TIMEOUT = "timeout"
+    DISK_FULL = "disk_full"
+    MASS_DELETION = "mass_deletion"
+    OTHER = "other"
+
+
+class SyncError(ForgeError):
+    """A sync failed, and the mirror still serves what it served before."""
+
+    def __init__(self, cause: Cause, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause

@@ -1,0 +1,1 @@
+"""Everything that starts git or imports pygit2. Knows no SQL and no HTTP."""

@@ -1,0 +1,76 @@
+"""Keeps a repository tidy and quick. The caller holds the mirror's lock."""
+
+import os
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+
+from forge.git.command import Git
+from forge.git.process import Limits
+
+MAX_PACKS = 20
+
+
+def clear_leftovers(path: Path) -> None:
+    """Removes the lock files and temporary files of a git that was killed."""
+    loose_refs = _files_under(path / "refs")
+    leftovers = [file for file in (*path.glob("*"), *loose_refs) if file.suffix == ".lock"]
+    leftovers.append(path / "packed-refs.new")
+    leftovers += filter(_is_unfinished, _files_under(path / "objects"))
+    for file in leftovers:
+        file.unlink(missing_ok=True)
+    if any(file.exists() for file in loose_refs):  # made by hand; they would hide packed ones
+        Git(path).run("pack-refs", "--all")
+
+
+def _files_under(top: Path) -> list[Path]:
+    return [Path(folder, name) for folder, _, names in os.walk(top) for name in names]
+
+
+def _is_unfinished(file: Path) -> bool:
+    if file.name.startswith(("tmp_", ".tmp-")) or file.suffix in (".lock", ".keep", ".temp"):
+        return True
+    # A pack is visible to git only while both of these exist.
+    return file.name.startswith("pack-") and not all(
+        file.with_suffix(suffix).exists() for suffix in (".pack", ".idx")
+    )
+
+
+def tidy(path: Path, limits: Limits) -> None:
+    """Merges small packs and extends the commit-graph. No object is ever dropped."""
+    git = Git(path)
+    if len(list(path.glob("objects/pack/*.pack"))) > MAX_PACKS:
+        git.run("repack", "-d", "-n", "-q", "--geometric=2", limits=limits)
+    git.run("commit-graph", "write", "--reachable", "--split", "--no-progress", limits=limits)
+
+
+def drop_unreachable(path: Path, limits: Limits) -> None:
+    """Destroys every object that no ref leads to."""
+    git = Git(path, config=[("repack.writeBitmaps", "false")])
+    # The graph would go on naming commits that are gone.
+    shutil.rmtree(path / "objects/info/commit-graphs", ignore_errors=True)
+    (path / "objects/info/commit-graph").unlink(missing_ok=True)
+    git.run("repack", "-a", "-d", "-n", "-q", limits=limits)
+    git.run("prune", "--expire=now", limits=limits)
+    tidy(path, limits)
+
+
+def descendants(
+    path: Path, commit_id: str, tips: Collection[str], limits: Limits
+) -> dict[str, list[str]]:
+    """The commit, and those that lead to it from any tip, each with its parents."""
+    # A plain walk of everything: git's ranges trust commit dates, and may miss some if those lie.
+    arguments = ("rev-list", "--topo-order", "--reverse", "--parents", "--stdin")
+    stdin = "".join(f"{tip}\n" for tip in (commit_id, *tips)).encode()
+    found: dict[str, list[str]] = {}
+    with Git(path).stream(*arguments, stdin=stdin, limits=limits) as lines:
+        for line in lines:
+            commit, *parents = line.decode().split()
+            if commit == commit_id or any(parent in found for parent in parents):
+                found[commit] = parents
+    return found
+
+
+def check_objects(path: Path, limits: Limits) -> None:
+    """Raises unless every object that a ref leads to is present."""
+    Git(path).run("fsck", "--connectivity-only", "--no-dangling", "--no-progress", limits=limits)

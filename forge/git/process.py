@@ -1,0 +1,161 @@
+"""Runs programs in a process group of their own that outlives neither its deadline nor us."""
+
+import contextlib
+import fcntl
+import os
+import selectors
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import IO
+
+from forge.errors import CommandError, ForgeError
+from forge.text import printable, to_bytes
+
+_STDERR_TAIL_BYTES = 8192
+# The group's leader. Its input closes when we die, even by SIGKILL, and it then ends the group.
+_WATCHDOG = ("/bin/sh", "-c", "read _; kill -s KILL 0")
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float
+    silence: float | None = None  # the longest pause allowed on stderr, where git shows progress
+    on_stderr: Callable[[bytes], None] | None = None
+
+
+class _Supervisor(threading.Thread):
+    """Drains the group's stderr, and ends the group when its time is up."""
+
+    def __init__(self, group: int, limits: Limits) -> None:
+        super().__init__(daemon=True)
+        self._group = group
+        self._limits = limits
+        self._reader, self.stderr = os.pipe()
+        self._finished = False
+        self.tail = b""
+        self.expired = ""
+
+    def run(self) -> None:
+        started = heard = time.monotonic()
+        with selectors.PollSelector() as selector:
+            selector.register(self._reader, selectors.EVENT_READ)
+            while not self.expired:
+                if selector.select(timeout=0.25):
+                    if not self._read():
+                        return
+                    heard = time.monotonic()
+                elif self._finished:  # something that left the group still holds the pipe
+                    return
+                self._check_time(time.monotonic() - started, time.monotonic() - heard)
+
+    def _read(self) -> bool:
+        chunk = os.read(self._reader, 65536)
+        self.tail = (self.tail + chunk)[-_STDERR_TAIL_BYTES:]
+        if chunk and self._limits.on_stderr:
+            self._limits.on_stderr(chunk)
+        return bool(chunk)
+
+    def _check_time(self, running: float, silent: float) -> None:
+        if running > self._limits.seconds:
+            self.expired = f"did not finish within {self._limits.seconds:g} seconds"
+        elif self._limits.silence and silent > self._limits.silence:
+            self.expired = f"made no progress for {self._limits.silence:g} seconds"
+        if self.expired:
+            _kill_group(self._group)
+
+    def finish(self) -> None:
+        self._finished = True
+        os.close(self.stderr)
+        self.join()
+        os.close(self._reader)
+
+
+def _kill_group(group: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGKILL)
+
+
+def _widen(pipe: IO[bytes]) -> None:
+    """Lets the writer run ahead while the reader works on a piece. Linux only, and optional."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2**20)
+
+
+def _feed(pipe: IO[bytes], data: bytes) -> None:
+    with contextlib.suppress(BrokenPipeError), pipe:
+        pipe.write(data)
+
+
+def _start(
+    command: Sequence[str], stdin: IO[bytes] | int, stderr: int, env: Mapping[str, str], group: int
+) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(
+            [to_bytes(argument) for argument in command],
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            env=env,
+            cwd="/",
+            process_group=group,
+        )
+    except FileNotFoundError:
+        raise ForgeError(f"the program '{command[0]}' is not installed or not on PATH") from None
+
+
+@contextlib.contextmanager
+def pipeline(
+    commands: Sequence[Sequence[str]],
+    env: Mapping[str, str],
+    limits: Limits,
+    stdin: bytes = b"",
+    success: Sequence[int] = (0,),
+) -> Iterator[IO[bytes]]:
+    """Yields the last command's output, to be read to its end. Raises if any command failed."""
+    processes: list[subprocess.Popen[bytes]] = []
+    with subprocess.Popen(
+        _WATCHDOG, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env={}, process_group=0
+    ) as watchdog:
+        supervisor = _Supervisor(watchdog.pid, limits)
+        supervisor.start()
+        try:
+            stream: IO[bytes] | None = None
+            for command in commands:
+                source = stream or (subprocess.PIPE if stdin else subprocess.DEVNULL)
+                processes.append(_start(command, source, supervisor.stderr, env, watchdog.pid))
+                if stream:
+                    stream.close()
+                stream = processes[-1].stdout
+                assert stream
+                _widen(stream)
+            assert stream
+            if processes[0].stdin:
+                threading.Thread(
+                    target=_feed, args=(processes[0].stdin, stdin), daemon=True
+                ).start()
+            yield stream
+            statuses = [process.wait() for process in processes]
+        finally:
+            _kill_group(watchdog.pid)
+            for process in processes:
+                process.wait()
+                if process.stdout:
+                    process.stdout.close()
+            supervisor.finish()
+    for command, status in zip(commands, statuses, strict=True):
+        if status not in success:
+            raise _failure(command[0], status, supervisor)
+
+
+def _failure(program: str, status: int, supervisor: _Supervisor) -> CommandError:
+    stderr = printable(supervisor.tail.decode("utf-8", "replace").replace("\r", "\n")).strip()
+    if supervisor.expired:
+        return CommandError(f"{program} {supervisor.expired}", stderr=stderr, timed_out=True)
+    last_lines = "; ".join(stderr.splitlines()[-3:])
+    return CommandError(f"{program} failed: {last_lines or f'status {status}'}", stderr=stderr)

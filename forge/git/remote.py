@@ -1,0 +1,133 @@
+"""Talks to an upstream: lists its refs and fetches objects."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from forge.errors import Cause, CommandError, SyncError
+from forge.git.process import Limits
+from forge.git.refs import is_valid_ref
+from forge.git.transport import Login, Transport, transport_for
+from forge.records import HEADS, TAGS
+from forge.text import from_bytes
+
+MAX_LISTING_BYTES = 256 * 2**20  # over two million refs
+
+_OBJECT_ID = re.compile("[0-9a-f]{40}")
+_CAUSES = (
+    (Cause.DISK_FULL, "the disk is full", "no space left|disk quota|out of diskspace"),
+    (
+        Cause.UNTRUSTED,
+        "the upstream's SSH host key is unknown or has changed; check it and add it to known_hosts",
+        "host key verification failed",
+    ),
+    (Cause.UNTRUSTED, "the upstream's TLS certificate is not trusted", "certificate"),
+    (
+        Cause.DENIED,
+        "the upstream wants a credential or refused ours; it may be private, or may not exist",
+        "authentication failed|could not read (username|password)|permission denied \\(|"
+        "error: 40[13]",
+    ),
+    (
+        Cause.UNREACHABLE,
+        "the upstream cannot be reached",
+        "could not resolve|unable to look up|failed to connect|unable to connect|"
+        "connection (refused|timed out|closed)|network is unreachable|no route to host|"
+        "error: (429|5\\d\\d)",
+    ),
+    (
+        Cause.MISSING,
+        "there is no git repository at that address",
+        "repository.* not found|not appear to be a git repo|not a git repo|not exported|"
+        "could not be found|error: 4\\d\\d|is this a git repo|unable to update url base",
+    ),
+    (
+        Cause.UNREACHABLE,
+        "the connection to the upstream was cut",
+        "early eof|hung up|unexpected disconnect|connection reset|transfer closed|empty reply",
+    ),
+)
+_CHATTER = re.compile(
+    r"(remote: )?((Enumerating|Counting|Compressing|Receiving|Resolving) \w+:|Total \d)|"
+    r"Please make sure|and the repository exists|fatal: Could not read from remote"
+)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """An upstream's branches and tags by full name, and what its HEAD says."""
+
+    refs: dict[str, str]
+    head_branch: str | None
+    head_id: str | None
+
+
+class Remote:
+    def __init__(self, url: str, login: Login, limits: Limits) -> None:
+        self._url = url
+        self._transport = transport_for(url, login)
+        self._limits = limits
+
+    def probe(self) -> None:
+        """Raises unless a repository answers."""
+        self._list(["--heads"], ["HEAD"])
+
+    def list_refs(self) -> Listing:
+        return self._list(["--symref"], ["HEAD", f"{HEADS}*", f"{TAGS}*"])
+
+    def _list(self, options: list[str], patterns: list[str]) -> Listing:
+        arguments = ("ls-remote", *options, *self._transport.options, "--", self._url)
+        try:
+            with self._transport.git.stream(*arguments, *patterns, limits=self._limits) as output:
+                listing = output.read(MAX_LISTING_BYTES + 1)
+                if len(listing) > MAX_LISTING_BYTES:
+                    raise SyncError(Cause.OTHER, "the upstream's list of refs is over 256 MiB")
+        except CommandError as error:
+            raise _explain(error, self._transport) from None
+        return _parse_listing(from_bytes(listing))
+
+    def fetch(self, path: Path, object_ids: Collection[str]) -> None:
+        """Brings the objects and all that they lead to. No ref is touched."""
+        git = self._transport.git
+        # Always a pack, never loose objects: it arrives whole or not at all.
+        git = replace(git, path=path, config=[*git.config, ("fetch.unpackLimit", "1")])
+        try:
+            git.run(
+                *("fetch", "--stdin", "--progress", "--no-tags", "--no-write-fetch-head"),
+                *("--no-auto-gc", "--no-recurse-submodules", "--update-shallow"),
+                *(*self._transport.options, "--", self._url),
+                stdin="".join(f"{object_id}\n" for object_id in object_ids).encode(),
+                limits=self._limits,
+            )
+        except CommandError as error:
+            raise _explain(error, self._transport) from None
+
+
+def _parse_listing(output: str) -> Listing:
+    refs: dict[str, str] = {}
+    head_branch = head_id = None
+    for line in output.split("\n"):
+        target, _, ref = line.partition("\t")
+        if target.startswith("ref: "):
+            if ref == "HEAD" and target.startswith(f"ref: {HEADS}"):
+                head_branch = target.removeprefix(f"ref: {HEADS}")
+        elif len(target) == 64:
+            raise SyncError(Cause.OTHER, "the upstream uses SHA-256 ids, which libgit2 cannot read")
+        elif ref == "HEAD":
+            head_id = target
+        elif ref.startswith((HEADS, TAGS)) and is_valid_ref(ref) and _OBJECT_ID.fullmatch(target):
+            refs[ref] = target
+    return Listing(refs, head_branch, head_id)
+
+
+def _explain(error: CommandError, transport: Transport) -> SyncError:
+    if error.timed_out:
+        return SyncError(Cause.TIMEOUT, f"the upstream is too slow or silent: {error}")
+    lines = [line.strip() for line in transport.redact(error.stderr).splitlines()]
+    said = "; ".join([line for line in lines if line and not _CHATTER.match(line)][-4:])[-600:]
+    unquoted = re.sub("'[^' ]*'", "", said)  # words in the address say nothing of the cause
+    for cause, meaning, pattern in _CAUSES:
+        if re.search(pattern, unquoted, re.IGNORECASE):
+            return SyncError(cause, f"{meaning} ({said})")
+    return SyncError(Cause.OTHER, f"git could not fetch from the upstream ({said or 'no message'})")

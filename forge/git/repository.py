@@ -1,0 +1,141 @@
+"""Reads commits, tags and trees through pygit2."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import pygit2
+from pygit2.enums import ObjectType, RepositoryOpenFlag
+
+from forge.errors import ForgeError
+from forge.records import Commit
+from forge.text import printable
+
+MAX_SUMMARY_CHARS = 500
+_LATEST_TIME = 253402300799  # the end of the year 9999, past which `datetime` raises
+_MAX_TAG_DEPTH = 100
+_COMMIT_ID = re.compile("[0-9a-fA-F]{4,40}")
+_SIGNATURE = re.compile(rb"^-----BEGIN [A-Z ]*(SIGNATURE|MESSAGE)-----", re.MULTILINE)
+
+
+class Repository:
+    """An open repository. Not safe across threads: open one for each piece of work."""
+
+    def __init__(self, handle: pygit2.Repository) -> None:
+        self._handle = handle
+        self._objects = handle.odb
+
+    def is_commit(self, object_id: str) -> bool:
+        return self._type(object_id) == ObjectType.COMMIT
+
+    def has(self, object_id: str) -> bool:
+        return self._type(object_id) is not None
+
+    def peel(self, object_id: str) -> str:
+        """The object behind a chain of annotated tags."""
+        for _ in range(_MAX_TAG_DEPTH):
+            if self._type(object_id) != ObjectType.TAG:
+                break
+            object_id = self._read(object_id)[0][b"object"].decode()
+        return object_id
+
+    def find_commit(self, prefix: str) -> str | None:
+        """The full id of the commit that a full or abbreviated object id stands for."""
+        if not _COMMIT_ID.fullmatch(prefix) or not self.has(prefix):
+            return None
+        if self._type(prefix) == ObjectType.TAG:
+            peeled = self.peel(prefix)
+            return peeled if self.is_commit(peeled) else None
+        if not self.is_commit(prefix):
+            return None
+        return prefix.lower() if len(prefix) == 40 else str(self._handle[prefix].id)
+
+    def commit(self, commit_id: str) -> Commit:
+        headers, message = self._read(commit_id)
+        encoding = headers.get(b"encoding", b"utf-8").decode("latin-1")
+        author, authored_at = _parse_signature(headers.get(b"author", b""))
+        _, committed_at = _parse_signature(headers.get(b"committer", b""))
+        subject = message.lstrip().partition(b"\n")[0]
+        return Commit(
+            commit_id,
+            _summarise(subject, encoding),
+            _summarise(author, encoding),
+            authored_at,
+            committed_at,
+        )
+
+    def annotation(self, object_id: str) -> tuple[str, int]:
+        """An annotated tag's message, without its signature, and its time. Else "" and 0."""
+        if self._type(object_id) != ObjectType.TAG:
+            return "", 0
+        headers, body = self._read(object_id)
+        message = _summarise(_SIGNATURE.split(body, maxsplit=1)[0], "utf-8")
+        return message, _parse_signature(headers.get(b"tagger", b""))[1]
+
+    def tree_of(self, commit_id: str) -> str:
+        return self.content(commit_id)[5:45].decode()  # a commit starts with "tree ID"
+
+    def size(self, object_id: str) -> int:
+        return self._objects.read_header(object_id)[1]
+
+    def content(self, object_id: str) -> bytes:
+        """The whole object, read without releasing the GIL: check a blob's size first."""
+        return self._objects.read(object_id)[1]
+
+    def has_path(self, commit_id: str, path: str) -> bool:
+        tree = self._handle[self.tree_of(commit_id)]
+        assert isinstance(tree, pygit2.Tree)
+        return "\0" not in path and path in tree  # libgit2 would end the path at a NUL
+
+    def _type(self, object_id: str) -> ObjectType | None:
+        try:
+            return self._objects.read_header(object_id)[0]
+        except (KeyError, ValueError):  # missing, or an ambiguous abbreviation
+            return None
+
+    def _read(self, object_id: str) -> tuple[dict[bytes, bytes], bytes]:
+        # Parsed here because pygit2 raises on dates and encodings that git accepts.
+        head, _, message = self.content(object_id).partition(b"\n\n")
+        headers: dict[bytes, bytes] = {}
+        for line in head.split(b"\n"):
+            key, _, value = line.partition(b" ")
+            headers.setdefault(key, value)
+        return headers, message
+
+
+@contextlib.contextmanager
+def open_repository(path: Path) -> Iterator[Repository]:
+    try:
+        handle = pygit2.Repository(str(path), RepositoryOpenFlag.NO_SEARCH)
+    except pygit2.GitError as error:
+        raise ForgeError(f"cannot open the repository {path}: {error}") from None
+    try:
+        yield Repository(handle)
+    except pygit2.GitError as error:
+        raise ForgeError(f"cannot read the repository {path}: {error}") from error
+    finally:
+        handle.free()
+
+
+def _parse_signature(line: bytes) -> tuple[bytes, int]:
+    stamp = re.match(rb"\s*(\d{1,20})", line.rpartition(b">")[2])
+    return line.partition(b"<")[0], min(int(stamp[1]), _LATEST_TIME) if stamp else 0
+
+
+def _summarise(raw: bytes, declared: str) -> str:
+    text = _decode(raw[: 16 * MAX_SUMMARY_CHARS], declared).replace("\r\n", "\n").strip()
+    if len(text) > MAX_SUMMARY_CHARS:
+        text = text[: MAX_SUMMARY_CHARS - 1] + "…"
+    return printable(text)
+
+
+def _decode(raw: bytes, declared: str) -> str:
+    for encoding in (declared, "utf-8"):
+        with contextlib.suppress(LookupError, ValueError):
+            text = raw.decode(encoding)
+            text.encode()  # some codecs, such as UTF-7, can produce lone surrogates
+            return text
+    # Mostly UTF-8 with some damage, or else what git itself assumes of such bytes.
+    damaged = raw.decode("utf-8", "replace")
+    return damaged if re.search("[^\x00-\x7f\ufffd]", damaged) else raw.decode("latin-1")

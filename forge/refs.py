@@ -1,0 +1,84 @@
+"""Turns a name from a URL into a commit. Branches and tags are those of the rows."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from forge.db import branches, tags
+from forge.errors import NoCommitError, NotFoundError
+from forge.git.repository import open_repository
+from forge.records import HEADS, TAGS, Mirror
+from forge.store import Store
+
+RefKind = Literal["branch", "tag", "commit"]
+RefType = Literal["heads", "tags"] | None
+
+_NAMESPACES: tuple[tuple[str, RefType], ...] = ((HEADS, "heads"), (TAGS, "tags"))
+_FULL_ID = re.compile("[0-9a-fA-F]{40}")
+_ANY_ID = re.compile("[0-9a-fA-F]{4,40}")
+
+
+@dataclass(frozen=True)
+class Revision:
+    name: str  # as it was asked for, less any refs/heads/ or refs/tags/
+    kind: RefKind
+    commit_id: str
+
+
+def split_ref(
+    store: Store, mirror: Mirror, ref_and_path: str, ref_type: RefType = None, *, most: int = 0
+) -> tuple[Revision, str]:
+    """The revision that starts a path, and the rest, of which `most` limits the segments.
+
+    A full commit id comes first, then the longest tag or branch (the tag, if both match), then
+    HEAD, then an abbreviated id. A leading refs/heads/ or refs/tags/ chooses as `ref_type` does.
+    """
+    for prefix, namespace in _NAMESPACES:
+        if ref_and_path.startswith(prefix) and not ref_type:
+            return _split(store, mirror, ref_and_path[len(prefix) :], namespace, most)
+    return _split(store, mirror, ref_and_path, ref_type, most)
+
+
+def _split(
+    store: Store, mirror: Mirror, ref_and_path: str, ref_type: RefType, most: int
+) -> tuple[Revision, str]:
+    segments = ref_and_path.split("/")
+    shortest = max(1, len(segments) - most) if most else 1
+    names = ["/".join(segments[:count]) for count in range(len(segments), shortest - 1, -1)]
+    first = names[-1] if shortest == 1 else ""
+    revision = None
+    if not ref_type and _FULL_ID.fullmatch(first):
+        revision = _commit(store, mirror, first)
+    revision = revision or _named(store, mirror, names, ref_type) or _other(store, mirror, first)
+    if revision is None:
+        raise NotFoundError("ref", names[-1] if most else ref_and_path)
+    return revision, ref_and_path[len(revision.name) + 1 :]
+
+
+def _named(store: Store, mirror: Mirror, names: list[str], ref_type: RefType) -> Revision | None:
+    with store.db.reading() as connection:
+        found_tags = {} if ref_type == "heads" else tags.by_name(connection, mirror.id, names)
+        found_heads = {} if ref_type == "tags" else branches.by_name(connection, mirror.id, names)
+    for name in names:
+        if tag := found_tags.get(name):
+            if tag.commit is None:
+                raise NoCommitError(name)
+            return Revision(name, "tag", tag.commit.id)
+        if branch := found_heads.get(name):
+            return Revision(name, "branch", branch.commit.id)
+    return None
+
+
+def _other(store: Store, mirror: Mirror, name: str) -> Revision | None:
+    if name == "HEAD" and mirror.default_branch:
+        default = _named(store, mirror, [mirror.default_branch], "heads")
+        return default and Revision(name, "branch", default.commit_id)
+    return _commit(store, mirror, name) if _ANY_ID.fullmatch(name) else None
+
+
+def _commit(store: Store, mirror: Mirror, name: str) -> Revision | None:
+    if mirror.last_success_at is None:  # there may be no repository yet
+        return None
+    with open_repository(store.repository(mirror.id)) as repository:
+        commit_id = repository.find_commit(name)
+    return Revision(name, "commit", commit_id) if commit_id else None
