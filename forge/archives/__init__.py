@@ -1,0 +1,1 @@
+"""Naming, building and caching source archives."""

@@ -1,0 +1,81 @@
+"""Works out which archive the end of a GitLab-shaped or GitHub-shaped URL stands for."""
+
+from forge.archives import naming
+from forge.archives.formats import Format
+from forge.archives.spec import Archive, Shape
+from forge.errors import NotFoundError
+from forge.git.repository import open_repository
+from forge.records import Mirror
+from forge.refs import RefType, Revision, split_ref
+from forge.store import Store
+
+
+def gitlab_archive(
+    store: Store,
+    mirror: Mirror,
+    ref_and_name: str,
+    archive_format: Format,
+    ref_type: RefType = None,
+    path: str = "",
+) -> Archive:
+    """`REF/NAME` or `REF`. The name only chooses between two stems, and is never echoed."""
+    revision, name = split_ref(store, mirror, ref_and_name, ref_type, most=1)
+    stem = naming.gitlab_stem(mirror.name, revision.name)
+    if revision.name.lower() == revision.commit_id:
+        stem = naming.gitlab_stem(mirror.name, revision.commit_id)
+    elif not _is_plain_name(name, stem, mirror):
+        stem += f"-{revision.commit_id}"
+    if path := path.strip("/"):
+        _require_path(store, mirror, revision, path)
+        stem += f"-{path.replace('/', '-')}"
+    return archive_of(mirror, revision, stem, archive_format, Shape.GITLAB, path)
+
+
+def _is_plain_name(name: str, stem: str, mirror: Mirror) -> bool:
+    """The mirror's part of `P-R` may come in any case, as it may earlier in the URL."""
+    length = len(naming.gitlab_stem(mirror.name, ""))
+    return name[:length].lower() == stem[:length].lower() and name[length:] == stem[length:]
+
+
+def github_archive(
+    store: Store, mirror: Mirror, ref_and_name: str, archive_format: Format
+) -> Archive:
+    """`REF`, or `REF/any-name`, where the name only tells the client what to call the file."""
+    revision, _ = split_ref(store, mirror, ref_and_name, most=1)
+    label = revision.commit_id if revision.kind == "commit" else revision.name
+    stem = naming.github_stem(mirror.name, label)
+    return archive_of(mirror, revision, stem, archive_format, Shape.GITHUB)
+
+
+def github_legacy_archive(
+    store: Store, mirror: Mirror, ref: str, archive_format: Format
+) -> Archive:
+    revision, _ = split_ref(store, mirror, ref, most=1)
+    stem = naming.github_legacy_stem(mirror.name, revision.commit_id)
+    return archive_of(mirror, revision, stem, archive_format, Shape.GITHUB)
+
+
+def tag_archive(mirror: Mirror, tag: Revision, archive_format: Format, shape: Shape) -> Archive:
+    """The archive behind the link that a tag's page shows."""
+    stem_of = naming.github_stem if shape is Shape.GITHUB else naming.gitlab_stem
+    return archive_of(mirror, tag, stem_of(mirror.name, tag.name), archive_format, shape)
+
+
+def archive_of(
+    mirror: Mirror,
+    revision: Revision,
+    stem: str,
+    archive_format: Format,
+    shape: Shape,
+    path: str = "",
+) -> Archive:
+    stem = naming.unpackable(stem)
+    return Archive(mirror.id, revision.commit_id, stem, archive_format, shape, revision.kind, path)
+
+
+def _require_path(store: Store, mirror: Mirror, revision: Revision, path: str) -> None:
+    with open_repository(store.repository(mirror.id)) as repository:
+        if {"", ".", ".."} & set(path.split("/")) or not repository.has_path(
+            revision.commit_id, path
+        ):
+            raise NotFoundError("path", path)

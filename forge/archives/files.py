@@ -1,0 +1,31 @@
+"""How archives are named on disk, in the cache and among the kept ones."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from forge.archives.spec import Archive
+from forge.store import Store
+
+
+def stored_name(archive: Archive, key: str) -> str:
+    return f"{archive.mirror_id}-{archive.commit_id}-{key}.{archive.format}"
+
+
+def list_files(folder: Path) -> list[tuple[Path, os.stat_result]]:
+    """Other processes add and remove files meanwhile."""
+    found = []
+    for path in folder.glob("*"):
+        with contextlib.suppress(FileNotFoundError):
+            found.append((path, path.stat()))
+    return found
+
+
+def remove_archives(
+    store: Store, mirror_id: int, unless: Callable[[str], bool] = lambda _commit_id: False
+) -> None:
+    for folder in (store.cached_archives, store.kept_archives):
+        for path in folder.glob(f"{mirror_id}-*"):
+            if not unless(path.name.split("-")[1]):
+                path.unlink(missing_ok=True)

@@ -1,0 +1,37 @@
+"""The stem, which names both the downloaded file and its top folder, as each host chooses it."""
+
+import hashlib
+import re
+
+from forge.records import HEADS, TAGS
+from forge.text import to_bytes
+
+_MAX_FOLDER_BYTES = 255
+
+
+def _project(mirror_name: str) -> str:
+    return mirror_name.rpartition("/")[2]
+
+
+def gitlab_stem(mirror_name: str, ref: str) -> str:
+    """`P-R`: the name that GitLab's pages link."""
+    short = ref.removeprefix(TAGS if ref.startswith(TAGS) else HEADS)
+    return f"{_project(mirror_name)}-{short.replace('/', '-')}"
+
+
+def github_stem(mirror_name: str, ref: str) -> str:
+    version = re.sub("^[vV](?=[0-9])", "", ref)
+    return f"{_project(mirror_name)}-{re.sub('[-/+]+', '-', version)}"
+
+
+def github_legacy_stem(mirror_name: str, commit_id: str) -> str:
+    """`OWNER-REPO-SHA7`, for /tarball and /zipball."""
+    return "-".join([*mirror_name.split("/")[-2:], commit_id[:7]])
+
+
+def unpackable(stem: str) -> str:
+    """The stem, cut short if no file system could hold a folder of that name."""
+    raw = to_bytes(stem)
+    if len(raw) <= _MAX_FOLDER_BYTES:
+        return stem
+    return f"{raw[:200].decode('utf-8', 'ignore')}-{hashlib.sha256(raw).hexdigest()[:12]}"

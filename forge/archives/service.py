@@ -1,0 +1,182 @@
+"""Finds or builds archives, records their checksums, and keeps those that cannot be rebuilt."""
+
+import hashlib
+import logging
+import os
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from forge.archives import selftest
+from forge.archives.cache import Cache, Write, open_if_present
+from forge.archives.exact import exact_bytes
+from forge.archives.fast import build as fast
+from forge.archives.fast.pool import Pool
+from forge.archives.files import list_files, stored_name
+from forge.archives.spec import Archive, Recipe
+from forge.archives.tarstream import BadTarError, pieces
+from forge.db import checksums
+from forge.errors import BuildError, BusyError, CommandError, ForgeError
+from forge.git.archive import Attributes, Source, read_attributes
+from forge.git.process import Limits
+from forge.records import Checksum
+from forge.store import Store
+from forge.text import printable
+
+log = logging.getLogger(__name__)
+
+
+class _Slots:
+    """So many builds at once, so many waiting, and the rest refused."""
+
+    def __init__(self, running: int, waiting: int) -> None:
+        self._running = threading.Semaphore(running)
+        self._admitted = threading.Semaphore(running + waiting)
+
+    @contextmanager
+    def take(self) -> Iterator[None]:
+        if not self._admitted.acquire(blocking=False):
+            raise BusyError("too many archives are being built")
+        try:
+            with self._running:
+                yield
+        finally:
+            self._admitted.release()
+
+
+class Archives:
+    def __init__(self, store: Store) -> None:
+        settings = store.settings
+        self._store = store
+        self._cache = Cache(store.cached_archives, settings.cache_size)
+        self._slots = _Slots(settings.archive_builds, settings.archive_queue)
+        self._limits = Limits(settings.archive_timeout)
+        self._pool = Pool()
+        self._cache.make_room()
+        self.mismatches = _check_host()
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def version(self, archive: Archive) -> str:
+        """Names the bytes without building them: the key, and the tools that would be used."""
+        mismatch = self.mismatches.get(archive.recipe)
+        tools = fast.VERSION if archive.recipe is Recipe.FAST else mismatch and mismatch.sha256
+        return hashlib.sha256(f"{archive.key} {tools or ''}".encode()).hexdigest()[:32]
+
+    def find(self, archive: Archive) -> IO[bytes] | None:
+        kept = archive.recipe is not Recipe.FAST and open_if_present(self._kept_path(archive))
+        return kept or self._cache.find(stored_name(archive, self.version(archive)))
+
+    def build(self, archive: Archive) -> IO[bytes]:
+        """Waits for the archive, which is built once however many ask for it."""
+        try:
+            name = stored_name(archive, self.version(archive))
+            return self._cache.get(name, partial(self._build, archive))
+        except (CommandError, BadTarError, OSError) as error:
+            raise BuildError(f"cannot build {printable(archive.file_name)}: {error}") from error
+
+    def may_differ_when_rebuilt(self, archive: Archive) -> bool:
+        return not self._kept_path(archive).exists() and self._attributes(archive).substitutes
+
+    def sha256(self, archive: Archive, file: IO[bytes]) -> str:
+        if archive.recipe is Recipe.FAST:
+            return _hash(file)
+        with self._store.db.reading() as connection:
+            known = checksums.by_key(connection, archive.mirror_id, [archive.key]).get(archive.key)
+        if known and known.size == os.fstat(file.fileno()).st_size:
+            return known.sha256
+        return self._record(archive, file, _hash(file))
+
+    def _attributes(self, archive: Archive) -> Attributes:
+        repository = self._store.repository(archive.mirror_id)
+        return read_attributes(repository, archive.commit_id, self._limits)
+
+    def _build(self, archive: Archive, file: IO[bytes], write: Write) -> None:
+        if kept := open_if_present(self._kept_path(archive)):  # kept since the caller looked
+            with kept:
+                return write(pieces(kept, 2**20))
+        with self._slots.take():
+            repository, attributes = (
+                self._store.repository(archive.mirror_id),
+                self._attributes(archive),
+            )
+            source = Source(
+                repository, archive.commit_id, archive.stem, archive.path, attributes, self._limits
+            )
+            if archive.recipe is Recipe.FAST:
+                with closing(fast.fast_bytes(source, archive.format, self._pool)) as chunks:
+                    return write(chunks)
+            digest = hashlib.sha256()
+            with closing(exact_bytes(source, archive.recipe)) as chunks:
+                write(_passing(chunks, digest.update))
+        if attributes.substitutes and self._has_room_to_keep(archive, file):
+            self._keep(archive, file)
+        self._record(archive, file, digest.hexdigest())
+        return None
+
+    def _record(self, archive: Archive, file: IO[bytes], sha256: str) -> str:
+        size = os.fstat(file.fileno()).st_size
+        built = Checksum(archive.key, archive.file_name, sha256, int(time.time()), sha256, size)
+        with self._store.db.writing() as connection:
+            recorded = checksums.record(connection, archive.mirror_id, archive.commit_id, built)
+        if recorded.changed:
+            log.error(
+                "CHECKSUM CHANGED: %s was first served with SHA-256 %s and is now %s. "
+                "Builds that pin it will fail. Run `forge doctor`.",
+                *(printable(archive.file_name), recorded.first_sha256, sha256),
+            )
+        return sha256
+
+    def _kept_path(self, archive: Archive) -> Path:
+        return self._store.kept_archives / stored_name(archive, archive.key)
+
+    def _has_room_to_keep(self, archive: Archive, file: IO[bytes]) -> bool:
+        # Tags are few. Commits and paths are not, and a crawler could fill the disk with them.
+        if archive.kind == "tag" and not archive.path:
+            return True
+        used = sum(info.st_size for _, info in list_files(self._store.kept_archives))
+        return used + os.fstat(file.fileno()).st_size <= self._store.settings.kept_archives_size
+
+    def _keep(self, archive: Archive, file: IO[bytes]) -> None:
+        kept = self._kept_path(archive)
+        kept.parent.mkdir(exist_ok=True)
+        draft = kept.with_name(f"{kept.name}.part")
+        try:
+            with draft.open("wb") as copy:
+                shutil.copyfileobj(file, copy)
+                copy.flush()
+                os.fsync(copy.fileno())
+            draft.replace(kept)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _passing(chunks: Iterable[bytes], observe: Callable[[bytes], None]) -> Iterator[bytes]:
+    for chunk in chunks:
+        observe(chunk)
+        yield chunk
+
+
+def _hash(file: IO[bytes]) -> str:
+    file.seek(0)
+    digest = hashlib.sha256()
+    for piece in pieces(file, 2**20):
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+def _check_host() -> dict[Recipe, selftest.Mismatch]:
+    try:
+        mismatches = selftest.find_mismatches()
+    except (ForgeError, OSError) as error:  # a full disk must not stop what is there being served
+        log.warning("cannot test whether archives match upstream's: %s", error)
+        return {}
+    for recipe, mismatch in mismatches.items():
+        log.warning("%s archives cannot match upstream's checksums: %s", recipe, mismatch.advice)
+    return mismatches

@@ -1,0 +1,53 @@
+"""Everything that shapes an archive's bytes."""
+
+import hashlib
+from dataclasses import dataclass
+from enum import Enum, StrEnum
+
+from forge.archives.formats import Format
+from forge.refs import RefKind
+from forge.text import to_bytes
+
+
+class Shape(Enum):
+    GITLAB = "GitLab"
+    GITHUB = "GitHub"
+
+
+class Recipe(StrEnum):
+    """The values are part of the keys under which checksums and kept archives are stored."""
+
+    TAR = "tar"
+    TAR_GZ = "tar.gz"
+    TAR_BZ2 = "tar.bz2"
+    ZIP_GITLAB = "zip, GitLab"
+    ZIP_GITHUB = "zip, GitHub"
+    FAST = "fast"
+
+
+@dataclass(frozen=True)
+class Archive:
+    mirror_id: int
+    commit_id: str
+    stem: str
+    format: Format
+    shape: Shape
+    kind: RefKind
+    path: str = ""
+
+    @property
+    def recipe(self) -> Recipe:
+        if self.kind == "branch":  # nobody pins a moving ref
+            return Recipe.FAST
+        if self.format is Format.ZIP:
+            return Recipe.ZIP_GITHUB if self.shape is Shape.GITHUB else Recipe.ZIP_GITLAB
+        return Recipe(self.format)
+
+    @property
+    def key(self) -> str:
+        parts = (self.commit_id, self.stem, self.format, self.recipe, self.path)
+        return hashlib.sha256(to_bytes("\0".join(parts))).hexdigest()[:32]
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.stem}.{self.format}"

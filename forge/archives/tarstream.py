@@ -1,0 +1,104 @@
+"""Reads the tar stream that `git archive` writes, several times as fast as `tarfile` does."""
+
+import functools
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+FILE, LINK, FOLDER = b"0", b"2", b"5"
+
+_BLOCK = 512
+_LOCAL_PAX, _GLOBAL_PAX = b"x", b"g"
+_MAX_PAX_BYTES = 2**20
+
+
+class BadTarError(Exception):
+    """The stream ended early, or is not what git writes."""
+
+
+class Entry(NamedTuple):
+    name: bytes
+    kind: bytes
+    mode: int
+    modified_at: int
+    size: int
+    link_target: bytes
+
+
+def pieces(stream: IO[bytes], size: int) -> Iterator[bytes]:
+    return iter(functools.partial(stream.read, size), b"")
+
+
+class TarReader:
+    """After each entry, the caller takes its content through `read` or `read_in_pieces`."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self._global: dict[bytes, bytes] = {}
+
+    @property
+    def comment(self) -> bytes:
+        """Git stores the commit's id here."""
+        return self._global.get(b"comment", b"")
+
+    def __iter__(self) -> Iterator[Entry]:
+        local: dict[bytes, bytes] = {}
+        while (header := self._exactly(_BLOCK))[0]:
+            try:
+                entry = _parse_header(header, self._global | local)
+                if entry.kind in (_LOCAL_PAX, _GLOBAL_PAX):
+                    if entry.size > _MAX_PAX_BYTES:
+                        raise ValueError("an extended header is over 1 MiB")
+                    records = _parse_pax(self.read(entry.size))
+                    (local if entry.kind == _LOCAL_PAX else self._global).update(records)
+                    continue
+            except ValueError as error:
+                raise BadTarError(f"bad tar header: {error}") from None
+            local = {}
+            yield entry
+        for _ in pieces(self._stream, 2**16):  # the padding, which git must be able to write
+            pass
+
+    def read(self, size: int) -> memoryview:
+        return memoryview(self._exactly(size + -size % _BLOCK))[:size]
+
+    def read_in_pieces(self, size: int, piece_size: int) -> Iterator[bytes]:
+        for start in range(0, size, piece_size):
+            yield self._exactly(min(piece_size, size - start))
+        self._exactly(-size % _BLOCK)
+
+    def _exactly(self, size: int) -> bytes:
+        data = self._stream.read(size)
+        if len(data) < size:
+            raise BadTarError("the tar stream ends early")
+        return data
+
+
+def _parse_header(header: bytes, pax: dict[bytes, bytes]) -> Entry:
+    name = header[:100].partition(b"\0")[0]
+    if header[345]:
+        name = header[345:500].partition(b"\0")[0] + b"/" + name
+    kind = header[156:157]
+    size = int(pax[b"size"]) if b"size" in pax else int(header[124:135], 8)
+    if size < 0:
+        raise ValueError("negative size")
+    return Entry(
+        pax.get(b"path", name),
+        kind,
+        int(header[100:107], 8),
+        int(pax[b"mtime"]) if b"mtime" in pax else int(header[136:147], 8),
+        size,
+        pax.get(b"linkpath") or header[157:257].partition(b"\0")[0] if kind == LINK else b"",
+    )
+
+
+def _parse_pax(content: memoryview) -> Iterator[tuple[bytes, bytes]]:
+    """Records have the form `LENGTH KEY=VALUE\\n`, where the length counts all of it."""
+    data = bytes(content)
+    while data:
+        digits, _, _ = data[:20].partition(b" ")
+        length = int(digits)
+        if not len(digits) < length <= len(data):
+            raise ValueError("bad length of an extended record")
+        key, _, value = data[len(digits) + 1 : length - 1].partition(b"=")
+        yield key, value
+        data = data[length:]
