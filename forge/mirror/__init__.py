@@ -1,0 +1,1 @@
+"""Adding, syncing and removing mirrors: the only writer of repositories."""

@@ -1,0 +1,131 @@
+"""Mirrors listed in a file: the `[[mirrors]]` of forge.toml, or a plain list of addresses."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from forge.config import values
+from forge.config.credentials import read_credentials
+from forge.config.files import parse_value, read_text, refuse_unknown_keys
+from forge.config.settings import read_config
+from forge.db import mirrors
+from forge.errors import InvalidInputError
+from forge.locks import locked_if_free
+from forge.mirror import logins, registry
+from forge.mirror.names import clean_name
+from forge.mirror.registry import Choices
+from forge.mirror.upstream import Upstream, parse_upstream
+from forge.records import MirrorOptions
+from forge.store import Store
+from forge.text import fold
+
+_PARSERS = {
+    "upstream": values.text,
+    "name": values.text,
+    "description": values.text,
+    "interval": values.duration,
+    "branches": values.patterns,
+    "tags": values.patterns,
+    "credential": values.text,
+    "private": values.switch,
+}
+
+
+@dataclass(frozen=True)
+class Declaration:
+    name: str
+    upstream: Upstream
+    choices: Choices
+    where: str
+
+
+def read_declarations(config_file: Path) -> dict[str, Declaration]:
+    """By folded name. One mistake refuses the whole file, so that none of it is half applied."""
+    tables = read_config(config_file).get("mirrors", [])
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise InvalidInputError(f"{config_file}: start each mirror with a line [[mirrors]]")
+    credentials = read_credentials(config_file)
+    declared: dict[str, Declaration] = {}
+    for number, table in enumerate(tables, start=1):
+        where = f"{config_file}, mirror {number}"
+        credential = table.get("credential")
+        declaration = _declaration(table, where, config_file.parent)
+        if credential and credential.strip() not in credentials:
+            raise InvalidInputError(f"{where}, key 'credential': no such [credentials.NAME] table")
+        if fold(declaration.name) in declared:
+            raise InvalidInputError(f"{where}: the name '{declaration.name}' is used twice")
+        declared[fold(declaration.name)] = declaration
+    return declared
+
+
+def _declaration(table: dict[str, object], where: str, folder: Path) -> Declaration:
+    refuse_unknown_keys(table, _PARSERS, where)
+    given: dict[str, Any] = {
+        key: parse_value(_PARSERS[key], value, f"{where}, key '{key}'")
+        for key, value in table.items()
+    }
+    if "upstream" not in given:
+        raise InvalidInputError(f"{where}: the key 'upstream' is missing")
+    try:
+        upstream = parse_upstream(given.pop("upstream"), folder)
+        name = clean_name(given.pop("name")) if "name" in given else registry.default_name(upstream)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{where}: {error}") from None
+    if given.get("credential"):
+        given["credential"] = logins.reference("name", given["credential"])
+    return Declaration(name, upstream, Choices(**given), where)
+
+
+def apply_declarations(store: Store) -> None:
+    """Registers and updates the declared mirrors. One dropped from the file is left as it is."""
+    declared = read_declarations(store.settings.config_file)
+    registry.clear_abandoned(store)
+    existing = {fold(mirror.name): mirror for mirror in registry.all_mirrors(store)}
+    for key, declaration in declared.items():
+        if mirror := existing.get(key):
+            # Only `private = false` makes a private mirror public, never a line left out.
+            blank = MirrorOptions("", private=mirror.options.private)
+            options = declaration.choices.applied_to(blank, declaration.upstream)
+            registry.set_options(store, mirror, options, declaration.upstream.login)
+        else:
+            _register(store, declaration)
+
+
+def _register(store: Store, declaration: Declaration) -> None:
+    options = declaration.choices.applied_to(MirrorOptions(""), declaration.upstream)
+    with locked_if_free(store.lock(declaration.name)) as is_ours:
+        with store.db.reading() as connection:
+            if not is_ours or mirrors.find(connection, declaration.name):
+                return  # another process is at it, or just was
+        try:
+            mirror = registry.create_pending(store, declaration.name, options)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{declaration.where}: {error}") from None
+        logins.save_typed_login(store, mirror.id, declaration.upstream.login)
+        with store.db.writing() as connection:
+            mirrors.set_pending(connection, mirror.id, False)
+
+
+def refuse_if_declared(store: Store, name: str) -> None:
+    if declaration := read_declarations(store.settings.config_file).get(fold(name)):
+        raise InvalidInputError(f"'{name}' is declared in {declaration.where}; change it there")
+
+
+def read_address_list(path: Path) -> list[tuple[str, Upstream]]:
+    """Each address in the file, with the place where it stands."""
+    found = []
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        where = f"{path}, line {number}"
+        address = re.sub(r"(^|\s)#.*", "", line).strip().strip(",;").strip()
+        if not address.strip("\ufeff\u200b\x1a"):
+            continue
+        try:
+            if re.search(r"://\S*\s+\S|[,;]\S*://", address):
+                raise InvalidInputError("expected one address on a line, and nothing else")
+            found.append((where, parse_upstream(address, path.parent)))
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{where}: {error}") from None
+    if not found:
+        raise InvalidInputError(f"{path} lists no address")
+    return found

@@ -1,0 +1,229 @@
+"""Moves a mirror to a new set of refs: first the repository, then the rows, each atomically.
+
+The rows say what was served. Tips are compared with both the rows and the repository, which
+differ only after a run that died between the two steps, so no such death can lose a tip.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from forge.db import branches, history, mirrors, tags
+from forge.db.engine import Connection
+from forge.git import refs as ref_files
+from forge.git.ancestry import Comparison, compare_branches
+from forge.git.process import Limits
+from forge.git.repository import Repository, open_repository
+from forge.mirror.rows import Describer
+from forge.mirror.selection import under
+from forge.records import HEADS, KEPT, TAGS, Action, Branch, Mirror, RefChange, SyncSummary, Tag
+from forge.store import Store
+
+Row = TypeVar("Row", Branch, Tag)
+
+
+@dataclass(frozen=True)
+class Served:
+    """What the rows say."""
+
+    branches: dict[str, Branch]
+    tags: dict[str, Tag]
+    kept: set[str]
+    deleted_tags: dict[str, str]
+
+    @property
+    def refs(self) -> dict[str, str]:
+        heads = {HEADS + name: branch.commit.id for name, branch in self.branches.items()}
+        return heads | {TAGS + name: tag.object_id for name, tag in self.tags.items()}
+
+
+@dataclass(frozen=True)
+class Update:
+    """What the rows are to say."""
+
+    default_branch: str | None
+    branches: dict[str, Branch]
+    tags: dict[str, Tag]
+    newly_kept: set[str]
+    changes: list[RefChange]
+    summary: SyncSummary
+
+
+def read_served(store: Store, mirror: Mirror) -> Served:
+    with store.db.reading() as connection:
+        return Served(
+            branches.by_name(connection, mirror.id),
+            tags.by_name(connection, mirror.id),
+            history.kept(connection, mirror.id),
+            history.deleted_refs(connection, mirror.id, TAGS),
+        )
+
+
+def move_repository(
+    store: Store,
+    mirror: Mirror,
+    served: Served,
+    wanted: Mapping[str, str],
+    default_branch: str | None,
+    now: int,
+) -> Update:
+    """Writes the refs, whose objects must be present, and works out the rows to go with them."""
+    path = store.repository(mirror.id)
+    on_disk, before = ref_files.read_refs(path), served.refs
+    earlier = {pair for refs in (before, on_disk) for pair in refs.items()}
+    moved = {(ref, old) for ref, old in earlier if wanted.get(ref) != old}
+    with open_repository(path) as repository:
+        wanted = _usable(repository, wanted, set(before.items()))
+        comparison = _compare(store, mirror, served, wanted, default_branch, moved)
+        lost = {
+            old
+            for ref, old in moved
+            if (old, wanted.get(ref)) not in comparison.fast_forwards or ref.startswith(TAGS)
+            if not ref.startswith(KEPT)
+        }
+        newly_kept = lost | (set(under(on_disk, KEPT).values()) - served.kept)
+        refs = with_kept(repository, wanted, served.kept | newly_kept)
+        ref_files.write_refs(path, refs, repository.peel)
+        ref_files.write_head(path, default_branch)
+
+        describer = Describer(repository, [*served.branches.values(), *served.tags.values()])
+        branch_rows = describer.branches(under(wanted, HEADS), default_branch, comparison)
+        tag_rows = _tag_rows(repository, describer, served, under(wanted, TAGS), now)
+        first = mirror.last_success_at is None
+        changes = [] if first else list(_changes(describer, before, wanted, comparison, now))
+    summary = _summarise(before, wanted, changes, first, now)
+    return Update(default_branch, branch_rows, tag_rows, newly_kept, changes, summary)
+
+
+def with_kept(repository: Repository, refs: Mapping[str, str], kept: set[str]) -> dict[str, str]:
+    """The refs, and a hidden one for each kept tip that none of them points at."""
+    # A needless hidden ref would show in `$Format:%D$`, and so change the archive of a tag.
+    held = set(refs.values()) | set(map(repository.peel, under(refs, TAGS).values()))
+    return {**refs, **{KEPT + tip: tip for tip in kept - held if repository.has(tip)}}
+
+
+def _usable(
+    repository: Repository, wanted: Mapping[str, str], known: set[tuple[str, str]]
+) -> dict[str, str]:
+    """Git itself refuses a branch that does not point at a commit."""
+    return {
+        ref: target
+        for ref, target in wanted.items()
+        if ref.startswith(TAGS) or (ref, target) in known or repository.is_commit(target)
+    }
+
+
+def _compare(
+    store: Store,
+    mirror: Mirror,
+    served: Served,
+    wanted: Mapping[str, str],
+    default_branch: str | None,
+    moved: set[tuple[str, str]],
+) -> Comparison:
+    heads = under(wanted, HEADS)
+    if default_branch not in heads:
+        return Comparison(dict.fromkeys(heads.values(), (0, 0)))
+    moves = {(old, wanted[ref]) for ref, old in moved if ref.startswith(HEADS) and ref in wanted}
+    counts = {
+        branch.commit.id: (branch.shared, branch.ahead) for branch in served.branches.values()
+    }
+    if not moves and default_branch == mirror.default_branch and counts.keys() >= {*heads.values()}:
+        return Comparison(counts)
+    path, limits = store.repository(mirror.id), Limits(store.settings.sync_timeout)
+    return compare_branches(path, heads[default_branch], set(heads.values()), moves, limits)
+
+
+def _tag_rows(
+    repository: Repository,
+    describer: Describer,
+    served: Served,
+    targets: Mapping[str, str],
+    now: int,
+) -> dict[str, Tag]:
+    rows = {}
+    for name, target in targets.items():
+        old = served.tags.get(name)
+        if old and old.object_id == target:
+            rows[name] = old
+            continue
+        # Deleting a tag and making it anew moves it just as well.
+        old_target = old.object_id if old else served.deleted_tags.get(TAGS + name, target)
+        has_moved = repository.peel(old_target) != repository.peel(target)
+        moved_at = now if has_moved else old.moved_at if old else None
+        rows[name] = describer.tag(name, target, moved_at)
+    return rows
+
+
+def _changes(
+    describer: Describer,
+    before: Mapping[str, str],
+    after: Mapping[str, str],
+    comparison: Comparison,
+    now: int,
+) -> Iterator[RefChange]:
+    for ref in before.keys() | after.keys():
+        old, new = before.get(ref), after.get(ref)
+        if old == new or (ref.startswith(HEADS) and (old, new) in comparison.fast_forwards):
+            continue
+        action = Action.CREATED if not old else Action.REWRITTEN if new else Action.DELETED
+        yield RefChange(ref, action, old, new, describer.commit_behind(old or after[ref]), now)
+
+
+def _summarise(
+    before: Mapping[str, str],
+    after: Mapping[str, str],
+    changes: list[RefChange],
+    first: bool,
+    now: int,
+) -> SyncSummary:
+    if first:
+        return SyncSummary(now, first=True, created=len(after))
+    counts = Counter(change.action for change in changes)
+    moved = sum(before.get(ref, target) != target for ref, target in after.items())
+    return SyncSummary(
+        now,
+        created=counts[Action.CREATED],
+        advanced=moved - counts[Action.REWRITTEN],
+        rewritten=counts[Action.REWRITTEN],
+        deleted=counts[Action.DELETED],
+    )
+
+
+def described_afresh(store: Store, mirror: Mirror, update: Update) -> Update:
+    """The same refs, with nothing taken over from earlier rows but the times of moved tags."""
+    nothing = Served({}, {}, set(), {})
+    heads = {name: branch.commit.id for name, branch in update.branches.items()}
+    refs = {HEADS + name: tip for name, tip in heads.items()}
+    comparison = _compare(store, mirror, nothing, refs, update.default_branch, set())
+    with open_repository(store.repository(mirror.id)) as repository:
+        describer = Describer(repository, ())
+        branch_rows = describer.branches(heads, update.default_branch, comparison)
+        tag_rows = {
+            name: describer.tag(name, tag.object_id, tag.moved_at)
+            for name, tag in update.tags.items()
+        }
+    return replace(update, branches=branch_rows, tags=tag_rows)
+
+
+def write_rows(connection: Connection, mirror: Mirror, served: Served, update: Update) -> None:
+    branches.replace(connection, mirror.id, *_differences(served.branches, update.branches))
+    tags.replace(connection, mirror.id, *_differences(served.tags, update.tags))
+    history.keep(connection, mirror.id, update.newly_kept, update.summary.at)
+    if update.summary != SyncSummary(update.summary.at):
+        history.record(connection, mirror.id, update.summary, update.changes)
+    default = update.branches.get(update.default_branch or "")
+    mirrors.set_index(
+        connection,
+        mirror.id,
+        default_branch=default.name if default else None,
+        default_commit_count=default.shared if default else 0,
+        branch_count=len(update.branches),
+        tag_count=len(update.tags),
+    )
+
+
+def _differences(old: Mapping[str, Row], new: Mapping[str, Row]) -> tuple[list[str], list[Row]]:
+    outdated = [name for name, row in old.items() if new.get(name) != row]
+    return outdated, [row for name, row in new.items() if old.get(name) != row]

@@ -1,0 +1,81 @@
+"""Finds the secrets that a mirror needs. The database holds only where to look for them."""
+
+import json
+import os
+from pathlib import Path
+
+from forge.config.credentials import Credential, read_credentials
+from forge.config.files import read_secret
+from forge.errors import InvalidInputError
+from forge.git.transport import Login
+from forge.store import Store
+
+# GitHub, GitLab and Gitea take a token with any user name, but git wants one.
+_TOKEN_USERNAME = "oauth2"
+
+
+def reference(kind: str, value: str) -> str:
+    """The stored form of a credential: `name`, or a field of `Credential`, and its value."""
+    return f"{kind}:{value}"
+
+
+def login_for(store: Store, credential: str | None, typed: Login) -> Login:
+    """Joins a credential with the user name and password that were typed into the URL."""
+    if credential is None:
+        return typed
+    source = _look_up(store, credential)
+    token = _token(store, source)
+    return Login(
+        username=source.username or typed.username or (_TOKEN_USERNAME if token else ""),
+        password=token or typed.password,
+        ssh_key=_existing_file(store, source.ssh_key),
+        known_hosts=_existing_file(store, source.known_hosts),
+    )
+
+
+def _look_up(store: Store, credential: str) -> Credential:
+    kind, _, value = credential.partition(":")
+    if kind != "name":
+        return Credential(**{kind: value})
+    named = read_credentials(store.settings.config_file)
+    if value not in named:
+        raise InvalidInputError(f"{store.settings.config_file} has no [credentials.{value}]")
+    return named[value]
+
+
+def _token(store: Store, source: Credential) -> str:
+    if file := _existing_file(store, source.token_file):
+        return read_secret(file)
+    token = os.environ.get(source.token_env, "").strip()
+    if source.token_env and not (token and token.isprintable()):
+        raise InvalidInputError(f"the variable {source.token_env} is not set to a token")
+    return token
+
+
+def _existing_file(store: Store, typed: str) -> Path | None:
+    if not typed:
+        return None
+    file = store.settings.data_dir / Path(typed).expanduser()
+    if not file.is_file():
+        raise InvalidInputError(f"the credential's file {file} does not exist")
+    return file
+
+
+def typed_login(store: Store, mirror_id: int) -> Login:
+    try:
+        return Login(**json.loads(store.secret(mirror_id).read_bytes()))
+    except FileNotFoundError:
+        return Login()
+
+
+def save_typed_login(store: Store, mirror_id: int, login: Login) -> None:
+    """Keeps a URL's user name and password in a file that only the owner can read."""
+    file = store.secret(mirror_id)
+    if login == Login():
+        file.unlink(missing_ok=True)
+    elif login != typed_login(store, mirror_id):
+        file.parent.mkdir(mode=0o700, exist_ok=True)
+        draft = file.with_suffix(".new")
+        draft.touch(mode=0o600)
+        draft.write_text(json.dumps({"username": login.username, "password": login.password}))
+        draft.replace(file)

@@ -1,0 +1,178 @@
+"""Adds, changes and removes mirrors."""
+
+import contextlib
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+
+from forge.archives.files import remove_archives
+from forge.db import mirrors
+from forge.errors import Cause, InvalidInputError, NotFoundError, SyncError
+from forge.git.remote import Remote
+from forge.git.transport import Login
+from forge.locks import locked, locked_if_free
+from forge.mirror import logins
+from forge.mirror.names import clean_name, refuse_collision
+from forge.mirror.sync import Progress, Report, sync_locked, upstream_limits
+from forge.mirror.upstream import Upstream, parse_upstream, reading_of
+from forge.records import Mirror, MirrorOptions
+from forge.store import Store
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The options that the operator gave. None leaves one as it is; 0 and "" reset it."""
+
+    description: str | None = None
+    interval: int | None = None
+    branches: tuple[str, ...] | None = None
+    tags: tuple[str, ...] | None = None
+    credential: str | None = None
+    private: bool | None = None
+
+    def applied_to(self, options: MirrorOptions, upstream: Upstream | None) -> MirrorOptions:
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        options = replace(options, **{k: v for k, v in given.items() if v is not None})
+        needs_login = upstream and (upstream.is_ssh or upstream.login != Login())
+        implied = self.private is None and bool(self.credential or needs_login)
+        return replace(
+            options,
+            upstream=upstream.url if upstream else options.upstream,
+            interval=options.interval or None,
+            credential=options.credential or None,
+            private=options.private or implied,
+        )
+
+
+def find_mirror(store: Store, name: str) -> Mirror:
+    with store.db.reading() as connection:
+        mirror = mirrors.find(connection, name.strip().strip("/").removesuffix(".git"))
+    if mirror is None or mirror.pending:
+        raise NotFoundError("mirror", name)
+    return mirror
+
+
+def all_mirrors(store: Store) -> list[Mirror]:
+    with store.db.reading() as connection:
+        return mirrors.every(connection)
+
+
+def mirror_of(existing: list[Mirror], upstream: Upstream) -> Mirror | None:
+    """The mirror that already follows this upstream, however its address was spelled."""
+    by_identity = {Upstream(mirror.options.upstream, "").identity: mirror for mirror in existing}
+    readings = (Upstream(url, "").identity for url in (*upstream.candidates, upstream.url))
+    return next((by_identity[reading] for reading in readings if reading in by_identity), None)
+
+
+@contextlib.contextmanager
+def holding(store: Store, name: str) -> Iterator[Mirror]:
+    """The mirror as it is once its lock is ours."""
+    with locked(store.lock(find_mirror(store, name).name)):
+        yield find_mirror(store, name)
+
+
+def add_mirror(
+    store: Store, upstream: Upstream, name: str | None, choices: Choices, report: Report
+) -> Mirror:
+    """Registers a mirror and syncs it. If that fails, nothing of it is left."""
+    name = clean_name(name) if name is not None else None
+    login = logins.login_for(store, choices.credential or None, upstream.login)
+    upstream = _locate(store, upstream, login, report)
+    name = name or default_name(upstream)
+    clear_abandoned(store)
+    with locked(store.lock(name)):
+        mirror = create_pending(store, name, choices.applied_to(MirrorOptions(""), upstream))
+        try:
+            logins.save_typed_login(store, mirror.id, upstream.login)
+            sync_locked(store, mirror, report)
+            with store.db.writing() as connection:
+                mirrors.set_pending(connection, mirror.id, False)
+        except BaseException:
+            _erase(store, mirror)
+            raise
+    return find_mirror(store, name)
+
+
+def default_name(upstream: Upstream) -> str:
+    try:
+        return clean_name(upstream.default_name)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{error}; give the mirror a name of your own") from None
+
+
+def create_pending(store: Store, name: str, options: MirrorOptions) -> Mirror:
+    """The caller holds the name's lock."""
+    with store.db.writing() as connection:
+        refuse_collision(name, mirrors.names(connection))
+        return mirrors.create(connection, name, options, int(time.time()))
+
+
+def _locate(store: Store, upstream: Upstream, login: Login, report: Report) -> Upstream:
+    """Asks the upstream which reading of its address is a repository."""
+    failures = {}
+    for candidate in upstream.candidates:
+        report(Progress(f"Looking for {candidate}", on_upstream=True))
+        try:
+            Remote(candidate, login, upstream_limits(store, report)).probe()
+        except SyncError as error:
+            if error.cause not in (Cause.MISSING, Cause.DENIED, Cause.OTHER):
+                raise
+            failures[candidate] = error
+        else:
+            return reading_of(upstream, candidate)
+    if failures:
+        raise failures[upstream.url]
+    return upstream
+
+
+def edit_mirror(
+    store: Store, mirror: Mirror, upstream: Upstream | None, choices: Choices
+) -> Mirror:
+    options = mirror.options
+    login = logins.typed_login(store, mirror.id)
+    if upstream and upstream.origin != parse_upstream(options.upstream).origin:
+        options, login = replace(options, credential=None), Login()  # meant for the old host
+    if choices.credential == "":
+        login = Login()
+    if upstream and upstream.login != Login():
+        login = upstream.login
+    set_options(store, mirror, choices.applied_to(options, upstream), login)
+    return find_mirror(store, mirror.name)
+
+
+def set_options(store: Store, mirror: Mirror, options: MirrorOptions, login: Login) -> None:
+    logins.save_typed_login(store, mirror.id, login)
+    if options != mirror.options:
+        with store.db.writing() as connection:
+            mirrors.set_options(connection, mirror, options)
+            mirrors.request_sync(connection, mirror.id, int(time.time()))
+
+
+def remove_mirror(store: Store, name: str) -> Mirror:
+    with holding(store, name) as mirror:
+        with store.db.writing() as connection:
+            mirrors.set_pending(connection, mirror.id, True)
+        _erase(store, mirror)
+    return mirror
+
+
+def clear_abandoned(store: Store) -> None:
+    """Finishes what an `add` or `remove` left undone when it was killed."""
+    with store.db.reading() as connection:
+        pending = mirrors.every(connection, pending=True)
+    for candidate in pending:
+        with locked_if_free(store.lock(candidate.name)) as is_abandoned:
+            with store.db.reading() as connection:
+                mirror = mirrors.find(connection, candidate.name)
+            if is_abandoned and mirror and mirror.pending:
+                _erase(store, mirror)
+
+
+def _erase(store: Store, mirror: Mirror) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        shutil.rmtree(store.repository(mirror.id))
+    remove_archives(store, mirror.id)
+    store.secret(mirror.id).unlink(missing_ok=True)
+    with store.db.writing() as connection:
+        mirrors.remove(connection, mirror.id)

@@ -1,0 +1,44 @@
+"""Describes refs as the rows that pages show."""
+
+from collections.abc import Iterable, Mapping
+
+from forge.git.ancestry import Comparison
+from forge.git.omissions import OmissionFinder
+from forge.git.repository import Repository
+from forge.records import Branch, Commit, Tag
+
+
+class Describer:
+    """Reads only the commits that earlier rows do not describe already."""
+
+    def __init__(self, repository: Repository, known: Iterable[Branch | Tag]) -> None:
+        self._repository = repository
+        self._omissions = OmissionFinder(repository)
+        self._commits = {row.commit.id: row.commit for row in known if row.commit}
+
+    def _commit(self, commit_id: str) -> Commit:
+        if commit_id not in self._commits:
+            self._commits[commit_id] = self._omissions.noted_on(self._repository.commit(commit_id))
+        return self._commits[commit_id]
+
+    def commit_behind(self, object_id: str) -> Commit | None:
+        if object_id in self._commits:
+            return self._commits[object_id]
+        target = self._repository.peel(object_id)
+        return self._commit(target) if self._repository.is_commit(target) else None
+
+    def branches(
+        self, heads: Mapping[str, str], default: str | None, comparison: Comparison
+    ) -> dict[str, Branch]:
+        if default in heads:  # first, while the search for omissions is still thorough
+            self._commit(heads[default])
+        return {
+            name: Branch(name, self._commit(tip), *comparison.counts[tip])
+            for name, tip in heads.items()
+        }
+
+    def tag(self, name: str, object_id: str, moved_at: int | None) -> Tag:
+        commit = self.commit_behind(object_id)
+        message, tagged_at = self._repository.annotation(object_id)
+        updated_at = tagged_at or (commit.committed_at if commit else 0)
+        return Tag(name, object_id, commit, message, updated_at, moved_at)

@@ -1,0 +1,168 @@
+"""One sync of one mirror. It can be killed at any step; the next run finishes the work."""
+
+import contextlib
+import errno
+import hashlib
+import logging
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from forge.db import mirrors
+from forge.db.engine import StorageError
+from forge.errors import Cause, ForgeError, SyncError
+from forge.git import maintenance
+from forge.git import refs as ref_files
+from forge.git.process import Limits
+from forge.git.remote import Listing, Remote
+from forge.mirror import index, logins, selection, timing
+from forge.mirror.forget import expire_tips
+from forge.records import HEADS, Mirror, SyncSummary
+from forge.store import Store
+from forge.text import printable, to_bytes
+
+LEAST_FREE_BYTES = 16 * 2**20
+
+log = logging.getLogger(__name__)
+
+
+class Progress(NamedTuple):
+    text: str
+    on_upstream: bool  # whether what follows waits for the upstream, or is work of our own
+
+
+Report = Callable[[Progress], None]
+
+
+def upstream_limits(store: Store, report: Report) -> Limits:
+    def relay(chunk: bytes) -> None:
+        lines = chunk.decode("utf-8", "replace").splitlines()
+        report(Progress(printable(lines[-1].strip()), on_upstream=True))
+
+    return Limits(store.settings.sync_timeout, store.settings.stall_timeout, relay)
+
+
+def sync_locked(
+    store: Store, mirror: Mirror, report: Report, *, allow_deletions: bool = False
+) -> SyncSummary:
+    """Syncs a mirror whose lock the caller holds, and records the outcome."""
+    try:
+        return _Run(store, mirror, report, allow_deletions).run()
+    except Exception as error:
+        failure = _as_sync_error(error)
+        _record_failure(store, mirror, failure)
+        raise failure from None
+
+
+class _Run:
+    def __init__(self, store: Store, mirror: Mirror, report: Report, allow_deletions: bool) -> None:
+        self.store = store
+        self.mirror = mirror
+        self.report = report
+        self.allow_deletions = allow_deletions
+        self.path = store.repository(mirror.id)
+        self.started = int(time.time())
+
+    def run(self) -> SyncSummary:
+        with self.store.db.writing() as connection:
+            mirrors.record_attempt(connection, self.mirror.id, self.started)
+        maintenance.clear_leftovers(self.path)
+        ref_files.create_repository(self.path)
+        typed = logins.typed_login(self.store, self.mirror.id)
+        login = logins.login_for(self.store, self.mirror.options.credential, typed)
+        remote = Remote(
+            self.mirror.options.upstream, login, upstream_limits(self.store, self.report)
+        )
+
+        listing = self._list(remote)
+        if self._digest(listing) == self.mirror.refs_digest:
+            summary = SyncSummary(self.started)
+            with self.store.db.writing() as connection:
+                mirrors.record_success(connection, self.mirror, self.started, self._next_sync())
+        else:
+            summary = self._follow(remote, listing)
+        expire_tips(self.store, self.mirror, self.started)
+        return summary
+
+    def _list(self, remote: Remote) -> Listing:
+        self.report(Progress("Listing the upstream's refs", on_upstream=True))
+        listing = remote.list_refs()
+        wanted = selection.wanted_refs(listing, self.mirror.options)
+        heads = selection.under(wanted, HEADS)
+        default = selection.default_branch(listing, heads, self.mirror.default_branch)
+        return Listing(wanted, default, listing.head_id)
+
+    def _digest(self, listing: Listing) -> str:
+        """Covers the repository's own refs too, so that any damage to them is mended."""
+        lines = [f"{target} {ref}" for ref, target in listing.refs.items()]
+        lines += [listing.head_branch or "", ref_files.fingerprint(self.path)]
+        return hashlib.sha256(to_bytes("\n".join(lines))).hexdigest()
+
+    def _follow(self, remote: Remote, listing: Listing) -> SyncSummary:
+        store, mirror = self.store, self.mirror
+        served = index.read_served(store, mirror)
+        listing = self._fetch(remote, listing, served.refs)
+        self.report(Progress("Indexing branches and tags", on_upstream=False))
+        update = index.move_repository(
+            store, mirror, served, listing.refs, listing.head_branch, self.started
+        )
+        with store.db.writing() as connection:
+            index.write_rows(connection, mirror, served, update)
+            mirrors.record_success(connection, mirror, self.started, self._next_sync())
+        self.report(Progress("Tidying the repository", on_upstream=False))
+        maintenance.tidy(self.path, Limits(store.settings.sync_timeout))
+        with store.db.writing() as connection:
+            mirrors.set_refs_digest(connection, mirror.id, self._digest(listing))
+        return update.summary
+
+    def _fetch(self, remote: Remote, listing: Listing, served: Mapping[str, str]) -> Listing:
+        """Fetches by object id, so the refs written are exactly those that were checked."""
+        try:
+            self._fetch_listed(remote, listing, served)
+        except SyncError as error:
+            # A push between listing and fetching may have taken a tip away.
+            if error.cause != Cause.OTHER or (relisted := self._list(remote)) == listing:
+                raise
+            self._fetch_listed(remote, relisted, served)
+            return relisted
+        return listing
+
+    def _fetch_listed(self, remote: Remote, listing: Listing, served: Mapping[str, str]) -> None:
+        if not self.allow_deletions:
+            selection.refuse_mass_deletion(self.mirror.name, served, listing.refs)
+        if missing := set(listing.refs.values()) - set(ref_files.read_refs(self.path).values()):
+            _require_free_space(self.path)
+            self.report(Progress("Fetching", on_upstream=True))
+            remote.fetch(self.path, sorted(missing))
+
+    def _next_sync(self) -> int:
+        interval = self.mirror.interval(self.store.settings.sync_interval)
+        return max(self.started + timing.delay_after_success(interval), int(time.time()) + 1)
+
+
+def _require_free_space(path: Path) -> None:
+    if shutil.disk_usage(path).free < LEAST_FREE_BYTES:
+        raise SyncError(Cause.DISK_FULL, f"the disk is full: less than 16 MiB is free in {path}")
+
+
+def _as_sync_error(error: Exception) -> SyncError:
+    if isinstance(error, SyncError):
+        return error
+    is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    if is_full or any(words in str(error) for words in ("No space left", "disk is full")):
+        return SyncError(Cause.DISK_FULL, f"the disk is full ({error})")
+    if not isinstance(error, ForgeError | OSError):
+        log.error("unexpected failure in a sync", exc_info=error)
+    return SyncError(Cause.OTHER, printable(str(error) or repr(error)))
+
+
+def _record_failure(store: Store, mirror: Mirror, failure: SyncError) -> None:
+    interval = mirror.interval(store.settings.sync_interval)
+    retry_at = int(time.time()) + timing.delay_after_failure(interval, mirror.failure_count + 1)
+    # On a full disk either step may fail too, and the first failure is the one to tell.
+    with contextlib.suppress(OSError, ForgeError):
+        maintenance.clear_leftovers(store.repository(mirror.id))
+    with contextlib.suppress(StorageError), store.db.writing() as connection:
+        mirrors.record_failure(connection, mirror, failure.cause, printable(str(failure)), retry_at)
