@@ -1,0 +1,1 @@
+"""The `forge` command: parse, call, print, exit."""

@@ -1,0 +1,106 @@
+"""What the commands share: the data folder, and the options of a mirror."""
+
+import functools
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from forge.config import values
+from forge.config.files import parse_value
+from forge.config.settings import load_settings
+from forge.git.command import require_git
+from forge.mirror.logins import reference
+from forge.mirror.registry import Choices
+from forge.store import Store, open_store
+
+Command = Callable[..., None]
+
+
+def _remember_data_dir(
+    context: click.Context, _option: click.Parameter, value: Path | None
+) -> None:
+    if value:
+        context.meta["data_dir"] = value
+
+
+# Accepted before and after a command's name.
+data_dir_option = click.option(
+    "--data-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    expose_value=False,
+    callback=_remember_data_dir,
+    help="Where all state lives. [default: $FORGE_DATA_DIR, or the user's data folder]",
+)
+
+
+def data_folder(**flags: object) -> AbstractContextManager[Store]:
+    require_git()
+    return open_store(load_settings(click.get_current_context().meta.get("data_dir"), flags))
+
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_MIRROR_OPTIONS = (
+    click.option("--description", metavar="TEXT", help="Shown on the mirror's pages."),
+    click.option("--interval", metavar="TIME", help="Between syncs: 15m, 2h, 1d, or 'default'."),
+    click.option(
+        "--branches",
+        metavar="PATTERN",
+        multiple=True,
+        help="Mirror only these branches, such as 'release/*'; '!wip/*' leaves some out.",
+    ),
+    click.option("--tags", metavar="PATTERN", multiple=True, help="The same for tags."),
+    click.option("--token-env", metavar="NAME", help="A variable that holds the upstream's token."),
+    click.option("--token-file", type=_FILE, help="A file that holds the upstream's token."),
+    click.option("--ssh-key", type=_FILE, help="A private key for an SSH upstream."),
+    click.option("--credential", metavar="NAME", help="A [credentials.NAME] table of forge.toml."),
+    click.option(
+        "--private/--public",
+        default=None,
+        help="Whether visitors need a token. [default: private with a credential or over SSH]",
+    ),
+)
+
+
+def mirror_options(command: Command) -> Command:
+    """Adds the options, and hands them to the command as one `choices` argument."""
+
+    @functools.wraps(command)
+    def with_choices(**given: Any) -> None:
+        choices = Choices(
+            description=given.pop("description"),
+            interval=_interval(given.pop("interval")),
+            branches=_patterns(given.pop("branches")),
+            tags=_patterns(given.pop("tags")),
+            credential=_credential(given),
+            private=given.pop("private"),
+        )
+        command(choices=choices, **given)
+
+    return functools.reduce(lambda f, option: option(f), reversed(_MIRROR_OPTIONS), with_choices)
+
+
+def _interval(typed: str | None) -> int | None:
+    if typed is None:
+        return None
+    return 0 if typed == "default" else parse_value(values.duration, typed, "--interval")
+
+
+def _patterns(typed: tuple[str, ...]) -> tuple[str, ...] | None:
+    return values.patterns(typed) if typed else None
+
+
+def _credential(given: dict[str, Any]) -> str | None:
+    sources = {kind: given.pop(kind) for kind in ("token_env", "token_file", "ssh_key")}
+    sources["name"] = given.pop("credential")
+    chosen = [(kind, value) for kind, value in sources.items() if value is not None]
+    if len(chosen) > 1:
+        raise click.UsageError(
+            "give only one of --token-env, --token-file, --ssh-key, --credential"
+        )
+    if not chosen:
+        return None
+    kind, value = chosen[0]
+    return value and reference(kind, str(value.absolute() if isinstance(value, Path) else value))

@@ -1,0 +1,131 @@
+"""`forge add`, `edit`, `remove` and `forget`."""
+
+import time
+from functools import partial
+from pathlib import Path
+
+import click
+
+from forge.cli.common import data_dir_option, data_folder, mirror_options
+from forge.cli.terminal import Terminal, counted, describe_size
+from forge.errors import ForgeError
+from forge.mirror import declared, registry
+from forge.mirror.forget import forget_commit
+from forge.mirror.parallel import Job, run_jobs
+from forge.mirror.registry import Choices
+from forge.mirror.upstream import Upstream, parse_upstream
+from forge.records import Mirror
+from forge.store import Store
+
+
+@click.command()
+@click.argument("upstream", required=False)
+@click.option("--name", metavar="GROUP/REPO", help="[default: the upstream's own path]")
+@click.option(
+    "--from",
+    "list_file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Add each address in this file, one a line, that is not mirrored yet.",
+)
+@mirror_options
+@data_dir_option
+def add(upstream: str | None, name: str | None, list_file: Path | None, choices: Choices) -> None:
+    """Mirror a repository, and run its first sync.
+
+    UPSTREAM is an https, http, ssh, git or file URL, USER@HOST:PATH, a folder, or the address of
+    one of the repository's pages.
+
+    \b
+      forge add https://github.com/madler/zlib
+      forge add git@example.org:team/app.git --name team/app --public
+    """
+    if (upstream is None) == (list_file is None) or (list_file and name):
+        raise click.UsageError("give either UPSTREAM [--name NAME], or --from FILE")
+    terminal = Terminal(verbose=True)
+    with data_folder() as store:
+        if list_file:
+            if not add_missing(store, declared.read_address_list(list_file), choices, terminal):
+                raise SystemExit(1)
+            return
+        parsed = parse_upstream(upstream or "")
+        try:
+            report = partial(terminal.progress, name or parsed.default_name)
+            _announce(registry.add_mirror(store, parsed, name, choices, report), terminal)
+        except ForgeError as error:
+            raise ForgeError(f"cannot add {parsed.url}: {error}") from None
+
+
+def add_missing(
+    store: Store, upstreams: list[tuple[str, Upstream]], choices: Choices, terminal: Terminal
+) -> bool:
+    """Adds those not mirrored yet, side by side, and tells whether all succeeded."""
+    existing = registry.all_mirrors(store)
+    jobs: dict[str, Job[Mirror]] = {}
+    for where, upstream in upstreams:
+        if not registry.mirror_of(existing, upstream):
+            label = f"{where}: cannot add {upstream.url}".removeprefix(": ")
+            work = partial(registry.add_mirror, store, upstream, None, choices)
+            jobs.setdefault(upstream.identity, Job(upstream.url, work, label))
+    succeeded = True
+    for job, result in run_jobs(jobs.values(), store.settings.sync_jobs, terminal.progress):
+        if isinstance(result, Exception):
+            terminal.error(f"{job.on_failure}: {result}")
+            succeeded = False
+        else:
+            _announce(result, terminal)
+    return succeeded
+
+
+def _announce(mirror: Mirror, terminal: Terminal) -> None:
+    terminal.news(f"Added {mirror.name} from {mirror.options.upstream}: {describe_size(mirror)}")
+    if mirror.options.private:
+        terminal.news(f"It is private: see `forge token`, or `forge edit {mirror.name} --public`.")
+
+
+@click.command()
+@click.argument("name")
+@click.option("--upstream", metavar="URL", help="A new address for the same repository.")
+@mirror_options
+@data_dir_option
+def edit(name: str, upstream: str | None, choices: Choices) -> None:
+    """Change a mirror's upstream or options.
+
+    An empty value, such as --branches '' or --credential '', removes the option. The name stays,
+    and so do the checksums of the archives.
+    """
+    if upstream is None and choices == Choices():
+        raise click.UsageError("give at least one option to change")
+    with data_folder() as store:
+        mirror = registry.find_mirror(store, name)
+        declared.refuse_if_declared(store, mirror.name)
+        parsed = None if upstream is None else parse_upstream(upstream)
+        options = registry.edit_mirror(store, mirror, parsed, choices).options
+    visibility = "private" if options.private else "public"
+    Terminal(verbose=True).news(f"Changed {mirror.name}: {visibility}, from {options.upstream}")
+
+
+@click.command()
+@click.argument("name")
+@data_dir_option
+def remove(name: str) -> None:
+    """Delete a mirror, with its kept tips, history and archives."""
+    with data_folder() as store:
+        declared.refuse_if_declared(store, registry.find_mirror(store, name).name)
+        Terminal(verbose=True).news(f"Removed {registry.remove_mirror(store, name).name}")
+
+
+@click.command()
+@click.argument("name")
+@click.argument("commit")
+@data_dir_option
+def forget(name: str, commit: str) -> None:
+    """Destroy a commit, such as one that leaked a secret.
+
+    The commit must be gone from the mirror's branches and tags. Every kept commit that descends
+    from it goes too, with their archives, so name the first commit that holds the secret.
+    """
+    with data_folder() as store, registry.holding(store, name) as mirror:
+        gone = forget_commit(store, mirror, commit, int(time.time()))
+    click.echo(f"Forgot {gone.commit_id} and {counted(gone.descendants, 'later commit')}.")
+    for parent in gone.parents:
+        click.echo(f"Its parent {parent} stays.")

@@ -1,0 +1,57 @@
+"""`forge serve`."""
+
+import contextlib
+import os
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+from forge.cli.common import data_dir_option, data_folder
+from forge.cli.mirrors import add_missing
+from forge.cli.terminal import Terminal
+from forge.config.files import read_secret
+from forge.config.settings import Settings
+from forge.mirror import declared
+from forge.mirror.registry import Choices
+from forge.mirror.upstream import parse_upstream
+
+
+@click.command()
+@click.argument("upstreams", metavar="[UPSTREAM]...", nargs=-1)
+@click.option("--host", metavar="ADDRESS", help="The address to listen on. [default: 127.0.0.1]")
+@click.option("--port", metavar="PORT", help="0 picks a free one. [default: 8080]")
+@click.option(
+    "--sync/--no-sync",
+    "background_sync",
+    default=None,
+    help="Whether to sync mirrors when they are due. [default: sync]",
+)
+@data_dir_option
+def serve(upstreams: tuple[str, ...], **flags: object) -> None:
+    """Serve the mirrors, after adding any UPSTREAM that is not mirrored yet."""
+    # Imported late, so that the commands that cron runs do not load Flask.
+    from forge.server import background, http
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    parsed = [("", parse_upstream(upstream)) for upstream in upstreams]
+    with data_folder(**flags) as store, contextlib.ExitStack() as running:
+        settings = store.settings
+        webhook_secret = _webhook_secret(settings)
+        # First, so that a port in use is found before a long fetch, not after it.
+        listener = running.enter_context(http.listen(settings.host, settings.port))
+        declared.apply_declarations(store)
+        if not add_missing(store, parsed, Choices(), Terminal(verbose=True)):
+            raise SystemExit(1)
+        if settings.background_sync:
+            running.enter_context(background.background_sync(store))
+        announcement = f"Serving on {http.address_of(listener)}"
+        http.serve(store, listener, webhook_secret, lambda: click.echo(announcement))
+
+
+def _webhook_secret(settings: Settings) -> str:
+    if secret := os.environ.get("FORGE_WEBHOOK_SECRET", "").strip():
+        return secret
+    file = settings.webhook_secret_file
+    return read_secret(settings.data_dir / Path(file).expanduser()) if file else ""

@@ -1,0 +1,81 @@
+"""`forge sync`."""
+
+import os
+import threading
+
+import click
+
+from forge.cli.common import data_dir_option, data_folder
+from forge.cli.terminal import Terminal, describe_sync
+from forge.errors import InvalidInputError
+from forge.mirror import declared, registry
+from forge.mirror.parallel import run_jobs
+from forge.mirror.schedule import SyncJob, due_mirrors, sync_jobs
+from forge.records import Mirror
+from forge.store import Store
+
+
+@click.command()
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.option("--due", is_flag=True, help="For cron: obey each mirror's interval and back-off.")
+@click.option(
+    "--allow-deletions",
+    is_flag=True,
+    help="Follow the named mirrors even if that deletes all or most of their refs.",
+)
+@click.option(
+    "-v", "--verbose", is_flag=True, help="Print a line for each mirror, as on a terminal."
+)
+@click.option("--for-server", is_flag=True, hidden=True)
+@data_dir_option
+def sync(
+    names: tuple[str, ...], due: bool, allow_deletions: bool, verbose: bool, for_server: bool
+) -> None:
+    """Sync the named mirrors, or all of them, now.
+
+    Without a terminal it prints only failures. The exit status is 1 if any mirror failed.
+    """
+    if allow_deletions and not names:
+        raise click.UsageError("--allow-deletions needs the name of the mirror that it is for")
+    if for_server:
+        threading.Thread(target=_exit_with_server, daemon=True).start()
+    terminal, due = Terminal(verbose=verbose, quiet=for_server), due or for_server
+    with data_folder() as store:
+        succeeded = _apply_declarations(store, terminal)
+        chosen = _choose(store, names, due)
+        jobs = sync_jobs(store, chosen, only_due=due, allow_deletions=allow_deletions)
+
+        def newly_due() -> list[SyncJob]:
+            return sync_jobs(store, due_mirrors(store), only_due=True) if for_server else []
+
+        for job, result in run_jobs(jobs, store.settings.sync_jobs, terminal.progress, newly_due):
+            if isinstance(result, Exception):
+                terminal.error(f"{job.name}: {result}")
+                succeeded = False
+            elif result:
+                terminal.news(f"{job.name}: {describe_sync(result)}")
+        if not jobs:
+            terminal.news("No mirror is due." if due else "No mirrors yet. See `forge add`.")
+    raise SystemExit(0 if succeeded else 1)
+
+
+def _apply_declarations(store: Store, terminal: Terminal) -> bool:
+    """A mistake in one entry must not stop the mirrors that are already there from syncing."""
+    try:
+        declared.apply_declarations(store)
+    except InvalidInputError as error:
+        terminal.error(str(error))
+        return False
+    return True
+
+
+def _choose(store: Store, names: tuple[str, ...], due: bool) -> list[Mirror]:
+    if names:
+        named = (registry.find_mirror(store, name) for name in names)
+        return list({mirror.id: mirror for mirror in named}.values())
+    return due_mirrors(store) if due else registry.all_mirrors(store)
+
+
+def _exit_with_server() -> None:
+    os.read(0, 1)
+    os._exit(0)  # a sync may be cut off at any step, and git ends with us

@@ -1,0 +1,79 @@
+"""What the commands print. Progress and good news go to a terminal only, so cron stays silent."""
+
+import shutil
+import sys
+import threading
+import time
+
+import click
+
+from forge.mirror.sync import Progress
+from forge.records import Mirror, SyncSummary
+from forge.text import printable
+
+_ERASE_LINE = "\r\x1b[K"
+
+
+class Terminal:
+    def __init__(self, *, verbose: bool = False, quiet: bool = False) -> None:
+        self._is_watched = sys.stderr.isatty() and not quiet
+        self._verbose = verbose
+        self._lock = threading.Lock()
+
+    def progress(self, name: str, progress: Progress) -> None:
+        if self._is_watched and progress.text:
+            line = printable(f"{name}: {progress.text}")[: shutil.get_terminal_size().columns - 1]
+            with self._lock:
+                click.echo(_ERASE_LINE + line, nl=False, err=True)
+
+    def clear(self) -> None:
+        if self._is_watched:
+            click.echo(_ERASE_LINE, nl=False, err=True)
+
+    def news(self, text: str) -> None:
+        if self._is_watched or self._verbose:
+            self._line(text, err=False)
+
+    def error(self, text: str) -> None:
+        self._line(f"forge: {text}", err=True)
+
+    def _line(self, text: str, *, err: bool) -> None:
+        with self._lock:
+            self.clear()
+            click.echo(printable(text), err=err)
+
+
+def counted(number: int, singular: str, plural: str = "") -> str:
+    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+
+
+def describe_size(mirror: Mirror) -> str:
+    return (
+        f"{counted(mirror.branch_count, 'branch', 'branches')}, {counted(mirror.tag_count, 'tag')}"
+    )
+
+
+def describe_sync(summary: SyncSummary) -> str:
+    kinds = ("created", "advanced", "rewritten", "deleted")
+    parts = [f"{getattr(summary, kind):,} {kind}" for kind in kinds if getattr(summary, kind)]
+    return ", ".join(parts) or "up to date"
+
+
+def describe_time(seconds: int | None) -> str:
+    if seconds is None:
+        return "never"
+    distance = seconds - int(time.time())
+    for unit, length in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+        if count := abs(distance) // length:
+            return f"in {count}{unit}" if distance > 0 else f"{count}{unit} ago"
+    return "now"
+
+
+def print_table(rows: list[tuple[str, ...]], notes: dict[int, str] | None = None) -> None:
+    """Aligned columns. A note stands under the row of its index."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for number, row in enumerate(rows):
+        cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        click.echo(printable("  ".join(cells).rstrip()))
+        if notes and number in notes:
+            click.echo(printable(f"  {notes[number]}"))

@@ -1,0 +1,79 @@
+"""Dates and numbers in the visitor's language. Babel is slow, so its results are cached."""
+
+import calendar
+import functools
+import math
+import time
+from datetime import UTC, datetime
+from typing import Literal
+
+from babel.dates import format_date, format_timedelta
+from markupsafe import Markup
+
+_DAY = 86400
+_Unit = Literal["month", "week", "day", "hour", "minute"]
+_UNITS: tuple[tuple[_Unit, int], ...] = (
+    ("month", 30 * _DAY),
+    ("week", 7 * _DAY),
+    ("day", _DAY),
+    ("hour", 3600),
+    ("minute", 60),
+)
+
+
+@functools.lru_cache(maxsize=16384)
+def _date(day: int, locale: str) -> str:
+    return format_date(datetime.fromtimestamp(day * _DAY, UTC), "medium", locale)
+
+
+@functools.lru_cache(maxsize=1024)
+def _relative(seconds: int, unit: _Unit, locale: str) -> str:
+    return format_timedelta(seconds, unit, math.inf, add_direction=True, locale=locale)
+
+
+def iso_time(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+class Clock:
+    """Formats times against one moment, so that a page agrees with itself."""
+
+    def __init__(self, language: str, just_now: str) -> None:
+        self.now = int(time.time())
+        self._locale = language.replace("-", "_")
+        self._just_now = just_now
+
+    def tag(self, seconds: int) -> Markup:
+        """Relative within a year and a date beyond it, as on GitLab."""
+        stamp, date = iso_time(seconds), _date(seconds // _DAY, self._locale)
+        shown = date if abs(seconds - self.now) >= 365 * _DAY else self._distance(seconds)
+        return Markup(f'<time datetime="{stamp}" title="{date} {stamp[11:19]} UTC">{shown}</time>')
+
+    def _distance(self, seconds: int) -> str:
+        distance = seconds - self.now
+        for unit, length in _UNITS:
+            if abs(distance) >= length:
+                return _relative(int(distance / length) * length, unit, self._locale)
+        return _relative(60, "minute", self._locale) if distance > 1 else self._just_now
+
+
+def months_before(seconds: int, months: int) -> int:
+    """By the calendar: three months before 31 May is the last day of February."""
+    moment = datetime.fromtimestamp(seconds, UTC)
+    year, month = divmod(moment.year * 12 + moment.month - 1 - months, 12)
+    day = min(moment.day, calendar.monthrange(year, month + 1)[1])
+    return int(moment.replace(year=year, month=month + 1, day=day).timestamp())
+
+
+def grouped(number: int) -> str:
+    return f"{number:,}"
+
+
+def file_size(size: int) -> str:
+    power = min(max(size.bit_length() - 1, 0) // 10, 3)
+    return f"{size / 1024**power:.1f} {'KMG'[power - 1]}iB" if power else f"{size} B"
+
+
+def bar_length(commits: int) -> int:
+    """From 0 to 10, on a logarithmic scale that is the same on every page."""
+    return min(10, 1 + int(3 * math.log10(commits))) if commits else 0

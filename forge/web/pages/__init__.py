@@ -1,0 +1,1 @@
+"""HTML pages, one module each. A view parses, calls and renders."""

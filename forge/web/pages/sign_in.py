@@ -1,0 +1,58 @@
+"""Signing in with a token, which a cookie then holds."""
+
+import re
+
+from flask import Blueprint, redirect, request
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import Forbidden
+
+from forge.tokens import recognise_token
+from forge.web.access import COOKIE
+from forge.web.rendering import render
+from forge.web.site import site
+from forge.web.urls import site_url
+
+blueprint = Blueprint("sign_in", __name__)
+
+_COOKIE_SECONDS = 30 * 86400
+
+
+def _destination() -> str:
+    """Only a path on this site: `//host` and `/\\host` would lead away from it."""
+    typed = request.values.get("next", "")
+    return typed if re.fullmatch(r"/(?!/)[\w/%?&=+.~-]*", typed, re.ASCII) else site_url("/")
+
+
+def _refuse_other_sites() -> None:
+    origin = request.headers.get("Origin")
+    fetch_site = request.headers.get("Sec-Fetch-Site")  # sent over HTTPS, whatever a proxy does
+    is_ours = origin is None or origin.partition("://")[2] == request.host
+    if not (fetch_site == "same-origin" if fetch_site else is_ours):
+        raise Forbidden
+
+
+@blueprint.get("/-/sign-in")
+def form() -> str:
+    return render("sign_in.html", destination=_destination(), refused=False)
+
+
+@blueprint.post("/-/sign-in")
+def sign_in() -> ResponseReturnValue:
+    _refuse_other_sites()
+    secret = request.form.get("token", "").strip()
+    if recognise_token(site().store, secret) is None:
+        return render("sign_in.html", destination=_destination(), refused=True), 403
+    response = redirect(_destination(), 303)
+    is_https = request.is_secure or request.headers.get("Origin", "").startswith("https:")
+    response.set_cookie(
+        COOKIE, secret, _COOKIE_SECONDS, secure=is_https, httponly=True, samesite="Lax"
+    )
+    return response
+
+
+@blueprint.post("/-/sign-out")
+def sign_out() -> ResponseReturnValue:
+    _refuse_other_sites()
+    response = redirect(site_url("/"), 303)
+    response.delete_cookie(COOKIE)
+    return response

@@ -1,0 +1,112 @@
+"""The list of tags, and each tag's page with its checksums."""
+
+from dataclasses import dataclass
+
+from flask import Blueprint, redirect, request
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import BadRequest
+
+from forge.archives.addresses import tag_archive
+from forge.archives.formats import Format
+from forge.archives.spec import Archive, Shape
+from forge.db import checksums, history, tags
+from forge.errors import NotFoundError
+from forge.records import TAGS, Checksum, Mirror, Tag
+from forge.refs import Revision
+from forge.web import arguments
+from forge.web.downloads import find_or_build
+from forge.web.rendering import render
+from forge.web.routing import MIRROR
+from forge.web.site import site
+from forge.web.snippets import snippets_for
+from forge.web.urls import Links, absolute
+
+blueprint = Blueprint("tags", __name__, url_prefix=MIRROR)
+
+_EARLIER_TIPS_SHOWN = 20
+_FORMATS = {
+    Shape.GITHUB: (Format.TAR_GZ, Format.ZIP),
+    Shape.GITLAB: (Format.TAR_GZ, Format.ZIP, Format.TAR_BZ2, Format.TAR),
+}
+
+
+@dataclass(frozen=True)
+class Download:
+    id: str
+    archive: Archive
+    url: str
+    checksum: Checksum | None
+
+
+@blueprint.get("/-/tags")
+def index(mirror: Mirror) -> str:
+    sort, search = arguments.sort(tags.SORTS, "updated_desc"), arguments.search()
+    with site().store.db.reading() as connection:
+        page = tags.page(connection, mirror.id, sort, search, arguments.page_number())
+    return render("tags/list.html", page=page, sort=sort)
+
+
+@blueprint.get("/-/tags/<path:name>")
+def show(mirror: Mirror, name: str) -> str:
+    tag = _find_tag(mirror, name)
+    downloads = _downloads(mirror, tag)
+    with site().store.db.reading() as connection:
+        earlier = history.earlier_tips(connection, mirror.id, TAGS + name, _EARLIER_TIPS_SHOWN)
+    known = [download for download in downloads if download.checksum]
+    asked = [download for download in downloads if download.id == request.args.get("archive")]
+    chosen = next(iter(asked or known or downloads), None)
+    snippets = {}
+    if chosen and chosen.checksum:
+        snippets = snippets_for(
+            mirror, chosen.archive, absolute(chosen.url), chosen.checksum.sha256
+        )
+    return render(
+        "tags/tag.html",
+        tag=tag,
+        downloads=downloads,
+        chosen=chosen,
+        snippets=snippets,
+        earlier=earlier,
+        mismatches=site().archives.mismatches,
+    )
+
+
+@blueprint.post("/-/tags/<path:name>")
+def compute_checksum(mirror: Mirror, name: str) -> ResponseReturnValue:
+    """A form, not a link, so that a crawler that reads the page builds nothing."""
+    for download in _downloads(mirror, _find_tag(mirror, name)):
+        if download.id == request.form.get("archive"):
+            with find_or_build(download.archive) as file:
+                site().archives.sha256(download.archive, file)
+            return redirect(Links(mirror).page(f"tags/{name}", archive=download.id), 303)
+    raise BadRequest
+
+
+def _find_tag(mirror: Mirror, name: str) -> Tag:
+    with site().store.db.reading() as connection:
+        found = tags.by_name(connection, mirror.id, [name])
+    if name not in found:
+        raise NotFoundError("tag", name)
+    return found[name]
+
+
+def _downloads(mirror: Mirror, tag: Tag) -> list[Download]:
+    """The upstream's own URL shape comes first, as far as its address tells."""
+    if tag.commit is None:
+        return []
+    links, revision = Links(mirror), Revision(tag.name, "tag", tag.commit.id)
+    shapes = sorted(_FORMATS, key=lambda shape: shape.value.lower() not in mirror.options.upstream)
+    archives = [tag_archive(mirror, revision, each, s) for s in shapes for each in _FORMATS[s]]
+    with site().store.db.reading() as connection:
+        recorded = checksums.by_key(connection, mirror.id, [archive.key for archive in archives])
+    return [
+        Download(
+            f"{archive.shape.value.lower()}-{archive.format}",
+            archive,
+            links.github_tag_archive(tag.name, archive.format)
+            if archive.shape is Shape.GITHUB
+            else links.archive(tag.name, archive.format, "tags"),
+            recorded.get(archive.key),
+        )
+        for archive in archives
+    ]

@@ -1,0 +1,67 @@
+"""Sets up Jinja, and gives every template what the page's frame needs."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from flask import Flask, current_app, g, request
+from flask_babel import gettext
+from jinja2 import StrictUndefined
+from markupsafe import Markup
+
+from forge import __version__
+from forge.archives.formats import Format
+from forge.records import Omission
+from forge.text import printable
+from forge.web import formatting, urls
+from forge.web.access import visitor_token
+from forge.web.language import LANGUAGES, language
+from forge.web.site import site
+
+
+def configure_templates(app: Flask) -> None:
+    environment = app.jinja_env
+    environment.undefined = StrictUndefined
+    environment.trim_blocks = environment.lstrip_blocks = True
+    environment.autoescape = True
+    environment.filters.update(
+        printable=printable,
+        grouped=formatting.grouped,
+        file_size=formatting.file_size,
+        iso_time=formatting.iso_time,
+        bar_length=formatting.bar_length,
+    )
+    # In each static URL, so that a browser may keep the file for good.
+    versions = {
+        file.name: hashlib.sha256(file.read_bytes()).hexdigest()[:10]
+        for file in Path(str(app.static_folder)).iterdir()
+    }
+    environment.globals.update(
+        site_url=urls.site_url,
+        this_page=urls.this_page,
+        absolute=urls.absolute,
+        links_of=urls.Links,
+        static_url=lambda name: f"{request.script_root}/-/static/{name}?v={versions[name]}",
+        formats=[str(each) for each in Format],
+        Omission=Omission,
+        languages=LANGUAGES,
+        version=__version__,
+    )
+
+
+def render(template: str, **context: Any) -> str:
+    mirror = g.get("mirror")
+    frame = {
+        "language": language(),
+        "clock": formatting.Clock(language(), gettext("just now")),
+        # Translated here once, not in each row.
+        "dates": (Markup(gettext("authored %s")), Markup(gettext("committed %s"))),
+        "token": visitor_token(),
+        "mirror": mirror,
+        "links": mirror and urls.Links(mirror),
+        "default_interval": site().store.settings.sync_interval,
+        "arguments": request.args,
+    }
+    page = current_app.jinja_env.get_template(template).render(frame | context)
+    # Names from git can hold bytes that are not UTF-8, and controls that reorder text.
+    return printable(page)

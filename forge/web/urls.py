@@ -1,0 +1,63 @@
+"""The one place where links are built. Every name is encoded exactly once."""
+
+from urllib.parse import quote, urlencode
+
+from flask import request
+
+from forge.archives.formats import Format
+from forge.archives.naming import gitlab_stem
+from forge.records import Mirror
+from forge.refs import RefType
+from forge.text import to_bytes
+from forge.web.routing import request_path
+
+Argument = str | int | None
+
+
+def encode(path: str) -> str:
+    return quote(to_bytes(path))
+
+
+def _query(arguments: dict[str, Argument]) -> str:
+    given = {name: to_bytes(str(value)) for name, value in arguments.items() if value}
+    return f"?{urlencode(given)}" if given else ""
+
+
+def site_url(path: str, **arguments: Argument) -> str:
+    return request.script_root + encode(path) + _query(arguments)
+
+
+def this_page(**changes: Argument) -> str:
+    """The current URL with some arguments changed, or removed by None."""
+    arguments: dict[str, Argument] = {**request.args.to_dict(), "lang": None, **changes}
+    # Two slashes at the start would name another host.
+    path = encode("/" + request_path().lstrip("/"))
+    return request.script_root + path + _query(arguments)
+
+
+def absolute(url: str) -> str:
+    return f"{request.scheme}://{quote(request.host, safe=':[]')}{url}"
+
+
+class Links:
+    """The URLs of one mirror."""
+
+    def __init__(self, mirror: Mirror) -> None:
+        self._name = mirror.name
+        self.home = site_url(f"/{mirror.name}")
+
+    def page(self, path: str, **arguments: Argument) -> str:
+        return f"{self.home}/-/{encode(path)}{_query(arguments)}"
+
+    def archive_stem(self, ref: str) -> str:
+        """An archive's URL up to the dot before its suffix."""
+        return f"{self.home}/-/archive/{encode(f'{ref}/{gitlab_stem(self._name, ref)}')}"
+
+    def archive(
+        self, ref: str, archive_format: Format, ref_type: RefType = None, **arguments: Argument
+    ) -> str:
+        query = _query({"ref_type": ref_type, **arguments})
+        return f"{self.archive_stem(ref)}.{archive_format}{query}"
+
+    def github_tag_archive(self, tag: str, archive_format: Format) -> str:
+        return f"{self.home}/archive/refs/tags/{encode(tag)}.{archive_format}"
