@@ -21,6 +21,14 @@ class NotFoundError(ForgeError):
         self.name = name
 
 
+class AmbiguousIdError(ForgeError):
+    """An abbreviated id fits more than one commit."""
+
+    def __init__(self, prefix: str) -> None:
+        super().__init__(f"more than one commit starts with {prefix}; give more digits")
+        self.prefix = prefix
+
+
 class NoCommitError(ForgeError):
     """A tag points at a tree or a blob, so it has no date and no stable archive."""
 

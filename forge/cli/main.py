@@ -1,5 +1,6 @@
 """The command group, and the one place where errors become messages."""
 
+import gc
 import logging
 
 import click
@@ -11,7 +12,21 @@ from forge.cli.terminal import Terminal
 from forge.errors import ForgeError
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> object:
+        try:
+            return super().invoke(context)
+        except BrokenPipeError:  # as in `forge list | head`; click ends quietly
+            raise
+        except (ForgeError, OSError) as error:
+            Terminal().error(str(error))
+            raise SystemExit(1) from None
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="forge")
 @data_dir_option
 def forge() -> None:
@@ -31,8 +46,7 @@ for _command in (
 
 def main() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    try:
-        forge(prog_name="forge")
-    except (ForgeError, OSError) as error:
-        Terminal().error(str(error))
-        raise SystemExit(1) from None
+    # A sync makes millions of small objects and few cycles; at the default of 700, it spends a
+    # good part of its time in the collector.
+    gc.set_threshold(20_000)
+    forge(prog_name="forge")

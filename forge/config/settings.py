@@ -26,7 +26,7 @@ class Settings:
     data_dir: Path
     host: str = _setting(values.text, "127.0.0.1")
     port: int = _setting(values.port, "8080")
-    threads: int = _setting(values.count, "4")
+    threads: int = _setting(values.count, "2")
     cache_size: int = _setting(values.size, "10GiB")
     kept_archives_size: int = _setting(values.size, "5GiB")
     archive_builds: int = _setting(values.count, "4")

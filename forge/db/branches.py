@@ -36,10 +36,12 @@ def _branch(row: Row[*tuple[Any, ...]]) -> Branch:
 def _select(mirror_id: int, query: BranchQuery) -> Select[*tuple[Any, ...]]:
     conditions = [branches.c.mirror_id == mirror_id]
     conditions += query.search.conditions(branches.c.search_name, branches.c.search_author)
+    # The sum hides the date's index from the planner, which would sort all that it finds there.
+    date = branches.c.committed_at + 0 if query.sort == "name_asc" else branches.c.committed_at
     if query.since is not None:
-        conditions.append(branches.c.committed_at >= query.since)
+        conditions.append(date >= query.since)
     if query.before is not None:
-        conditions.append(branches.c.committed_at < query.before)
+        conditions.append(date < query.before)
     exact_first = [branches.c.search_name != query.search.exact] if query.search.exact else []
     return _ROWS.where(*conditions).order_by(*exact_first, *SORTS[query.sort])
 

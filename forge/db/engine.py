@@ -15,6 +15,7 @@ __all__ = ["Connection", "Database", "StorageError"]
 _PRAGMAS = (
     "foreign_keys = ON",
     "synchronous = NORMAL",  # under WAL, a power cut can undo the last commits but not corrupt
+    "cache_size = -8192",  # kB: the index of 100,000 branches
     "journal_size_limit = 16777216",
     "secure_delete = ON",  # so that `forge forget` leaves no subject behind in a free page
 )

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
-from forge.git.command import Git
+from forge.git.command import Git, as_lines
 from forge.git.process import Limits
 
 # Bounds of half-open runs: start, end, start, end, ..., start. The last run is left open,
@@ -158,9 +158,8 @@ def compare_branches(
     limits: Limits,
 ) -> Comparison:
     """Counts each tip against the default one, and tells which moves lost no commit."""
-    stdin = "".join(f"{tip}\n" for tip in tips).encode()
     arguments = ("rev-list", "--topo-order", "--parents", "--stdin")
-    with Git(path).stream(*arguments, stdin=stdin, limits=limits) as lines:
+    with Git(path).stream(*arguments, stdin=as_lines(tips), limits=limits) as lines:
         try:
             return compare(lines, default, tips, moves)
         except KeyError as error:  # output cut short: let git's own failure be the one raised

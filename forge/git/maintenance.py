@@ -5,14 +5,17 @@ import shutil
 from collections.abc import Collection
 from pathlib import Path
 
-from forge.git.command import Git
+from forge.git.command import Git, as_lines
 from forge.git.process import Limits
+from forge.git.refs import read_refs
 
 MAX_PACKS = 20
+SEED_FOLDER = "seed"  # where the first clone lands, inside the repository
 
 
 def clear_leftovers(path: Path) -> None:
     """Removes the lock files and temporary files of a git that was killed."""
+    shutil.rmtree(path / SEED_FOLDER, ignore_errors=True)
     loose_refs = _files_under(path / "refs")
     leftovers = [file for file in (*path.glob("*"), *loose_refs) if file.suffix == ".lock"]
     leftovers.append(path / "packed-refs.new")
@@ -36,12 +39,21 @@ def _is_unfinished(file: Path) -> bool:
     )
 
 
-def tidy(path: Path, limits: Limits) -> None:
-    """Merges small packs and extends the commit-graph. No object is ever dropped."""
-    git = Git(path)
+def has_objects(path: Path) -> bool:
+    return any(path.glob("objects/pack/*.pack"))
+
+
+def merge_packs(path: Path, limits: Limits) -> None:
+    """Merges small packs when there are many. No object is ever dropped."""
     if len(list(path.glob("objects/pack/*.pack"))) > MAX_PACKS:
-        git.run("repack", "-d", "-n", "-q", "--geometric=2", limits=limits)
-    git.run("commit-graph", "write", "--reachable", "--split", "--no-progress", limits=limits)
+        Git(path).run("repack", "-d", "-n", "-q", "--geometric=2", limits=limits)
+
+
+def extend_commit_graph(path: Path, tips: Collection[str], limits: Limits) -> None:
+    """Adds the tips' history to the file that makes walking it quick."""
+    if tips:
+        arguments = ("commit-graph", "write", "--stdin-commits", "--split", "--no-progress")
+        Git(path).run(*arguments, stdin=as_lines(tips), limits=limits)
 
 
 def drop_unreachable(path: Path, limits: Limits) -> None:
@@ -52,7 +64,7 @@ def drop_unreachable(path: Path, limits: Limits) -> None:
     (path / "objects/info/commit-graph").unlink(missing_ok=True)
     git.run("repack", "-a", "-d", "-n", "-q", limits=limits)
     git.run("prune", "--expire=now", limits=limits)
-    tidy(path, limits)
+    extend_commit_graph(path, set(read_refs(path).values()), limits)
 
 
 def descendants(
@@ -61,7 +73,7 @@ def descendants(
     """The commit, and those that lead to it from any tip, each with its parents."""
     # A plain walk of everything: git's ranges trust commit dates, and may miss some if those lie.
     arguments = ("rev-list", "--topo-order", "--reverse", "--parents", "--stdin")
-    stdin = "".join(f"{tip}\n" for tip in (commit_id, *tips)).encode()
+    stdin = as_lines((commit_id, *tips))
     found: dict[str, list[str]] = {}
     with Git(path).stream(*arguments, stdin=stdin, limits=limits) as lines:
         for line in lines:

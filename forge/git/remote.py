@@ -1,11 +1,14 @@
 """Talks to an upstream: lists its refs and fetches objects."""
 
 import re
+import shutil
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from forge.errors import Cause, CommandError, SyncError
+from forge.git.command import Git, as_lines
+from forge.git.maintenance import SEED_FOLDER
 from forge.git.process import Limits
 from forge.git.refs import is_valid_ref
 from forge.git.transport import Login, Transport, transport_for
@@ -50,7 +53,7 @@ _CAUSES = (
 )
 _CHATTER = re.compile(
     r"(remote: )?((Enumerating|Counting|Compressing|Receiving|Resolving) \w+:|Total \d)|"
-    r"Please make sure|and the repository exists|fatal: Could not read from remote"
+    r"Cloning into|Please make sure|and the repository exists|fatal: Could not read from remote"
 )
 
 
@@ -87,6 +90,33 @@ class Remote:
             raise _explain(error, self._transport) from None
         return _parse_listing(from_bytes(listing))
 
+    def seed(self, path: Path) -> set[str]:
+        """Fills a repository that has no objects, and returns the tips that it then has.
+
+        A clone can skip the walk over every object that git makes after a fetch.
+        """
+        clone = path / SEED_FOLDER
+        try:
+            self._transport.git.run(
+                *("clone", "--bare", "--no-local", "--template=", "--progress"),
+                *(*self._transport.options, "--", self._url, str(clone)),
+                limits=self._limits,
+            )
+        except CommandError as error:
+            failure = _explain(error, self._transport)
+            if failure.cause is Cause.OTHER:  # such as ref names that clash, which a fetch ignores
+                return set()
+            raise failure from None
+        tips = Git(clone).run("for-each-ref", "--format=%(objectname)", limits=self._limits)
+        if (clone / "shallow").exists():
+            (clone / "shallow").replace(path / "shallow")
+        for pack in sorted(clone.glob("objects/pack/pack-*"), key=lambda f: f.suffix == ".idx"):
+            pack.replace(path / "objects/pack" / pack.name)
+        # Over dumb HTTP objects also arrive loose. The fetch that follows then gets those.
+        is_whole = not any(clone.glob("objects/??"))
+        shutil.rmtree(clone)
+        return set(tips.decode().split()) if is_whole else set()
+
     def fetch(self, path: Path, object_ids: Collection[str]) -> None:
         """Brings the objects and all that they lead to. No ref is touched."""
         git = self._transport.git
@@ -97,7 +127,7 @@ class Remote:
                 *("fetch", "--stdin", "--progress", "--no-tags", "--no-write-fetch-head"),
                 *("--no-auto-gc", "--no-recurse-submodules", "--update-shallow"),
                 *(*self._transport.options, "--", self._url),
-                stdin="".join(f"{object_id}\n" for object_id in object_ids).encode(),
+                stdin=as_lines(object_ids),
                 limits=self._limits,
             )
         except CommandError as error:

@@ -8,7 +8,8 @@ from pathlib import Path
 import pygit2
 from pygit2.enums import ObjectType, RepositoryOpenFlag
 
-from forge.errors import ForgeError
+from forge.errors import AmbiguousIdError, ForgeError
+from forge.git.command import Git
 from forge.records import Commit
 from forge.text import printable
 
@@ -42,14 +43,16 @@ class Repository:
 
     def find_commit(self, prefix: str) -> str | None:
         """The full id of the commit that a full or abbreviated object id stands for."""
-        if not _COMMIT_ID.fullmatch(prefix) or not self.has(prefix):
+        if not _COMMIT_ID.fullmatch(prefix):
             return None
-        if self._type(prefix) == ObjectType.TAG:
-            peeled = self.peel(prefix)
-            return peeled if self.is_commit(peeled) else None
-        if not self.is_commit(prefix):
-            return None
-        return prefix.lower() if len(prefix) == 40 else str(self._handle[prefix].id)
+        candidates = [prefix.lower()]
+        if len(prefix) < 40:  # pygit2 would have to load the object, which may be a huge blob
+            git = Git(Path(self._handle.path))
+            candidates = git.run("rev-parse", f"--disambiguate={prefix}").decode().split()
+        commits = set(filter(self.is_commit, map(self.peel, candidates)))
+        if len(commits) > 1:
+            raise AmbiguousIdError(prefix)
+        return commits.pop() if commits else None
 
     def commit(self, commit_id: str) -> Commit:
         headers, message = self._read(commit_id)
@@ -91,7 +94,7 @@ class Repository:
     def _type(self, object_id: str) -> ObjectType | None:
         try:
             return self._objects.read_header(object_id)[0]
-        except (KeyError, ValueError):  # missing, or an ambiguous abbreviation
+        except KeyError:
             return None
 
     def _read(self, object_id: str) -> tuple[dict[bytes, bytes], bytes]:

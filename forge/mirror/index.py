@@ -6,6 +6,7 @@ differ only after a run that died between the two steps, so no such death can lo
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ from forge.db import branches, history, mirrors, tags
 from forge.db.engine import Connection
 from forge.git import refs as ref_files
 from forge.git.ancestry import Comparison, compare_branches
+from forge.git.maintenance import extend_commit_graph
 from forge.git.process import Limits
 from forge.git.repository import Repository, open_repository
 from forge.mirror.rows import Describer
@@ -73,27 +75,47 @@ def move_repository(
     on_disk, before = ref_files.read_refs(path), served.refs
     earlier = {pair for refs in (before, on_disk) for pair in refs.items()}
     moved = {(ref, old) for ref, old in earlier if wanted.get(ref) != old}
-    with open_repository(path) as repository:
+    with open_repository(path) as repository, ThreadPoolExecutor(1) as helper:
         wanted = _usable(repository, wanted, set(before.items()))
+        heads = under(wanted, HEADS)
+        describer = Describer(repository, [*served.branches.values(), *served.tags.values()])
+        # Git writes the commit-graph on another core while the new tips are read here.
+        new_tips = set(wanted.values()) - set(before.values())
+        graph = helper.submit(extend_commit_graph, path, new_tips, _limits(store))
+        describer.read_tips(heads, default_branch)
+        graph.result()
+
         comparison = _compare(store, mirror, served, wanted, default_branch, moved)
-        lost = {
-            old
-            for ref, old in moved
-            if (old, wanted.get(ref)) not in comparison.fast_forwards or ref.startswith(TAGS)
-            if not ref.startswith(KEPT)
-        }
-        newly_kept = lost | (set(under(on_disk, KEPT).values()) - served.kept)
+        newly_kept = _lost_tips(moved, wanted, comparison)
+        newly_kept |= set(under(on_disk, KEPT).values()) - served.kept
         refs = with_kept(repository, wanted, served.kept | newly_kept)
         ref_files.write_refs(path, refs, repository.peel)
         ref_files.write_head(path, default_branch)
 
-        describer = Describer(repository, [*served.branches.values(), *served.tags.values()])
-        branch_rows = describer.branches(under(wanted, HEADS), default_branch, comparison)
+        branch_rows = describer.branches(heads, comparison)
         tag_rows = _tag_rows(repository, describer, served, under(wanted, TAGS), now)
         first = mirror.last_success_at is None
         changes = [] if first else list(_changes(describer, before, wanted, comparison, now))
     summary = _summarise(before, wanted, changes, first, now)
     return Update(default_branch, branch_rows, tag_rows, newly_kept, changes, summary)
+
+
+def _limits(store: Store) -> Limits:
+    return Limits(store.settings.sync_timeout)
+
+
+def _only_advanced(ref: str, old: str | None, new: str | None, comparison: Comparison) -> bool:
+    return ref.startswith(HEADS) and (old, new) in comparison.fast_forwards
+
+
+def _lost_tips(
+    moved: set[tuple[str, str]], wanted: Mapping[str, str], comparison: Comparison
+) -> set[str]:
+    return {
+        old
+        for ref, old in moved
+        if not ref.startswith(KEPT) and not _only_advanced(ref, old, wanted.get(ref), comparison)
+    }
 
 
 def with_kept(repository: Repository, refs: Mapping[str, str], kept: set[str]) -> dict[str, str]:
@@ -131,7 +153,7 @@ def _compare(
     }
     if not moves and default_branch == mirror.default_branch and counts.keys() >= {*heads.values()}:
         return Comparison(counts)
-    path, limits = store.repository(mirror.id), Limits(store.settings.sync_timeout)
+    path, limits = store.repository(mirror.id), _limits(store)
     return compare_branches(path, heads[default_branch], set(heads.values()), moves, limits)
 
 
@@ -165,7 +187,7 @@ def _changes(
 ) -> Iterator[RefChange]:
     for ref in before.keys() | after.keys():
         old, new = before.get(ref), after.get(ref)
-        if old == new or (ref.startswith(HEADS) and (old, new) in comparison.fast_forwards):
+        if old == new or _only_advanced(ref, old, new, comparison):
             continue
         action = Action.CREATED if not old else Action.REWRITTEN if new else Action.DELETED
         yield RefChange(ref, action, old, new, describer.commit_behind(old or after[ref]), now)
@@ -199,7 +221,8 @@ def described_afresh(store: Store, mirror: Mirror, update: Update) -> Update:
     comparison = _compare(store, mirror, nothing, refs, update.default_branch, set())
     with open_repository(store.repository(mirror.id)) as repository:
         describer = Describer(repository, ())
-        branch_rows = describer.branches(heads, update.default_branch, comparison)
+        describer.read_tips(heads, update.default_branch)
+        branch_rows = describer.branches(heads, comparison)
         tag_rows = {
             name: describer.tag(name, tag.object_id, tag.moved_at)
             for name, tag in update.tags.items()

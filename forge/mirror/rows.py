@@ -27,11 +27,12 @@ class Describer:
         target = self._repository.peel(object_id)
         return self._commit(target) if self._repository.is_commit(target) else None
 
-    def branches(
-        self, heads: Mapping[str, str], default: str | None, comparison: Comparison
-    ) -> dict[str, Branch]:
-        if default in heads:  # first, while the search for omissions is still thorough
-            self._commit(heads[default])
+    def read_tips(self, heads: Mapping[str, str], default: str | None) -> None:
+        # The default branch first, while the search for omissions is still thorough.
+        for name in sorted(heads, key=lambda name: name != default):
+            self._commit(heads[name])
+
+    def branches(self, heads: Mapping[str, str], comparison: Comparison) -> dict[str, Branch]:
         return {
             name: Branch(name, self._commit(tip), *comparison.counts[tip])
             for name, tip in heads.items()

@@ -112,7 +112,7 @@ class _Run:
             index.write_rows(connection, mirror, served, update)
             mirrors.record_success(connection, mirror, self.started, self._next_sync())
         self.report(Progress("Tidying the repository", on_upstream=False))
-        maintenance.tidy(self.path, Limits(store.settings.sync_timeout))
+        maintenance.merge_packs(self.path, Limits(store.settings.sync_timeout))
         with store.db.writing() as connection:
             mirrors.set_refs_digest(connection, mirror.id, self._digest(listing))
         return update.summary
@@ -132,9 +132,14 @@ class _Run:
     def _fetch_listed(self, remote: Remote, listing: Listing, served: Mapping[str, str]) -> None:
         if not self.allow_deletions:
             selection.refuse_mass_deletion(self.mirror.name, served, listing.refs)
-        if missing := set(listing.refs.values()) - set(ref_files.read_refs(self.path).values()):
+        missing = set(listing.refs.values()) - set(ref_files.read_refs(self.path).values())
+        if missing:
             _require_free_space(self.path)
             self.report(Progress("Fetching", on_upstream=True))
+            is_filtered = self.mirror.options.branches or self.mirror.options.tags
+            if not (is_filtered or maintenance.has_objects(self.path)):
+                missing -= remote.seed(self.path)
+        if missing:
             remote.fetch(self.path, sorted(missing))
 
     def _next_sync(self) -> int:

@@ -1,6 +1,7 @@
 """The listening socket, and waitress tuned for many slow downloads and long waits."""
 
 import contextlib
+import gc
 import logging
 import resource
 import socket
@@ -8,11 +9,12 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 
-from waitress.server import create_server
+from waitress.server import BaseWSGIServer, create_server
 from waitress.task import ThreadedTaskDispatcher
 
 from forge.archives.service import Archives
 from forge.errors import ForgeError
+from forge.server.channel import Channel
 from forge.store import Store
 from forge.web.app import create_app
 from forge.web.site import Site
@@ -94,5 +96,8 @@ def serve(
             max_request_body_size=MAX_BODY_BYTES,
             max_request_header_size=_MAX_HEADER_BYTES,
         )
+        assert isinstance(server, BaseWSGIServer)
+        server.channel_class = Channel
+        gc.freeze()  # what exists now lives for good, so collections need not walk it
         on_ready()
         server.run()

@@ -7,7 +7,14 @@ from flask_babel import gettext as _
 from werkzeug.exceptions import BadRequest, HTTPException, MethodNotAllowed
 
 from forge.db import history
-from forge.errors import BuildError, BusyError, ForgeError, NoCommitError, NotFoundError
+from forge.errors import (
+    AmbiguousIdError,
+    BuildError,
+    BusyError,
+    ForgeError,
+    NoCommitError,
+    NotFoundError,
+)
 from forge.records import HEADS, TAGS, RefChange
 from forge.text import printable
 from forge.web.rendering import render
@@ -22,6 +29,7 @@ log = logging.getLogger(__name__)
 def install_error_pages(app: Flask) -> None:
     app.register_error_handler(NotFoundError, _not_found)
     app.register_error_handler(NoCommitError, _no_commit)
+    app.register_error_handler(AmbiguousIdError, _ambiguous)
     app.register_error_handler(BusyError, _busy)
     app.register_error_handler(ForgeError, _failure)
     app.register_error_handler(HTTPException, _http_error)
@@ -63,6 +71,11 @@ def _deletion_of(error: NotFoundError) -> RefChange | None:
 def _no_commit(error: NoCommitError) -> Response:
     detail = _("The tag “%(name)s” points at a tree or a file, not at a commit.", name=error.name)
     return _page(404, _("No commit behind this tag"), detail)
+
+
+def _ambiguous(error: AmbiguousIdError) -> Response:
+    detail = _("More than one commit starts with %(id)s. Give more digits.", id=error.prefix)
+    return _page(404, _("Commit not found"), detail)
 
 
 def _busy(_error: BusyError) -> Response:

@@ -8,7 +8,10 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from babel.dates import format_date, format_timedelta
+from flask_babel import gettext
 from markupsafe import Markup
+
+from forge.records import Commit
 
 _DAY = 86400
 _Unit = Literal["month", "week", "day", "hour", "minute"]
@@ -38,16 +41,29 @@ def iso_time(seconds: int) -> str:
 class Clock:
     """Formats times against one moment, so that a page agrees with itself."""
 
-    def __init__(self, language: str, just_now: str) -> None:
+    def __init__(self, language: str) -> None:
         self.now = int(time.time())
         self._locale = language.replace("-", "_")
-        self._just_now = just_now
+        # Translated once for a page, not for each row.
+        self._just_now = gettext("just now")
+        self._authored = gettext("authored %(time)s", time="%s")
+        self._committed = gettext("committed %(time)s", time="%s")
 
     def tag(self, seconds: int) -> Markup:
         """Relative within a year and a date beyond it, as on GitLab."""
+        return Markup(self._tag(seconds))
+
+    def dates_of(self, commit: Commit) -> Markup:
+        """Lists are ordered by committer date, so that is added where it differs by over a day."""
+        shown = self._authored % self._tag(commit.authored_at)
+        if abs(commit.committed_at - commit.authored_at) > _DAY:
+            shown += " · " + self._committed % self._tag(commit.committed_at)
+        return Markup(shown)
+
+    def _tag(self, seconds: int) -> str:
         stamp, date = iso_time(seconds), _date(seconds // _DAY, self._locale)
         shown = date if abs(seconds - self.now) >= 365 * _DAY else self._distance(seconds)
-        return Markup(f'<time datetime="{stamp}" title="{date} {stamp[11:19]} UTC">{shown}</time>')
+        return f'<time datetime="{stamp}" title="{date} {stamp[11:19]} UTC">{shown}</time>'
 
     def _distance(self, seconds: int) -> str:
         distance = seconds - self.now

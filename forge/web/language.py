@@ -24,11 +24,11 @@ def _supported(tag: str | None) -> str | None:
 
 def language() -> str:
     """The switch on this page, then the one remembered, then the browser's list."""
-    if "language" not in g:
+    chosen: str | None = g.get("language")
+    if chosen is None:
         accepted = (tag for tag, quality in request.accept_languages if quality > 0)
         wishes = (request.args.get("lang"), request.cookies.get(_COOKIE), *accepted)
-        g.language = next(filter(None, map(_supported, wishes)), "en")
-    chosen: str = g.language
+        chosen = g.language = next(filter(None, map(_supported, wishes)), "en")
     return chosen
 
 

@@ -5,12 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from flask import Flask, current_app, g, request
-from flask_babel import gettext
 from jinja2 import StrictUndefined
-from markupsafe import Markup
 
 from forge import __version__
-from forge.archives.formats import Format
 from forge.records import Omission
 from forge.text import printable
 from forge.web import formatting, urls
@@ -42,7 +39,6 @@ def configure_templates(app: Flask) -> None:
         absolute=urls.absolute,
         links_of=urls.Links,
         static_url=lambda name: f"{request.script_root}/-/static/{name}?v={versions[name]}",
-        formats=[str(each) for each in Format],
         Omission=Omission,
         languages=LANGUAGES,
         version=__version__,
@@ -53,9 +49,7 @@ def render(template: str, **context: Any) -> str:
     mirror = g.get("mirror")
     frame = {
         "language": language(),
-        "clock": formatting.Clock(language(), gettext("just now")),
-        # Translated here once, not in each row.
-        "dates": (Markup(gettext("authored %s")), Markup(gettext("committed %s"))),
+        "clock": formatting.Clock(language()),
         "token": visitor_token(),
         "mirror": mirror,
         "links": mirror and urls.Links(mirror),

@@ -1,0 +1,1 @@
+"""Benchmarks that run forge beside its peers. See docs/performance.md."""

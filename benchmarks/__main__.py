@@ -1,0 +1,43 @@
+"""Runs forge beside its peers, and prints a Markdown table. Needs curl, wrk, bzip2 and gitea."""
+
+import argparse
+import contextlib
+import tempfile
+from pathlib import Path
+
+from benchmarks import archives, measure, memory, pages, servers, syncs, upstreams
+from benchmarks.bench import Bench
+
+SECTIONS = {
+    "archives": archives.run,
+    "pages": pages.run,
+    "syncs": syncs.run,
+    "many": syncs.run_many,
+    "memory": memory.run,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"some of: {', '.join(SECTIONS)}")
+    parser.add_argument("--branches", type=int, default=10_000)
+    parser.add_argument("--work", type=Path, help="a folder in which to keep the set-up for reuse")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"unknown sections: {', '.join(unknown)}")
+
+    with contextlib.ExitStack() as stack:
+        top = arguments.work or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        work = top.absolute() / f"{arguments.branches}-branches"
+        (work / "upstreams").mkdir(parents=True, exist_ok=True)
+        top.chmod(0o755)  # Gitea may run as another user
+        bench = Bench(work, stack.enter_context(servers.git_daemon(work / "upstreams")).url)
+        if not bench.large.exists():
+            upstreams.make_large(bench.large, arguments.branches)
+        measure.row("Work", "forge", "Beside", "Ratio")
+        measure.row(*["---"] * 4)
+        for name in arguments.sections or SECTIONS:
+            SECTIONS[name](bench)
+
+
+main()

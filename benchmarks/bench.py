@@ -1,0 +1,37 @@
+"""What every section of the benchmark works on."""
+
+import shutil
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks import measure, servers
+
+
+@dataclass(frozen=True)
+class Bench:
+    work: Path
+    daemon: str  # the URL under which `git daemon` serves the upstreams
+
+    @property
+    def upstreams(self) -> Path:
+        return self.work / "upstreams"
+
+    @property
+    def large(self) -> Path:
+        return self.upstreams / "large.git"
+
+    def fresh(self, name: str) -> Path:
+        shutil.rmtree(self.work / name, ignore_errors=True)
+        return self.work / name
+
+    def mirrored(self, name: str = "large") -> Path:
+        """A data folder that holds the named upstream, and no archives yet."""
+        data = self.work / f"data-{name}"
+        if not data.exists():
+            measure.run(servers.forge_command(data, "add", f"{self.daemon}/{name}.git"))
+        shutil.rmtree(data / "cache", ignore_errors=True)
+        return data
+
+    def gitea(self) -> AbstractContextManager[servers.Server]:
+        return servers.gitea(self.work / "gitea", {"large": f"{self.daemon}/large.git"})

@@ -1,0 +1,69 @@
+"""Timing tools. The things compared take turns, so that a noisy minute hits them all."""
+
+import re
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+ROUNDS = 5
+
+
+class Sample(NamedTuple):
+    value: float
+    size: int = 0
+
+
+def medians(*contenders: Callable[[], Sample], rounds: int = ROUNDS) -> list[Sample]:
+    turns = [[contender() for contender in contenders] for _ in range(rounds)]
+    return [
+        Sample(statistics.median(sample.value for sample in samples), samples[0].size)
+        for samples in zip(*turns, strict=True)
+    ]
+
+
+def run(command: list[str]) -> Sample:
+    started = time.perf_counter()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return Sample(time.perf_counter() - started)
+
+
+def shell_output(script: str) -> Sample:
+    """The time that a pipeline takes, and the size of what it writes."""
+    started = time.perf_counter()
+    size = subprocess.check_output(["bash", "-o", "pipefail", "-c", f"{script} | wc -c"])
+    return Sample(time.perf_counter() - started, int(size))
+
+
+def download(url: str) -> Sample:
+    report = ["-w", "%{time_total} %{size_download}"]
+    seconds, size = subprocess.check_output(
+        ["curl", "-fsS", "-o", "/dev/null", *report, url]
+    ).split()
+    return Sample(float(seconds), int(size))
+
+
+def requests_per_second(url: str) -> Sample:
+    report = subprocess.check_output(["wrk", "-t1", "-c8", "-d4", "--timeout=30", url], text=True)
+    if "Non-2xx" in report or "Socket errors" in report:
+        raise SystemExit(f"requests to {url} failed:\n{report}")
+    return Sample(float(re.findall(r"Requests/sec:\s*(\S+)", report)[0]))
+
+
+def duration(sample: Sample) -> str:
+    return f"{sample.value:.2f} s" if sample.value >= 0.2 else f"{sample.value * 1000:.1f} ms"
+
+
+def row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def faster(work: str, ours: Sample, peer: str, theirs: Sample, note: str = "") -> None:
+    ratio = f"{theirs.value / ours.value:.2f}x as fast"
+    row(work, duration(ours), f"{peer}: {duration(theirs)}", ratio + note)
+
+
+def share_of_time(work: str, ours: Sample, peer: str, theirs: Sample) -> None:
+    ratio = f"{ours.value / theirs.value:.2f}x the time"
+    row(work, duration(ours), f"{peer}: {duration(theirs)}", ratio)

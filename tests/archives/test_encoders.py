@@ -1,0 +1,192 @@
+"""The fast encoders, against git's own tar and against other people's readers."""
+
+import bz2
+import contextlib
+import io
+import random
+import tarfile
+import tracemalloc
+import zipfile
+import zlib
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from forge.archives.fast import bzip2, deflate
+from forge.archives.fast import zip as fast_zip
+from forge.archives.fast.build import ENCODERS
+from forge.archives.fast.pool import Pool
+from forge.archives.formats import Format
+from forge.archives.tarstream import BadTarError, TarReader
+from tests.support.repos import LINK, PROGRAM, Repo
+from tests.support.tools import need, run
+from tests.support.unpack import unpack
+
+TEXTURES = {
+    "noise": lambda rng, size: rng.randbytes(size),
+    "one run": lambda rng, size: bytes(size),
+    # The worst case for bzip2's run-length step, which turns each four bytes into five.
+    "runs of four": lambda rng, size: (b"aaaabbbb" * (size // 8 + 1))[:size],
+    "text": lambda rng, size: (rng.randbytes(5000).hex().encode() * (size // 10000 + 1))[:size],
+}
+
+
+@pytest.fixture(scope="module")
+def pool():
+    with contextlib.closing(Pool(2)) as pool:
+        yield pool
+
+
+def encode(suffix, data, pool):
+    return b"".join(ENCODERS[Format(suffix)](io.BytesIO(data), pool))
+
+
+def near(piece):
+    return st.builds(lambda n, by: max(0, n * piece + by), st.integers(0, 2), st.integers(-2, 2))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "piece", "reader"),
+    [
+        ("tar.gz", deflate.PIECE_BYTES, lambda: zlib.decompressobj(31)),
+        ("tar.bz2", bzip2.PIECE_BYTES, bz2.BZ2Decompressor),
+    ],
+    ids=["gzip", "bzip2"],
+)
+@pytest.mark.parametrize("texture", TEXTURES)
+@settings(max_examples=6)
+@given(data=st.data())
+def test_one_stream_holds_all_the_bytes(pool, suffix, piece, reader, texture, data):
+    original = TEXTURES[texture](random.Random(1), data.draw(near(piece)))
+    stream = reader()
+    assert stream.decompress(encode(suffix, original, pool)) == original
+    assert stream.eof
+    assert stream.unused_data == b""
+
+
+def test_bzip2_blocks_splice_at_every_bit_offset(pool, monkeypatch):
+    monkeypatch.setattr(bzip2, "PIECE_BYTES", 100)
+    rng = random.Random(2)
+    for size in range(0, 6000, 61):
+        original, stream = rng.randbytes(size), bz2.BZ2Decompressor()
+        assert stream.decompress(encode("tar.bz2", original, pool)) == original
+        assert stream.eof
+
+
+NAMES = st.text("abé文 -.\\\n", min_size=1, max_size=130).filter(lambda name: name.strip("."))
+FILES = st.tuples(
+    st.sampled_from(["100644", PROGRAM, LINK]),
+    st.sampled_from(sorted(TEXTURES)),
+    st.one_of(st.integers(0, 1025), near(deflate.PIECE_BYTES)),
+)
+
+
+@settings(max_examples=15)
+@given(st.dictionaries(st.lists(NAMES, min_size=1, max_size=3).map(tuple), FILES, max_size=4))
+@example(
+    {("caf\udce9",): ("100644", "noise", 2 * deflate.PIECE_BYTES + 1), ("z",): (LINK, "text", 200)}
+)
+def test_every_format_unpacks_to_gits_files(pool, tmp_path_factory, tree):
+    repo, rng = Repo(tmp_path_factory.mktemp("tree") / "r.git"), random.Random(3)
+    files = {
+        "/".join(parts): (
+            mode,
+            "t" * (1 + size % 300) if mode == LINK else TEXTURES[kind](rng, size),
+        )
+        for parts, (mode, kind, size) in tree.items()
+    }
+    tar = repo.output("archive", "--prefix=top/", repo.commit(files=files))
+    for suffix in ("zip", "tar.gz", "tar.bz2", "tar"):
+        assert unpack(encode(suffix, tar, pool)) == unpack(tar)
+
+
+@pytest.mark.parametrize("suffix", ["zip", "tar.gz", "tar.bz2"])
+def test_the_bytes_do_not_depend_on_the_number_of_threads(upstream, suffix):
+    files = {f"f{n}": TEXTURES["text"](random.Random(n), n * 500_000) for n in (1, 2, 5)}
+    tar = upstream.output("archive", upstream.commit(files=files))
+    with contextlib.closing(Pool(1)) as one, contextlib.closing(Pool(7)) as seven:
+        assert encode(suffix, tar, one) == encode(suffix, tar, seven)
+
+
+class Generated(io.RawIOBase):
+    """A tar of zero-filled files, which is never whole in memory."""
+
+    def __init__(self, sizes):
+        self._chunks = self._generate(sizes)
+        self._rest = b""
+
+    def _generate(self, sizes):
+        zeros = memoryview(bytes(2**20))
+        for number, size in enumerate(sizes):
+            member = tarfile.TarInfo(f"top/{number}")
+            member.size = size
+            yield member.tobuf(tarfile.USTAR_FORMAT)
+            padded = size + -size % 512
+            yield from (zeros[: padded - start] for start in range(0, padded, len(zeros)))
+        yield bytes(1024)
+
+    def readable(self):
+        return True
+
+    def readinto(self, buffer):
+        self._rest = self._rest or next(self._chunks, b"")
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
+
+
+def write_zip(path, sizes, pool):
+    with path.open("wb") as file:
+        file.writelines(ENCODERS[Format.ZIP](io.BufferedReader(Generated(sizes)), pool))
+
+
+def test_zip64_past_65535_entries(pool, tmp_path):
+    write_zip(tmp_path / "many.zip", [1] * 66_000, pool)
+    with zipfile.ZipFile(tmp_path / "many.zip") as archive:
+        assert len(archive.namelist()) == 66_000
+    assert b"66000 files" in run(need("unzip"), "-Zt", tmp_path / "many.zip")
+    run(need("unzip"), "-tq", tmp_path / "many.zip")
+
+
+def test_zip64_past_4_gib_in_bounded_memory(pool, tmp_path):
+    tracemalloc.start()
+    write_zip(tmp_path / "huge.zip", [2**32 + 5, 3], pool)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 32 * 2**20
+    with zipfile.ZipFile(tmp_path / "huge.zip") as archive:
+        assert [member.file_size for member in archive.infolist()] == [2**32 + 5, 3]
+        assert archive.read("top/1") == bytes(3)
+    # From a pipe, bsdtar must rely on the local headers, and it checks the CRC as it goes.
+    script = f"cat huge.zip | {need('bsdtar')} -xOf - | wc -c"
+    assert int(run(need("bash"), "-o", "pipefail", "-c", script, cwd=tmp_path)) == 2**32 + 8
+
+
+def test_zip64_for_members_that_start_past_4_gib(pool, tmp_path):
+    with (tmp_path / "far.zip").open("wb") as file, io.BytesIO() as directory:
+        writer = fast_zip._Writer(io.BufferedReader(Generated([7, 9])), pool, directory)
+        writer._offset = file.seek(2**32 + 1)  # a hole stands for the members before
+        file.writelines(writer)
+    with zipfile.ZipFile(tmp_path / "far.zip") as archive:
+        assert archive.infolist()[0].header_offset == 2**32 + 1
+        assert archive.read("top/1") == bytes(9)
+    run(need("unzip"), "-tq", tmp_path / "far.zip")
+
+
+def test_a_damaged_tar_stream_is_an_error_never_a_crash_or_a_short_archive(odd):
+    tar, rng = odd.output("archive", "--prefix=top/", "main", "docs", "d" * 120), random.Random(4)
+
+    def read_all(data):
+        reader = TarReader(io.BytesIO(data))
+        return [(entry.name, bytes(reader.read(entry.size))) for entry in reader]
+
+    end = len(tar.rstrip(b"\0"))
+    for cut in rng.sample(range(end), 50):
+        with pytest.raises(BadTarError):
+            read_all(tar[:cut])
+    for _ in range(3000):
+        damaged = bytearray(tar)
+        damaged[rng.randrange(end)] = rng.choice(b"\0\xff -x9")
+        with contextlib.suppress(BadTarError):
+            read_all(bytes(damaged))

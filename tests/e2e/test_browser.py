@@ -1,0 +1,93 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.unpack import files_of
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = next(
+        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+    )
+    if not program:
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def visit(browser, server):
+    contexts, complaints = [], []
+
+    def open_page(url, **options):
+        contexts.append(browser.new_context(base_url=server.url, **options))
+        page = contexts[-1].new_page()
+        page.on("console", lambda said: said.type == "error" and complaints.append(said.text))
+        page.on("pageerror", complaints.append)
+        page.goto(url)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert [each for each in complaints if "status of 404" not in str(each)] == []
+
+
+@pytest.mark.parametrize("scripts", [True, False], ids=["with JavaScript", "without"])
+def test_search_paging_and_a_download(visit, scripts):
+    page = visit("/?search=acme/odd$", java_script_enabled=scripts)
+    page.get_by_role("link", name="acme/odd", exact=True).click()
+    page.get_by_role("link", name="Branches 34").click()
+    page.get_by_role("link", name="All", exact=True).click()
+    expect(page.locator(".row")).to_have_count(20)
+    page.get_by_role("link", name="Next").click()
+    expect(page.locator(".row")).to_have_count(14)
+
+    page.get_by_role("searchbox").fill("dev-5 8/")
+    page.keyboard.press("Enter")
+    expect(page.locator(".row")).to_have_count(2)
+    page.locator(".sort summary").click()
+    page.get_by_role("link", name="Name").click()
+    expect(page.locator(".ref")).to_have_text(["gh/dev-5/8/base", "gh/dev-5/8/orig"])
+
+    page.get_by_label("Download source code: gh/dev-5/8/orig").click()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="tar.bz2").click()
+    assert download.value.suggested_filename == "odd-gh-dev-5-8-orig.tar.bz2"
+    assert files_of(download.value.path().read_bytes())["WHICH"][1] == b"gh/dev-5/8/orig\n"
+
+
+def test_a_row_works_by_keyboard(visit):
+    permissions = ["clipboard-read", "clipboard-write"]
+    page = visit("/acme/odd/-/branches/all?search=登录", permissions=permissions)
+    page.get_by_role("button", name="Copy branch name").press("Enter")
+    expect(page.get_by_role("status")).to_have_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == "功能/登录"
+
+    menu = page.get_by_label("Download source code: 功能/登录")
+    menu.press("Enter")
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("link", name="zip")).to_be_focused()
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("link", name="zip")).to_be_hidden()
+    expect(menu).to_be_focused()
+
+
+@pytest.mark.parametrize("locale", ["en", "zh-CN"])
+def test_no_page_is_wider_than_a_phone(visit, locale):
+    page = visit("/", viewport={"width": 375, "height": 700}, locale=locale, color_scheme="dark")
+    pages = ("branches", "branches/all", "tags", "tags/v1.0", "history", "nothing/" + "x" * 200)
+    for url in ("/", "/-/sign-in", *(f"/acme/odd/-/{each}" for each in pages)):
+        page.goto(url)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375, url
+
+
+def test_signing_in_leads_back_to_the_private_page(visit, shared, publish, upstream):
+    name = publish(upstream, "--private")
+    page = visit(f"/{name}/-/branches", java_script_enabled=False)
+    page.get_by_role("link", name="Sign in").click()
+    page.get_by_label("Access token").fill(shared.run("token", "create", "web", "--all").strip())
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.locator(".ref")).to_have_text(["main"])

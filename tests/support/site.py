@@ -1,0 +1,123 @@
+"""A data folder, the `forge` command on it, and its real server on loopback."""
+
+import contextlib
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+
+import httpx
+from bs4 import BeautifulSoup
+from click.testing import CliRunner
+
+from forge.cli.main import forge as forge_command
+from tests.support.repos import Repo
+
+
+class Forge:
+    def __init__(self, data):
+        self.data = data
+
+    def attempt(self, *arguments, **env):
+        """Runs a command in this process, which saves starting Python."""
+        arguments = ["--data-dir", str(self.data), *map(str, arguments)]
+        return CliRunner().invoke(forge_command, arguments, env=env, catch_exceptions=False)
+
+    def run(self, *arguments, **env):
+        result = self.attempt(*arguments, **env)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    def fail(self, *arguments, **env):
+        result = self.attempt(*arguments, **env)
+        assert result.exit_code != 0, result.output
+        return result.stderr
+
+    def command(self, *arguments):
+        return [sys.executable, "-m", "forge", "--data-dir", str(self.data), *map(str, arguments)]
+
+    def spawn(self, *arguments, env=(), **options):
+        env = {**os.environ, **dict(env)}
+        return subprocess.Popen(self.command(*arguments), env=env, text=True, **options)
+
+    def mirrors(self):
+        return {mirror["name"]: mirror for mirror in json.loads(self.run("list", "--json"))}
+
+    def repository(self, name):
+        [(mirror_id,)] = self.sql("SELECT id FROM mirrors WHERE name = ?", name)
+        return Repo(self.data / "repos" / f"{mirror_id}.git")
+
+    def sql(self, statement, *parameters):
+        with contextlib.closing(sqlite3.connect(self.data / "forge.db", timeout=60)) as db, db:
+            return db.execute(statement, parameters).fetchall()
+
+    def served_refs(self, name):
+        rows = self.sql(
+            "SELECT 'heads', b.name, commit_id FROM branches b, mirrors m"
+            " WHERE m.id = mirror_id AND m.name = ?1 UNION ALL"
+            " SELECT 'tags', t.name, object_id FROM tags t, mirrors m"
+            " WHERE m.id = mirror_id AND m.name = ?1",
+            name,
+        )
+        return {f"refs/{kind}/{os.fsdecode(ref)}": target for kind, ref, target in rows}
+
+    def configure(self, text):
+        self.data.mkdir(exist_ok=True)
+        (self.data / "forge.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
+
+    def cached(self):
+        return sorted(self.data.glob("cache/*"))
+
+    def files_holding(self, secret):
+        files = (path for path in self.data.rglob("*") if path.is_file())
+        return [path for path in files if secret.encode() in path.read_bytes()]
+
+    @contextlib.contextmanager
+    def serve(self, *arguments, sync=False, umask=-1, **env):
+        self.data.mkdir(exist_ok=True)
+        log = self.data.with_name(f"{self.data.name}.log")
+        arguments = ("serve", "--port", "0", "--sync" if sync else "--no-sync", *arguments)
+        with log.open("w") as stderr:
+            options = {"stdout": subprocess.PIPE, "stderr": stderr, "umask": umask}
+            process = self.spawn(*arguments, env=env, **options)
+        with serving(process, log) as server:
+            yield server
+
+
+class Server(httpx.Client):
+    def __init__(self, url, process, log):
+        limits = httpx.Limits(max_connections=None)
+        super().__init__(base_url=url, timeout=120, trust_env=False, limits=limits)
+        self.url = url
+        self.process = process
+        self.log = log
+
+    def fetch(self, url, status=200, **options):
+        response = self.get(url, **options)
+        assert response.status_code == status, (url, response.status_code, self.log.read_text())
+        return response
+
+    def page(self, url, status=200, **options):
+        return BeautifulSoup(self.fetch(url, status, **options).text, "html.parser")
+
+    def names(self, url, **options):
+        """The branches or tags that a page lists."""
+        return [name.text for name in self.page(url, **options).select(".row .ref")]
+
+
+@contextlib.contextmanager
+def serving(process, log):
+    """A client for a `forge serve` that was just started. Stops the server afterwards."""
+    with process:
+        try:
+            line = next((line for line in process.stdout if line.startswith("Serving on")), None)
+            assert line, log.read_text()
+            with Server(line.split()[-1], process, log) as server:
+                yield server
+        finally:
+            process.terminate()
+
+
+def text_of(element):
+    return " ".join(element.text.split())

@@ -1,0 +1,44 @@
+"""Outside programs that tests use as judges."""
+
+import os
+import shutil
+import subprocess
+import time
+
+import pytest
+
+
+def need(program):
+    """The program's path. Without it the test skips, which `.ci/run` turns into a failure."""
+    found = shutil.which(program, path=os.environ["PATH"] + ":/usr/sbin")
+    if not found:
+        pytest.skip(f"{program} is not installed")
+    return found
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, timeout=300, check=False, **options)
+    assert done.returncode == 0, (command, done.stdout, done.stderr)
+    return done.stdout
+
+
+def wait_until(condition, seconds=60):
+    """The deadline only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return result
+
+
+def processes_mentioning(text):
+    listing = run(need("ps"), "-A", "-ww", "-o", "args").decode(errors="replace")
+    return [line for line in listing.splitlines() if text in line]
+
+
+def shim(folder, name, script):
+    """A PATH on which `name` is a shell script, in which $REAL is the true program."""
+    folder.mkdir(exist_ok=True)
+    (folder / name).write_text(f"#!/bin/sh\nREAL='{need(name)}'\n{script}\n")
+    (folder / name).chmod(0o755)
+    return f"{folder}:{os.environ['PATH']}"

@@ -1,0 +1,119 @@
+import base64
+import hmac
+import json
+import threading
+import time
+from urllib.parse import urlencode
+
+import pytest
+
+from tests.support.hosts import http_host
+from tests.support.site import Forge
+from tests.support.tools import wait_until
+
+KEY = b"a key of twenty-four bytes"
+SECRET = "whsec_" + base64.b64encode(KEY).decode()
+NEVER = 2**40
+
+
+def hexdigest(body, secret=SECRET):
+    return hmac.new(secret.encode(), body, "sha256").hexdigest()
+
+
+def standard_headers(body, key=KEY, age=0):
+    timestamp = str(int(time.time()) - age)
+    signature = base64.b64encode(hmac.digest(key, f"id1.{timestamp}.".encode() + body, "sha256"))
+    offered = f"v1,b3RoZXI= v1,{signature.decode()}"
+    return {"webhook-id": "id1", "webhook-timestamp": timestamp, "webhook-signature": offered}
+
+
+@pytest.fixture(scope="module")
+def receiver(tmp_path_factory):
+    forge = Forge(tmp_path_factory.mktemp("hooks") / "data")
+    upstreams = (
+        "https://h.example/Team/App",
+        "git@h.example:team/secret.git",
+        "https://h.example/x/y",
+    )
+    entries = "".join(f'[[mirrors]]\nupstream = "{url}"\n' for url in upstreams)
+    forge.configure(f'webhook_secret_file = "hook"\n{entries}')
+    (forge.data / "hook").write_text(f"{SECRET}\n")
+    with forge.serve() as server:
+
+        def deliver(body, headers, url="/-/hooks"):
+            forge.sql("UPDATE mirrors SET next_sync_at = ?", NEVER)
+            response = server.post(url, content=body, headers=headers)
+            due = forge.sql("SELECT name FROM mirrors WHERE next_sync_at < ?", NEVER)
+            return response, [name for (name,) in due]
+
+        yield deliver
+
+
+GITHUB = json.dumps({"repository": {"clone_url": "https://h.example/team/app.git"}}).encode()
+GITLAB = json.dumps({"project": {"git_ssh_url": "ssh://git@h.example:2222/team/app.git"}}).encode()
+FORM = urlencode({"payload": GITHUB}).encode()
+FORM_TYPE = {"Content-Type": "application/x-www-form-urlencoded"}
+
+
+def test_each_senders_signature_makes_the_right_mirror_due(receiver):
+    for body, headers in (
+        (GITHUB, {"X-Hub-Signature-256": f"sha256={hexdigest(GITHUB)}"}),
+        (FORM, {"X-Hub-Signature-256": f"sha256={hexdigest(FORM)}", **FORM_TYPE}),
+        (GITHUB, {"X-Gitea-Signature": hexdigest(GITHUB)}),
+        (GITLAB, {"X-Gitlab-Token": SECRET}),
+        (GITLAB, standard_headers(GITLAB)),
+    ):
+        response, due = receiver(body, headers)
+        assert (response.status_code, due) == (202, ["Team/App"])
+
+
+def test_a_wrong_or_missing_signature_does_nothing(receiver):
+    for headers in (
+        {},
+        {"X-Hub-Signature-256": f"sha256={hexdigest(GITHUB, 'other')}"},
+        {"X-Hub-Signature-256": f"sha256={hexdigest(GITLAB)}"},
+        {"X-Gitea-Signature": "", "X-Hub-Signature-256": "sha256="},
+        {"X-Gitlab-Token": b"caf\xe9"},
+        standard_headers(GITHUB, key=b"other"),
+        standard_headers(GITHUB, age=3600),
+    ):
+        response, due = receiver(GITHUB, headers)
+        assert (response.status_code, due) == (401, [])
+
+
+def test_a_private_mirror_is_synced_but_not_revealed(receiver):
+    signed = {"X-Gitlab-Token": SECRET}
+    private, due = receiver(b"", signed, "/-/hooks/team/secret")
+    assert due == ["team/secret"]
+    assert private.content == receiver(b"", signed, "/-/hooks/team/absent")[0].content
+    for body in (b"[]", b"{", b'{"repository": 1}', b"[" * 100_000):
+        assert receiver(body, signed)[1] == []
+
+
+def test_without_a_secret_webhooks_are_off(server):
+    assert server.post("/-/hooks/acme/odd", headers={"X-Gitlab-Token": ""}).status_code == 403
+
+
+def test_a_burst_is_one_sync_and_a_push_during_it_is_not_missed(forge, upstream, tmp_path):
+    fetching, proceed, listings = threading.Event(), threading.Event(), []
+
+    def pause_the_fetch(body):
+        listings.extend([body] * (b"ls-refs" in body))
+        if b"command=fetch" in body:
+            fetching.set()
+            proceed.wait(60)
+
+    with http_host(tmp_path) as host:
+        forge.run("add", f"{host.url}/up.git")
+        host.before = pause_the_fetch
+        with forge.serve(sync=True, FORGE_WEBHOOK_SECRET=SECRET) as server:
+            upstream.commit("first")
+            for _ in range(20):
+                server.post("/-/hooks/up", headers={"X-Gitlab-Token": SECRET})
+            assert fetching.wait(60)
+            upstream.commit("second")
+            server.post("/-/hooks/up", headers={"X-Gitlab-Token": SECRET})
+            proceed.set()
+            wait_until(lambda: "second" in server.names("/up/-/branches/all"))
+    assert len(listings) == 2
+    assert forge.sql("SELECT next_sync_at - last_success_at > 3000 FROM mirrors") == [(1,)]
