@@ -10,6 +10,7 @@ import contextlib
 import fcntl
 import os
 import stat
+import sys
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -22,6 +23,7 @@ from forge.locks import is_at, try_lock
 _PART = ".part"
 _FINISHED_MODE = 0o444
 _MOST_RESERVED_BYTES = 2**26
+_WRITEBACK_BYTES = 2**21
 _ABANDONED_AFTER_SECONDS = 60
 
 Write = Callable[[Iterable[bytes]], None]
@@ -91,7 +93,7 @@ class Cache:
 
     def _write(self, part: Path, chunks: Iterable[bytes]) -> None:
         step = min(self._limit // 16, _MOST_RESERVED_BYTES)
-        reserved = 0
+        reserved = flushed = 0
         with part.open("r+b") as output:
             output.truncate()
             for chunk in chunks:
@@ -100,6 +102,9 @@ class Cache:
                     reserved = end + step
                     self.make_room(len(chunk) + step)
                 output.write(chunk)
+                if end - flushed >= _WRITEBACK_BYTES:
+                    _start_writeback(output, flushed, end)
+                    flushed = end
             output.flush()
             os.fsync(output.fileno())  # or a power cut could leave half a file under its name
 
@@ -117,6 +122,12 @@ class Cache:
             if path.suffix != _PART:
                 path.unlink(missing_ok=True)
                 excess -= size
+
+
+def _start_writeback(file: IO[bytes], start: int, end: int) -> None:
+    """Leaves little for the final fsync. On dirty pages, this advice only starts the writing."""
+    if sys.platform == "linux":
+        os.posix_fadvise(file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
 
 
 def _remove_if_abandoned(path: Path, info: os.stat_result) -> bool:

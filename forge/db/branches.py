@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
 
 from forge.db.rows import commit_columns, commit_values, delete_all, fetch_page, insert_all
 from forge.db.search import Search
 from forge.db.tables import branches
 from forge.records import Branch, Commit, Mirror, Page
 
-SORTS = {
+SORTS: dict[str, tuple[ColumnElement[Any], ...]] = {
     "name_asc": (branches.c.name,),
     "updated_desc": (branches.c.committed_at.desc(), branches.c.name.desc()),
     "updated_asc": (branches.c.committed_at, branches.c.name),
@@ -42,17 +42,24 @@ def _select(mirror_id: int, query: BranchQuery) -> Select[*tuple[Any, ...]]:
         conditions.append(date >= query.since)
     if query.before is not None:
         conditions.append(date < query.before)
-    exact_first = [branches.c.search_name != query.search.exact] if query.search.exact else []
-    return _ROWS.where(*conditions).order_by(*exact_first, *SORTS[query.sort])
+    return _ROWS.where(*conditions)
 
 
 def page(connection: Connection, mirror: Mirror, query: BranchQuery, number: int) -> Page[Branch]:
-    total = mirror.branch_count if query == BranchQuery(query.sort) else None
-    return fetch_page(connection, _select(mirror.id, query), _branch, number, total=total)
+    matching, order = _select(mirror.id, query), list(SORTS[query.sort])
+    total = mirror.branch_count
+    if query != BranchQuery(query.sort):
+        is_exact = branches.c.search_name == (query.search.exact or "")
+        counts = matching.with_only_columns(func.count(), func.count().filter(is_exact))
+        total, exact = connection.execute(counts).one()
+        if exact:  # only then, since this order cannot come from an index
+            order.insert(0, ~is_exact)
+    return fetch_page(connection, matching.order_by(*order), _branch, number, total=total)
 
 
 def first(connection: Connection, mirror_id: int, query: BranchQuery, count: int) -> list[Branch]:
-    return [_branch(row) for row in connection.execute(_select(mirror_id, query).limit(count))]
+    ordered = _select(mirror_id, query).order_by(*SORTS[query.sort])
+    return [_branch(row) for row in connection.execute(ordered.limit(count))]
 
 
 def by_name(

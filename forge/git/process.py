@@ -17,6 +17,7 @@ from forge.errors import CommandError, ForgeError
 from forge.text import printable, to_bytes
 
 _STDERR_TAIL_BYTES = 8192
+_BUFFER_BYTES = 2**18  # each read gives up the GIL, and getting it back can take milliseconds
 # The group's leader. Its input closes when we die, even by SIGKILL, and it then ends the group.
 _WATCHDOG = ("/bin/sh", "-c", "read _; kill -s KILL 0")
 
@@ -98,6 +99,7 @@ def _start(
     try:
         return subprocess.Popen(
             [to_bytes(argument) for argument in command],
+            bufsize=_BUFFER_BYTES,
             stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=stderr,

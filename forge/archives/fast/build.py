@@ -1,6 +1,7 @@
 """Chooses the encoder for a format."""
 
 from collections.abc import Callable, Generator, Iterator
+from importlib import metadata
 from typing import IO
 
 from zlib_ng import zlib_ng
@@ -14,7 +15,7 @@ from forge.archives.formats import Format
 from forge.git.archive import Source
 
 # The bytes are a function of these, and not of the number of threads.
-VERSION = f"{__version__} {zlib_ng.ZLIBNG_RUNTIME_VERSION}"
+VERSION = f"{__version__} {zlib_ng.ZLIBNG_RUNTIME_VERSION} {metadata.version('deflate')}"
 
 ENCODERS: dict[Format, Callable[[IO[bytes], Pool], Iterator[bytes]]] = {
     Format.ZIP: zip.encode,

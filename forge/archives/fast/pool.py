@@ -24,7 +24,7 @@ class Pool:
     def __init__(self, threads: int | None = None) -> None:
         threads = threads or min(_usable_cores(), _MOST_THREADS)
         self._executor = ThreadPoolExecutor(threads, thread_name_prefix="compress")
-        self._window = threads + 2
+        self._window = 2 * threads + 2
 
     def map(self, work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
         """Results in order. Only a few pieces are read ahead, which bounds a build's memory."""
