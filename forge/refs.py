@@ -23,10 +23,24 @@ class Revision:
     name: str  # as it was asked for, less any refs/heads/ or refs/tags/
     kind: RefKind
     commit_id: str
+    tag_id: str | None = None  # what a tag's ref points at: a tag object, if it is annotated
+
+    @property
+    def ref_type(self) -> RefType:
+        return "heads" if self.kind == "branch" else "tags" if self.kind == "tag" else None
+
+
+def resolve(store: Store, mirror: Mirror, name: str, ref_type: RefType = None) -> Revision:
+    """The revision of exactly that name."""
+    return split_ref(store, mirror, name, ref_type, most=0)[0]
+
+
+def default_revision(store: Store, mirror: Mirror) -> Revision:
+    return resolve(store, mirror, mirror.default_branch or "HEAD", "heads")
 
 
 def split_ref(
-    store: Store, mirror: Mirror, ref_and_path: str, ref_type: RefType = None, *, most: int = 0
+    store: Store, mirror: Mirror, ref_and_path: str, ref_type: RefType = None, *, most: int | None = None
 ) -> tuple[Revision, str]:
     """The revision that starts a path, and the rest, of which `most` limits the segments.
 
@@ -40,10 +54,10 @@ def split_ref(
 
 
 def _split(
-    store: Store, mirror: Mirror, ref_and_path: str, ref_type: RefType, most: int
+    store: Store, mirror: Mirror, ref_and_path: str, ref_type: RefType, most: int | None
 ) -> tuple[Revision, str]:
     segments = ref_and_path.split("/")
-    shortest = max(1, len(segments) - most) if most else 1
+    shortest = 1 if most is None else max(1, len(segments) - most)
     names = ["/".join(segments[:count]) for count in range(len(segments), shortest - 1, -1)]
     first = names[-1] if shortest == 1 else ""
     revision = None
@@ -51,7 +65,7 @@ def _split(
         revision = _commit(store, mirror, first)
     revision = revision or _named(store, mirror, names, ref_type) or _other(store, mirror, first)
     if revision is None:
-        raise NotFoundError("ref", names[-1] if most else ref_and_path)
+        raise NotFoundError("ref", ref_and_path if most is None else names[-1])
     return revision, ref_and_path[len(revision.name) + 1 :]
 
 
@@ -63,7 +77,7 @@ def _named(store: Store, mirror: Mirror, names: list[str], ref_type: RefType) ->
         if tag := found_tags.get(name):
             if tag.commit is None:
                 raise NoCommitError(name)
-            return Revision(name, "tag", tag.commit.id)
+            return Revision(name, "tag", tag.commit.id, tag.object_id)
         if branch := found_heads.get(name):
             return Revision(name, "branch", branch.commit.id)
     return None

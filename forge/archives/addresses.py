@@ -51,7 +51,7 @@ def github_legacy_archive(
     store: Store, mirror: Mirror, ref: str, archive_format: Format
 ) -> Archive:
     revision, _ = split_ref(store, mirror, ref, most=1)
-    stem = naming.github_legacy_stem(mirror.name, revision.commit_id)
+    stem = naming.github_legacy_stem(mirror.name, revision.tag_id or revision.commit_id)
     return archive_of(mirror, revision, stem, archive_format, Shape.GITHUB)
 
 

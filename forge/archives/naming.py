@@ -24,9 +24,9 @@ def github_stem(mirror_name: str, ref: str) -> str:
     return f"{_project(mirror_name)}-{re.sub('[-/+]+', '-', version)}"
 
 
-def github_legacy_stem(mirror_name: str, commit_id: str) -> str:
-    """`OWNER-REPO-SHA7`, for /tarball and /zipball."""
-    return "-".join([*mirror_name.split("/")[-2:], commit_id[:7]])
+def github_legacy_stem(mirror_name: str, object_id: str) -> str:
+    """`OWNER-REPO-SHA7`, for /tarball and /zipball. An annotated tag gives its own id."""
+    return "-".join([*mirror_name.split("/")[-2:], object_id[:7]])
 
 
 def unpackable(stem: str) -> str:

@@ -45,8 +45,8 @@ PINS = {
     f"archive/{COMMIT[:8]}.zip": (
         "3c764ede15e95beb04004874549c2580b83fd7d64ad8cde8df6179f078b81fe4"
     ),
-    "tarball/v1.0": ("c505b8ec5b59a07fc2ff21ccebb036f7d5050b99abdaa2ff69caec95457e43d8"),
-    "zipball/v1.0": ("e8de3ac3e12a1383c3d09486b6cbbacbb0419772a0bb776e74f64e0c880ee851"),
+    "tarball/v1.0": ("b5bbafe28ba31751959ffb09e9fc5030a7de1ca42c2614acb394137e2e2a4fc7"),
+    "zipball/v1.0": ("23b5565972ce1c82e770a094d6bd132c5df0c314264bec4f81eef46e948918b0"),
     "-/archive/v1.0.tar.gz?path=docs": (
         "122896e3ca04b213b26fbc28566af05ab504c0e72f694a6159368e365546e6e0"
     ),

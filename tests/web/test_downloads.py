@@ -123,14 +123,14 @@ def test_real_tools_unpack_gits_files(server, odd, tmp_path, ref, suffix, tool):
         ("archive/x.tar.gz", "odd-x.tar.gz", "x"),
         ("archive/x.tar.tar.gz", "odd-x.tar.tar.gz", "x.tar"),
         ("archive/{short}.tar.gz", "odd-{main}.tar.gz", "main"),
-        ("tarball/v1.0", "acme-odd-{short}.tar.gz", "main"),
+        ("tarball/v1.0", "acme-odd-{tag}.tar.gz", "main"),
         ("tarball", "acme-odd-{short}.tar.gz", "main"),
         ("zipball/refs/heads/main/", "acme-odd-{short}.zip", "main"),
     ],
 )
 def test_urls_choose_the_ref_and_the_name_as_upstream_does(server, odd, url, name, content):
-    main = odd.git("rev-parse", "main")
-    url, name = (text.format(main=main, short=main[:7]) for text in (url, name))
+    main, tag = odd.git("rev-parse", "main", "v1.0").split()
+    url, name = (text.format(main=main, short=main[:7], tag=tag[:7]) for text in (url, name))
     response = server.fetch(f"/ACME/Odd/{url}")
     assert which(response) == content
     assert name.startswith(top_folder(response.content) + ".")
