@@ -5,12 +5,14 @@ import contextlib
 import tempfile
 from pathlib import Path
 
-from benchmarks import archives, measure, memory, pages, servers, syncs, upstreams
+from benchmarks import archives, code, measure, memory, pages, servers, syncs, upstreams
 from benchmarks.bench import Bench
 
 SECTIONS = {
     "archives": archives.run,
     "pages": pages.run,
+    "code": code.run,
+    "clone": code.run_clone,
     "syncs": syncs.run,
     "many": syncs.run_many,
     "memory": memory.run,

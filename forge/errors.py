@@ -41,6 +41,10 @@ class BusyError(ForgeError):
     """There is no room for more work now. Trying again later may succeed."""
 
 
+class TooLargeError(ForgeError):
+    """Showing this would take more time or memory than one request may use."""
+
+
 class BuildError(ForgeError):
     """An archive could not be built."""
 

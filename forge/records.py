@@ -35,6 +35,25 @@ class Commit(NamedTuple):
     omits: int = 0  # `Omission` flags; worked out only for the tips of refs
 
 
+class Person(NamedTuple):
+    name: str
+    email: str
+    at: int
+    utc_offset_minutes: int
+
+
+class FullCommit(NamedTuple):
+    summary: Commit
+    parents: list[str]
+    message: str
+    author: Person
+    committer: Person
+
+    @property
+    def body(self) -> str:
+        return self.message.strip().partition("\n")[2].strip("\r\n").replace("\r\n", "\n")
+
+
 class Branch(NamedTuple):
     name: str
     commit: Commit
@@ -162,6 +181,11 @@ class Page(Generic[T]):
     number: int
     size: int
     total: int
+
+    @classmethod
+    def of(cls, everything: list[T], number: int, size: int) -> "Page[T]":
+        number = min(number, cls([], 1, size, len(everything)).last)
+        return cls(everything[(number - 1) * size : number * size], number, size, len(everything))
 
     @property
     def last(self) -> int:

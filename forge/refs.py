@@ -40,7 +40,12 @@ def default_revision(store: Store, mirror: Mirror) -> Revision:
 
 
 def split_ref(
-    store: Store, mirror: Mirror, ref_and_path: str, ref_type: RefType = None, *, most: int | None = None
+    store: Store,
+    mirror: Mirror,
+    ref_and_path: str,
+    ref_type: RefType = None,
+    *,
+    most: int | None = None,
 ) -> tuple[Revision, str]:
     """The revision that starts a path, and the rest, of which `most` limits the segments.
 

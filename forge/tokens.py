@@ -32,8 +32,12 @@ def issue_token(store: Store, name: str, mirrors: list[Mirror] | None) -> str:
     return secret
 
 
+def looks_like_token(secret: str) -> bool:
+    return secret.startswith(_PREFIX) and secret.isascii()
+
+
 def recognise_token(store: Store, secret: str) -> Token | None:
-    if not (secret.startswith(_PREFIX) and secret.isascii()):
+    if not looks_like_token(secret):
         return None
     with store.db.reading() as connection:
         return tokens.by_hash(connection, _hash(secret))

@@ -1,10 +1,12 @@
 """Works out which archive the end of a GitLab-shaped or GitHub-shaped URL stands for."""
 
+from dataclasses import replace
+
 from forge.archives import naming
 from forge.archives.formats import Format
 from forge.archives.spec import Archive, Shape
-from forge.errors import NotFoundError
 from forge.git.repository import open_repository
+from forge.git.trees import find_entry
 from forge.records import Mirror
 from forge.refs import RefType, Revision, split_ref
 from forge.store import Store
@@ -25,10 +27,18 @@ def gitlab_archive(
         stem = naming.gitlab_stem(mirror.name, revision.commit_id)
     elif not _is_plain_name(name, stem, mirror):
         stem += f"-{revision.commit_id}"
-    if path := path.strip("/"):
-        _require_path(store, mirror, revision, path)
-        stem += f"-{path.replace('/', '-')}"
-    return archive_of(mirror, revision, stem, archive_format, Shape.GITLAB, path)
+    return _limited_to(
+        store, path, archive_of(mirror, revision, stem, archive_format, Shape.GITLAB)
+    )
+
+
+def api_archive(
+    store: Store, mirror: Mirror, revision: Revision, archive_format: Format, path: str
+) -> Archive:
+    stem = f"{naming.gitlab_stem(mirror.name, revision.name)}-{revision.commit_id}"
+    return _limited_to(
+        store, path, archive_of(mirror, revision, stem, archive_format, Shape.GITLAB)
+    )
 
 
 def _is_plain_name(name: str, stem: str, mirror: Mirror) -> bool:
@@ -62,20 +72,16 @@ def tag_archive(mirror: Mirror, tag: Revision, archive_format: Format, shape: Sh
 
 
 def archive_of(
-    mirror: Mirror,
-    revision: Revision,
-    stem: str,
-    archive_format: Format,
-    shape: Shape,
-    path: str = "",
+    mirror: Mirror, revision: Revision, stem: str, archive_format: Format, shape: Shape
 ) -> Archive:
     stem = naming.unpackable(stem)
-    return Archive(mirror.id, revision.commit_id, stem, archive_format, shape, revision.kind, path)
+    return Archive(mirror.id, revision.commit_id, stem, archive_format, shape, revision.kind)
 
 
-def _require_path(store: Store, mirror: Mirror, revision: Revision, path: str) -> None:
-    with open_repository(store.repository(mirror.id)) as repository:
-        if {"", ".", ".."} & set(path.split("/")) or not repository.has_path(
-            revision.commit_id, path
-        ):
-            raise NotFoundError("path", path)
+def _limited_to(store: Store, path: str, archive: Archive) -> Archive:
+    if not (path := path.strip("/")):
+        return archive
+    with open_repository(store.repository(archive.mirror_id)) as repository:
+        find_entry(repository, archive.commit_id, path)
+    stem = naming.unpackable(f"{archive.stem}-{path.replace('/', '-')}")
+    return replace(archive, stem=stem, path=path)

@@ -25,7 +25,9 @@ def list_files(folder: Path) -> list[tuple[Path, os.stat_result]]:
 def remove_archives(
     store: Store, mirror_id: int, unless: Callable[[str], bool] = lambda _commit_id: False
 ) -> None:
-    for folder in (store.cached_archives, store.kept_archives):
-        for path in folder.glob(f"{mirror_id}-*"):
-            if not unless(path.name.split("-")[1]):
-                path.unlink(missing_ok=True)
+    """Empties the mirror's cache, and removes its kept archives `unless` their commit stays."""
+    for path in store.cached_archives.glob(f"{mirror_id}-*"):
+        path.unlink(missing_ok=True)
+    for path in store.kept_archives.glob(f"{mirror_id}-*"):
+        if not unless(path.name.split("-")[1]):
+            path.unlink(missing_ok=True)

@@ -4,10 +4,9 @@ import hashlib
 import logging
 import os
 import shutil
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -21,43 +20,26 @@ from forge.archives.files import list_files, stored_name
 from forge.archives.spec import Archive, Recipe
 from forge.archives.tarstream import BadTarError, pieces
 from forge.db import checksums
-from forge.errors import BuildError, BusyError, CommandError, ForgeError
+from forge.errors import BuildError, CommandError, ForgeError
 from forge.git.archive import Attributes, Source, read_attributes
 from forge.git.process import Limits
 from forge.records import Checksum
+from forge.slots import Slots
 from forge.store import Store
 from forge.text import printable
 
 log = logging.getLogger(__name__)
 
 
-class _Slots:
-    """So many builds at once, so many waiting, and the rest refused."""
-
-    def __init__(self, running: int, waiting: int) -> None:
-        self._running = threading.Semaphore(running)
-        self._admitted = threading.Semaphore(running + waiting)
-
-    @contextmanager
-    def take(self) -> Iterator[None]:
-        if not self._admitted.acquire(blocking=False):
-            raise BusyError("too many archives are being built")
-        try:
-            with self._running:
-                yield
-        finally:
-            self._admitted.release()
-
-
 class Archives:
     def __init__(self, store: Store) -> None:
         settings = store.settings
         self._store = store
-        self._cache = Cache(store.cached_archives, settings.cache_size)
-        self._slots = _Slots(settings.archive_builds, settings.archive_queue)
+        self.cache = Cache(store.cached_archives, settings.cache_size)
+        self._slots = Slots(settings.archive_builds, settings.archive_queue)
         self._limits = Limits(settings.archive_timeout)
         self._pool = Pool()
-        self._cache.make_room()
+        self.cache.make_room()
         self.mismatches = _check_host()
 
     def close(self) -> None:
@@ -71,13 +53,13 @@ class Archives:
 
     def find(self, archive: Archive) -> IO[bytes] | None:
         kept = archive.recipe is not Recipe.FAST and open_if_present(self._kept_path(archive))
-        return kept or self._cache.find(stored_name(archive, self.version(archive)))
+        return kept or self.cache.find(stored_name(archive, self.version(archive)))
 
     def build(self, archive: Archive) -> IO[bytes]:
         """Waits for the archive, which is built once however many ask for it."""
         try:
             name = stored_name(archive, self.version(archive))
-            return self._cache.get(name, partial(self._build, archive))
+            return self.cache.get(name, partial(self._build, archive))
         except (CommandError, BadTarError, OSError) as error:
             raise BuildError(f"cannot build {printable(archive.file_name)}: {error}") from error
 

@@ -6,7 +6,14 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
 
-from forge.db.rows import commit_columns, commit_values, delete_all, fetch_page, insert_all
+from forge.db.rows import (
+    PAGE_SIZE,
+    commit_columns,
+    commit_values,
+    delete_all,
+    fetch_page,
+    insert_all,
+)
 from forge.db.search import Search
 from forge.db.tables import branches
 from forge.records import Branch, Commit, Mirror, Page
@@ -45,7 +52,9 @@ def _select(mirror_id: int, query: BranchQuery) -> Select[*tuple[Any, ...]]:
     return _ROWS.where(*conditions)
 
 
-def page(connection: Connection, mirror: Mirror, query: BranchQuery, number: int) -> Page[Branch]:
+def page(
+    connection: Connection, mirror: Mirror, query: BranchQuery, number: int, size: int = PAGE_SIZE
+) -> Page[Branch]:
     matching, order = _select(mirror.id, query), list(SORTS[query.sort])
     total = mirror.branch_count
     if query != BranchQuery(query.sort):
@@ -54,12 +63,17 @@ def page(connection: Connection, mirror: Mirror, query: BranchQuery, number: int
         total, exact = connection.execute(counts).one()
         if exact:  # only then, since this order cannot come from an index
             order.insert(0, ~is_exact)
-    return fetch_page(connection, matching.order_by(*order), _branch, number, total=total)
+    return fetch_page(connection, matching.order_by(*order), _branch, number, size, total)
 
 
 def first(connection: Connection, mirror_id: int, query: BranchQuery, count: int) -> list[Branch]:
     ordered = _select(mirror_id, query).order_by(*SORTS[query.sort])
     return [_branch(row) for row in connection.execute(ordered.limit(count))]
+
+
+def names(connection: Connection, mirror_id: int, query: BranchQuery) -> list[str]:
+    ordered = _select(mirror_id, query).order_by(*SORTS[query.sort])
+    return list(connection.scalars(ordered.with_only_columns(branches.c.name)))
 
 
 def by_name(

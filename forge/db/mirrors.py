@@ -17,7 +17,7 @@ from sqlalchemy import (
     update,
 )
 
-from forge.db.rows import fetch_page
+from forge.db.rows import PAGE_SIZE, fetch_page
 from forge.db.search import Search
 from forge.db.tables import mirrors, token_mirrors
 from forge.errors import Cause
@@ -74,8 +74,10 @@ def every(connection: Connection, *, pending: bool = False) -> list[Mirror]:
     return [_mirror(row) for row in connection.execute(query)]
 
 
-def names(connection: Connection) -> list[str]:
-    return list(connection.scalars(select(mirrors.c.name)))
+def names(connection: Connection, mirror_id: int | None = None) -> list[str]:
+    """Of every mirror, or of the one with that id."""
+    conditions = [] if mirror_id is None else [mirrors.c.id == mirror_id]
+    return list(connection.scalars(select(mirrors.c.name).where(*conditions)))
 
 
 def due(connection: Connection, now: int) -> list[Mirror]:
@@ -94,7 +96,15 @@ def visible_among(
     return [_mirror(row) for row in connection.execute(query, {"keys": [*map(fold, names)]})]
 
 
-def page(connection: Connection, search: Search, token: Token | None, number: int) -> Page[Mirror]:
+def page(
+    connection: Connection,
+    search: Search,
+    token: Token | None,
+    number: int,
+    size: int = PAGE_SIZE,
+    order_by: str = "name_key",
+    descending: bool = False,
+) -> Page[Mirror]:
     query = _SHOWN.where(_visible_with(token))
     for word in search.words:
         in_name, in_text = (
@@ -102,7 +112,8 @@ def page(connection: Connection, search: Search, token: Token | None, number: in
             for column in (mirrors.c.name_key, mirrors.c.search_text)
         )
         query = query.where(in_name | in_text)
-    return fetch_page(connection, query.order_by(mirrors.c.name_key), _mirror, number)
+    order = (each.desc() if descending else each for each in (mirrors.c[order_by], mirrors.c.id))
+    return fetch_page(connection, query.order_by(*order), _mirror, number, size)
 
 
 def create(connection: Connection, name: str, options: MirrorOptions, now: int) -> Mirror:

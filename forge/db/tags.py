@@ -68,6 +68,12 @@ def page(
     return fetch_page(connection, query.order_by(*exact_first, *SORTS[sort]), _tag, number)
 
 
+def names(connection: Connection, mirror_id: int, sort: str, search: Search) -> list[str]:
+    conditions = search.conditions(tags.c.search_name, tags.c.search_author)
+    query = select(tags.c.name).where(tags.c.mirror_id == mirror_id, *conditions)
+    return list(connection.scalars(query.order_by(*SORTS[sort])))
+
+
 def by_name(
     connection: Connection, mirror_id: int, names: Collection[str] | None = None
 ) -> dict[str, Tag]:

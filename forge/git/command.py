@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +15,7 @@ from forge.git.process import Limits, pipeline
 OLDEST_GIT = (2, 34)
 QUICK = Limits(seconds=60)
 
+_CHUNK_BYTES = 2**18
 # What a program needs in order to start at all, as on sites that load git as a module.
 _INHERITED = ("PATH", "LD_LIBRARY_PATH", "GIT_EXEC_PATH", "TMPDIR")
 _FIXED = {
@@ -63,6 +64,12 @@ class Git:
             env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
         commands = [("git", *arguments), *([through] if through else [])]
         return pipeline(commands, env, limits, stdin, success)
+
+    def chunks(self, *arguments: str, limits: Limits, stdin: bytes = b"") -> Generator[bytes]:
+        """Git's output as it comes. Closing the generator ends git."""
+        with self.stream(*arguments, limits=limits, stdin=stdin) as output:
+            while chunk := os.read(output.fileno(), _CHUNK_BYTES):
+                yield chunk
 
     def run(
         self,

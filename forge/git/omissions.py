@@ -3,15 +3,14 @@
 import re
 
 from forge.git.repository import Repository
+from forge.git.trees import LFS_POINTER_START, TREE_ENTRY
 from forge.records import Commit, Omission
 
 # Enough for every tree of most repositories. Past it, as with thousands of new branches, only
 # what the top folder declares is looked at, which is where git and Git LFS themselves put it.
 MAX_OBJECTS_SCANNED = 20_000
 
-_ENTRY = re.compile(rb"(\d+) ([^\0]*)\0(.{20})", re.DOTALL)
 _TOP_ATTRIBUTES = re.compile(rb"100\d{3} \.gitattributes\0(.{20})", re.DOTALL)
-_POINTER_START = b"version https://git-lfs.github.com/spec/"
 _POINTER_SIZES = range(120, 200)
 _MAX_ATTRIBUTES_BYTES = 2**20
 _MAX_DEPTH = 100
@@ -43,7 +42,7 @@ class OmissionFinder:
         if len(self._found) >= MAX_OBJECTS_SCANNED or depth > _MAX_DEPTH:
             return 0
         found = 0
-        for mode, _, object_id in _ENTRY.findall(self._repository.content(tree_id.hex())):
+        for mode, _, object_id in TREE_ENTRY.findall(self._repository.content(tree_id.hex())):
             if mode == b"160000":
                 found |= Omission.SUBMODULES
             elif mode.lstrip(b"0") == b"40000":
@@ -56,7 +55,7 @@ class OmissionFinder:
     def _pointer(self, blob_id: bytes) -> int:
         if blob_id not in self._found:
             is_pointer = self._repository.size(blob_id.hex()) in _POINTER_SIZES and (
-                self._repository.content(blob_id.hex()).startswith(_POINTER_START)
+                self._repository.content(blob_id.hex()).startswith(LFS_POINTER_START)
             )
             self._found[blob_id] = Omission.LFS if is_pointer else 0
         return self._found[blob_id]

@@ -119,7 +119,10 @@ def pipeline(
     stdin: bytes = b"",
     success: Sequence[int] = (0,),
 ) -> Iterator[IO[bytes]]:
-    """Yields the last command's output, to be read to its end. Raises if any command failed."""
+    """Yields the last command's output, and raises if any command failed.
+
+    Read the output to its end, or close it to say that the rest is not wanted.
+    """
     processes: list[subprocess.Popen[bytes]] = []
     with subprocess.Popen(
         _WATCHDOG, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env={}, process_group=0
@@ -142,6 +145,8 @@ def pipeline(
                     target=_feed, args=(processes[0].stdin, stdin), daemon=True
                 ).start()
             yield stream
+            if stream.closed:
+                return
             statuses = [process.wait() for process in processes]
         finally:
             _kill_group(watchdog.pid)

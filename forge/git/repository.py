@@ -10,13 +10,15 @@ from pygit2.enums import ObjectType, RepositoryOpenFlag
 
 from forge.errors import AmbiguousIdError, ForgeError
 from forge.git.command import Git
-from forge.records import Commit
+from forge.records import Commit, FullCommit, Person
 from forge.text import printable
 
 MAX_SUMMARY_CHARS = 500
+MAX_MESSAGE_BYTES = 2**17
 _LATEST_TIME = 253402300799  # the end of the year 9999, past which `datetime` raises
 _MAX_TAG_DEPTH = 100
 _COMMIT_ID = re.compile("[0-9a-fA-F]{4,40}")
+_PARENT = re.compile(rb"^parent ([0-9a-f]{40})$", re.MULTILINE)
 _SIGNATURE = re.compile(rb"^-----BEGIN [A-Z ]*(SIGNATURE|MESSAGE)-----", re.MULTILINE)
 
 
@@ -68,12 +70,29 @@ class Repository:
             committed_at,
         )
 
+    def full_commit(self, commit_id: str) -> FullCommit:
+        head = self.content(commit_id).partition(b"\n\n")[0]
+        headers, message = self._read(commit_id)
+        encoding = headers.get(b"encoding", b"utf-8").decode("latin-1")
+        return FullCommit(
+            self.commit(commit_id),
+            [parent.decode() for parent in _PARENT.findall(head)],
+            _decode(message[:MAX_MESSAGE_BYTES], encoding),
+            _person(headers.get(b"author", b""), encoding),
+            _person(headers.get(b"committer", b""), encoding),
+        )
+
+    def is_blob(self, object_id: str) -> bool:
+        return self._type(object_id) == ObjectType.BLOB
+
     def annotation(self, object_id: str) -> tuple[str, int]:
         """An annotated tag's message, without its signature, and its time. Else "" and 0."""
         if self._type(object_id) != ObjectType.TAG:
             return "", 0
         headers, body = self._read(object_id)
-        message = _summarise(_SIGNATURE.split(body, maxsplit=1)[0], "utf-8")
+        message = _decode(
+            _SIGNATURE.split(body[:MAX_MESSAGE_BYTES], maxsplit=1)[0], "utf-8"
+        ).strip()
         return message, _parse_signature(headers.get(b"tagger", b""))[1]
 
     def tree_of(self, commit_id: str) -> str:
@@ -85,11 +104,6 @@ class Repository:
     def content(self, object_id: str) -> bytes:
         """The whole object, read without releasing the GIL: check a blob's size first."""
         return self._objects.read(object_id)[1]
-
-    def has_path(self, commit_id: str, path: str) -> bool:
-        tree = self._handle[self.tree_of(commit_id)]
-        assert isinstance(tree, pygit2.Tree)
-        return "\0" not in path and path in tree  # libgit2 would end the path at a NUL
 
     def _type(self, object_id: str) -> ObjectType | None:
         try:
@@ -126,8 +140,21 @@ def _parse_signature(line: bytes) -> tuple[bytes, int]:
     return line.partition(b"<")[0], min(int(stamp[1]), _LATEST_TIME) if stamp else 0
 
 
+def _person(line: bytes, encoding: str) -> Person:
+    name, seconds = _parse_signature(line)
+    email = line.partition(b"<")[2].partition(b">")[0]
+    offset = 0
+    if zone := re.search(rb" ([+-])([01]\d)([0-5]\d)$", line):
+        offset = (60 * int(zone[2]) + int(zone[3])) * (-1 if zone[1] == b"-" else 1)
+    return Person(_summarise(name, encoding), _summarise(email, encoding), seconds, offset)
+
+
 def _summarise(raw: bytes, declared: str) -> str:
-    text = _decode(raw[: 16 * MAX_SUMMARY_CHARS], declared).replace("\r\n", "\n").strip()
+    return shorten(_decode(raw[: 16 * MAX_SUMMARY_CHARS], declared))
+
+
+def shorten(text: str) -> str:
+    text = text.replace("\r\n", "\n").strip()
     if len(text) > MAX_SUMMARY_CHARS:
         text = text[: MAX_SUMMARY_CHARS - 1] + "…"
     return printable(text)

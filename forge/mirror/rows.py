@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from forge.git.ancestry import Comparison
 from forge.git.omissions import OmissionFinder
-from forge.git.repository import Repository
+from forge.git.repository import Repository, shorten
 from forge.records import Branch, Commit, Tag
 
 
@@ -42,4 +42,4 @@ class Describer:
         commit = self.commit_behind(object_id)
         message, tagged_at = self._repository.annotation(object_id)
         updated_at = tagged_at or (commit.committed_at if commit else 0)
-        return Tag(name, object_id, commit, message, updated_at, moved_at)
+        return Tag(name, object_id, commit, shorten(message), updated_at, moved_at)

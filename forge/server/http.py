@@ -12,12 +12,11 @@ from collections.abc import Callable, Iterator
 from waitress.server import BaseWSGIServer, create_server
 from waitress.task import ThreadedTaskDispatcher
 
-from forge.archives.service import Archives
 from forge.errors import ForgeError
 from forge.server.channel import Channel
 from forge.store import Store
 from forge.web.app import create_app
-from forge.web.site import Site
+from forge.web.site import open_site
 
 MAX_CONNECTIONS = 4096
 MAX_BODY_BYTES = 25 * 2**20  # the largest webhook that GitHub sends
@@ -85,9 +84,9 @@ def serve(
     """Serves until SystemExit or KeyboardInterrupt."""
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a short queue is by design
     threads = _Threads(store.settings.threads)
-    with contextlib.closing(Archives(store)) as archives:
+    with open_site(store, threads.long_wait, webhook_secret) as site:
         server = create_server(
-            create_app(Site(store, archives, threads.long_wait, webhook_secret)),
+            create_app(site),
             sockets=[listener],
             _dispatcher=threads.dispatcher,
             ident="forge",

@@ -9,8 +9,11 @@ from forge.web.site import site
 COOKIE = "forge_token"
 
 
-def _offered_secrets() -> list[str]:
-    offered = [request.headers.get("Private-Token"), request.cookies.get(COOKIE)]
+def offered_secrets() -> list[str]:
+    offered = [
+        *map(request.headers.get, ("Private-Token", "Job-Token")),
+        request.cookies.get(COOKIE),
+    ]
     if authorization := request.authorization:
         offered[:0] = (authorization.token, authorization.password, authorization.username)
     return [secret.strip() for secret in offered if secret]
@@ -19,7 +22,7 @@ def _offered_secrets() -> list[str]:
 def visitor_token() -> Token | None:
     """An unknown token counts as none: scripts go on sending the one meant for the upstream."""
     if "token" not in g:
-        known = (recognise_token(site().store, secret) for secret in _offered_secrets())
+        known = (recognise_token(site().store, secret) for secret in offered_secrets())
         g.token = next(filter(None, known), None)
     token: Token | None = g.token
     return token

@@ -3,27 +3,37 @@
 from flask import Flask
 
 from forge.resources import resource_dir
-from forge.web import downloads, service, webhooks
-from forge.web.errors import install_error_pages
+from forge.web import clone, downloads, github_pages, raw, service, webhooks
+from forge.web.api import commits as api_commits
+from forge.web.api import files as api_files
+from forge.web.api import projects as api_projects
+from forge.web.api import refs as api_refs
+from forge.web.errors import install_error_handlers
 from forge.web.headers import add_standard_headers
 from forge.web.language import install_translations
-from forge.web.pages import branches, history, mirrors, sign_in, tags
+from forge.web.pages import branches, commits, file, history, mirrors, sign_in, tags, tree
 from forge.web.rendering import configure_templates
-from forge.web.routing import route_request
+from forge.web.routing import AnyPath, Encoded, route_request
 from forge.web.site import Site
 
-_VIEWS = (mirrors, branches, tags, history, sign_in, downloads, webhooks, service)
+_VIEWS = (
+    *(mirrors, tree, file, commits, branches, tags, history, sign_in, github_pages),
+    *(api_projects, api_refs, api_commits, api_files),
+    *(downloads, raw, clone, webhooks, service),
+)
 
 
 def create_app(site: Site) -> Flask:
     app = Flask(__name__, template_folder=resource_dir("templates"), static_url_path="/-/static")
     app.extensions["forge"] = site
     app.url_map.strict_slashes = app.url_map.merge_slashes = False
+    app.url_map.redirect_defaults = False
+    app.url_map.converters.update(path=AnyPath, encoded=Encoded)
     app.before_request(route_request)
     app.after_request(add_standard_headers)
     install_translations(app)
     configure_templates(app)
-    install_error_pages(app)
+    install_error_handlers(app)
     for module in _VIEWS:
         app.register_blueprint(module.blueprint)
     return app

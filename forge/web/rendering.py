@@ -4,10 +4,12 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-from flask import Flask, current_app, g, request
+from flask import Flask, Response, current_app, g, request
 from jinja2 import StrictUndefined
 
 from forge import __version__
+from forge.markup.hunks import show_hunks
+from forge.markup.plain import has_bidi_controls, spell_bidi_controls
 from forge.records import Omission
 from forge.text import printable
 from forge.web import formatting, urls
@@ -22,7 +24,10 @@ def configure_templates(app: Flask) -> None:
     environment.trim_blocks = environment.lstrip_blocks = True
     environment.autoescape = True
     environment.filters.update(
-        printable=printable,
+        url=urls.encode,
+        hunks=show_hunks,
+        has_bidi_controls=has_bidi_controls,
+        spell_bidi_controls=spell_bidi_controls,
         grouped=formatting.grouped,
         file_size=formatting.file_size,
         iso_time=formatting.iso_time,
@@ -35,6 +40,7 @@ def configure_templates(app: Flask) -> None:
     }
     environment.globals.update(
         site_url=urls.site_url,
+        query_string=urls.query_string,
         this_page=urls.this_page,
         absolute=urls.absolute,
         links_of=urls.Links,
@@ -59,3 +65,8 @@ def render(template: str, **context: Any) -> str:
     page = current_app.jinja_env.get_template(template).render(frame | context)
     # Names from git can hold bytes that are not UTF-8, and controls that reorder text.
     return printable(page)
+
+
+def render_feed(template: str, **context: Any) -> Response:
+    headers = {"Vary": "Accept-Language, Cookie"}
+    return Response(render(template, **context), mimetype="application/atom+xml", headers=headers)

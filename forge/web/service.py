@@ -11,6 +11,12 @@ User-agent: *
 Disallow: /*/archive/
 Disallow: /*/tarball
 Disallow: /*/zipball
+Disallow: /*/blame/
+Disallow: /*/compare
+Disallow: /*/commit
+Disallow: /*/raw/
+Disallow: /*/-/refs
+Disallow: /api/
 Disallow: /*?*search=
 Disallow: /*?*sort=
 Disallow: /*?*lang=

@@ -7,7 +7,7 @@ from flask import request
 from forge.archives.formats import Format
 from forge.archives.naming import gitlab_stem
 from forge.records import Mirror
-from forge.refs import RefType
+from forge.refs import RefType, Revision
 from forge.text import to_bytes
 from forge.web.routing import request_path
 
@@ -18,13 +18,15 @@ def encode(path: str) -> str:
     return quote(to_bytes(path))
 
 
-def _query(arguments: dict[str, Argument]) -> str:
+def query_string(arguments: dict[str, Argument]) -> str:
+    if not arguments:
+        return ""
     given = {name: to_bytes(str(value)) for name, value in arguments.items() if value}
     return f"?{urlencode(given)}" if given else ""
 
 
 def site_url(path: str, **arguments: Argument) -> str:
-    return request.script_root + encode(path) + _query(arguments)
+    return request.script_root + encode(path) + query_string(arguments)
 
 
 def this_page(**changes: Argument) -> str:
@@ -32,7 +34,7 @@ def this_page(**changes: Argument) -> str:
     arguments: dict[str, Argument] = {**request.args.to_dict(), "lang": None, **changes}
     # Two slashes at the start would name another host.
     path = encode("/" + request_path().lstrip("/"))
-    return request.script_root + path + _query(arguments)
+    return request.script_root + path + query_string(arguments)
 
 
 def absolute(url: str) -> str:
@@ -46,8 +48,16 @@ class Links:
         self._name = mirror.name
         self.home = site_url(f"/{mirror.name}")
 
-    def page(self, path: str, **arguments: Argument) -> str:
-        return f"{self.home}/-/{encode(path)}{_query(arguments)}"
+    def page(self, path: str, /, **arguments: Argument) -> str:
+        return f"{self.home}/-/{encode(path)}{query_string(arguments)}"
+
+    def commit(self, commit_id: str) -> str:
+        return f"{self.home}/-/commit/{commit_id}"
+
+    def code(self, view: str, revision: Revision, path: str = "", **arguments: Argument) -> str:
+        """A tree, blob, raw, blame or commits page. Naming the ref's type keeps it unambiguous."""
+        place = f"{revision.name}/{path}" if path else revision.name
+        return self.page(f"{view}/{place}", ref_type=revision.ref_type, **arguments)
 
     def archive_stem(self, ref: str) -> str:
         """An archive's URL up to the dot before its suffix."""
@@ -56,7 +66,7 @@ class Links:
     def archive(
         self, ref: str, archive_format: Format, ref_type: RefType = None, **arguments: Argument
     ) -> str:
-        query = _query({"ref_type": ref_type, **arguments})
+        query = query_string({"ref_type": ref_type, **arguments})
         return f"{self.archive_stem(ref)}.{archive_format}{query}"
 
     def github_tag_archive(self, tag: str, archive_format: Format) -> str:

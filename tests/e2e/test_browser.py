@@ -59,6 +59,25 @@ def test_search_paging_and_a_download(visit, scripts):
     assert files_of(download.value.path().read_bytes())["WHICH"][1] == b"gh/dev-5/8/orig\n"
 
 
+@pytest.mark.parametrize("scripts", [True, False], ids=["with JavaScript", "without"])
+def test_switching_the_ref_keeps_the_file(visit, scripts):
+    page = visit("/acme/odd", java_script_enabled=scripts)
+    page.get_by_role("link", name="WHICH").click()
+    page.locator(".switcher summary").click()
+    page.get_by_role("searchbox").fill("тест")
+    if not scripts:
+        page.keyboard.press("Enter")
+    page.get_by_role("link", name="тест").click()
+    expect(page.locator("#L1 td").last).to_have_text("тест")
+
+
+def test_a_range_of_lines_is_marked(visit):
+    page = visit("/acme/odd/blob/main/.gitattributes#L1-L2")
+    expect(page.locator(".chosen")).to_have_count(2)
+    page.locator("#L3 a").click(modifiers=["Shift"])
+    expect(page.locator(".chosen")).to_have_count(3)
+
+
 def test_a_row_works_by_keyboard(visit):
     permissions = ["clipboard-read", "clipboard-write"]
     page = visit("/acme/odd/-/branches/all?search=登录", permissions=permissions)
@@ -79,6 +98,7 @@ def test_a_row_works_by_keyboard(visit):
 def test_no_page_is_wider_than_a_phone(visit, locale):
     page = visit("/", viewport={"width": 375, "height": 700}, locale=locale, color_scheme="dark")
     pages = ("branches", "branches/all", "tags", "tags/v1.0", "history", "nothing/" + "x" * 200)
+    pages += ("tree/main", "commits/main", "commit/main", "blame/main/run.sh", "compare/main...x")
     for url in ("/", "/-/sign-in", *(f"/acme/odd/-/{each}" for each in pages)):
         page.goto(url)
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, url

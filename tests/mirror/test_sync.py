@@ -2,6 +2,7 @@ import pytest
 
 from forge.git import maintenance
 from forge.git.repository import open_repository
+from forge.git.trees import find_entry
 from tests.support.hosts import http_host
 
 
@@ -141,7 +142,7 @@ def test_packs_are_merged_without_harming_readers(forge, upstream, monkeypatch):
         for _ in range(8):
             latest = upstream.commit()
             forge.run("sync")
-        assert opened_before.has_path(first, "f")
+        assert find_entry(opened_before, first, "f").kind == "file"
         assert opened_before.commit(latest).subject == "Commit 9"
     assert len(list(mirror.path.glob("objects/pack/*.pack"))) <= 3
     assert any(mirror.path.glob("objects/info/commit-graphs/*.graph"))

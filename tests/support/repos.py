@@ -7,6 +7,7 @@ from tests.support.tools import run
 
 APRIL_2023 = 1682596800
 LINK, PROGRAM, SUBMODULE = "120000", "100755", "160000"
+LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 3145728\n"
 
 
 def raw(text):

@@ -95,11 +95,12 @@ class Server(httpx.Client):
 
     def fetch(self, url, status=200, **options):
         response = self.get(url, **options)
-        assert response.status_code == status, (url, response.status_code, self.log.read_text())
+        assert response.status_code == status, (url, self.log.read_text()[-500:])
         return response
 
     def page(self, url, status=200, **options):
-        return BeautifulSoup(self.fetch(url, status, **options).text, "html.parser")
+        html = self.fetch(url, status, **options).text
+        return BeautifulSoup(html, "html.parser", preserve_whitespace_tags={"pre", "td"})
 
     def names(self, url, **options):
         """The branches or tags that a page lists."""

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from forge.git.refs import is_valid_ref
 from tests.support.odd import BRANCHES, LONG_PATH
-from tests.support.repos import SUBMODULE, Repo, raw
+from tests.support.packages import DEMO_PACKAGE
+from tests.support.repos import LFS_POINTER, SUBMODULE, Repo, raw
 from tests.support.tools import need, run
 from tests.support.unpack import SUFFIXES, files_from_git, files_of, top_folder
 
@@ -224,9 +225,8 @@ def test_head_of_an_unbuilt_archive_has_no_body(server):
 
 
 def test_the_menu_says_what_an_archive_will_lack(server, publish, upstream):
-    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 12345\n"
     upstream.commit("sub", {"deep/sub": (SUBMODULE, "1" * 40)})
-    upstream.commit("pointer", {"deep/model.bin": pointer})
+    upstream.commit("pointer", {"deep/model.bin": LFS_POINTER})
     upstream.commit("tracked", {".gitattributes": "*.bin filter=lfs\n"})
     name = publish(upstream)
     notes = {
@@ -235,26 +235,12 @@ def test_the_menu_says_what_an_archive_will_lack(server, publish, upstream):
     }
     assert notes == {"main": [], "sub": ["Submodules"], "pointer": ["Git"], "tracked": ["Git"]}
     files = files_of(server.fetch(f"/{name}/archive/pointer.zip").content)
-    assert files["deep/model.bin"] == ("file", pointer.encode())
-
-
-BACKEND = """\
-import zipfile
-def build_wheel(folder, *args, **kwargs):
-    with zipfile.ZipFile(folder + "/demo-1-py3-none-any.whl", "w") as wheel:
-        wheel.write("demo.py")
-        wheel.writestr("demo-1.dist-info/METADATA", "Metadata-Version:2.1\\nName:demo\\nVersion:1")
-        wheel.writestr("demo-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
-        wheel.writestr("demo-1.dist-info/RECORD", "")
-    return "demo-1-py3-none-any.whl"
-"""
+    assert files["deep/model.bin"] == ("file", LFS_POINTER.encode())
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_pip_installs_from_a_branch_url(server, publish, upstream, tmp_path, suffix):
-    project = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
-    files = {"pyproject.toml": project, "backend.py": BACKEND, "demo.py": "ANSWER = 42\n"}
-    upstream.commit(files={**files, "bulk": bytes(2_500_000)})
+    upstream.commit(files={**DEMO_PACKAGE, "bulk": bytes(2_500_000)})
     url = f"{server.url}/{publish(upstream)}/-/archive/main/up-main.{suffix}?ref_type=heads"
     options = (
         "--no-index",

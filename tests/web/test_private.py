@@ -1,25 +1,27 @@
-import contextlib
 import re
 
 import pytest
 
 from forge.web.app import create_app
-from forge.web.routing import MIRROR
-from forge.web.site import Site
+from forge.web.routing import MIRROR, PROJECT
 from tests.support.repos import Repo
 
 # A value for each variable of a route. A new route whose variable is missing here fails the walk.
 SAMPLES = {
+    **dict.fromkeys(("name", "ref", "sha", "spec", "ref_and_path", "rest"), "v1"),
+    "path": "f",
+    "suffix": "zip",
+    "sync_id": "{sync}",
+    "filename": "forge.css",
+}
+SPECIAL = {
     "downloads.gitlab": {"name": "v1/x.zip"},
     "downloads.github": {"name": "v1.zip"},
-    "downloads.github_legacy": {"kind": "tarball", "ref": "v1"},
-    "branches.listing": {"state": "all"},
-    "tags.show": {"name": "v1"},
-    "tags.compute_checksum": {"name": "v1"},
-    "history.show": {"sync_id": "{sync}"},
     "webhooks.receive": {"name": "{mirror}"},
-    "static": {"filename": "forge.css"},
+    "api_refs.show_branch": {"name": "main"},
+    **{f"api_files.{view}": {"sha": "{blob}"} for view in ("blob", "raw_blob")},
 }
+QUERY = "ref=v1&from=v1&to=v1&service=git-upload-pack"
 
 
 @pytest.fixture(scope="module")
@@ -37,12 +39,21 @@ def every_request(shared, mirror):
     [(sync,)] = shared.sql(
         "SELECT s.id FROM syncs s, mirrors m WHERE m.id = mirror_id AND name = 'corp/hidden'"
     )
-    app = create_app(Site(None, None, contextlib.nullcontext, ""))
-    for rule in app.url_map.iter_rules():
-        url = re.sub(r"<(?:[^>]*:)?(\w+)>", lambda m, r=rule: SAMPLES[r.endpoint][m[1]], rule.rule)
-        url = url.replace(MIRROR, f"/{mirror}").format(mirror=mirror, sync=sync)
+    blob = shared.repository("corp/hidden").git("rev-parse", "v1:f")
+    for rule in create_app(None).url_map.iter_rules():
+        url = fill_in(rule).format(mirror=mirror, sync=sync, blob=blob)
+        url = url.replace(PROJECT, PROJECT.replace(MIRROR, "/" + mirror.replace("/", "%2F")))
         for method in sorted(rule.methods):
-            yield method, url, rule.rule.startswith(MIRROR)
+            yield method, f"{url.replace(MIRROR, '/' + mirror)}?{QUERY}", MIRROR in rule.rule
+
+
+def fill_in(rule):
+    def sample(variable):
+        first_choice = re.match(r"<any\((\w+)", variable[0])
+        values = SAMPLES | SPECIAL.get(rule.endpoint, {})
+        return first_choice[1] if first_choice else values[variable[1]]
+
+    return re.sub(r"<(?:[^>]*:)?(\w+)>", sample, rule.rule)
 
 
 def answer(server, method, url, **options):
@@ -73,11 +84,19 @@ def test_on_every_route_a_private_mirror_answers_like_a_missing_one(
 
 def test_with_a_token_every_route_answers_and_none_may_be_cached(shared, server, token):
     for method, url, is_of_mirror in every_request(shared, "corp/hidden"):
-        if is_of_mirror:
+        if is_of_mirror and "receive-pack" not in url:
             form = {"archive": "github-zip"} if method == "POST" else None
-            response = server.request(method, url, data=form, headers={"Private-Token": token})
+            body = {"content": b"0000"} if "/git-upload-pack" in url else {"data": form}
+            response = server.request(method, url, headers={"Private-Token": token}, **body)
             assert response.status_code < 400, url
             assert response.headers["Cache-Control"] == "private, no-store", url
+
+
+def test_the_api_hides_it_by_number_and_in_the_list_too(shared, server, token):
+    url = f"/api/v4/projects/{shared.mirrors()['corp/hidden']['id']}"
+    assert server.fetch(url, 404).content == server.fetch("/api/v4/projects/999999", 404).content
+    assert server.fetch("/api/v4/projects?search=corp").json() == []
+    assert server.fetch(url, headers={"Private-Token": token}).json()["visibility"] == "private"
 
 
 def test_a_token_is_accepted_in_each_usual_way(shared, server, token):

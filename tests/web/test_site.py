@@ -74,9 +74,9 @@ def test_every_message_is_translated_with_its_placeholders():
         assert {*re.findall(r"%\(\w+\)", english)} == {*re.findall(r"%\(\w+\)", chinese)}
 
 
-def test_a_first_visit_is_light_and_all_from_this_server(server):
-    response = server.fetch("/acme/odd/-/branches/all")
-    page = server.page("/acme/odd/-/branches/all")
+@pytest.mark.parametrize("url", ["/acme/odd/-/branches/all", "/acme/odd"])
+def test_a_first_visit_is_light_and_all_from_this_server(server, url):
+    response, page = server.fetch(url), server.page(url)
     assets = [each.get("src") or each["href"] for each in page.select("[src], link[href]")]
     assert all(asset.startswith("/-/static/") for asset in assets)
     assert len(response.content) + sum(len(server.fetch(a).content) for a in assets) < 100_000
@@ -116,11 +116,26 @@ def test_service_addresses(server):
 def test_no_url_gives_a_server_error(server):
     rng = random.Random(1)
     parts = ["-", "archive", "branches", "tags", "history", "all", "refs", "heads", "main"]
-    parts += ["v1.0", "HEAD", "tarball", "abcd"]
+    parts += [
+        "v1.0",
+        "HEAD",
+        "tarball",
+        "abcd",
+        "tree",
+        "blob",
+        "raw",
+        "blame",
+        "commit",
+        "commits",
+    ]
+    parts += ["compare", "main...x", "..", "docs", "link", "WHICH", "files", "diff", "refs"]
     parts += ["%00", "%FF", "%2F", "%2e%2e", "%0A", "", ".zip", "x.tar.gz", ".sha256", "1", "%25"]
     keys = ["path", "ref_type", "page", "sort", "search", "state", "lang", "archive", "next"]
-    for _ in range(600):
+    keys += ["ref", "ref_name", "from", "sha", "since", "author", "per_page", "regex", "view"]
+    starts = ["/", "/acme/odd/", "/acme/odd/-/", "/api/v4/projects/acme%2Fodd/repository/"]
+    starts += [f"/acme/odd/-/{view}/" for view in ("archive", "blame/x", "commits/x", "compare")]
+    for _ in range(1500):
         path = "/".join(rng.choices(parts, k=rng.randrange(5)))
-        start = rng.choice(["/", "/acme/odd/", "/acme/odd/-/", "/acme/odd/-/archive/"])
+        start = rng.choice(starts)
         url = f"{server.url}{start}{path}?{rng.choice(keys)}={rng.choice(parts)}"
         assert server.request(rng.choice(["GET", "GET", "POST"]), url).status_code < 500, url

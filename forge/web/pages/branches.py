@@ -38,11 +38,6 @@ def _default_sort(state: str) -> str:
     return "updated_asc" if state == "stale" else "updated_desc"
 
 
-@blueprint.get("")
-def home(mirror: Mirror) -> ResponseReturnValue:
-    return redirect(Links(mirror).page("branches", lang=request.args.get("lang")))
-
-
 @blueprint.get("/-/branches")
 def overview(mirror: Mirror) -> ResponseReturnValue:
     state = request.args.get("state")

@@ -6,7 +6,7 @@ from werkzeug.exceptions import NotFound
 from forge.db import history
 from forge.records import Mirror, Page, RefChange, SyncSummary
 from forge.web import arguments
-from forge.web.rendering import render
+from forge.web.rendering import render, render_feed
 from forge.web.routing import MIRROR
 from forge.web.site import site
 
@@ -34,8 +34,7 @@ def index(mirror: Mirror) -> str:
 @blueprint.get("/-/history.atom")
 def feed(mirror: Mirror) -> Response:
     page, changes = _recent(mirror, 1)
-    body = render("history/feed.xml", page=page, changes=changes)
-    return Response(body, mimetype="application/atom+xml", headers={"Vary": "Accept-Language"})
+    return render_feed("history/feed.xml", page=page, changes=changes)
 
 
 @blueprint.get("/-/history/<int(max=2147483647):sync_id>")

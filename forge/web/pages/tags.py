@@ -15,7 +15,7 @@ from forge.records import TAGS, Checksum, Mirror, Tag
 from forge.refs import Revision
 from forge.web import arguments
 from forge.web.downloads import find_or_build
-from forge.web.rendering import render
+from forge.web.rendering import render, render_feed
 from forge.web.routing import MIRROR
 from forge.web.site import site
 from forge.web.snippets import snippets_for
@@ -39,10 +39,12 @@ class Download:
 
 
 @blueprint.get("/-/tags")
-def index(mirror: Mirror) -> str:
+def index(mirror: Mirror) -> ResponseReturnValue:
     sort, search = arguments.sort(tags.SORTS, "updated_desc"), arguments.search()
     with site().store.db.reading() as connection:
         page = tags.page(connection, mirror.id, sort, search, arguments.page_number())
+    if request.args.get("format") == "atom":
+        return render_feed("tags/feed.xml", page=page)
     return render("tags/list.html", page=page, sort=sort)
 
 

@@ -18,7 +18,7 @@ async function copy(text) {
 
 let statusTimer;
 function announce(outcome) {
-  const status = document.getElementById("status");
+  const status = document.querySelector(".toast");
   status.textContent = status.dataset[outcome];
   clearTimeout(statusTimer);
   statusTimer = setTimeout(() => (status.textContent = ""), 2000);
@@ -47,5 +47,42 @@ document.addEventListener("keydown", (event) => {
   if (event.key === "Escape" && menu) {
     menu.open = false;
     menu.querySelector("summary").focus();
+  }
+});
+
+// The ref switcher: matches come from the server as one types.
+for (const switcher of document.querySelectorAll(".switcher")) {
+  const form = switcher.querySelector("form");
+  let latest;
+  const refresh = async () => {
+    const url = (latest = `${form.action}?${new URLSearchParams(new FormData(form))}&fragment=1`);
+    const response = await fetch(url);
+    const matches = await response.text();
+    if (response.ok && url === latest) switcher.querySelector(".matches").innerHTML = matches;
+  };
+  form.addEventListener("input", refresh);
+  switcher.addEventListener("toggle", () => {
+    if (!switcher.open) return;
+    form.elements.search.focus();
+    refresh();
+  });
+}
+
+// Ranges of lines, as #L3-9 (GitLab) or #L3-L9 (GitHub). Shift and a click extend one.
+function markLines() {
+  const [, first, last] = location.hash.match(/^#L(\d+)-L?(\d+)$/) ?? [];
+  for (const row of document.querySelectorAll(".code tr[id]")) {
+    const number = Number(row.id.slice(1));
+    row.classList.toggle("chosen", number >= first && number <= last);
+  }
+  return first && document.getElementById(`L${first}`);
+}
+if (location.hash) markLines()?.scrollIntoView?.();
+addEventListener("hashchange", markLines);
+document.addEventListener("click", (event) => {
+  const ends = [location.hash, event.target.closest(".code a")?.hash].map((hash) => hash?.match(/^#L(\d+)/)?.[1]);
+  if (event.shiftKey && ends.every(Boolean)) {
+    event.preventDefault();
+    location.hash = `L${Math.min(...ends)}-${Math.max(...ends)}`;
   }
 });

@@ -1,0 +1,55 @@
+"""The pages that show code, beside Gitea's, and a clone, beside one from `git daemon`."""
+
+import random
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from benchmarks import measure, servers, upstreams
+from benchmarks.bench import Bench
+from benchmarks.measure import Sample
+
+_PAGES = 41
+
+
+def _each_once(urls: Iterable[str]) -> Callable[[], Sample]:
+    remaining = iter(urls)
+    return lambda: measure.download(next(remaining))
+
+
+def run(bench: Bench) -> None:
+    """Every request but the home's is for another folder, file or commit, so no cache helps."""
+
+    def some(*listing: str) -> list[str]:
+        return random.Random(1).sample(upstreams.git(bench.large, *listing).split(), _PAGES)
+
+    folders = some("ls-tree", "-r", "-d", "--name-only", "main")
+    files = some("ls-tree", "-r", "--name-only", "main")
+    branches = some("for-each-ref", "--format=%(refname:short)", "refs/heads")
+    commits = some("rev-list", "main")
+    pages = {
+        "Home": ("{}", "{}", [""] * _PAGES),
+        "Folder": ("/-/tree/main/{}", "/src/branch/main/{}", folders),
+        "File": ("/-/blob/main/{}", "/src/branch/main/{}", files),
+        "Log": ("/-/commits/{}", "/commits/branch/{}", branches),
+        "Commit": ("/-/commit/{}", "/commit/{}", commits),
+    }
+    with servers.forge(bench.mirrored()) as forge, bench.gitea() as gitea:
+        for name, (our_path, their_path, subjects) in pages.items():
+            ours, theirs = measure.medians(
+                _each_once(f"{forge.url}/large{our_path.format(each)}" for each in subjects),
+                _each_once(f"{gitea.url}/large{their_path.format(each)}" for each in subjects),
+                rounds=_PAGES,
+            )
+            measure.faster(f"{name} page", ours, "Gitea", theirs)
+
+
+def run_clone(bench: Bench) -> None:
+    def clone(url: str) -> Sample:
+        return measure.run(["git", "clone", "-q", "--bare", url, str(bench.fresh("clone"))])
+
+    data = bench.mirrored()
+    with servers.forge(data) as forge, servers.git_daemon(data / "repos") as daemon:
+        urls = (f"{forge.url}/large.git", f"{daemon.url}/1.git", f"{bench.daemon}/large.git")
+        ours, same, upstream = measure.medians(*(partial(clone, url) for url in urls))
+    measure.share_of_time("Full clone", ours, "`git daemon` on the same repository", same)
+    measure.share_of_time("Full clone", ours, "`git daemon` on the upstream", upstream)

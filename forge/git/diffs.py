@@ -1,0 +1,136 @@
+"""The difference between two commits, read from git within limits."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO
+
+from forge.errors import TooLargeError
+from forge.git.command import Git
+from forge.git.process import Limits
+from forge.text import from_bytes
+
+MAX_FILES = 1000
+MAX_FILE_LINES = 3000
+MAX_FILE_BYTES = 2**18
+MAX_LINES = 20_000
+MAX_BYTES = 2**21
+
+_MAX_SUMMARY_BYTES = 2**25  # over 100,000 files
+_EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+_NEXT_FILE = b"\ndiff --git "
+_CHUNK_BYTES = 2**16
+# Git would hold both sides of a larger file in memory; past this it calls them binary.
+_CONFIG = [("core.bigFileThreshold", "32m")]
+
+
+@dataclass(frozen=True)
+class FileDiff:
+    status: str  # A, D, M, R (renamed) or T (a file became a link, or the like)
+    old_path: str
+    new_path: str
+    old_mode: str
+    new_mode: str
+    added: int
+    removed: int
+    is_binary: bool
+    hunks: bytes | None = None  # None where a limit left them out
+
+
+@dataclass(frozen=True)
+class Diff:
+    files: list[FileDiff]  # at most MAX_FILES
+    file_count: int
+    added: int
+    removed: int
+
+
+def read_diff(path: Path, old: str | None, new: str, limits: Limits, *, hunks: bool = True) -> Diff:
+    arguments = ("diff-tree", "-r", "-M", "-z", "--raw", "--numstat", *(["-p"] if hunks else []))
+    with Git(path, _CONFIG).stream(*arguments, old or _EMPTY_TREE, new, limits=limits) as output:
+        summary, rest = _read_summary(output)
+        files = _parse_summary(summary)
+        shown = files[:MAX_FILES]
+        if hunks and rest:
+            shown = list(_with_hunks(shown, _sections(rest, output)))
+            if output.read(1):
+                output.close()
+    added, removed = sum(f.added for f in files), sum(f.removed for f in files)
+    return Diff(shown, len(files), added, removed)
+
+
+def _read_summary(output: IO[bytes]) -> tuple[bytes, bytes]:
+    """An empty field ends the list of files. Also returns what was read past it."""
+    data = bytearray()
+    while chunk := output.read(_CHUNK_BYTES):
+        data += chunk
+        end = data.find(b"\0\0", max(0, len(data) - len(chunk) - 1))
+        if end >= 0:
+            return bytes(data[: end + 1]), bytes(data[end + 2 :]) + output.read(1)
+        if len(data) > _MAX_SUMMARY_BYTES:
+            raise TooLargeError("too many files changed")
+    return bytes(data), b""
+
+
+def _parse_summary(summary: bytes) -> list[FileDiff]:
+    fields = iter(from_bytes(summary).split("\0")[:-1])
+    changes = []
+    files: list[FileDiff] = []
+    for field in fields:
+        if field.startswith(":"):
+            old_mode, new_mode, _, _, status = field[1:].split()
+            old_path = next(fields, "")
+            new_path = next(fields, "") if status[0] == "R" else old_path
+            changes.append((status[0], old_path, new_path, old_mode, new_mode))
+            continue
+        added, removed, name = field.split("\t", 2)
+        if not name:  # a rename, whose two paths follow
+            next(fields, ""), next(fields, "")
+        counts = (0, 0, True) if added == "-" else (int(added), int(removed), False)
+        files.append(FileDiff(*changes[len(files)], *counts))
+    return files
+
+
+def _sections(data: bytes, output: IO[bytes]) -> Iterator[bytes | None]:
+    """Each file's part of the patch, or None for one too large to hold."""
+    is_too_large = False
+    while True:
+        while (end := data.find(_NEXT_FILE)) >= 0:
+            yield None if is_too_large else data[: end + 1]
+            data, is_too_large = data[end + 1 :], False
+        if len(data) > MAX_FILE_BYTES:
+            data, is_too_large = data[-len(_NEXT_FILE) :], True
+        if not (chunk := output.read(_CHUNK_BYTES)):
+            yield None if is_too_large else data
+            return
+        data += chunk
+
+
+def _with_hunks(files: list[FileDiff], sections: Iterator[bytes | None]) -> Iterator[FileDiff]:
+    lines_left, bytes_left = MAX_LINES, MAX_BYTES
+    for file in files:
+        # Git writes a change of type as a deletion and a creation.
+        parts = [next(sections, None) for _ in range(2 if file.status == "T" else 1)]
+        hunks = b"".join(
+            part[part.find(b"\n@@") + 1 :] for part in parts if part and b"\n@@" in part
+        )
+        lines = hunks.count(b"\n")
+        fits = lines <= min(MAX_FILE_LINES, lines_left)
+        if None in parts or not fits or len(hunks) > min(MAX_FILE_BYTES, bytes_left):
+            yield file
+        else:
+            lines_left, bytes_left = lines_left - lines, bytes_left - len(hunks)
+            yield replace(file, hunks=hunks)
+
+
+def stream_diff(path: Path, old: str | None, new: str, limits: Limits) -> Generator[bytes]:
+    arguments = ("diff-tree", "-r", "-M", "-p", "--binary", "--full-index", old or _EMPTY_TREE, new)
+    return Git(path).chunks(*arguments, limits=limits)
+
+
+def stream_patches(path: Path, old: str | None, new: str, limits: Limits) -> Generator[bytes]:
+    """Mail for `git am`. Nothing in it depends on git's version or the repository's size."""
+    arguments = ("format-patch", "--stdout", "--no-signature", "--full-index", "-M")
+    return Git(path).chunks(
+        *arguments, *([f"{old}..{new}"] if old else ["--root", new]), limits=limits
+    )

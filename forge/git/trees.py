@@ -1,0 +1,108 @@
+"""Folders and files."""
+
+import re
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from forge.errors import NotFoundError, TooLargeError
+from forge.git.command import Git
+from forge.git.process import Limits
+from forge.git.repository import Repository
+from forge.text import from_bytes, to_bytes
+
+MAX_TREE_BYTES = 2**23  # about 200,000 entries
+MAX_LISTING_BYTES = 2**25
+
+TREE_ENTRY = re.compile(rb"(\d+) ([^\0]*)\0(.{20})", re.DOTALL)
+LFS_POINTER_START = b"version https://git-lfs.github.com/spec/"
+
+Kind = Literal["folder", "submodule", "link", "file"]
+_KINDS: dict[int, Kind] = {0o04: "folder", 0o16: "submodule", 0o12: "link"}
+_MAX_GITMODULES_BYTES = 2**20
+
+
+class Entry(NamedTuple):
+    path: str
+    mode: int
+    id: str
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def kind(self) -> Kind:
+        return _KINDS.get(self.mode >> 12, "file")
+
+    @property
+    def is_program(self) -> bool:
+        return self.kind == "file" and bool(self.mode & 0o100)
+
+
+def _raw_entries(repository: Repository, tree_id: str) -> Iterator[re.Match[bytes]]:
+    if repository.size(tree_id) > MAX_TREE_BYTES:
+        raise TooLargeError("the folder has too many entries")
+    return TREE_ENTRY.finditer(repository.content(tree_id))
+
+
+def find_entry(repository: Repository, commit_id: str, path: str) -> Entry:
+    entry = Entry("", 0o040000, repository.tree_of(commit_id))
+    for name in map(to_bytes, path.split("/") if path else ()):
+        is_possible = entry.kind == "folder" and name not in (b".", b"..")
+        inside = _raw_entries(repository, entry.id) if is_possible else ()
+        found = next((match for match in inside if match[2] == name), None)
+        if found is None:
+            raise NotFoundError("path", path)
+        entry = Entry(path, int(found[1], 8), found[3].hex())
+    return entry
+
+
+def list_folder(repository: Repository, folder: Entry) -> list[Entry]:
+    """In git's order."""
+    prefix = f"{folder.path}/" if folder.path else ""
+    return [
+        Entry(prefix + from_bytes(match[2]), int(match[1], 8), match[3].hex())
+        for match in _raw_entries(repository, folder.id)
+    ]
+
+
+def list_recursively(path: Path, folder: Entry, limits: Limits) -> list[Entry]:
+    with Git(path).stream("ls-tree", "-r", "-t", "-z", folder.id, limits=limits) as output:
+        listing = output.read(MAX_LISTING_BYTES + 1)
+        if len(listing) > MAX_LISTING_BYTES:
+            raise TooLargeError("the tree has too many entries")
+    prefix = f"{folder.path}/" if folder.path else ""
+    return [
+        Entry(prefix + from_bytes(match[3]), int(match[1], 8), match[2].decode())
+        for match in re.finditer(rb"(\d+) \w+ (\w+)\t([^\0]*)\0", listing)
+    ]
+
+
+def stream_blob(path: Path, blob_id: str, limits: Limits) -> Generator[bytes]:
+    config = [("core.bigFileThreshold", "1m"), ("core.packedGitLimit", "128m")]
+    return Git(path, config).chunks("cat-file", "blob", blob_id, limits=limits)
+
+
+def lfs_size(content: bytes) -> int | None:
+    """The size of the file that a Git LFS pointer stands for, if this is one."""
+    is_pointer = len(content) < 1024 and content.startswith(LFS_POINTER_START)
+    size = re.search(rb"^size (\d{1,18})$", content, re.MULTILINE) if is_pointer else None
+    return int(size[1]) if size else None
+
+
+def submodule_urls(repository: Repository, commit_id: str) -> dict[str, str]:
+    """By path, as `.gitmodules` gives them."""
+    try:
+        entry = find_entry(repository, commit_id, ".gitmodules")
+    except NotFoundError:
+        return {}
+    if entry.kind != "file" or repository.size(entry.id) > _MAX_GITMODULES_BYTES:
+        return {}
+    sections: list[dict[str, str]] = [{}]
+    for line in map(str.strip, from_bytes(repository.content(entry.id)).split("\n")):
+        key, _, value = line.partition("=")
+        if line.startswith("["):
+            sections.append({})
+        sections[-1][key.strip().lower()] = value.strip().strip('"')
+    return {each["path"]: each["url"] for each in sections if each.keys() >= {"path", "url"}}

@@ -1,0 +1,25 @@
+"""Answers clones and fetches, through git's own server."""
+
+from collections.abc import Generator
+from pathlib import Path
+
+from forge.git.command import Git
+from forge.git.process import Limits
+from forge.records import KEPT
+
+_CONFIG = (
+    ("transfer.hideRefs", KEPT.rstrip("/")),
+    ("uploadpack.allowAnySHA1InWant", "true"),  # kept tips, and the blobs of a partial clone
+    ("uploadpack.allowFilter", "true"),
+    ("uploadpack.keepAlive", "1"),  # only a write shows that a client has gone
+    ("pack.windowMemory", "128m"),
+)
+
+
+def upload_pack(
+    path: Path, protocol: str, request: bytes | None, limits: Limits
+) -> Generator[bytes]:
+    """The answer to a request or, with none, the advertisement that comes first."""
+    git = Git(path, _CONFIG, {"GIT_PROTOCOL": protocol})
+    arguments = ("--stateless-rpc", *(["--advertise-refs"] if request is None else []), str(path))
+    return git.chunks("upload-pack", *arguments, stdin=request or b"", limits=limits)

@@ -1,0 +1,85 @@
+"""Questions that walk the history. They are unbounded, so git answers them, under a deadline."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from forge.git.command import Git
+from forge.git.process import Limits
+from forge.text import from_bytes
+
+_BLAME_GROUP = re.compile(rb"^([0-9a-f]{40}) \d+ (\d+) (\d+)$", re.MULTILINE)
+_MOST_SKIPPED = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class LogQuery:
+    tips: Sequence[str]  # commit ids; none means every branch and tag
+    excluded: Sequence[str] = ()
+    path: str = ""
+    since: int | None = None
+    until: int | None = None
+    author: str = ""
+    first_parent: bool = False
+    topological: bool = False
+
+    def arguments(self) -> list[str]:
+        options = {
+            f"--max-age={self.since}": self.since is not None,
+            f"--min-age={self.until}": self.until is not None,
+            f"--author={self.author}": self.author,
+            "--fixed-strings": self.author,
+            "--regexp-ignore-case": self.author,
+            "--first-parent": self.first_parent,
+            "--topo-order": self.topological,
+        }
+        return [
+            *(option for option, is_wanted in options.items() if is_wanted),
+            *(self.tips or ("--branches", "--tags")),
+            *(f"^{commit_id}" for commit_id in self.excluded),
+            *(("--", f":(literal){self.path}") if self.path else ("--",)),
+        ]
+
+
+class BlameGroup(NamedTuple):
+    start: int  # the first line's number, from 1
+    length: int
+    commit_id: str
+
+
+def log(path: Path, query: LogQuery, skip: int, count: int, limits: Limits) -> list[str]:
+    window = (f"--skip={min(skip, _MOST_SKIPPED)}", f"--max-count={count}")
+    return Git(path).run("rev-list", *window, *query.arguments(), limits=limits).decode().split()
+
+
+def count(path: Path, query: LogQuery, limits: Limits) -> int:
+    return int(Git(path).run("rev-list", "--count", *query.arguments(), limits=limits))
+
+
+def merge_base(path: Path, one: str, other: str, limits: Limits) -> str | None:
+    found = Git(path).run("merge-base", one, other, limits=limits, success=(0, 1))
+    return found.decode().strip() or None
+
+
+def refs_containing(
+    path: Path, commit_id: str, prefixes: Sequence[str], limits: Limits
+) -> list[str]:
+    arguments = ("for-each-ref", "--format=%(refname)", f"--contains={commit_id}", *prefixes)
+    return [from_bytes(ref) for ref in Git(path).run(*arguments, limits=limits).splitlines()]
+
+
+def blame(path: Path, commit_id: str, file: str, limits: Limits) -> list[BlameGroup]:
+    """In the order of the file's lines."""
+    output = Git(path).run("blame", "--incremental", commit_id, "--", file, limits=limits)
+    found = (
+        BlameGroup(int(n), int(size), id.decode()) for id, n, size in _BLAME_GROUP.findall(output)
+    )
+    groups: list[BlameGroup] = []
+    for group in sorted(found):
+        if groups and groups[-1].commit_id == group.commit_id:
+            groups[-1] = groups[-1]._replace(length=groups[-1].length + group.length)
+        else:
+            groups.append(group)
+    return groups

@@ -1,0 +1,1 @@
+"""Turns files into safe HTML: highlighted code, Markdown and reStructuredText."""

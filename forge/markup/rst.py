@@ -1,0 +1,42 @@
+"""reStructuredText that can read no file. The result must still be sanitised."""
+
+from docutils import nodes
+from docutils.core import publish_doctree, publish_parts
+from docutils.io import DocTreeInput
+from docutils.readers.doctree import Reader
+from docutils.writers.html5_polyglot import Writer
+
+_SETTINGS = {
+    "_disable_config": True,
+    "file_insertion_enabled": False,
+    "raw_enabled": False,
+    "warning_stream": False,
+    "halt_level": 5,
+    "report_level": 5,
+    "doctitle_xform": False,
+    "docinfo_xform": False,
+    "initial_header_level": 1,
+    "syntax_highlight": "short",
+    "math_output": "LaTeX",
+    "embed_stylesheet": False,
+    "stylesheet_path": [],
+}
+
+
+def to_html(text: str) -> str:
+    document = publish_doctree(text, settings_overrides={**_SETTINGS, "report_level": 2})
+    for image in document.findall(nodes.image):
+        image.attributes.pop("loading", None)  # `embed` reads a file, whatever the settings say
+    # What only Sphinx understands is shown as its source, rather than as an error or not at all.
+    for message in list(document.findall(nodes.system_message)):
+        message.parent.replace(message, list(message.findall(nodes.literal_block)))
+    for problem in list(document.findall(nodes.problematic)):
+        problem.parent.replace(problem, nodes.literal("", problem.astext()))
+    parts = publish_parts(
+        document,
+        source_class=DocTreeInput,
+        reader=Reader(),
+        writer=Writer(),
+        settings_overrides=_SETTINGS,
+    )
+    return str(parts["body"])

@@ -1,0 +1,66 @@
+"""Makes rendered markup safe, and points its relative links into the mirror."""
+
+import posixpath
+import re
+from typing import NamedTuple
+from urllib.parse import quote, unquote_to_bytes
+
+import nh3
+
+from forge.markup.highlight import CLASSES
+from forge.text import to_bytes
+
+# None of the site's own classes, with which a README could pose as part of the page.
+_CLASSES = CLASSES | {"control", "admonition", "admonition-title", "task-list-item", "footnotes"}
+_TAGS = (nh3.ALLOWED_TAGS | {"input", "section", "picture", "tfoot"}) - {"area", "map", "nav"}
+_ATTRIBUTES = {
+    "*": {"id", "class", "align", "title", "lang", "dir"},
+    "a": {"href", "name"},
+    "img": {"src", "alt", "width", "height"},
+    "ol": {"start"},
+    "details": {"open"},
+    "input": {"checked"},
+    **{cell: {"colspan", "rowspan"} for cell in ("td", "th")},
+}
+_ELSEWHERE = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*:|//")
+
+
+class Base(NamedTuple):
+    """Where a document lies: the URLs of its ref's files and raw files, and its folder."""
+
+    pages: str
+    raw: str
+    query: str
+    folder: str
+
+
+def _within(base: Base, root: str, url: str) -> str:
+    target, hash_mark, fragment = url.partition("#")
+    path = unquote_to_bytes(target.partition("?")[0])
+    if not path:
+        return hash_mark + fragment
+    # As on GitHub, a leading slash means the repository's top. Nothing leads above that.
+    joined = posixpath.normpath(posixpath.join(b"/", to_bytes(base.folder), path))
+    return f"{root}/{quote(joined.strip(b'/'))}{base.query}{hash_mark}{fragment}"
+
+
+def sanitise(html: str, base: Base) -> str:
+    def rewrite(_tag: str, attribute: str, value: str) -> str | None:
+        if attribute == "class":
+            return " ".join(name for name in value.split() if name in _CLASSES) or None
+        if attribute not in ("href", "src"):
+            return value
+        if _ELSEWHERE.match(value := value.strip()):
+            # A page loads nothing from another host, so such an image shows as its text.
+            return value if attribute == "href" else None
+        return _within(base, base.pages if attribute == "href" else base.raw, value)
+
+    return nh3.clean(
+        html,
+        tags=_TAGS,
+        attributes=_ATTRIBUTES,
+        attribute_filter=rewrite,
+        set_tag_attribute_values={"input": {"type": "checkbox", "disabled": ""}},
+        link_rel="nofollow noopener",
+        url_schemes={"http", "https", "ftp", "mailto", "irc", "ircs"},
+    )

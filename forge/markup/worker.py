@@ -1,0 +1,50 @@
+"""The process that runs regular expressions over untrusted text. One JSON line in, one out."""
+
+import json
+import re
+import resource
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from forge.markup import highlight, markdown, rst
+from forge.markup.sanitise import Base, sanitise
+
+_MEMORY_BYTES = 2**30
+
+
+def _document(kind: str, text: str, base: list[str]) -> str:
+    return sanitise((rst if kind == "rst" else markdown).to_html(text), Base(*base))
+
+
+def _matching(pattern: str, names: list[str]) -> list[str]:
+    return list(filter(re.compile(pattern).search, names))
+
+
+_JOBS: dict[str, Callable[..., Any]] = {
+    "code": highlight.highlight_file,
+    "document": _document,
+    "matching": _matching,
+}
+
+
+def main() -> None:
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES, _MEMORY_BYTES))
+    for line in sys.stdin.buffer:
+        seconds, job, *arguments = json.loads(line)
+        # With no handler, the alarm kills: nothing else can stop a regular expression.
+        signal.alarm(seconds)
+        try:
+            result = _JOBS[job](*arguments)
+        except Exception:  # parsers do fail on odd input, and the caller has a plainer form
+            result = None
+        signal.alarm(0)
+        sys.stdout.write(json.dumps(result) + "\n")
+        sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,118 @@
+"""Git's smart HTTP protocol, read-only."""
+
+import itertools
+import logging
+import re
+import zlib
+from collections.abc import Generator
+
+from flask import Blueprint, Response, request
+from werkzeug.exceptions import BadRequest, RequestEntityTooLarge, UnsupportedMediaType
+from werkzeug.wsgi import ClosingIterator
+
+from forge.errors import CommandError
+from forge.git.process import Limits
+from forge.git.upload_pack import upload_pack
+from forge.records import Mirror
+from forge.text import printable
+from forge.web.access import visitor_token
+from forge.web.files import HeadersOnly
+from forge.web.routing import MIRROR, request_path
+from forge.web.site import Site, site
+
+blueprint = Blueprint("clone", __name__, url_prefix=MIRROR)
+
+MAX_REQUEST_BYTES = 25 * 2**20  # half a million wanted objects
+
+_SERVICE_LINE = b"001e# service=git-upload-pack\n0000"
+_ENDPOINTS = ("/info/refs", "/git-upload-pack", "/git-receive-pack")
+
+log = logging.getLogger(__name__)
+
+
+def is_git_request() -> bool:
+    path = request_path()
+    return path.endswith(_ENDPOINTS) and "/-/" not in path
+
+
+def refusal(status: int, message: str) -> Response:
+    """Git shows a plain-text body to its user."""
+    if status == 404 and visitor_token() is None:
+        # Git offers a token only when challenged, and private must look like missing.
+        challenge = {"WWW-Authenticate": 'Basic realm="forge"'}
+        message = "There is no such mirror, or it is private and needs a token as the password."
+        return Response(f"{message}\n", 401, challenge, mimetype="text/plain")
+    return Response(f"{printable(message)}\n", status, mimetype="text/plain")
+
+
+@blueprint.get("/info/refs")
+def advertise(mirror: Mirror) -> Response:
+    service = request.args.get("service")
+    if service == "git-receive-pack":
+        return refuse_push(mirror)
+    if service != "git-upload-pack":
+        return refusal(403, "Only git's smart HTTP protocol is served.")
+    return _answer(mirror, None, "application/x-git-upload-pack-advertisement")
+
+
+@blueprint.post("/git-upload-pack")
+def upload(mirror: Mirror) -> Response:
+    return _answer(mirror, _request_body(), "application/x-git-upload-pack-result")
+
+
+@blueprint.post("/git-receive-pack")
+def refuse_push(mirror: Mirror) -> Response:
+    return refusal(403, f"This is a read-only mirror. Push to {mirror.options.upstream}")
+
+
+def _request_body() -> bytes:
+    encoding = request.headers.get("Content-Encoding", "identity").lower()
+    if encoding == "identity":
+        return request.get_data()
+    if encoding not in ("gzip", "x-gzip"):
+        raise UnsupportedMediaType
+    inflater = zlib.decompressobj(16 + zlib.MAX_WBITS)
+    try:
+        body = inflater.decompress(request.get_data(), MAX_REQUEST_BYTES + 1)
+    except zlib.error:
+        raise BadRequest("The request is not valid gzip.") from None
+    if len(body) > MAX_REQUEST_BYTES:
+        raise RequestEntityTooLarge
+    return body
+
+
+def _answer(mirror: Mirror, body: bytes | None, content_type: str) -> Response:
+    if mirror.last_success_at is None:
+        return refusal(409, "This mirror has not been synced yet.")
+    if request.method == "HEAD":
+        return HeadersOnly(content_type=content_type)
+    versions = re.findall(r"\bversion=[012]\b", request.headers.get("Git-Protocol", ""))
+    protocol = max(versions, default="")
+    chunks = _run_git(site(), mirror, protocol, body)
+    try:
+        # Started here, so that a full queue or a refused request still gets its status.
+        first = next(chunks, b"")
+    except CommandError:
+        if body is None:
+            raise
+        raise BadRequest("This is not a valid request for git-upload-pack.") from None
+    if body is None and protocol != "version=2":
+        first = _SERVICE_LINE + first
+    # When the client goes away the server closes this, which ends git.
+    stream = ClosingIterator(itertools.chain([first], chunks), chunks.close)
+    return Response(stream, content_type=content_type)
+
+
+def _run_git(current: Site, mirror: Mirror, protocol: str, body: bytes | None) -> Generator[bytes]:
+    """Runs on after the request's context has ended."""
+    path, limits = current.store.repository(mirror.id), Limits(current.store.settings.clone_timeout)
+    with current.long_wait(), current.clones.take():
+        chunks = upload_pack(path, protocol, body, limits)
+        try:
+            yield next(chunks, b"")
+            try:
+                yield from chunks
+            except CommandError as error:  # the protocol's own framing has told the client
+                log.warning("a fetch from %s failed: %s", mirror.name, error)
+        finally:
+            chunks.close()

@@ -1,0 +1,43 @@
+"""The addresses of GitHub's pages lead to ours."""
+
+from urllib.parse import quote
+
+from flask import Blueprint, redirect, request
+from flask.typing import ResponseReturnValue
+
+from forge.records import Mirror
+from forge.web.routing import MIRROR
+from forge.web.urls import Links
+
+blueprint = Blueprint("github", __name__, url_prefix=MIRROR)
+
+
+def _to(mirror: Mirror, path: str) -> ResponseReturnValue:
+    query = quote(request.query_string, safe="%&=+")
+    return redirect(Links(mirror).page(path) + (f"?{query}" if query else ""))
+
+
+@blueprint.get("/<any(tree, commits, compare, branches, tags):page>")
+@blueprint.get("/<any(tree, blob, raw, blame, commit, compare):page>/<path:rest>")
+@blueprint.get("/branches/<any(active, stale, all):rest>", defaults={"page": "branches"})
+def same_page(mirror: Mirror, page: str, rest: str = "") -> ResponseReturnValue:
+    return _to(mirror, f"{page}/{rest}" if rest else page)
+
+
+@blueprint.get("/commits/<path:rest>")
+def commits(mirror: Mirror, rest: str) -> ResponseReturnValue:
+    if rest.endswith(".atom"):
+        return redirect(Links(mirror).page(f"commits/{rest.removesuffix('.atom')}", format="atom"))
+    return _to(mirror, f"commits/{rest}")
+
+
+@blueprint.get("/<any(tags, releases):page>.atom")
+@blueprint.get("/commits.atom", defaults={"page": "commits"})
+def feed(mirror: Mirror, page: str) -> ResponseReturnValue:
+    return redirect(Links(mirror).page("commits" if page == "commits" else "tags", format="atom"))
+
+
+@blueprint.get("/releases")
+@blueprint.get("/releases/tag/<path:name>")
+def releases(mirror: Mirror, name: str = "") -> ResponseReturnValue:
+    return _to(mirror, f"tags/{name}" if name else "tags")

@@ -1,0 +1,80 @@
+"""What there is to show of a file, for its own page and for a folder's README."""
+
+import posixpath
+from dataclasses import dataclass, replace
+
+from markupsafe import Markup
+
+from forge.errors import NotFoundError
+from forge.git.trees import Entry, find_entry, lfs_size
+from forge.markup import files
+from forge.markup.encodings import decode, is_binary
+from forge.markup.plain import has_bidi_controls
+from forge.records import Mirror
+from forge.refs import Revision
+from forge.text import from_bytes
+from forge.web.raw import image_type
+from forge.web.reading import Reader
+from forge.web.site import site
+from forge.web.urls import Links
+
+
+@dataclass(frozen=True)
+class Content:
+    entry: Entry
+    size: int
+    form: str  # code, document, image, link, lfs, binary, too_large or empty
+    code: files.Code | None = None
+    document: Markup | None = None
+    can_be_rendered: bool = False
+    encoding: str = ""
+    has_bidi_controls: bool = False
+    lfs_size: int = 0
+    link_text: str = ""
+    link_target: Entry | None = None
+
+
+def content_of(
+    mirror: Mirror, revision: Revision, entry: Entry, reader: Reader, *, rendered: bool
+) -> Content:
+    size = reader.repository.size(entry.id)
+    is_image = bool(image_type(entry.name)) and entry.kind == "file"
+    if size > files.MAX_FILE_BYTES:
+        return Content(entry, size, "image" if is_image else "too_large")
+    data = reader.repository.content(entry.id)
+    if entry.kind == "link":
+        target = _link_target(reader, revision, entry, from_bytes(data))
+        return Content(entry, size, "link", link_text=from_bytes(data[:4096]), link_target=target)
+    if (true_size := lfs_size(data)) is not None:
+        return Content(entry, size, "lfs", lfs_size=true_size)
+    if not data or is_binary(data):
+        return Content(entry, size, "empty" if not data else "image" if is_image else "binary")
+
+    text = decode(data)
+    can_be_rendered = is_image or bool(files.document_kind(entry.name))
+    content = Content(
+        *(entry, size, "code"),
+        can_be_rendered=can_be_rendered,
+        encoding=text.encoding,
+        has_bidi_controls=has_bidi_controls(text.content),
+    )
+    if rendered and is_image:
+        return replace(content, form="image")
+    base = _base(mirror, revision, entry)
+    if rendered and (html := files.show_document(site().workers, entry.name, text, base)):
+        return replace(content, form="document", document=Markup(html))
+    return replace(content, code=files.show_code(site().workers, entry.name, text))
+
+
+def _base(mirror: Mirror, revision: Revision, entry: Entry) -> tuple[str, ...]:
+    pages, mark, query = Links(mirror).code("blob", revision).partition("?")
+    raw = Links(mirror).code("raw", revision).partition("?")[0]
+    return pages, raw, mark + query, posixpath.dirname(entry.path)
+
+
+def _link_target(reader: Reader, revision: Revision, link: Entry, target: str) -> Entry | None:
+    path = posixpath.normpath(posixpath.join(posixpath.dirname(link.path), target))
+    try:
+        return find_entry(reader.repository, revision.commit_id, "" if path == "." else path)
+    except NotFoundError:  # dangling, absolute, or outside the repository
+        return None

@@ -1,0 +1,101 @@
+"""The page that says what went wrong and offers a way on."""
+
+import re
+
+from flask import g
+from flask_babel import gettext as _
+from werkzeug.exceptions import BadRequest
+from werkzeug.http import HTTP_STATUS_CODES
+
+from forge import errors
+from forge.db import history
+from forge.records import HEADS, TAGS, RefChange
+from forge.web.rendering import render
+from forge.web.routing import request_path
+from forge.web.site import site
+
+_LONGEST_NAME_SHOWN = 300
+
+
+def error_page(error: Exception, status: int) -> str:
+    title, detail = _explain(error) or _explain_status(status)
+    if isinstance(error, BadRequest):
+        detail = error.description or detail
+    missing = error if isinstance(error, errors.NotFoundError) else None
+    return render(
+        "error.html",
+        status=status,
+        title=title,
+        detail=detail,
+        missing=missing and (missing.kind, missing.name[:_LONGEST_NAME_SHOWN]),
+        deleted=missing and _deletion_of(missing),
+        raw_form=_raw_form() if status == 422 else None,
+    )
+
+
+def _explain(error: Exception) -> tuple[str, str] | None:
+    match error:
+        case errors.NotFoundError():
+            return _explain_missing(error.kind, error.name[:_LONGEST_NAME_SHOWN])
+        case errors.NoCommitError():
+            return _("No commit behind this tag"), _(
+                "The tag “%(name)s” points at a tree or a file, not at a commit.", name=error.name
+            )
+        case errors.AmbiguousIdError():
+            return _("Commit not found"), _(
+                "More than one commit starts with %(id)s. Give more digits.", id=error.prefix
+            )
+        case errors.BuildError():
+            return _("The archive could not be built"), _explain_status(500)[1]
+    return None
+
+
+def _explain_missing(kind: str, name: str) -> tuple[str, str]:
+    return {
+        "mirror": (_("Mirror not found"), _("There is no mirror named “%(name)s”.", name=name)),
+        "ref": (
+            _("Branch or tag not found"),
+            _("This mirror has no branch, tag or commit named “%(name)s”.", name=name),
+        ),
+        "tag": (_("Tag not found"), _("This mirror has no tag named “%(name)s”.", name=name)),
+        "commit": (_("Commit not found"), _("This mirror has no commit “%(name)s”.", name=name)),
+        "path": (_("Path not found"), _("There is no “%(name)s” in this commit.", name=name)),
+    }[kind]
+
+
+def _explain_status(status: int) -> tuple[str, str]:
+    path = request_path()[:_LONGEST_NAME_SHOWN]
+    return {
+        403: (_("Not allowed"), _("This form must be sent from this site's own page.")),
+        404: (_("Page not found"), _("There is nothing at “%(path)s”.", path=path)),
+        405: (_("Not allowed"), _("This forge is read-only.")),
+        414: (_("The address is too long"), _("Check that it was pasted only once.")),
+        422: (
+            _("This is too large to show"),
+            _("It would take more time or memory than one request may use. A clone has all of it."),
+        ),
+        500: (
+            _("Something went wrong"),
+            _("The cause is in the server's log. Trying again may help."),
+        ),
+        503: (_("The server is busy"), _("Please try again in a few seconds.")),
+    }.get(status, (_("This request cannot be answered"), HTTP_STATUS_CODES[status]))
+
+
+def _deletion_of(error: errors.NotFoundError) -> RefChange | None:
+    if error.kind not in ("ref", "tag"):
+        return None
+    with site().store.db.reading() as connection:
+        for prefix in (TAGS, HEADS):
+            for change in history.earlier_tips(connection, g.mirror.id, prefix + error.name, 1):
+                if change.kept and change.commit:
+                    return change
+    return None
+
+
+def _raw_form() -> str | None:
+    """The page, under the mirror, that has the same content with no work on it."""
+    view, _slash, rest = request_path().partition("/-/")[2].partition("/")
+    if view in ("commit", "compare") and not re.search(r"\.(diff|patch)$", rest):
+        return f"{view}/{rest}.diff"
+    return f"raw/{rest}" if view == "blame" else None

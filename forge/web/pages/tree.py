@@ -1,0 +1,97 @@
+"""A mirror's home, its folders, and the ref switcher."""
+
+from urllib.parse import urljoin
+
+from flask import Blueprint, redirect, request
+from flask.typing import ResponseReturnValue
+
+from forge.db import branches, tags
+from forge.db.branches import BranchQuery
+from forge.git.omissions import OmissionFinder
+from forge.git.trees import Entry, list_folder, submodule_urls
+from forge.markup.files import readme_rank
+from forge.records import Branch, Commit, Mirror, Page, Tag
+from forge.refs import Revision
+from forge.web import arguments
+from forge.web.pages.content import content_of
+from forge.web.reading import Reader, locate, reading
+from forge.web.rendering import render
+from forge.web.routing import MIRROR, raw_argument
+from forge.web.site import site
+from forge.web.urls import Links
+
+blueprint = Blueprint("tree", __name__, url_prefix=MIRROR)
+
+ENTRIES_ON_A_PAGE = 1000
+
+_SWITCHABLE = ("tree", "blob", "blame", "commits")
+
+
+@blueprint.get("")
+@blueprint.get("/-/tree")
+@blueprint.get("/-/tree/<path:ref_and_path>")
+def folder(mirror: Mirror, ref_and_path: str | None = None) -> ResponseReturnValue:
+    if ref_and_path is None and mirror.default_branch is None:
+        return render("code/empty.html")
+    place = locate(mirror, ref_and_path)
+    with reading(mirror) as reader:
+        entry = place.entry(reader)
+        if entry.kind in ("file", "link"):
+            return redirect(Links(mirror).code("blob", place.revision, place.path))
+        commit = _tip(mirror, place.revision, reader)
+        if entry.kind == "submodule":
+            url = submodule_urls(reader.repository, commit.id).get(entry.path, "")
+            context = {"entry": entry, "url": url, "address": _web_address(mirror, url)}
+            return render("code/submodule.html", place=place, commit=commit, **context)
+        entries = list_folder(reader.repository, entry)
+        entries.sort(key=lambda each: each.kind not in ("folder", "submodule"))
+        readme = _readme(entries)
+        return render(
+            "code/tree.html",
+            place=place,
+            commit=commit,
+            page=Page.of(entries, arguments.page_number(), ENTRIES_ON_A_PAGE),
+            readme=readme and content_of(mirror, place.revision, readme, reader, rendered=True),
+        )
+
+
+def _tip(mirror: Mirror, revision: Revision, reader: Reader) -> Commit:
+    """The commit, with what its archives will lack. For a ref, the sync has worked that out."""
+    with site().store.db.reading() as connection:
+        rows: list[Branch | Tag] = [
+            *branches.by_name(connection, mirror.id, [revision.name]).values(),
+            *tags.by_name(connection, mirror.id, [revision.name]).values(),
+        ]
+    for row in rows:
+        if row.commit and row.commit.id == revision.commit_id:
+            return row.commit
+    return OmissionFinder(reader.repository).noted_on(reader.repository.commit(revision.commit_id))
+
+
+def _readme(entries: list[Entry]) -> Entry | None:
+    ranked = [(readme_rank(each.name), each) for each in entries if each.kind in ("file", "link")]
+    return min(((rank, each) for rank, each in ranked if rank is not None), default=(0, None))[1]
+
+
+def _web_address(mirror: Mirror, url: str) -> str | None:
+    try:
+        address = urljoin(f"{mirror.options.upstream}/", url) if url.startswith("../") else url
+    except ValueError:
+        return None
+    return address if address.startswith(("https://", "http://")) else None
+
+
+@blueprint.get("/-/refs")
+def switcher(mirror: Mirror) -> str:
+    """Searches on the server, since no page could carry 10,000 branches."""
+    search = arguments.search()
+    with site().store.db.reading() as connection:
+        found_branches = branches.page(connection, mirror, BranchQuery("updated_desc", search), 1)
+        found_tags = tags.page(connection, mirror.id, "updated_desc", search, 1)
+    view = request.args.get("view")
+    return render(
+        "code/ref_list.html" if request.args.get("fragment") else "code/refs.html",
+        found={"heads": found_branches, "tags": found_tags},
+        view=view if view in _SWITCHABLE else "tree",
+        path=raw_argument("path"),
+    )

@@ -1,0 +1,104 @@
+"""Files and patches as they are. None of them can run as a page of this site."""
+
+import hashlib
+from collections.abc import Callable, Generator
+from contextlib import closing
+from typing import IO
+
+from flask import Blueprint, Response, redirect, request
+from flask.typing import ResponseReturnValue
+
+from forge.archives.cache import Write
+from forge.git import diffs
+from forge.git.process import Limits
+from forge.git.trees import Entry, stream_blob
+from forge.markup.encodings import is_binary
+from forge.records import Mirror
+from forge.web.files import HeadersOnly, attachment, send_open_file
+from forge.web.reading import locate, reading
+from forge.web.routing import MIRROR
+from forge.web.site import site
+from forge.web.urls import Links
+
+blueprint = Blueprint("raw", __name__, url_prefix=MIRROR)
+
+_IN_MEMORY_BYTES = 2**20
+_TEXT = "text/plain; charset=utf-8"
+_SANDBOX = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
+_IMAGES = {
+    **{suffix: f"image/{suffix}" for suffix in ("png", "gif", "jpeg", "webp", "avif", "bmp")},
+    "jpg": "image/jpeg",
+    "ico": "image/x-icon",
+    "svg": "image/svg+xml",
+}
+_PATCH_STREAMS = {"diff": diffs.stream_diff, "patch": diffs.stream_patches}
+
+
+def image_type(file_name: str) -> str | None:
+    return _IMAGES.get(file_name.rpartition(".")[2].lower()) if "." in file_name else None
+
+
+@blueprint.get("/-/raw/<path:ref_and_path>")
+def file(mirror: Mirror, ref_and_path: str) -> ResponseReturnValue:
+    place = locate(mirror, ref_and_path)
+    with reading(mirror) as reader:
+        entry = place.entry(reader)
+    if entry.kind in ("folder", "submodule"):
+        return redirect(Links(mirror).code("tree", place.revision, place.path))
+    return send_blob(mirror, entry)
+
+
+def send_blob(mirror: Mirror, entry: Entry) -> Response:
+    headers = {**_SANDBOX, "ETag": f'"{entry.id}"', "Accept-Ranges": "bytes"}
+    if request.if_none_match.contains_weak(entry.id):
+        return Response(status=304, headers=headers)
+    with reading(mirror) as reader:
+        size = reader.repository.size(entry.id)
+        content = reader.repository.content(entry.id) if size <= _IN_MEMORY_BYTES else None
+    if content is not None:
+        response = Response(content, headers=headers | _presentation(entry.name, content))
+        response.make_conditional(request, accept_ranges=True, complete_length=size)
+        return response
+    if request.method == "HEAD":
+        headers |= {"Content-Length": str(size), **_presentation(entry.name, b"\0")}
+        return HeadersOnly(headers=headers)
+    limits = Limits(site().store.settings.archive_timeout)
+    copy = _cached(mirror, entry.id, lambda _: stream_blob(reader.path, entry.id, limits))
+    headers |= _presentation(entry.name, copy.read(8000))
+    may_resume = request.headers.get("If-Range", headers["ETag"]) == headers["ETag"]
+    return send_open_file(copy, headers, allow_range=may_resume)
+
+
+def _presentation(name: str, start: bytes) -> dict[str, str]:
+    kind = image_type(name) or ("application/octet-stream" if is_binary(start) else _TEXT)
+    # An <img> still shows such an SVG, but opening its address only downloads it.
+    is_download = kind in ("application/octet-stream", "image/svg+xml")
+    if is_download or request.args.get("inline") == "false":
+        return {"Content-Type": kind, "Content-Disposition": attachment(name)}
+    return {"Content-Type": kind}
+
+
+def split_patch_suffix(name: str) -> tuple[str, str | None]:
+    stem, _, suffix = name.rpartition(".")
+    return (stem, suffix) if stem and suffix in _PATCH_STREAMS else (name, None)
+
+
+def send_patch(mirror: Mirror, suffix: str, old: str | None, new: str) -> Response:
+    headers = {**_SANDBOX, "Content-Type": _TEXT}
+    if request.method == "HEAD":
+        return HeadersOnly(headers=headers)
+    path, stream = site().store.repository(mirror.id), _PATCH_STREAMS[suffix]
+    patch = _cached(mirror, f"{suffix} {old} {new}", lambda limits: stream(path, old, new, limits))
+    return send_open_file(patch, headers, allow_range=False)
+
+
+def _cached(mirror: Mirror, key: str, produce: Callable[[Limits], Generator[bytes]]) -> IO[bytes]:
+    """Through the archives' cache, which gives a true status and holds no thread for the reader."""
+
+    def build(_file: IO[bytes], write: Write) -> None:
+        with site().costly_read() as limits, closing(produce(limits)) as chunks:
+            write(chunks)
+
+    name = f"{mirror.id}-{hashlib.sha256(key.encode()).hexdigest()}.raw"
+    with site().long_wait():
+        return site().archives.cache.get(name, build)

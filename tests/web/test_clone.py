@@ -1,0 +1,151 @@
+import gzip
+import random
+import socket
+import sys
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.packages import DEMO_PACKAGE
+from tests.support.repos import SUBMODULE, Repo, git
+from tests.support.tools import processes_mentioning, run, wait_until
+
+PROTOCOLS = pytest.mark.parametrize("protocol", ["protocol.version=0", "protocol.version=2"])
+
+
+def failure_of(*arguments, **options):
+    with pytest.raises(AssertionError) as caught:
+        git(*arguments, **options)
+    return str(caught.value)
+
+
+@PROTOCOLS
+@pytest.mark.parametrize("suffix", ["", ".git", ".git/"])
+def test_a_mirror_clone_has_every_ref(server, odd, tmp_path, protocol, suffix):
+    # With this many refs, git sends its request gzipped.
+    git("-c", protocol, "clone", "-q", "--mirror", f"{server.url}/Acme/odd{suffix}", tmp_path / "c")
+    assert Repo(tmp_path / "c").refs() == odd.refs()
+    assert Repo(tmp_path / "c").git("symbolic-ref", "HEAD") == "refs/heads/main"
+
+
+@PROTOCOLS
+def test_shallow_and_blobless_clones_and_a_pull(
+    shared, server, publish, upstream, tmp_path, protocol
+):
+    upstream.commit()
+    name = publish(upstream)
+    for option, folder in (("--depth=1", "shallow"), ("--filter=blob:none", "blobless")):
+        git("-c", protocol, "clone", "-q", option, f"{server.url}/{name}", tmp_path / folder)
+    assert git("rev-list", "--count", "HEAD", cwd=tmp_path / "shallow") == b"1\n"
+    assert b"?" in git(
+        "rev-list", "--objects", "--missing=print", "HEAD", cwd=tmp_path / "blobless"
+    )
+    assert git("-c", protocol, "show", "HEAD^:f", cwd=tmp_path / "blobless") == b"1\n"
+    upstream.commit()
+    shared.run("sync", name)
+    git("-c", protocol, "pull", "-q", cwd=tmp_path / "shallow")
+    assert (tmp_path / "shallow/f").read_text() == "3\n"
+
+
+@PROTOCOLS
+def test_a_kept_tip_is_hidden_but_can_be_fetched_by_id(
+    shared, server, publish, upstream, tmp_path, protocol
+):
+    tip = upstream.commit("gone")
+    name = publish(upstream)
+    upstream.delete("refs/heads/gone")
+    shared.run("sync", name)
+    url, clone = f"{server.url}/{name}.git", Repo(tmp_path / "c.git")
+    assert tip not in clone.git("-c", protocol, "ls-remote", url)
+    clone.git("-c", protocol, "fetch", "-q", url, tip)
+    assert clone.has(tip)
+    assert "not our ref" in failure_of("--git-dir", clone, "-c", protocol, "fetch", url, "1" * 40)
+
+
+def test_a_push_is_told_where_to_go(server, odd, upstream):
+    said = failure_of("--git-dir", upstream, "push", f"{server.url}/acme/odd.git", "main:new")
+    assert f"read-only mirror. Push to {odd}" in said
+
+
+def test_a_private_mirror_is_cloned_with_a_token(shared, server, publish, upstream):
+    name = publish(upstream, "--private")
+    token = shared.run("token", "create", "cloner", "--mirror", name).strip()
+    assert "could not read Username" in failure_of("ls-remote", f"{server.url}/{name}")
+    assert b"refs/heads/main" in git(
+        "ls-remote", server.url.replace("//", f"//x:{token}@") + f"/{name}"
+    )
+
+
+def test_bad_requests_are_refused(server):
+    url, gzipped = "/acme/odd.git/git-upload-pack", {"Content-Encoding": "gzip"}
+    assert (
+        server.post(url, content=gzip.compress(bytes(26 * 2**20)), headers=gzipped).status_code
+        == 413
+    )
+    assert server.post(url, content=b"plain", headers=gzipped).status_code == 400
+    assert server.post(url, content=b"nonsense").status_code == 400
+    server.fetch("/acme/odd.git/info/refs", 403)
+    advertisement = server.fetch("/acme/odd.git/info/refs?service=git-upload-pack")
+    assert advertisement.headers["Content-Type"] == "application/x-git-upload-pack-advertisement"
+
+
+def test_stalled_clones_starve_no_page_and_take_their_git_with_them(forge, upstream):
+    tip = upstream.commit(files={"noise": random.Random(1).randbytes(40 * 2**20)})
+    forge.run("add", upstream)
+    body = f"0032want {tip}\n00000009done\n"
+    request = (
+        f"POST /up.git/git-upload-pack HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}\r\n\r\n"
+    )
+    marker = f"--stateless-rpc {forge.data}"
+    with forge.serve() as server:
+        with ExitStack() as clients:
+            for _ in range(6):
+                client = clients.enter_context(
+                    socket.create_connection(("127.0.0.1", server.base_url.port))
+                )
+                client.sendall((request + body).encode())
+                assert client.recv(12) == b"HTTP/1.1 200"
+            assert server.names("/up/-/branches") == ["main"]
+            assert len(processes_mentioning(marker)) == 6
+        wait_until(lambda: not processes_mentioning(marker))
+
+
+def test_submodules_work_through_instead_of(server, publish, upstream, tmp_path):
+    parent = Repo(tmp_path / "parent.git")
+    modules = f'[submodule "lib"]\npath = lib\nurl = https://h.example/{publish(upstream)}.git\n'
+    parent.commit(
+        files={".gitmodules": modules, "lib": (SUBMODULE, upstream.git("rev-parse", "main"))}
+    )
+    rewrite = f"url.{server.url}/.insteadOf=https://h.example/"
+    url = f"https://h.example/{publish(parent)}"
+    git("-c", rewrite, "clone", "-q", "--recurse-submodules", url, tmp_path / "work")
+    assert (tmp_path / "work/lib/f").read_text() == "1\n"
+
+
+def test_pip_installs_from_a_git_url(server, publish, upstream, tmp_path):
+    upstream.git("tag", "v1", upstream.commit(files=DEMO_PACKAGE))
+    options = (
+        "--no-index",
+        "--no-cache-dir",
+        "--no-build-isolation",
+        "--target",
+        tmp_path / "site",
+    )
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        *options,
+        f"git+{server.url}/{publish(upstream)}.git@v1",
+    )
+    assert (tmp_path / "site/demo.py").exists()
+
+
+def test_one_forge_mirrors_another(forge, shared, server, publish, upstream):
+    name = publish(upstream)
+    forge.run("add", f"{server.url}/{name}/-/branches")
+    upstream.rewrite("main")
+    shared.run("sync", name)
+    forge.run("sync")
+    assert forge.served_refs(name) == upstream.refs()
