@@ -6,6 +6,7 @@ from typing import Literal
 
 from forge.db import branches, tags
 from forge.errors import NoCommitError, NotFoundError
+from forge.git import walks
 from forge.git.repository import open_repository
 from forge.records import HEADS, TAGS, Mirror
 from forge.store import Store
@@ -15,6 +16,7 @@ RefType = Literal["heads", "tags"] | None
 
 _NAMESPACES: tuple[tuple[str, RefType], ...] = ((HEADS, "heads"), (TAGS, "tags"))
 _FULL_ID = re.compile("[0-9a-fA-F]{40}")
+_ANCESTOR = re.compile(r"([^~^]+)((?:[~^][0-9]{0,3}){1,9})")
 _ANY_ID = re.compile("[0-9a-fA-F]{4,40}")
 
 
@@ -68,7 +70,9 @@ def _split(
     revision = None
     if not ref_type and _FULL_ID.fullmatch(first):
         revision = _commit(store, mirror, first)
-    revision = revision or _named(store, mirror, names, ref_type) or _other(store, mirror, first)
+    revision = revision or _named(store, mirror, names, ref_type)
+    with_steps = next((name for name in reversed(names) if _ANCESTOR.fullmatch(name)), None)
+    revision = revision or _other(store, mirror, with_steps or first)
     if revision is None:
         raise NotFoundError("ref", ref_and_path if most is None else names[-1])
     return revision, ref_and_path[len(revision.name) + 1 :]
@@ -89,10 +93,20 @@ def _named(store: Store, mirror: Mirror, names: list[str], ref_type: RefType) ->
 
 
 def _other(store: Store, mirror: Mirror, name: str) -> Revision | None:
+    if steps := _ANCESTOR.fullmatch(name):
+        return _ancestor(store, mirror, steps[1], steps[2])
     if name == "HEAD" and mirror.default_branch:
         default = _named(store, mirror, [mirror.default_branch], "heads")
         return default and Revision(name, "branch", default.commit_id)
     return _commit(store, mirror, name) if _ANY_ID.fullmatch(name) else None
+
+
+def _ancestor(store: Store, mirror: Mirror, start: str, steps: str) -> Revision | None:
+    """`main~2` or `v1.0^`. No ref's name holds either character."""
+    base = resolve(store, mirror, start)
+    found = walks.ancestor(store.repository(mirror.id), base.commit_id, steps)
+    kind: RefKind = "branch" if base.kind == "branch" else "commit"  # it moves if its base does
+    return Revision(start + steps, kind, found) if found else None
 
 
 def _commit(store: Store, mirror: Mirror, name: str) -> Revision | None:

@@ -58,6 +58,11 @@ def count(path: Path, query: LogQuery, limits: Limits) -> int:
     return int(Git(path).run("rev-list", "--count", *query.arguments(), limits=limits))
 
 
+def ancestor(path: Path, commit_id: str, steps: str) -> str | None:
+    found = Git(path).run("rev-parse", "--quiet", "--verify", commit_id + steps, success=(0, 1))
+    return found.decode().strip() or None
+
+
 def merge_base(path: Path, one: str, other: str, limits: Limits) -> str | None:
     found = Git(path).run("merge-base", one, other, limits=limits, success=(0, 1))
     return found.decode().strip() or None

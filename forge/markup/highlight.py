@@ -10,7 +10,7 @@ from pygments.util import ClassNotFound
 from forge.markup.plain import escape
 
 # The classes that code.css colours. Finer kinds of token take their parent's.
-CLASSES = frozenset(
+_CLASSES = frozenset(
     {"c", "cp", "k", "kc", "kt", "s", "m", "nb", "nc", "nd", "nf", "nt", "na", "nv", "ow"}
     | {"gd", "gh", "gi", "gu"}
 )
@@ -19,7 +19,11 @@ CLASSES = frozenset(
 @functools.cache
 def _class_of(token: _TokenType) -> str:
     name = STANDARD_TYPES.get(token, "")
-    return name if name in CLASSES else _class_of(token.parent) if token.parent else ""
+    return name if name in _CLASSES else _class_of(token.parent) if token.parent else ""
+
+
+# For docutils, which writes Pygments' own short names.
+CLASS_FOR_NAME = {name: _class_of(token) for token, name in STANDARD_TYPES.items()}
 
 
 def _lexer_for(file_name: str, text: str) -> Lexer | None:

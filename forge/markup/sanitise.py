@@ -7,11 +7,19 @@ from urllib.parse import quote, unquote_to_bytes
 
 import nh3
 
-from forge.markup.highlight import CLASSES
+from forge.markup.highlight import CLASS_FOR_NAME
 from forge.text import to_bytes
 
 # None of the site's own classes, with which a README could pose as part of the page.
-_CLASSES = CLASSES | {"control", "admonition", "admonition-title", "task-list-item", "footnotes"}
+_PLAIN_CLASSES = (
+    "control",
+    "literal",
+    "admonition",
+    "admonition-title",
+    "task-list-item",
+    "footnotes",
+)
+_CLASSES = CLASS_FOR_NAME | {name: name for name in _PLAIN_CLASSES}
 _TAGS = (nh3.ALLOWED_TAGS | {"input", "section", "picture", "tfoot"}) - {"area", "map", "nav"}
 _ATTRIBUTES = {
     "*": {"id", "class", "align", "title", "lang", "dir"},
@@ -47,7 +55,7 @@ def _within(base: Base, root: str, url: str) -> str:
 def sanitise(html: str, base: Base) -> str:
     def rewrite(_tag: str, attribute: str, value: str) -> str | None:
         if attribute == "class":
-            return " ".join(name for name in value.split() if name in _CLASSES) or None
+            return " ".join(filter(None, map(_CLASSES.get, value.split()))) or None
         if attribute not in ("href", "src"):
             return value
         if _ELSEWHERE.match(value := value.strip()):

@@ -91,6 +91,7 @@ def test_restructured_text_reads_no_file(workers, tmp_path):
     assert "intro" in page.text
     assert "See :func:`f`." in page.text
     assert page.select_one("pre .k").text == "def"
+    assert render(workers, "a.rst", "``x``").select_one(".literal").text == "x"
 
 
 @settings(max_examples=150)

@@ -140,7 +140,9 @@ def test_compare(server, publish, upstream):
     unrelated = server.page(f"{top}/compare?from=main&to=+orphan", follow_redirects=True)
     assert "No shared history" in unrelated.text
     assert list(files_on(server.page(unrelated.select_one(".empty a")["href"]))) == ["f", "m"]
-    server.fetch(f"{top}/compare/main...nope", 404)
+    assert list(files_on(server.page(f"{top}/compare/main~1...main"))) == ["m"]
+    for missing in ("nope", "main~5", "main^2"):
+        server.fetch(f"{top}/compare/main...{missing}", 404)
 
 
 def test_a_kept_tip_is_browsable_after_gc(shared, server, publish, upstream):
