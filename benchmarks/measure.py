@@ -1,13 +1,20 @@
 """Timing tools. The things compared take turns, so that a noisy minute hits them all."""
 
+import random
 import re
 import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 ROUNDS = 5
+
+_RANDOM_PAGE = """
+math.randomseed(%d)
+request = function() return wrk.format(nil, wrk.path .. "?page=" .. math.random(%d)) end
+"""
 
 
 class Sample(NamedTuple):
@@ -44,8 +51,14 @@ def download(url: str) -> Sample:
     return Sample(float(seconds), int(size))
 
 
-def requests_per_second(url: str) -> Sample:
-    report = subprocess.check_output(["wrk", "-t1", "-c8", "-d4", "--timeout=30", url], text=True)
+def requests_per_second(url: str, pages: int = 0) -> Sample:
+    """With `pages`, each request asks for another of that many pages."""
+    with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
+        if pages:
+            script.write(_RANDOM_PAGE % (random.randrange(10**6), pages))
+            script.flush()
+        options = ["-t1", "-c8", "-d4", "--timeout=30", "-s", script.name]
+        report = subprocess.check_output(["wrk", *options, url], text=True)
     if "Non-2xx" in report or "Socket errors" in report:
         raise SystemExit(f"requests to {url} failed:\n{report}")
     return Sample(float(re.findall(r"Requests/sec:\s*(\S+)", report)[0]))

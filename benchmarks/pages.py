@@ -19,13 +19,15 @@ def run(bench: Bench) -> None:
         base = f"{forge.url}/large/-/branches"
         urls = (f"{base}/all", f"{gitea.url}/large/branches")
         measure.medians(*(partial(measure.download, url) for url in urls))  # fills Gitea's caches
-        ours, theirs = measure.medians(*(partial(measure.requests_per_second, url) for url in urls))
-        measure.row(
-            "Branches page, 8 connections",
-            f"{ours.value:.0f} requests/s",
-            f"Gitea: {theirs.value:.0f} requests/s",
-            f"{ours.value / theirs.value:.2f}x as many",
-        )
+        for name, pages in (("first page", 0), ("one of the first 500 at random", 500)):
+            loads = (partial(measure.requests_per_second, url, pages) for url in urls)
+            ours, theirs = measure.medians(*loads)
+            measure.row(
+                f"Branches, 8 connections, {name}",
+                f"{ours.value:.0f} requests/s",
+                f"Gitea: {theirs.value:.0f} requests/s",
+                f"{ours.value / theirs.value:.2f}x as many",
+            )
         requests = [partial(measure.download, f"{base}/{v}") for v in ("all", *_VARIANTS.values())]
         first, *others = measure.medians(*requests, rounds=51)
         for name, sample in zip(_VARIANTS, others, strict=True):

@@ -44,6 +44,7 @@ class Clock:
     def __init__(self, language: str) -> None:
         self.now = int(time.time())
         self._locale = language.replace("-", "_")
+        self.key = (language, self.now // 60)  # clocks with one key write nearly the same
         # Translated once for a page, not for each row.
         self._just_now = gettext("just now")
         self._authored = gettext("authored %(time)s", time="%s")

@@ -60,5 +60,11 @@ class _SourceDomain(Domain):
 def install_translations(app: Flask) -> None:
     babel = Babel(app, locale_selector=lambda: _LOCALES[language()])
     babel.domain_instance = _SourceDomain()  # type: ignore[no-untyped-call]
+    # The same translations, reached more directly: a page looks up some forty messages.
+    app.jinja_env.install_gettext_callables(  # type: ignore[attr-defined]
+        lambda message: _translations(language()).gettext(message),
+        lambda one, many, count: _translations(language()).ngettext(one, many, count),
+        newstyle=True,
+    )
     app.jinja_env.policies["ext.i18n.trimmed"] = True
     app.after_request(remember_language)

@@ -14,6 +14,7 @@ from forge.records import Omission
 from forge.text import printable
 from forge.web import formatting, urls
 from forge.web.access import visitor_token
+from forge.web.fragments import Fragments
 from forge.web.language import LANGUAGES, language
 from forge.web.site import site
 
@@ -43,6 +44,7 @@ def configure_templates(app: Flask) -> None:
         query_string=urls.query_string,
         this_page=urls.this_page,
         absolute=urls.absolute,
+        remembered=Fragments(),
         links_of=urls.Links,
         static_url=lambda name: f"{request.script_root}/-/static/{name}?v={versions[name]}",
         Omission=Omission,

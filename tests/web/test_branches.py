@@ -128,6 +128,15 @@ def test_a_row(server, publish, upstream):
     assert header.startswith(f"Upstream: {upstream} Synced just now Next sync in ")
 
 
+def test_a_row_shows_a_sync_at_once(shared, server, publish, upstream):
+    upstream.commit("topic")
+    name = publish(upstream)
+    for behind in ("0", "1"):
+        assert row_of(server, f"/{name}/-/branches", "topic").select_one(".behind").text == behind
+        upstream.commit()
+        shared.run("sync", name)
+
+
 def test_both_dates_show_when_they_differ(server, many):
     byline = text_of(row_of(server, many, "old-1").select_one(".byline"))
     assert byline == "Tester authored 1 day ago · committed 3 months ago"
