@@ -8,10 +8,13 @@ from typing import Any
 
 import click
 
+from forge.cli.terminal import Terminal
 from forge.config import values
 from forge.config.files import parse_value
-from forge.config.settings import load_settings
+from forge.config.settings import Settings, find_data_dir, load_settings
+from forge.errors import InvalidInputError
 from forge.git.command import require_git
+from forge.mirror import declared
 from forge.mirror.logins import reference
 from forge.mirror.registry import Choices
 from forge.store import Store, open_store
@@ -39,6 +42,21 @@ data_dir_option = click.option(
 def data_folder(**flags: object) -> AbstractContextManager[Store]:
     require_git()
     return open_store(load_settings(click.get_current_context().meta.get("data_dir"), flags))
+
+
+def data_folder_without_settings() -> AbstractContextManager[Store]:
+    """For commands that must work even while forge.toml is broken."""
+    return open_store(Settings(find_data_dir(click.get_current_context().meta.get("data_dir"))))
+
+
+def apply_declarations(store: Store, terminal: Terminal) -> bool:
+    """Reports a mistake in a mirror's entry, which must not stop work on the existing mirrors."""
+    try:
+        declared.apply_declarations(store)
+    except InvalidInputError as error:
+        terminal.error(str(error))
+        return False
+    return True
 
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -85,7 +103,7 @@ def mirror_options(command: Command) -> Command:
 def _interval(typed: str | None) -> int | None:
     if typed is None:
         return None
-    return 0 if typed == "default" else parse_value(values.duration, typed, "--interval")
+    return 0 if typed in ("", "default") else parse_value(values.duration, typed, "--interval")
 
 
 def _patterns(typed: tuple[str, ...]) -> tuple[str, ...] | None:

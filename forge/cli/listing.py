@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 
 import click
 
-from forge.cli.common import data_dir_option, data_folder
-from forge.cli.terminal import describe_time, print_table
-from forge.mirror import declared, registry
+from forge.cli.common import apply_declarations, data_dir_option, data_folder
+from forge.cli.terminal import Terminal, describe_time, print_table
+from forge.mirror import registry
 from forge.records import Mirror
 from forge.text import printable
 
@@ -21,7 +21,7 @@ _HEADINGS = ("NAME", "STATE", "BRANCHES", "TAGS", "SUCCESS", "ATTEMPT", "NEXT", 
 def list_mirrors(as_json: bool) -> None:
     """Show the mirrors and how fresh they are."""
     with data_folder() as store:
-        declared.apply_declarations(store)
+        is_valid = apply_declarations(store, Terminal())
         mirrors, interval = registry.all_mirrors(store), store.settings.sync_interval
     if as_json:
         click.echo(json.dumps([_fields(mirror, interval) for mirror in mirrors], indent=2))
@@ -30,6 +30,7 @@ def list_mirrors(as_json: bool) -> None:
         print_table([_HEADINGS, *(_row(mirror, interval) for mirror in mirrors)], errors)
     else:
         click.echo("No mirrors yet. Add one with `forge add UPSTREAM`.")
+    raise SystemExit(0 if is_valid else 1)
 
 
 def _state(mirror: Mirror, default_interval: int) -> str:

@@ -10,7 +10,7 @@ from forge.cli.common import data_dir_option, data_folder, mirror_options
 from forge.cli.terminal import Terminal, counted, describe_size
 from forge.errors import ForgeError
 from forge.mirror import declared, registry
-from forge.mirror.forget import forget_commit
+from forge.mirror import forget as forgetting
 from forge.mirror.parallel import Job, run_jobs
 from forge.mirror.registry import Choices
 from forge.mirror.upstream import Upstream, parse_upstream
@@ -78,6 +78,8 @@ def add_missing(
 
 def _announce(mirror: Mirror, terminal: Terminal) -> None:
     terminal.news(f"Added {mirror.name} from {mirror.options.upstream}: {describe_size(mirror)}")
+    if mirror.options.branches and not mirror.branch_count:
+        terminal.news("No branch matches its filter.")
     if mirror.options.private:
         terminal.news(f"It is private: see `forge token`, or `forge edit {mirror.name} --public`.")
 
@@ -90,8 +92,8 @@ def _announce(mirror: Mirror, terminal: Terminal) -> None:
 def edit(name: str, upstream: str | None, choices: Choices) -> None:
     """Change a mirror's upstream or options.
 
-    An empty value, such as --branches '' or --credential '', removes the option. The name stays,
-    and so do the checksums of the archives.
+    An empty value, as in --branches '', removes an option; --credential '' removes any login. The
+    name stays, and so do the checksums of the archives.
     """
     if upstream is None and choices == Choices():
         raise click.UsageError("give at least one option to change")
@@ -102,6 +104,8 @@ def edit(name: str, upstream: str | None, choices: Choices) -> None:
         options = registry.edit_mirror(store, mirror, parsed, choices).options
     visibility = "private" if options.private else "public"
     Terminal(verbose=True).news(f"Changed {mirror.name}: {visibility}, from {options.upstream}")
+    if parsed and parsed.origin != parse_upstream(mirror.options.upstream).origin:
+        click.echo("The host has changed, so any earlier login was dropped.")
 
 
 @click.command()
@@ -122,10 +126,11 @@ def forget(name: str, commit: str) -> None:
     """Destroy a commit, such as one that leaked a secret.
 
     The commit must be gone from the mirror's branches and tags. Every kept commit that descends
-    from it goes too, with their archives, so name the first commit that holds the secret.
+    from it goes too, with their archives, so name the first commit that holds the secret. Given
+    the id of a replaced annotated tag, it destroys only that tag and its message.
     """
     with data_folder() as store, registry.holding(store, name) as mirror:
-        gone = forget_commit(store, mirror, commit, int(time.time()))
-    click.echo(f"Forgot {gone.commit_id} and {counted(gone.descendants, 'later commit')}.")
-    for parent in gone.parents:
-        click.echo(f"Its parent {parent} stays.")
+        gone = forgetting.forget(store, mirror, commit, int(time.time()))
+    click.echo(f"Forgot {gone.object_id} and {counted(gone.descendants, 'later commit')}.")
+    for commit_id in gone.staying:
+        click.echo(f"The commit behind it, {commit_id}, stays.")

@@ -13,7 +13,7 @@ from forge.cli.mirrors import add_missing
 from forge.cli.terminal import Terminal
 from forge.config.files import read_secret
 from forge.config.settings import Settings
-from forge.mirror import declared
+from forge.mirror import declared, registry
 from forge.mirror.registry import Choices
 from forge.mirror.upstream import parse_upstream
 
@@ -42,7 +42,8 @@ def serve(upstreams: tuple[str, ...], **flags: object) -> None:
         # First, so that a port in use is found before a long fetch, not after it.
         listener = running.enter_context(http.listen(settings.host, settings.port))
         declared.apply_declarations(store)
-        if not add_missing(store, parsed, Choices(), Terminal(verbose=True)):
+        all_added = add_missing(store, parsed, Choices(), Terminal(verbose=True))
+        if not (all_added or registry.all_mirrors(store)):  # those that exist are still served
             raise SystemExit(1)
         if settings.background_sync:
             running.enter_context(background.background_sync(store))

@@ -5,10 +5,9 @@ import threading
 
 import click
 
-from forge.cli.common import data_dir_option, data_folder
+from forge.cli.common import apply_declarations, data_dir_option, data_folder
 from forge.cli.terminal import Terminal, describe_sync
-from forge.errors import InvalidInputError
-from forge.mirror import declared, registry
+from forge.mirror import registry
 from forge.mirror.parallel import run_jobs
 from forge.mirror.schedule import SyncJob, due_mirrors, sync_jobs
 from forge.records import Mirror
@@ -41,7 +40,7 @@ def sync(
         threading.Thread(target=_exit_with_server, daemon=True).start()
     terminal, due = Terminal(verbose=verbose, quiet=for_server), due or for_server
     with data_folder() as store:
-        succeeded = _apply_declarations(store, terminal)
+        succeeded = apply_declarations(store, terminal)
         chosen = _choose(store, names, due)
         jobs = sync_jobs(store, chosen, only_due=due, allow_deletions=allow_deletions)
 
@@ -57,16 +56,6 @@ def sync(
         if not jobs:
             terminal.news("No mirror is due." if due else "No mirrors yet. See `forge add`.")
     raise SystemExit(0 if succeeded else 1)
-
-
-def _apply_declarations(store: Store, terminal: Terminal) -> bool:
-    """A mistake in one entry must not stop the mirrors that are already there from syncing."""
-    try:
-        declared.apply_declarations(store)
-    except InvalidInputError as error:
-        terminal.error(str(error))
-        return False
-    return True
 
 
 def _choose(store: Store, names: tuple[str, ...], due: bool) -> list[Mirror]:

@@ -3,7 +3,7 @@
 import click
 
 from forge import tokens
-from forge.cli.common import data_dir_option, data_folder
+from forge.cli.common import data_dir_option, data_folder_without_settings
 from forge.cli.terminal import Terminal, describe_time, print_table
 from forge.mirror.registry import find_mirror
 
@@ -23,7 +23,7 @@ def create(name: str, mirrors: tuple[str, ...], every: bool) -> None:
     """Print a new token. NAME says whose it is, and the token is shown only this once."""
     if bool(mirrors) == every:
         raise click.UsageError("give either --mirror NAME, once for each mirror, or --all")
-    with data_folder() as store:
+    with data_folder_without_settings() as store:
         chosen = None if every else [find_mirror(store, mirror) for mirror in mirrors]
         click.echo(tokens.issue_token(store, name, chosen))
 
@@ -32,7 +32,7 @@ def create(name: str, mirrors: tuple[str, ...], every: bool) -> None:
 @data_dir_option
 def list_tokens() -> None:
     """Show the tokens' names and what each opens."""
-    with data_folder() as store:
+    with data_folder_without_settings() as store:
         rows = [
             (
                 each.name,
@@ -49,6 +49,6 @@ def list_tokens() -> None:
 @data_dir_option
 def revoke(name: str) -> None:
     """Make a token useless at once, in browsers too."""
-    with data_folder() as store:
+    with data_folder_without_settings() as store:
         tokens.revoke_token(store, name)
     Terminal(verbose=True).news(f"Revoked {name}")

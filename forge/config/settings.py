@@ -49,19 +49,25 @@ class Settings:
         return self.data_dir / CONFIG_FILE
 
 
+SETTING_NAMES = [setting.name for setting in fields(Settings) if setting.metadata]
+
+
 def read_config(path: Path) -> dict[str, Any]:
     """The content of `forge.toml`, which need not exist."""
     if not path.exists():
         return {}
     config = read_toml(path)
-    known = [setting.name for setting in fields(Settings) if setting.metadata]
-    refuse_unknown_keys(config, [*known, *_TABLES], str(path))
+    refuse_unknown_keys(config, [*SETTING_NAMES, *_TABLES], str(path))
     return config
 
 
+def find_data_dir(given: Path | None) -> Path:
+    folder = given or os.environ.get("FORGE_DATA_DIR") or platformdirs.user_data_dir("forge")
+    return Path(folder).expanduser().absolute()
+
+
 def load_settings(data_dir: Path | None, flags: Mapping[str, object]) -> Settings:
-    folder = data_dir or os.environ.get("FORGE_DATA_DIR") or platformdirs.user_data_dir("forge")
-    folder = Path(folder).expanduser().absolute()
+    folder = find_data_dir(data_dir)
     config = read_config(folder / CONFIG_FILE)
     chosen = {}
     for setting in fields(Settings):

@@ -56,12 +56,15 @@ def extend_commit_graph(path: Path, tips: Collection[str], limits: Limits) -> No
         Git(path).run(*arguments, stdin=as_lines(tips), limits=limits)
 
 
+def drop_commit_graph(path: Path) -> None:
+    shutil.rmtree(path / "objects/info/commit-graphs", ignore_errors=True)
+    (path / "objects/info/commit-graph").unlink(missing_ok=True)
+
+
 def drop_unreachable(path: Path, limits: Limits) -> None:
     """Destroys every object that no ref leads to."""
     git = Git(path, config=[("repack.writeBitmaps", "false")])
-    # The graph would go on naming commits that are gone.
-    shutil.rmtree(path / "objects/info/commit-graphs", ignore_errors=True)
-    (path / "objects/info/commit-graph").unlink(missing_ok=True)
+    drop_commit_graph(path)  # it would go on naming commits that are gone
     git.run("repack", "-a", "-d", "-n", "-q", limits=limits)
     git.run("prune", "--expire=now", limits=limits)
     extend_commit_graph(path, set(read_refs(path).values()), limits)
@@ -85,4 +88,6 @@ def descendants(
 
 def check_objects(path: Path, limits: Limits) -> None:
     """Raises unless every object that a ref leads to is present."""
-    Git(path).run("fsck", "--connectivity-only", "--no-dangling", "--no-progress", limits=limits)
+    # The commit-graph is only a cache, and git rejects its own for a date past the year 2514.
+    git = Git(path, config=[("core.commitGraph", "false")])
+    git.run("fsck", "--connectivity-only", "--no-dangling", "--no-progress", limits=limits)

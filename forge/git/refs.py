@@ -76,8 +76,10 @@ def write_head(path: Path, branch: str | None) -> None:
 
 
 def fingerprint(path: Path) -> str:
-    """Changes whenever a ref or HEAD does."""
-    return hashlib.sha256(_read(path / "HEAD") + _read(path / "packed-refs")).hexdigest()
+    """Changes whenever a ref, HEAD or the set of packs does."""
+    packs = " ".join(sorted(pack.name for pack in path.glob("objects/pack/pack-*")))
+    content = _read(path / "HEAD") + _read(path / "packed-refs") + packs.encode()
+    return hashlib.sha256(content).hexdigest()
 
 
 def _read(path: Path) -> bytes:

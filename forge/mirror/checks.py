@@ -10,6 +10,7 @@ from forge.git import refs as ref_files
 from forge.git.process import Limits
 from forge.git.repository import open_repository
 from forge.mirror import index
+from forge.mirror.forget import erase_traces
 from forge.mirror.selection import under
 from forge.records import HEADS, KEPT, Branch, Mirror, SyncSummary, Tag
 from forge.store import Store
@@ -29,10 +30,16 @@ def find_problems(store: Store, mirror: Mirror) -> list[str]:
             for changed in checksums.changed(connection, mirror.id)
         ]
     try:
+        maintenance.clear_leftovers(store.repository(mirror.id))  # which packs refs made by hand
         maintenance.check_objects(store.repository(mirror.id), Limits(store.settings.sync_timeout))
         return problems + _index_problems(store, mirror)
     except ForgeError as error:
-        return [*problems, f"the repository is damaged ({error}); restore it from a backup"]
+        return [*problems, f"the repository is damaged ({error}); {_restore(store, mirror)}"]
+
+
+def _restore(store: Store, mirror: Mirror) -> str:
+    path = store.repository(mirror.id)
+    return f"restore {path} from a backup, or delete it and sync, which loses the kept tips"
 
 
 def _index_problems(store: Store, mirror: Mirror) -> list[str]:
@@ -42,10 +49,13 @@ def _index_problems(store: Store, mirror: Mirror) -> list[str]:
         lost = sorted(tip for tip in served.kept if not repository.has(tip))
         expected = index.with_kept(repository, served.refs, served.kept)
     if lost:
-        return [f"{len(lost)} kept tips are missing, such as {lost[0]}; restore from a backup"]
+        remedy = f"restore a backup or, to give them up, {_REBUILD}"
+        return [f"kept tips are missing, such as {lost[0]}; {remedy}"]
     if differing := sorted({ref for ref, _ in on_disk.items() ^ expected.items()}):
         example = printable(differing[0])
-        return [f"{len(differing)} refs differ from the index, such as {example}; {_REBUILD}"]
+        return [
+            f"{len(differing)} refs differ from the index, such as {example}; sync, or {_REBUILD}"
+        ]
     unchanged = index.Update(
         mirror.default_branch, served.branches, served.tags, set(), [], SyncSummary(0)
     )
@@ -69,7 +79,7 @@ def _facts(rows: Mapping[str, Branch | Tag]) -> dict[str, tuple[object, ...]]:
 
 
 def rebuild_index(store: Store, mirror: Mirror) -> None:
-    """Makes the rows describe the repository's refs, without the upstream. No tip is dropped."""
+    """Makes the rows describe the repository's refs, without the upstream."""
     if mirror.last_success_at is None:
         return
     path, served = store.repository(mirror.id), index.read_served(store, mirror)
@@ -83,3 +93,4 @@ def rebuild_index(store: Store, mirror: Mirror) -> None:
     update = index.described_afresh(store, mirror, update)
     with store.db.writing() as connection:
         index.write_rows(connection, mirror, served, update)
+    erase_traces(store, mirror, set())

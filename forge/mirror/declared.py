@@ -1,6 +1,8 @@
 """Mirrors listed in a file: the `[[mirrors]]` of forge.toml, or a plain list of addresses."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,12 +10,12 @@ from typing import Any
 from forge.config import values
 from forge.config.credentials import read_credentials
 from forge.config.files import parse_value, read_text, refuse_unknown_keys
-from forge.config.settings import read_config
+from forge.config.settings import SETTING_NAMES, read_config
 from forge.db import mirrors
 from forge.errors import InvalidInputError
 from forge.locks import locked_if_free
 from forge.mirror import logins, registry
-from forge.mirror.names import clean_name
+from forge.mirror.names import clean_name, refuse_collision
 from forge.mirror.registry import Choices
 from forge.mirror.upstream import Upstream, parse_upstream
 from forge.records import MirrorOptions
@@ -40,6 +42,14 @@ class Declaration:
     where: str
 
 
+@contextmanager
+def _blaming(where: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{where}: {error}") from None
+
+
 def read_declarations(config_file: Path) -> dict[str, Declaration]:
     """By folded name. One mistake refuses the whole file, so that none of it is half applied."""
     tables = read_config(config_file).get("mirrors", [])
@@ -60,6 +70,8 @@ def read_declarations(config_file: Path) -> dict[str, Declaration]:
 
 
 def _declaration(table: dict[str, object], where: str, folder: Path) -> Declaration:
+    for key in table.keys() & SETTING_NAMES:
+        raise InvalidInputError(f"{where}: '{key}' is a setting; move it above the first table")
     refuse_unknown_keys(table, _PARSERS, where)
     given: dict[str, Any] = {
         key: parse_value(_PARSERS[key], value, f"{where}, key '{key}'")
@@ -67,11 +79,9 @@ def _declaration(table: dict[str, object], where: str, folder: Path) -> Declarat
     }
     if "upstream" not in given:
         raise InvalidInputError(f"{where}: the key 'upstream' is missing")
-    try:
+    with _blaming(where):
         upstream = parse_upstream(given.pop("upstream"), folder)
         name = clean_name(given.pop("name")) if "name" in given else registry.default_name(upstream)
-    except InvalidInputError as error:
-        raise InvalidInputError(f"{where}: {error}") from None
     if given.get("credential"):
         given["credential"] = logins.reference("name", given["credential"])
     return Declaration(name, upstream, Choices(**given), where)
@@ -82,12 +92,18 @@ def apply_declarations(store: Store) -> None:
     declared = read_declarations(store.settings.config_file)
     registry.clear_abandoned(store)
     existing = {fold(mirror.name): mirror for mirror in registry.all_mirrors(store)}
+    taken = [mirror.name for mirror in existing.values()]
+    for declaration in (each for key, each in declared.items() if key not in existing):
+        with _blaming(declaration.where):
+            refuse_collision(declaration.name, taken)
+        taken.append(declaration.name)
     for key, declaration in declared.items():
         if mirror := existing.get(key):
             # Only `private = false` makes a private mirror public, never a line left out.
             blank = MirrorOptions("", private=mirror.options.private)
             options = declaration.choices.applied_to(blank, declaration.upstream)
-            registry.set_options(store, mirror, options, declaration.upstream.login)
+            login = registry.login_after_move(store, mirror, declaration.upstream)
+            registry.set_options(store, mirror, options, login)
         else:
             _register(store, declaration)
 
@@ -98,10 +114,8 @@ def _register(store: Store, declaration: Declaration) -> None:
         with store.db.reading() as connection:
             if not is_ours or mirrors.find(connection, declaration.name):
                 return  # another process is at it, or just was
-        try:
+        with _blaming(declaration.where):
             mirror = registry.create_pending(store, declaration.name, options)
-        except InvalidInputError as error:
-            raise InvalidInputError(f"{declaration.where}: {error}") from None
         logins.save_typed_login(store, mirror.id, declaration.upstream.login)
         with store.db.writing() as connection:
             mirrors.set_pending(connection, mirror.id, False)
@@ -120,12 +134,10 @@ def read_address_list(path: Path) -> list[tuple[str, Upstream]]:
         address = re.sub(r"(^|\s)#.*", "", line).strip().strip(",;").strip()
         if not address.strip("\ufeff\u200b\x1a"):
             continue
-        try:
+        with _blaming(where):
             if re.search(r"://\S*\s+\S|[,;]\S*://", address):
                 raise InvalidInputError("expected one address on a line, and nothing else")
             found.append((where, parse_upstream(address, path.parent)))
-        except InvalidInputError as error:
-            raise InvalidInputError(f"{where}: {error}") from None
     if not found:
         raise InvalidInputError(f"{path} lists no address")
     return found

@@ -1,6 +1,7 @@
 """The only two ways in which served commits are destroyed: retention, and `forge forget`."""
 
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from forge.archives.files import remove_archives
 from forge.db import checksums, history
@@ -19,9 +20,9 @@ _LONGEST_SLACK = 86400
 
 @dataclass(frozen=True)
 class Forgotten:
-    commit_id: str
+    object_id: str
     descendants: int
-    parents: list[str]
+    staying: list[str]  # a commit's parents, or a tag's commit
 
 
 def expire_tips(store: Store, mirror: Mirror, now: int) -> None:
@@ -35,61 +36,73 @@ def expire_tips(store: Store, mirror: Mirror, now: int) -> None:
         if not history.kept(connection, mirror.id, before=now - retention - slack):
             return
         expired = history.kept(connection, mirror.id, before=now - retention)
-    _destroy(store, mirror, index.read_served(store, mirror), expired, erase_history=False)
+    _destroy(store, mirror, expired)
 
 
-def forget_commit(store: Store, mirror: Mirror, typed_id: str, now: int) -> Forgotten:
-    """Destroys a commit and all that descend from it. The caller holds the lock."""
-    path, limits = store.repository(mirror.id), Limits(store.settings.sync_timeout)
+def forget(store: Store, mirror: Mirror, typed_id: str, now: int) -> Forgotten:
+    """Destroys a kept tag object, or a commit and its descendants. The caller holds the lock."""
+    path, typed_id = store.repository(mirror.id), typed_id.strip().lower()
     maintenance.clear_leftovers(path)
     served = index.read_served(store, mirror)
-    current, on_disk = served.refs, ref_files.read_refs(path)
-    # After a sync that died, the repository may hold tips that the rows do not know.
-    unrecorded = {target for ref, target in on_disk.items() if current.get(ref) != target}
+    on_disk = set(ref_files.read_refs(path).values())
+    with store.db.writing() as connection:  # after a sync that died, the rows may lack some tips
+        history.keep(connection, mirror.id, on_disk - served.kept - {*served.refs.values()}, now)
+    served = index.read_served(store, mirror)
     with open_repository(path) as repository:
-        commit_id = repository.find_commit(typed_id.strip())
+        commit_id = repository.find_commit(typed_id)
         if commit_id is None:
             raise NotFoundError("commit", typed_id)
-        tips = {tip: repository.peel(tip) for tip in (*current.values(), *served.kept, *unrecorded)}
+        tips = {tip: repository.peel(tip) for tip in (*served.refs.values(), *served.kept)}
         commits = set(filter(repository.is_commit, tips.values()))
-    doomed = maintenance.descendants(path, commit_id, commits, limits)
-    _refuse_if_current([ref for ref, tip in current.items() if tips[tip] in doomed], mirror)
 
-    # What came before the commit was served too, and stays.
-    parents = {parent for each in doomed.values() for parent in each} - doomed.keys()
+    # Each doomed object, with those behind it. They were served too, and stay.
+    doomed = {tip: [commit_id] for tip in tips if tip != commit_id and tip.startswith(typed_id)}
+    target = next(iter(doomed), commit_id)
+    if not doomed:
+        doomed = maintenance.descendants(
+            path, commit_id, commits, Limits(store.settings.sync_timeout)
+        )
+    released = {tip for tip, commit in tips.items() if tip in doomed or commit in doomed}
+    _refuse_if_current([ref for ref, tip in served.refs.items() if tip in released], mirror)
+    behind = {parent for parents in doomed.values() for parent in parents} - doomed.keys()
     with store.db.writing() as connection:
-        history.keep(connection, mirror.id, (parents | unrecorded) - served.kept, now)
-    released = {tip for tip, commit in tips.items() if commit in doomed}
-    _destroy(store, mirror, index.read_served(store, mirror), released, erase_history=True)
-    return Forgotten(commit_id, len(doomed) - 1, doomed[commit_id])
+        history.keep(connection, mirror.id, behind - served.kept, now)
+    _destroy(store, mirror, released)
+    return Forgotten(target, len(doomed) - 1, doomed[target])
 
 
 def _refuse_if_current(holders: list[str], mirror: Mirror) -> None:
     if holders:
         shown = printable(", ".join(sorted(holders)[:5])) + (" and more" if holders[5:] else "")
         raise InvalidInputError(
-            f"the commit is still part of {shown}; remove it upstream or filter those refs out, "
+            f"it is still part of {shown}; remove it upstream or filter those refs out, "
             f"run `forge sync {mirror.name}`, and try again"
         )
 
 
-def _destroy(
-    store: Store, mirror: Mirror, served: index.Served, tips: set[str], *, erase_history: bool
-) -> None:
+def _destroy(store: Store, mirror: Mirror, tips: set[str]) -> None:
     """Rows go last, so that a run killed midway is done again."""
-    path = store.repository(mirror.id)
+    path, served = store.repository(mirror.id), index.read_served(store, mirror)
     with open_repository(path) as repository:
         refs = index.with_kept(repository, served.refs, served.kept - tips)
         ref_files.write_refs(path, refs, repository.peel)
     maintenance.drop_unreachable(path, Limits(store.settings.sync_timeout))
-    with open_repository(path) as repository:
+    erase_traces(store, mirror, tips)
+
+
+def erase_traces(store: Store, mirror: Mirror, released: set[str]) -> None:
+    """Removes all that tells of commits which the repository no longer has."""
+    with open_repository(store.repository(mirror.id)) as repository:
         remove_archives(store, mirror.id, unless=repository.has)
+
+        def gone(object_ids: set[str]) -> set[str]:
+            return set(filterfalse(repository.has, object_ids))
+
         with store.db.writing() as connection:
-            history.release(connection, mirror.id, tips)
+            lost_tips = gone(history.kept(connection, mirror.id))
+            history.release(connection, mirror.id, released | lost_tips)
+            described = history.described_commits(connection, mirror.id)
+            history.erase_commits(connection, mirror.id, gone(described))
             recorded = checksums.recorded_commits(connection, mirror.id)
-            checksums.erase(connection, mirror.id, [c for c in recorded if not repository.has(c)])
-            if erase_history:
-                described = history.described_commits(connection, mirror.id)
-                gone = [commit for commit in described if not repository.has(commit)]
-                history.erase_commits(connection, mirror.id, gone)
+            checksums.erase(connection, mirror.id, gone(recorded))
     store.db.empty_write_ahead_log()

@@ -80,7 +80,7 @@ def move_repository(
         heads = under(wanted, HEADS)
         describer = Describer(repository, [*served.branches.values(), *served.tags.values()])
         # Git writes the commit-graph on another core while the new tips are read here.
-        new_tips = set(wanted.values()) - set(before.values())
+        new_tips = set(wanted.values()) - set(on_disk.values())
         graph = helper.submit(extend_commit_graph, path, new_tips, _limits(store))
         describer.read_tips(heads, default_branch)
         graph.result()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 from forge.config.credentials import Credential, read_credentials
@@ -48,7 +49,10 @@ def _token(store: Store, source: Credential) -> str:
         return read_secret(file)
     token = os.environ.get(source.token_env, "").strip()
     if source.token_env and not (token and token.isprintable()):
-        raise InvalidInputError(f"the variable {source.token_env} is not set to a token")
+        if re.fullmatch("[A-Z_][A-Z0-9_]*", source.token_env):
+            raise InvalidInputError(f"the variable {source.token_env} is not set to a token")
+        # Not echoed, since it may be the token itself.
+        raise InvalidInputError("the token's variable is not set; give its name, not its value")
     return token
 
 

@@ -15,7 +15,7 @@ from forge.locks import locked, locked_if_free
 from forge.mirror import logins
 from forge.mirror.names import clean_name, refuse_collision
 from forge.mirror.sync import Progress, Report, sync_locked, upstream_limits
-from forge.mirror.upstream import Upstream, parse_upstream, reading_of
+from forge.mirror.upstream import Upstream, reading_of
 from forge.records import Mirror, MirrorOptions
 from forge.store import Store
 
@@ -129,16 +129,25 @@ def _locate(store: Store, upstream: Upstream, login: Login, report: Report) -> U
 def edit_mirror(
     store: Store, mirror: Mirror, upstream: Upstream | None, choices: Choices
 ) -> Mirror:
-    options = mirror.options
-    login = logins.typed_login(store, mirror.id)
-    if upstream and upstream.origin != parse_upstream(options.upstream).origin:
-        options, login = replace(options, credential=None), Login()  # meant for the old host
+    options, login = mirror.options, login_after_move(store, mirror, upstream)
+    if upstream and not _is_same_host(mirror, upstream):
+        options = replace(options, credential=None)
     if choices.credential == "":
-        login = Login()
-    if upstream and upstream.login != Login():
-        login = upstream.login
+        login = upstream.login if upstream else Login()
+    logins.login_for(store, choices.credential or None, login)  # a mistake is refused, not stored
     set_options(store, mirror, choices.applied_to(options, upstream), login)
     return find_mirror(store, mirror.name)
+
+
+def _is_same_host(mirror: Mirror, upstream: Upstream) -> bool:
+    return upstream.origin == Upstream(mirror.options.upstream, "").origin
+
+
+def login_after_move(store: Store, mirror: Mirror, upstream: Upstream | None) -> Login:
+    """The one typed into the new address, or else the saved one, which is for its host alone."""
+    if upstream and (upstream.login != Login() or not _is_same_host(mirror, upstream)):
+        return upstream.login
+    return logins.typed_login(store, mirror.id)
 
 
 def set_options(store: Store, mirror: Mirror, options: MirrorOptions, login: Login) -> None:

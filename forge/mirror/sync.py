@@ -17,6 +17,7 @@ from forge.git import maintenance
 from forge.git import refs as ref_files
 from forge.git.process import Limits
 from forge.git.remote import Listing, Remote
+from forge.git.repository import open_repository
 from forge.mirror import index, logins, selection, timing
 from forge.mirror.forget import expire_tips
 from forge.records import HEADS, Mirror, SyncSummary
@@ -103,6 +104,7 @@ class _Run:
     def _follow(self, remote: Remote, listing: Listing) -> SyncSummary:
         store, mirror = self.store, self.mirror
         served = index.read_served(store, mirror)
+        _start_over_if_damaged(self.path)
         listing = self._fetch(remote, listing, served.refs)
         self.report(Progress("Indexing branches and tags", on_upstream=False))
         update = index.move_repository(
@@ -145,6 +147,14 @@ class _Run:
     def _next_sync(self) -> int:
         interval = self.mirror.interval(self.store.settings.sync_interval)
         return max(self.started + timing.delay_after_success(interval), int(time.time()) + 1)
+
+
+def _start_over_if_damaged(path: Path) -> None:
+    """With no refs, git takes no object for granted. The rows bring the refs back."""
+    with open_repository(path) as repository:
+        if not all(map(repository.has, set(ref_files.read_refs(path).values()))):
+            maintenance.drop_commit_graph(path)
+            ref_files.write_refs(path, {}, repository.peel)
 
 
 def _require_free_space(path: Path) -> None:

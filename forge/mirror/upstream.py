@@ -57,7 +57,10 @@ class Upstream:
 
 
 def parse_upstream(typed: str, relative_to: Path | None = None) -> Upstream:
-    address = re.sub(r"^git\s+clone\s+", "", typed.strip(_WRAPPING)).strip(_WRAPPING)
+    address = typed.strip(_WRAPPING)
+    if address.split()[:2] == ["git", "clone"]:  # with whatever options and folder
+        words = address.split()[2:]
+        address = next((word for word in words if ":" in word), " ".join(words)).strip(_WRAPPING)
     if not address:
         raise InvalidInputError("the upstream's address is empty")
     if len(address) > MAX_ADDRESS_CHARS:
@@ -73,6 +76,10 @@ def parse_upstream(typed: str, relative_to: Path | None = None) -> Upstream:
         return _local(folder)
     if _BARE_HOST.fullmatch(address):
         return _parse_url(f"https://{address}")
+    if re.match(r"[\w.-]+:[0-9]{2,5}/", address):
+        raise InvalidInputError(
+            "HOST:NUMBER/PATH may name a port or, over SSH, a folder; start with http:// or ssh://"
+        )
     scp = _SCP_STYLE.fullmatch(address)
     if scp and not re.match(r"[:-]|[^/]*@", scp["path"]):
         return Upstream(f"{scp['host']}:{scp['path'].rstrip('/')}", scp["path"])

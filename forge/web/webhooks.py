@@ -34,7 +34,9 @@ def receive(name: str | None = None) -> ResponseReturnValue:
     urls = [] if name else _repository_urls()
     with site().store.db.writing() as connection:
         if name:
-            found = list(filter(None, [mirrors.find(connection, name.removesuffix(".git"))]))
+            found = list(
+                filter(None, [mirrors.find(connection, name.strip("/").removesuffix(".git"))])
+            )
         else:
             found = _following(mirrors.every(connection), urls)
         for mirror in found:

@@ -1,5 +1,6 @@
 import os
 import pty
+import shutil
 import socket
 import subprocess
 from pathlib import Path
@@ -33,8 +34,9 @@ def test_serve_adds_only_what_it_lacks(forge, upstream, tmp_path):
     with forge.serve(upstream) as server:
         assert server.names("/up/-/branches") == ["main"]
     upstream.path.rename(tmp_path / "away")
-    with forge.serve(f"file://{upstream}/") as server:
+    with forge.serve(f"file://{upstream}/", tmp_path / "typo") as server:
         assert server.names("/up/-/branches") == ["main"]
+    assert server.log.read_text().count("cannot add") == 1
     assert server.process.returncode == 0
 
 
@@ -92,11 +94,36 @@ def test_doctor_finds_a_wrong_index_and_rebuilds_it_offline(forge, upstream, tmp
     assert [forge.sql(f"SELECT * FROM {table}") for table in tables] == before
 
 
-def test_doctor_finds_missing_objects(forge, upstream):
+def test_doctor_passes_the_awkward_upstream_but_not_a_ref_made_by_hand(forge, odd):
+    forge.run("add", odd)
+    assert "ok    odd" in forge.attempt("doctor").stdout
+    forge.repository("odd").set("refs/heads/by-hand", "main")
+    assert "such as refs/heads/by-hand" in forge.attempt("doctor").stdout
+
+
+def test_lost_kept_tips_can_be_given_up(forge, upstream):
+    forge.run("add", upstream)
+    upstream.commit(parents=[])
+    forge.run("sync")
+    shutil.rmtree(forge.repository("up").path)
+    forge.run("sync")
+    assert "kept tips are missing" in forge.attempt("doctor").stdout
+    assert "ok    up" in forge.attempt("doctor", "--rebuild-index").stdout
+
+
+def test_a_token_can_be_revoked_while_the_settings_are_broken(forge):
+    forge.run("token", "create", "leaked", "--all")
+    forge.configure('port = "oops')
+    assert forge.run("token", "revoke", "leaked") == "Revoked leaked\n"
+
+
+def test_doctor_finds_missing_objects_and_a_sync_fetches_them(forge, upstream):
     forge.run("add", upstream)
     for pack in forge.repository("up").path.glob("objects/pack/*"):
         pack.unlink()
     assert "FAIL  up: the repository is damaged" in forge.attempt("doctor").stdout
+    forge.run("sync")
+    assert "ok    up" in forge.attempt("doctor").stdout
 
 
 def test_the_manual_names_every_command_and_option():

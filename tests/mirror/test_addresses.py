@@ -17,6 +17,7 @@ ZLIB = "https://github.com/madler/zlib"
                 f"  {ZLIB}/ \n",
                 f"<{ZLIB}>",
                 f"git clone {ZLIB}",
+                f"git clone --depth 1 {ZLIB} folder",
                 f"git+{ZLIB}",
                 "github.com/madler/zlib",
                 "HTTPS://GitHub.com//madler/zlib",
@@ -60,8 +61,9 @@ def test_addresses_as_people_paste_them(typed, url, name):
         ("u:SECRET@h.example/r", "neither a URL"),
         ("https://h.example/a\nb", "control character"),
         ("https://h.example/" + "a" * 2000, "over 2000"),
+        ("localhost:8080/a/b", "may name a port"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_bad_address_is_refused_without_being_echoed(typed, cause):
     with pytest.raises(InvalidInputError, match=cause) as caught:

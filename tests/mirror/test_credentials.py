@@ -51,6 +51,19 @@ def test_tokens_come_from_a_variable_or_a_file(forge, host, tmp_path):
     assert forge.files_holding(SECRET) == []
 
 
+def test_a_token_given_in_place_of_its_variable_is_neither_stored_nor_echoed(forge, upstream):
+    forge.run("add", upstream)
+    assert SECRET not in forge.fail("edit", "up", "--token-env", SECRET)
+    assert "no [credentials.typo]" in forge.fail("edit", "up", "--credential", "typo")
+    assert forge.files_holding(SECRET) == []
+
+
+def test_declaring_a_mirror_keeps_its_saved_password(forge, host):
+    forge.run("add", host.url.replace("//", f"//user:{SECRET}@") + "/up.git")
+    forge.configure(f'[[mirrors]]\nupstream = "{host.url}/up.git"')
+    assert forge.run("sync") == ""
+
+
 def test_one_named_credential_serves_many_mirrors(forge, host):
     entry = f'[[mirrors]]\nupstream = "{host.url}/up.git"\ncredential = "work"\nname = '
     credential = '[credentials.work]\nusername = "robot"\ntoken_env = "TOKEN"\n'

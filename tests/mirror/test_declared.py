@@ -54,8 +54,10 @@ def test_leaving_a_line_out_never_makes_a_mirror_public(forge, upstream):
         ('[[mirrors]]\nupstream = "/a"\nname = "../a"', "mirror 1: '../a' cannot be"),
         ('[[mirrors]]\nupstream = "/a"\ncredential = "x"', "key 'credential': no such"),
         ('[credentials.x]\ntoken = "abc"', "[credentials.x]: unknown key 'token'"),
+        ('[[mirrors]]\nupstream = "/a"\ncache_size = "1G"', "move it above the first table"),
+        ('[[mirrors]]\nupstream="/a"\n[[mirrors]]\nupstream="/b"\nname="up/tree"', "would collide"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_mistake_is_named_and_stops_no_existing_mirror(forge, upstream, content, message):
     forge.run("add", upstream)
@@ -64,6 +66,7 @@ def test_a_mistake_is_named_and_stops_no_existing_mirror(forge, upstream, conten
     assert message in forge.fail("sync")
     assert forge.served_refs("up") == upstream.refs()
     assert forge.sql("SELECT name FROM mirrors") == [("up",)]
+    assert str(upstream) in forge.attempt("list").stdout
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

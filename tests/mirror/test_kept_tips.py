@@ -51,6 +51,20 @@ def test_retention_drops_only_old_tips(forge, upstream):
         server.fetch(f"/up/archive/{recent}.zip")
         server.fetch(f"/up/archive/{old}.zip", 404)
         assert "no longer kept" in server.page("/up/-/branches/deleted?search=old").text
+        assert old[:8] not in server.fetch("/up/-/history").text
+
+
+def test_forget_can_destroy_a_replaced_tag_and_leave_its_commit(forge, upstream):
+    upstream.git("tag", "-m", "HUNTER2", "v1")
+    leaked = upstream.git("rev-parse", "v1")
+    forge.run("add", upstream)
+    assert "still part of refs/tags/v1" in forge.fail("forget", "up", leaked)
+    upstream.git("tag", "-f", "-m", "Clean", "v1")
+    forge.run("sync")
+    assert forge.run("forget", "up", leaked).startswith(f"Forgot {leaked}")
+    assert not forge.repository("up").has(leaked)
+    assert forge.files_holding("HUNTER2") == []
+    assert forge.repository("up").refs() == upstream.refs()
 
 
 def test_forget_destroys_a_commit_and_its_descendants_and_nothing_else(forge, upstream):
@@ -71,7 +85,9 @@ def test_forget_destroys_a_commit_and_its_descendants_and_nothing_else(forge, up
         said = forge.run("forget", "up", leak[:10])
         forge.run("sync")
 
-        assert said == f"Forgot {leak} and 1 later commit.\nIts parent {innocent} stays.\n"
+        assert (
+            said == f"Forgot {leak} and 1 later commit.\nThe commit behind it, {innocent}, stays.\n"
+        )
         assert not any(map(forge.repository("up").has, (leak, later, blob)))
         assert forge.files_holding("HUNTER2") == []
         assert "HUNTER2" not in server.fetch("/up/-/history").text
