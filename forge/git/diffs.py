@@ -129,8 +129,13 @@ def stream_diff(path: Path, old: str | None, new: str, limits: Limits) -> Genera
 
 
 def stream_patches(path: Path, old: str | None, new: str, limits: Limits) -> Generator[bytes]:
-    """Mail for `git am`. Nothing in it depends on git's version or the repository's size."""
-    arguments = ("format-patch", "--stdout", "--no-signature", "--full-index", "-M")
-    return Git(path).chunks(
-        *arguments, *([f"{old}..{new}"] if old else ["--root", new]), limits=limits
-    )
+    """Mail for `git am`: of a range's commits or, with no `old`, of one commit.
+
+    Nothing in it depends on git's version or the repository's size.
+    """
+    if old:
+        arguments = ["format-patch", "--stdout", "--no-signature", f"{old}..{new}"]
+    else:  # format-patch would skip a merge or an empty commit
+        arguments = ["show", "--format=email", "--stat=72", "--summary", "--binary", "--root"]
+        arguments += ["--diff-merges=first-parent", new]
+    return Git(path).chunks(*arguments, "--full-index", "-M", limits=limits)

@@ -16,7 +16,7 @@ _MOST_SKIPPED = 2**31 - 1
 
 @dataclass(frozen=True)
 class LogQuery:
-    tips: Sequence[str]  # commit ids; none means every branch and tag
+    tips: Sequence[str]  # commit ids, or ranges of them; none means every branch and tag
     excluded: Sequence[str] = ()
     path: str = ""
     since: int | None = None

@@ -14,6 +14,7 @@ _SETTINGS = {
     "halt_level": 5,
     "report_level": 5,
     "doctitle_xform": False,
+    "toc_backlinks": False,
     "docinfo_xform": False,
     "initial_header_level": 1,
     "syntax_highlight": "short",

@@ -61,7 +61,8 @@ def sanitise(html: str, base: Base) -> str:
         if _ELSEWHERE.match(value := value.strip()):
             # A page loads nothing from another host, so such an image shows as its text.
             return value if attribute == "href" else None
-        return _within(base, base.pages if attribute == "href" else base.raw, value)
+        is_raw = attribute == "src" or "?raw=" in value
+        return _within(base, base.raw if is_raw else base.pages, value)
 
     return nh3.clean(
         html,

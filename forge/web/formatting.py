@@ -56,18 +56,22 @@ class Clock:
 
     def dates_of(self, commit: Commit) -> Markup:
         """Lists are ordered by committer date, so that is added where it differs by over a day."""
-        shown = self._authored % self._tag(commit.authored_at)
-        if abs(commit.committed_at - commit.authored_at) > _DAY:
-            shown += " · " + self._committed % self._tag(commit.committed_at)
-        return Markup(shown)
+        authored_at, committed_at = commit.authored_at, commit.committed_at
+        if abs(committed_at - authored_at) <= _DAY:
+            return Markup(self._authored % self._tag(authored_at))
+        as_dates = self._distance(authored_at) == self._distance(committed_at)
+        authored, committed = (self._tag(each, as_dates) for each in (authored_at, committed_at))
+        return Markup(f"{self._authored % authored} · {self._committed % committed}")
 
-    def _tag(self, seconds: int) -> str:
+    def _tag(self, seconds: int, as_date: bool = False) -> str:
         stamp, date = iso_time(seconds), _date(seconds // _DAY, self._locale)
-        shown = date if abs(seconds - self.now) >= 365 * _DAY else self._distance(seconds)
+        shown = (
+            date if as_date or abs(seconds - self.now) >= 365 * _DAY else self._distance(seconds)
+        )
         return f'<time datetime="{stamp}" title="{date} {stamp[11:19]} UTC">{shown}</time>'
 
     def _distance(self, seconds: int) -> str:
-        distance = seconds - self.now
+        distance = max(-365 * _DAY, min(seconds - self.now, 365 * _DAY))
         for unit, length in _UNITS:
             if abs(distance) >= length:
                 return _relative(int(distance / length) * length, unit, self._locale)

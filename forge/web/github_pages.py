@@ -1,5 +1,6 @@
 """The addresses of GitHub's pages lead to ours."""
 
+import re
 from urllib.parse import quote
 
 from flask import Blueprint, redirect, request
@@ -14,6 +15,7 @@ blueprint = Blueprint("github", __name__, url_prefix=MIRROR)
 
 def _to(mirror: Mirror, path: str) -> ResponseReturnValue:
     query = quote(request.query_string, safe="%&=+")
+    query = re.sub(r"(^|&)query=", r"\1search=", query)  # its search for branches
     return redirect(Links(mirror).page(path) + (f"?{query}" if query else ""))
 
 
@@ -38,6 +40,7 @@ def feed(mirror: Mirror, page: str) -> ResponseReturnValue:
 
 
 @blueprint.get("/releases")
+@blueprint.get("/releases/latest")
 @blueprint.get("/releases/tag/<path:name>")
 def releases(mirror: Mirror, name: str = "") -> ResponseReturnValue:
     return _to(mirror, f"tags/{name}" if name else "tags")

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from flask import g
+
 from forge import refs
 from forge.errors import NotFoundError
 from forge.git import walks
@@ -63,4 +65,5 @@ def locate(mirror: Mirror, ref_and_path: str | None) -> Place:
     revision, path = refs.split_ref(site().store, mirror, ref_and_path, arguments.ref_type())
     if revision.kind == "commit":  # links then outlast any later clash of short ids
         revision = replace(revision, name=revision.commit_id)
+    g.revision = revision  # so that an error page can lead to its top folder
     return Place(revision, path)

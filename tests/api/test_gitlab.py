@@ -124,7 +124,8 @@ def test_commits_and_their_filters(project, history):
 
     assert ids() == from_git("main")
     assert sorted(ids(query_parameters={"all": "true"})) == sorted(from_git("--all"))
-    assert ids(ref_name="main..feature/x") == from_git("main..feature/x")
+    for span in ("main..feature/x", "main...feature/x"):
+        assert ids(ref_name=span) == from_git(span)
     assert ids(query_parameters={"ref_name": "feature/x", "path": "dir"}) == from_git(
         "feature/x", "--", "dir"
     )

@@ -60,7 +60,7 @@ def test_nothing_active_or_foreign_survives(workers):
     ("written", "link"),
     [
         ("b c.md", "/m/-/blob/main/docs/b%20c.md?ref_type=heads"),
-        ("./a%23b.md?raw=1#x", "/m/-/blob/main/docs/a%23b.md?ref_type=heads#x"),
+        ("./a%23b.md?plain=1#x", "/m/-/blob/main/docs/a%23b.md?ref_type=heads#x"),
         ("/LICENSE", "/m/-/blob/main/LICENSE?ref_type=heads"),
         ("../../../../-/sign-in", "/m/-/blob/main/-/sign-in?ref_type=heads"),
         ("\\\\h.example", "/m/-/blob/main/docs/%5C%5Ch.example?ref_type=heads"),

@@ -120,7 +120,7 @@ def test_a_row(server, publish, upstream):
     row = row_of(server, url, "topic")
     assert text_of(row.select_one(".what")) == f"topic {tip[:8]} Fix it Ada authored 3 days ago"
     assert row.select_one(".copy")["data-copy"] == "topic"
-    assert row.select_one(".divergence")["aria-label"] == "Compare: 3 behind and 2 ahead of main"
+    assert row.select_one(".divergence")["aria-label"] == "3 behind and 2 ahead of main"
     assert [link.text for link in row.select(".download a")] == ["zip", "tar.gz", "tar.bz2", "tar"]
     badges = [[b.text for b in row_of(server, url, n).select(".badge")] for n in ("main", "done")]
     assert badges == [["default"], ["merged"]]

@@ -160,6 +160,16 @@ def test_a_raw_file_is_exact_resumable_and_never_a_page(server, path, content_ty
     assert server.head(url).headers["Content-Length"] == str(len(response.content))
 
 
+def test_a_readme_that_is_a_link_is_followed(server, publish, upstream):
+    upstream.commit(files={"README.md": (LINK, "docs/real.md"), "docs/real.md": "# Real\n"})
+    assert server.page(f"/{publish(upstream)}").select_one(".document h1").text == "Real"
+
+
+def test_githubs_raw_argument_gives_the_file(server):
+    response = server.fetch("/browse/blob/main/binary.dat?raw=true", follow_redirects=True)
+    assert response.content == FILES["binary.dat"]
+
+
 def test_blame_names_each_lines_commit(server, repo):
     groups = server.page(f"{TOP}/blame/feature/x/code.py").select(".blame")
     assert [(each.a.text, len(lines_of(each))) for each in groups] == [
@@ -186,6 +196,7 @@ def test_the_switcher_searches_on_the_server_and_keeps_the_path(server):
         ("commit/main.patch", "commit/main.patch"),
         ("compare/main...feature/x", "compare/main...feature/x"),
         ("branches/stale", "branches/stale"),
+        ("branches/all?query=x", "branches/all?search=x"),
         ("releases", "tags"),
         ("tags.atom", "tags?format=atom"),
     ],

@@ -110,6 +110,9 @@ def test_root_and_merge_commits(server, publish, upstream):
     assert server.fetch(f"{top}/{root}.patch").text.startswith(f"From {root}")
     page = server.page(f"{top}/{merge}")
     assert list(files_on(page)) == ["s"]
+    patch = server.fetch(f"{top}/{merge}.patch").text
+    assert patch.startswith(f"From {merge}")
+    assert patch.endswith(server.fetch(f"{top}/{merge}.diff").text)
     assert [link["href"] for link in page.select("dd a")] == [f"{top}/{main}", f"{top}/{side}"]
 
 
@@ -132,10 +135,15 @@ def test_compare(server, publish, upstream):
     upstream.commit(files={"m": "1\n"})
     upstream.git("tag", "topic.diff", "main")
     top = f"/{publish(upstream)}/-"
-    link = server.page(f"{top}/branches/all?search=topic").select_one(".divergence")["href"]
+    link = server.page(f"{top}/branches/all?search=topic").select_one(".comparison")["href"]
     page = server.page(link)
     assert (subjects(page), list(files_on(page))) == (["On topic"], ["t"])
     assert list(files_on(server.page(link.replace("...", "..")))) == ["m", "t"]
+    form = {
+        field["name"]: field["value"]
+        for field in page.select(".compare input:not([type=checkbox])")
+    }
+    assert server.fetch(f"{top}/compare", 302, params=form).headers["Location"] == link
     assert "already has every commit" in server.page(f"{top}/compare/topic.diff").text
     unrelated = server.page(f"{top}/compare?from=main&to=+orphan", follow_redirects=True)
     assert "No shared history" in unrelated.text

@@ -1,5 +1,6 @@
 """Commits, their diffs, and comparisons."""
 
+import re
 from dataclasses import replace
 
 from flask import Blueprint, Response
@@ -41,9 +42,10 @@ def _log_query(mirror: Mirror) -> LogQuery:
     )
     if parameters.flag("all"):
         return query
-    start, _, tip = parameters.text("ref_name").rpartition("..")
-    excluded = [lookup.revision(mirror, start).commit_id] if start else []
-    return replace(query, tips=[lookup.revision(mirror, tip).commit_id], excluded=excluded)
+    *start, tip = re.split(r"(\.\.\.?)", parameters.text("ref_name"), maxsplit=1)
+    # As git reads it: `A..B`, `A...B`, or one commit.
+    prefix = lookup.revision(mirror, start[0]).commit_id + start[1] if start else ""
+    return replace(query, tips=[prefix + lookup.revision(mirror, tip).commit_id])
 
 
 @blueprint.get("/commits")

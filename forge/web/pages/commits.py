@@ -47,7 +47,11 @@ def log(mirror: Mirror, ref_and_path: str | None = None) -> ResponseReturnValue:
 
 
 def _resolve(mirror: Mirror, name: str) -> Revision:
-    return refs.resolve(site().store, mirror, name, arguments.ref_type())
+    """`ref_type` only breaks a tie here, since one end may be a branch and the other a tag."""
+    try:
+        return refs.resolve(site().store, mirror, name, arguments.ref_type())
+    except NotFoundError:
+        return refs.resolve(site().store, mirror, name)
 
 
 @blueprint.get("/-/commit/<path:name>")
@@ -60,7 +64,7 @@ def show(mirror: Mirror, name: str) -> ResponseReturnValue:
         if not suffix:
             diff = read_diff(reader.path, parent, commit_id, reader.limits)
             return render("code/commit.html", commit=commit, diff=diff, old=parent, new=commit_id)
-    return send_patch(mirror, suffix, parent, commit_id)
+    return send_patch(mirror, suffix, parent if suffix == "diff" else None, commit_id)
 
 
 @blueprint.get("/-/compare")
@@ -68,8 +72,12 @@ def choose(mirror: Mirror) -> ResponseReturnValue:
     base, head = raw_argument("from").strip(), raw_argument("to").strip()
     if base and head:
         dots = ".." if request.args.get("straight") == "true" else "..."
-        return redirect(Links(mirror).page(f"compare/{base}{dots}{head}"))
-    return render("code/choose.html", base=base or mirror.default_branch or "", head=head)
+        return redirect(
+            Links(mirror).page(f"compare/{base}{dots}{head}", ref_type=arguments.ref_type())
+        )
+    return render(
+        "code/choose.html", base=base or mirror.default_branch or "", head=head, is_straight=False
+    )
 
 
 def _two_ends(mirror: Mirror, spec: str) -> tuple[Revision, Revision, bool]:

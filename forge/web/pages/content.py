@@ -27,6 +27,7 @@ class Content:
     code: files.Code | None = None
     document: Markup | None = None
     can_be_rendered: bool = False
+    rendering_failed: bool = False
     encoding: str = ""
     has_bidi_controls: bool = False
     lfs_size: int = 0
@@ -63,7 +64,8 @@ def content_of(
     base = _base(mirror, revision, entry)
     if rendered and (html := files.show_document(site().workers, entry.name, text, base)):
         return replace(content, form="document", document=Markup(html))
-    return replace(content, code=files.show_code(site().workers, entry.name, text))
+    code = files.show_code(site().workers, entry.name, text)
+    return replace(content, code=code, rendering_failed=rendered and can_be_rendered)
 
 
 def _base(mirror: Mirror, revision: Revision, entry: Entry) -> tuple[str, ...]:

@@ -29,6 +29,7 @@ def error_page(error: Exception, status: int) -> str:
         detail=detail,
         missing=missing and (missing.kind, missing.name[:_LONGEST_NAME_SHOWN]),
         deleted=missing and _deletion_of(missing),
+        revision=g.get("revision"),
         raw_form=_raw_form() if status == 422 else None,
     )
 

@@ -13,7 +13,7 @@ from forge.markup.files import readme_rank
 from forge.records import Branch, Commit, Mirror, Page, Tag
 from forge.refs import Revision
 from forge.web import arguments
-from forge.web.pages.content import content_of
+from forge.web.pages.content import Content, content_of
 from forge.web.reading import Reader, locate, reading
 from forge.web.rendering import render
 from forge.web.routing import MIRROR, raw_argument
@@ -45,13 +45,12 @@ def folder(mirror: Mirror, ref_and_path: str | None = None) -> ResponseReturnVal
             return render("code/submodule.html", place=place, commit=commit, **context)
         entries = list_folder(reader.repository, entry)
         entries.sort(key=lambda each: each.kind not in ("folder", "submodule"))
-        readme = _readme(entries)
         return render(
             "code/tree.html",
             place=place,
             commit=commit,
             page=Page.of(entries, arguments.page_number(), ENTRIES_ON_A_PAGE),
-            readme=readme and content_of(mirror, place.revision, readme, reader, rendered=True),
+            readme=_readme(mirror, place.revision, entries, reader),
         )
 
 
@@ -68,9 +67,17 @@ def _tip(mirror: Mirror, revision: Revision, reader: Reader) -> Commit:
     return OmissionFinder(reader.repository).noted_on(reader.repository.commit(revision.commit_id))
 
 
-def _readme(entries: list[Entry]) -> Entry | None:
-    ranked = [(readme_rank(each.name), each) for each in entries if each.kind in ("file", "link")]
-    return min(((rank, each) for rank, each in ranked if rank is not None), default=(0, None))[1]
+def _readme(
+    mirror: Mirror, revision: Revision, entries: list[Entry], reader: Reader
+) -> Content | None:
+    ranks = {readme_rank(each.name): each for each in entries if each.kind in ("file", "link")}
+    best = min((rank for rank in ranks if rank is not None), default=None)
+    if best is None:
+        return None
+    content = content_of(mirror, revision, ranks[best], reader, rendered=True)
+    if content.link_target and content.link_target.kind == "file":
+        return content_of(mirror, revision, content.link_target, reader, rendered=True)
+    return content
 
 
 def _web_address(mirror: Mirror, url: str) -> str | None:

@@ -70,6 +70,7 @@ for (const switcher of document.querySelectorAll(".switcher")) {
 
 // Ranges of lines, as #L3-9 (GitLab) or #L3-L9 (GitHub). Shift and a click extend one.
 function markLines() {
+  for (const link of document.querySelectorAll(".permalink, .top a[hreflang]")) link.hash = location.hash;
   const [, first, last] = location.hash.match(/^#L(\d+)-L?(\d+)$/) ?? [];
   for (const row of document.querySelectorAll(".code tr[id]")) {
     const number = Number(row.id.slice(1));
