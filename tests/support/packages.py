@@ -1,5 +1,9 @@
 """A Python package that pip can install with no index."""
 
+import sys
+
+from tests.support.tools import run
+
 _BACKEND = """\
 import zipfile
 def build_wheel(folder, *args, **kwargs):
@@ -15,3 +19,8 @@ DEMO_PACKAGE = {
     "b.py": _BACKEND,
     "demo.py": "ANSWER = 42\n",
 }
+
+
+def pip_install(requirement, target):
+    options = ("--no-index", "--no-cache-dir", "--no-build-isolation", "--target", target)
+    run(sys.executable, "-m", "pip", "install", *options, requirement)

@@ -1,14 +1,13 @@
 import gzip
 import random
 import socket
-import sys
 from contextlib import ExitStack
 
 import pytest
 
-from tests.support.packages import DEMO_PACKAGE
+from tests.support.packages import DEMO_PACKAGE, pip_install
 from tests.support.repos import SUBMODULE, Repo, git
-from tests.support.tools import processes_mentioning, run, wait_until
+from tests.support.tools import processes_mentioning, wait_until
 
 PROTOCOLS = pytest.mark.parametrize("protocol", ["protocol.version=0", "protocol.version=2"])
 
@@ -124,21 +123,7 @@ def test_submodules_work_through_instead_of(server, publish, upstream, tmp_path)
 
 def test_pip_installs_from_a_git_url(server, publish, upstream, tmp_path):
     upstream.git("tag", "v1", upstream.commit(files=DEMO_PACKAGE))
-    options = (
-        "--no-index",
-        "--no-cache-dir",
-        "--no-build-isolation",
-        "--target",
-        tmp_path / "site",
-    )
-    run(
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        *options,
-        f"git+{server.url}/{publish(upstream)}.git@v1",
-    )
+    pip_install(f"git+{server.url}/{publish(upstream)}.git@v1", tmp_path / "site")
     assert (tmp_path / "site/demo.py").exists()
 
 

@@ -1,6 +1,5 @@
 import os
 import socket
-import sys
 from collections import Counter
 from urllib.parse import quote
 
@@ -10,7 +9,7 @@ from hypothesis import strategies as st
 
 from forge.git.refs import is_valid_ref
 from tests.support.odd import BRANCHES, LONG_PATH
-from tests.support.packages import DEMO_PACKAGE
+from tests.support.packages import DEMO_PACKAGE, pip_install
 from tests.support.repos import LFS_POINTER, SUBMODULE, Repo, raw
 from tests.support.tools import need, run
 from tests.support.unpack import SUFFIXES, files_from_git, files_of, top_folder
@@ -242,12 +241,5 @@ def test_the_menu_says_what_an_archive_will_lack(server, publish, upstream):
 def test_pip_installs_from_a_branch_url(server, publish, upstream, tmp_path, suffix):
     upstream.commit(files={**DEMO_PACKAGE, "bulk": bytes(2_500_000)})
     url = f"{server.url}/{publish(upstream)}/-/archive/main/up-main.{suffix}?ref_type=heads"
-    options = (
-        "--no-index",
-        "--no-cache-dir",
-        "--no-build-isolation",
-        "--target",
-        tmp_path / "site",
-    )
-    run(sys.executable, "-m", "pip", "install", *options, url)
+    pip_install(url, tmp_path / "site")
     assert (tmp_path / "site/demo.py").read_text() == "ANSWER = 42\n"
