@@ -11,6 +11,8 @@ from forge.errors import InvalidInputError
 
 MAX_FILE_BYTES = 16 * 2**20
 
+_LOOKALIKES = {"\u00a0": "a no-break space", "\u201c": "curly quotes", "```": "a Markdown fence"}
+
 T = TypeVar("T")
 
 
@@ -35,10 +37,13 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    content = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(content)
     except tomllib.TOMLDecodeError as error:
-        raise InvalidInputError(f"{path}: {error}") from None
+        found = next((name for mark, name in _LOOKALIKES.items() if mark in content), None)
+        hint = f"; the file has {found}, as text copied from a page does" if found else ""
+        raise InvalidInputError(f"{path}: {error}{hint}") from None
     except RecursionError:
         raise InvalidInputError(f"{path}: lists or tables are nested too deeply") from None
 

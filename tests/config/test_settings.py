@@ -42,8 +42,9 @@ def test_the_file_is_read_however_it_was_saved(tmp_path, content):
         (b"cache_size = 'big'", "key 'cache_size': expected a size"),
         (b"port = 1\n# caf\xe9", "line 2: not UTF-8"),
         (b"port = " + b"[" * 5000, "nested too deeply"),
+        (b"port =\xc2\xa01", "line 1.*no-break space"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_mistake_names_its_line_or_key(tmp_path, content, message):
     (tmp_path / "forge.toml").write_bytes(content)
