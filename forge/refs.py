@@ -70,9 +70,8 @@ def _split(
     revision = None
     if not ref_type and _FULL_ID.fullmatch(first):
         revision = _commit(store, mirror, first)
-    revision = revision or _named(store, mirror, names, ref_type)
-    with_steps = next((name for name in reversed(names) if _ANCESTOR.fullmatch(name)), None)
-    revision = revision or _other(store, mirror, with_steps or first)
+    revision = revision or _named(store, mirror, names, ref_type) or _other(store, mirror, first)
+    revision = revision or _ancestor(store, mirror, names)
     if revision is None:
         raise NotFoundError("ref", ref_and_path if most is None else names[-1])
     return revision, ref_and_path[len(revision.name) + 1 :]
@@ -93,20 +92,21 @@ def _named(store: Store, mirror: Mirror, names: list[str], ref_type: RefType) ->
 
 
 def _other(store: Store, mirror: Mirror, name: str) -> Revision | None:
-    if steps := _ANCESTOR.fullmatch(name):
-        return _ancestor(store, mirror, steps[1], steps[2])
     if name == "HEAD" and mirror.default_branch:
         default = _named(store, mirror, [mirror.default_branch], "heads")
         return default and Revision(name, "branch", default.commit_id)
     return _commit(store, mirror, name) if _ANY_ID.fullmatch(name) else None
 
 
-def _ancestor(store: Store, mirror: Mirror, start: str, steps: str) -> Revision | None:
+def _ancestor(store: Store, mirror: Mirror, names: list[str]) -> Revision | None:
     """`main~2` or `v1.0^`. No ref's name holds either character."""
-    base = resolve(store, mirror, start)
-    found = walks.ancestor(store.repository(mirror.id), base.commit_id, steps)
+    match = next(filter(None, map(_ANCESTOR.fullmatch, reversed(names))), None)
+    if match is None:
+        return None
+    base = resolve(store, mirror, match[1])
+    found = walks.ancestor(store.repository(mirror.id), base.commit_id, match[2])
     kind: RefKind = "branch" if base.kind == "branch" else "commit"  # it moves if its base does
-    return Revision(start + steps, kind, found) if found else None
+    return Revision(match[0], kind, found) if found else None
 
 
 def _commit(store: Store, mirror: Mirror, name: str) -> Revision | None:

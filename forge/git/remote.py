@@ -70,7 +70,12 @@ class Remote:
     def __init__(self, url: str, login: Login, limits: Limits) -> None:
         self._url = url
         self._transport = transport_for(url, login)
-        self._limits = limits
+        self._show = limits.on_stderr
+        self._limits = replace(limits, on_stderr=self._show_redacted)
+
+    def _show_redacted(self, chunk: bytes) -> None:
+        if self._show:
+            self._show(self._transport.redact(chunk.decode("utf-8", "replace")).encode())
 
     def probe(self) -> None:
         """Raises unless a repository answers."""

@@ -105,7 +105,12 @@ def create_pending(store: Store, name: str, options: MirrorOptions) -> Mirror:
     """The caller holds the name's lock."""
     with store.db.writing() as connection:
         refuse_collision(name, mirrors.names(connection))
-        return mirrors.create(connection, name, options, int(time.time()))
+        while True:
+            mirror = mirrors.create(connection, name, options, int(time.time()))
+            # After the database was lost or restored, an id's files may be another mirror's.
+            if not (store.repository(mirror.id).exists() or store.secret(mirror.id).exists()):
+                return mirror
+            mirrors.remove(connection, mirror.id)
 
 
 def _locate(store: Store, upstream: Upstream, login: Login, report: Report) -> Upstream:

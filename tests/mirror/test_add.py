@@ -89,6 +89,17 @@ def test_a_name_in_use_is_refused_and_its_mirror_is_untouched(forge, upstream):
     assert forge.served_refs("Team/App") == upstream.refs()
 
 
+def test_a_repository_that_outlived_its_database_is_left_alone(forge, upstream, tmp_path):
+    forge.run("add", upstream, "--private")
+    orphan = forge.repository("up")
+    for file in forge.data.glob("forge.db*"):
+        file.unlink()
+    forge.fail("add", tmp_path / "missing")
+    forge.run("add", Repo(tmp_path / "other.git"))
+    assert orphan.refs() == upstream.refs()
+    assert forge.repository("other").refs() == {}
+
+
 def test_remove_deletes_all_of_a_mirror(forge, upstream):
     forge.run("add", upstream)
     with forge.serve() as server:

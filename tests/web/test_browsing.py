@@ -22,6 +22,7 @@ FILES = {
     "utf16.txt": "wide 文\r\n".encode("utf-16"),
     "binary.dat": b"\0\1\2",
     "empty": "",
+    "notes~": "a backup\n",
     "model.bin": LFS_POINTER,
     "docs/up": (LINK, "../code.py"),
     "outside": (LINK, "/etc/hostname"),
@@ -75,6 +76,10 @@ def test_odd_paths_lead_from_the_listing_to_their_content(server):
     for _ in range(2):
         folder = server.page(folder).select(".entries a")[-1]["href"]
     assert lines_of(server.page(folder)) == ["deep"]
+
+
+def test_a_tilde_in_a_path_is_no_step_back(server):
+    assert server.fetch(f"{TOP}/raw/HEAD/notes~").text == "a backup\n"
 
 
 def test_code_is_highlighted_line_for_line(server):
