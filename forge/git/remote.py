@@ -30,20 +30,20 @@ _CAUSES = (
         Cause.DENIED,
         "the upstream wants a credential or refused ours; it may be private, or may not exist",
         "authentication failed|could not read (username|password)|permission denied \\(|"
-        "error: 40[13]",
+        "returned error: 40[13]",
     ),
     (
         Cause.UNREACHABLE,
         "the upstream cannot be reached",
         "could not resolve|unable to look up|failed to connect|unable to connect|"
         "connection (refused|timed out|closed)|network is unreachable|no route to host|"
-        "error: (429|5\\d\\d)",
+        "returned error: (429|5\\d\\d)",
     ),
     (
         Cause.MISSING,
         "there is no git repository at that address",
         "repository.* not found|not appear to be a git repo|not a git repo|not exported|"
-        "could not be found|error: 4\\d\\d|is this a git repo|unable to update url base",
+        "could not be found|returned error: 4\\d\\d|is this a git repo|unable to update url base",
     ),
     (
         Cause.UNREACHABLE,
