@@ -38,17 +38,16 @@ def folder(mirror: Mirror, ref_and_path: str | None = None) -> ResponseReturnVal
         entry = place.entry(reader)
         if entry.kind in ("file", "link"):
             return redirect(Links(mirror).code("blob", place.revision, place.path))
-        commit = _tip(mirror, place.revision, reader)
         if entry.kind == "submodule":
-            url = submodule_urls(reader.repository, commit.id).get(entry.path, "")
+            url = submodule_urls(reader.repository, place.revision.commit_id).get(entry.path, "")
             context = {"entry": entry, "url": url, "address": _web_address(mirror, url)}
-            return render("code/submodule.html", place=place, commit=commit, **context)
+            return render("code/submodule.html", place=place, **context)
         entries = list_folder(reader.repository, entry)
         entries.sort(key=lambda each: each.kind not in ("folder", "submodule"))
         return render(
             "code/tree.html",
             place=place,
-            commit=commit,
+            commit=_tip(mirror, place.revision, reader),
             page=Page.of(entries, arguments.page_number(), ENTRIES_ON_A_PAGE),
             readme=_readme(mirror, place.revision, entries, reader),
         )
