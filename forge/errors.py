@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import Literal
 
+Missing = Literal["mirror", "ref", "tag", "commit", "path", "pull request"]
+
 
 class ForgeError(Exception):
     """A failure whose message is fit to show to the operator."""
@@ -15,7 +17,7 @@ class InvalidInputError(ForgeError):
 class NotFoundError(ForgeError):
     """Something asked for by name does not exist."""
 
-    def __init__(self, kind: Literal["mirror", "ref", "tag", "commit", "path"], name: str) -> None:
+    def __init__(self, kind: Missing, name: str) -> None:
         super().__init__(f"there is no {kind} named '{name}'")
         self.kind = kind
         self.name = name

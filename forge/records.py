@@ -1,10 +1,12 @@
 """The plain values that pass between layers. Times are seconds since 1970, UTC."""
 
+import re
 from dataclasses import dataclass
 from enum import IntFlag, StrEnum
 from typing import Generic, NamedTuple, TypeVar
 
 from forge.errors import Cause
+from forge.pulls import HostKind
 
 HEADS = "refs/heads/"
 TAGS = "refs/tags/"
@@ -13,6 +15,7 @@ KEPT = "refs/kept/"
 MAX_NAME_SEGMENTS = 20
 
 _LEAST_GRACE = 600
+_CO_AUTHOR = re.compile(r"^co-authored-by:([^<\n]{1,200})<", re.IGNORECASE | re.MULTILINE)
 
 T = TypeVar("T")
 
@@ -52,6 +55,11 @@ class FullCommit(NamedTuple):
     @property
     def body(self) -> str:
         return self.message.strip().partition("\n")[2].strip("\r\n").replace("\r\n", "\n")
+
+    @property
+    def co_authors(self) -> list[str]:
+        names = (name.strip() for name in _CO_AUTHOR.findall(self.body))
+        return [name for name in dict.fromkeys(names) if name and name != self.author.name][:20]
 
 
 class Branch(NamedTuple):
@@ -121,6 +129,10 @@ class MirrorOptions:
     tags: tuple[str, ...] = ()
     credential: str | None = None
     private: bool = False
+    pulls: bool = False
+    api: str | None = None  # github, gitlab or none; None goes by the addresses
+    api_url: str | None = None
+    api_credential: str | None = None
 
 
 @dataclass(frozen=True)
@@ -142,6 +154,10 @@ class Mirror:
     failure_count: int
     next_sync_at: int
     sync_requests: int
+    host_kind: HostKind | None  # as its refs or its API have shown
+    web_url: str | None  # the upstream's home page, as its API gives it
+    pull_count: int
+    open_pull_count: int
 
     def interval(self, default: int) -> int:
         return self.options.interval or default

@@ -4,10 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from forge.db import branches, tags
+from forge.db import branches, pulls, tags
 from forge.errors import NoCommitError, NotFoundError
 from forge.git import walks
 from forge.git.repository import open_repository
+from forge.pulls import PULL_REF
 from forge.records import HEADS, TAGS, Mirror
 from forge.store import Store
 
@@ -71,7 +72,7 @@ def _split(
     if not ref_type and _FULL_ID.fullmatch(first):
         revision = _commit(store, mirror, first)
     revision = revision or _named(store, mirror, names, ref_type) or _other(store, mirror, first)
-    revision = revision or _ancestor(store, mirror, names)
+    revision = revision or _pull_head(store, mirror, names) or _ancestor(store, mirror, names)
     if revision is None:
         raise NotFoundError("ref", ref_and_path if most is None else names[-1])
     return revision, ref_and_path[len(revision.name) + 1 :]
@@ -96,6 +97,15 @@ def _other(store: Store, mirror: Mirror, name: str) -> Revision | None:
         default = _named(store, mirror, [mirror.default_branch], "heads")
         return default and Revision(name, "branch", default.commit_id)
     return _commit(store, mirror, name) if _ANY_ID.fullmatch(name) else None
+
+
+def _pull_head(store: Store, mirror: Mirror, names: list[str]) -> Revision | None:
+    """`refs/pull/N/head`, and the like. It moves as a branch does."""
+    for match in filter(None, map(PULL_REF.fullmatch, names)):
+        with store.db.reading() as connection:
+            for pull in pulls.by_number(connection, mirror.id, [int(match[1])]).values():
+                return pull.head and Revision(match[0], "branch", pull.head.commit_id)
+    return None
 
 
 def _ancestor(store: Store, mirror: Mirror, names: list[str]) -> Revision | None:

@@ -30,6 +30,10 @@ class Store:
         """A mirror's lock. It goes by name, so it can be held before the mirror exists."""
         return self.settings.data_dir / "locks" / hashlib.sha256(fold(name).encode()).hexdigest()
 
+    def import_lock(self, name: str) -> Path:
+        """Apart from the mirror's own, so that an import never delays a sync."""
+        return self.lock(f"{name}/-/import")
+
     @property
     def cached_archives(self) -> Path:
         return self.settings.data_dir / "cache"

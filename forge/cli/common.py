@@ -18,6 +18,7 @@ from forge.mirror import declared
 from forge.mirror.logins import reference
 from forge.mirror.registry import Choices
 from forge.store import Store, open_store
+from forge.upstreams.location import clean_api_kind, clean_api_url
 
 Command = Callable[..., None]
 
@@ -79,6 +80,19 @@ _MIRROR_OPTIONS = (
         default=None,
         help="Whether visitors need a token. [default: private with a credential or over SSH]",
     ),
+    click.option("--pulls/--no-pulls", default=None, help="Whether to mirror pull requests."),
+    click.option(
+        "--api",
+        metavar="KIND",
+        help="Where their comments come from: github, gitlab, none, or auto. [default: auto]",
+    ),
+    click.option(
+        "--api-url", metavar="URL", help="A self-hosted API, such as https://HOST/api/v4."
+    ),
+    click.option(
+        "--api-token-env", metavar="NAME", help="A variable with a token for the API alone."
+    ),
+    click.option("--api-token-file", type=_FILE, help="A file with a token for the API alone."),
 )
 
 
@@ -92,8 +106,12 @@ def mirror_options(command: Command) -> Command:
             interval=_interval(given.pop("interval")),
             branches=_patterns(given.pop("branches")),
             tags=_patterns(given.pop("tags")),
-            credential=_credential(given),
+            credential=_credential(given, "", ("token_env", "token_file", "ssh_key", "credential")),
             private=given.pop("private"),
+            pulls=given.pop("pulls"),
+            api=_parsed(clean_api_kind, given.pop("api"), "--api"),
+            api_url=_parsed(clean_api_url, given.pop("api_url"), "--api-url"),
+            api_credential=_credential(given, "api_", ("token_env", "token_file")),
         )
         command(choices=choices, **given)
 
@@ -110,14 +128,16 @@ def _patterns(typed: tuple[str, ...]) -> tuple[str, ...] | None:
     return values.patterns(typed) if typed else None
 
 
-def _credential(given: dict[str, Any]) -> str | None:
-    sources = {kind: given.pop(kind) for kind in ("token_env", "token_file", "ssh_key")}
-    sources["name"] = given.pop("credential")
+def _parsed(parse: Callable[[object], str], typed: str | None, flag: str) -> str | None:
+    return None if typed is None else parse_value(parse, typed, flag)
+
+
+def _credential(given: dict[str, Any], prefix: str, kinds: tuple[str, ...]) -> str | None:
+    sources = {kind.replace("credential", "name"): given.pop(prefix + kind) for kind in kinds}
     chosen = [(kind, value) for kind, value in sources.items() if value is not None]
     if len(chosen) > 1:
-        raise click.UsageError(
-            "give only one of --token-env, --token-file, --ssh-key, --credential"
-        )
+        flags = ", ".join(f"--{prefix}{kind}".replace("_", "-") for kind in kinds)
+        raise click.UsageError(f"give only one of {flags}")
     if not chosen:
         return None
     kind, value = chosen[0]

@@ -7,10 +7,13 @@ from datetime import UTC, datetime
 import click
 
 from forge.cli.common import apply_declarations, data_dir_option, data_folder
-from forge.cli.terminal import Terminal, describe_time, print_table
+from forge.cli.terminal import Terminal, describe_pulls, describe_time, print_table
 from forge.mirror import registry
+from forge.mirror.schedule import pulls_state
+from forge.pulls import PullsState, State
 from forge.records import Mirror
 from forge.text import printable
+from forge.upstreams.location import find_api
 
 _HEADINGS = ("NAME", "STATE", "BRANCHES", "TAGS", "SUCCESS", "ATTEMPT", "NEXT", "UPSTREAM")
 
@@ -23,14 +26,37 @@ def list_mirrors(as_json: bool) -> None:
     with data_folder() as store:
         is_valid = apply_declarations(store, Terminal())
         mirrors, interval = registry.all_mirrors(store), store.settings.sync_interval
+        pulls = {each.id: pulls_state(store, each) for each in mirrors if each.options.pulls}
     if as_json:
-        click.echo(json.dumps([_fields(mirror, interval) for mirror in mirrors], indent=2))
+        described = [_fields(mirror, interval, pulls.get(mirror.id)) for mirror in mirrors]
+        click.echo(json.dumps(described, indent=2))
     elif mirrors:
-        errors = {n: f"error: {m.last_error}" for n, m in enumerate(mirrors, 1) if m.last_error}
-        print_table([_HEADINGS, *(_row(mirror, interval) for mirror in mirrors)], errors)
+        notes = {n: _notes(each, pulls.get(each.id)) for n, each in enumerate(mirrors, 1)}
+        print_table([_HEADINGS, *(_row(mirror, interval) for mirror in mirrors)], notes)
     else:
         click.echo("No mirrors yet. Add one with `forge add UPSTREAM`.")
     raise SystemExit(0 if is_valid else 1)
+
+
+def _notes(mirror: Mirror, pulls: PullsState | None) -> list[str]:
+    notes = [f"error: {mirror.last_error}"] if mirror.last_error else []
+    if pulls:
+        notes += [f"pull requests: {e}" for e in (pulls.heads_error, pulls.import_error) if e]
+        notes += [describe_pulls(pulls)] if pulls.paused_until else []
+    return notes
+
+
+def _pull_fields(mirror: Mirror, pulls: PullsState) -> dict[str, object]:
+    api = find_api(mirror.options, mirror.name)
+    return {
+        **{state.value: pulls.counts.get(state, 0) for state in State},
+        "api": api and api.kind,
+        "api_url": api and f"{api.root}/{api.project}",
+        "unread": pulls.unread if api else None,
+        "imported_at": _iso(pulls.imported_at),
+        "paused_until": _iso(pulls.paused_until),
+        "last_error": pulls.heads_error or pulls.import_error,
+    }
 
 
 def _state(mirror: Mirror, default_interval: int) -> str:
@@ -58,7 +84,7 @@ def _iso(seconds: int | None) -> str | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()
 
 
-def _fields(mirror: Mirror, default_interval: int) -> dict[str, object]:
+def _fields(mirror: Mirror, default_interval: int, pulls: PullsState | None) -> dict[str, object]:
     options = mirror.options
     return {
         "id": mirror.id,
@@ -78,4 +104,5 @@ def _fields(mirror: Mirror, default_interval: int) -> dict[str, object]:
         "next_sync_at": _iso(mirror.next_sync_at),
         "failures": mirror.failure_count,
         "last_error": mirror.last_error,
+        "pulls": pulls and _pull_fields(mirror, pulls),
     }

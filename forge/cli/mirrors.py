@@ -7,9 +7,10 @@ from pathlib import Path
 import click
 
 from forge.cli.common import data_dir_option, data_folder, mirror_options
+from forge.cli.sync import report_result
 from forge.cli.terminal import Terminal, counted, describe_size
 from forge.errors import ForgeError
-from forge.mirror import declared, registry
+from forge.mirror import declared, registry, schedule
 from forge.mirror import forget as forgetting
 from forge.mirror.parallel import Job, run_jobs
 from forge.mirror.registry import Choices
@@ -50,9 +51,11 @@ def add(upstream: str | None, name: str | None, list_file: Path | None, choices:
         parsed = parse_upstream(upstream or "")
         try:
             report = partial(terminal.progress, name or parsed.default_name)
-            _announce(registry.add_mirror(store, parsed, name, choices, report), terminal)
+            mirror = registry.add_mirror(store, parsed, name, choices, report)
         except ForgeError as error:
             raise ForgeError(f"cannot add {parsed.url}: {error}") from None
+        _announce(mirror, terminal)
+        _import_pulls(store, [mirror], terminal)
 
 
 def add_missing(
@@ -66,14 +69,24 @@ def add_missing(
             label = f"{where}: cannot add {upstream.url}".removeprefix(": ")
             work = partial(registry.add_mirror, store, upstream, None, choices)
             jobs.setdefault(upstream.identity, Job(upstream.url, work, label))
-    succeeded = True
+    added = []
     for job, result in run_jobs(jobs.values(), store.settings.sync_jobs, terminal.progress):
         if isinstance(result, Exception):
             terminal.error(f"{job.on_failure}: {result}")
-            succeeded = False
         else:
             _announce(result, terminal)
-    return succeeded
+            added.append(result)
+    _import_pulls(store, added, terminal)
+    return len(added) == len(jobs)
+
+
+def _import_pulls(store: Store, added: list[Mirror], terminal: Terminal) -> None:
+    """The mirrors stay whatever happens here, and the next syncs go on with it."""
+    for mirror in added:
+        if problem := schedule.heads_problem(store, mirror):
+            terminal.error(f"{mirror.name}: {problem}")
+    for job, result in run_jobs([], 1, terminal.progress, schedule.each_import_once(store, added)):
+        report_result(job, result, terminal)
 
 
 def _announce(mirror: Mirror, terminal: Terminal) -> None:

@@ -6,10 +6,11 @@ import threading
 import click
 
 from forge.cli.common import apply_declarations, data_dir_option, data_folder
-from forge.cli.terminal import Terminal, describe_sync
-from forge.mirror import registry
+from forge.cli.terminal import Terminal, describe_pulls, describe_sync
+from forge.mirror import registry, schedule
 from forge.mirror.parallel import run_jobs
-from forge.mirror.schedule import SyncJob, due_mirrors, sync_jobs
+from forge.mirror.schedule import Outcome, SyncJob, due_mirrors, sync_jobs
+from forge.pulls import PullsState
 from forge.records import Mirror
 from forge.store import Store
 
@@ -23,39 +24,61 @@ from forge.store import Store
     help="Follow the named mirrors even if that deletes all or most of their refs.",
 )
 @click.option(
+    "--reread-pulls", is_flag=True, help="Read every pull request of the named mirrors again."
+)
+@click.option(
     "-v", "--verbose", is_flag=True, help="Print a line for each mirror, as on a terminal."
 )
 @click.option("--for-server", is_flag=True, hidden=True)
 @data_dir_option
 def sync(
-    names: tuple[str, ...], due: bool, allow_deletions: bool, verbose: bool, for_server: bool
+    names: tuple[str, ...],
+    due: bool,
+    allow_deletions: bool,
+    reread_pulls: bool,
+    verbose: bool,
+    for_server: bool,
 ) -> None:
     """Sync the named mirrors, or all of them, now.
 
     Without a terminal it prints only failures. The exit status is 1 if any mirror failed.
     """
-    if allow_deletions and not names:
-        raise click.UsageError("--allow-deletions needs the name of the mirror that it is for")
+    if (allow_deletions or reread_pulls) and not names:
+        flag = "--allow-deletions" if allow_deletions else "--reread-pulls"
+        raise click.UsageError(f"{flag} needs the name of the mirror that it is for")
     if for_server:
         threading.Thread(target=_exit_with_server, daemon=True).start()
     terminal, due = Terminal(verbose=verbose, quiet=for_server), due or for_server
     with data_folder() as store:
         succeeded = apply_declarations(store, terminal)
         chosen = _choose(store, names, due)
+        for mirror in chosen if reread_pulls else ():
+            schedule.reread_pulls(store, mirror)
         jobs = sync_jobs(store, chosen, only_due=due, allow_deletions=allow_deletions)
 
         def newly_due() -> list[SyncJob]:
-            return sync_jobs(store, due_mirrors(store), only_due=True) if for_server else []
+            imports = schedule.import_jobs(store, schedule.due_imports(store))
+            return sync_jobs(store, due_mirrors(store), only_due=True) + imports
 
-        for job, result in run_jobs(jobs, store.settings.sync_jobs, terminal.progress, newly_due):
-            if isinstance(result, Exception):
-                terminal.error(f"{job.name}: {result}")
-                succeeded = False
-            elif result:
-                terminal.news(f"{job.name}: {describe_sync(result)}")
+        more = (
+            newly_due if for_server else schedule.each_import_once(store, chosen if names else None)
+        )
+        for job, result in run_jobs(jobs, store.settings.sync_jobs, terminal.progress, more):
+            succeeded &= report_result(job, result, terminal)
         if not jobs:
             terminal.news("No mirror is due." if due else "No mirrors yet. See `forge add`.")
     raise SystemExit(0 if succeeded else 1)
+
+
+def report_result(job: SyncJob, result: Outcome | Exception, terminal: Terminal) -> bool:
+    """Tells whether the job succeeded."""
+    if isinstance(result, Exception):
+        terminal.error(f"{job.name}: {'pull requests: ' if job.is_import else ''}{result}")
+    elif isinstance(result, PullsState):
+        terminal.news(f"{job.name}: {describe_pulls(result)}")
+    elif result:
+        terminal.news(f"{job.name}: {describe_sync(result)}")
+    return not isinstance(result, Exception)
 
 
 def _choose(store: Store, names: tuple[str, ...], due: bool) -> list[Mirror]:

@@ -7,7 +7,8 @@ import time
 
 import click
 
-from forge.mirror.sync import Progress
+from forge.mirror.progress import Progress
+from forge.pulls import PullsState
 from forge.records import Mirror, SyncSummary
 from forge.text import printable
 
@@ -48,15 +49,23 @@ def counted(number: int, singular: str, plural: str = "") -> str:
 
 
 def describe_size(mirror: Mirror) -> str:
-    return (
-        f"{counted(mirror.branch_count, 'branch', 'branches')}, {counted(mirror.tag_count, 'tag')}"
-    )
+    parts = [counted(mirror.branch_count, "branch", "branches"), counted(mirror.tag_count, "tag")]
+    pulls = [counted(mirror.pull_count, "pull request head")] if mirror.options.pulls else []
+    return ", ".join(parts + pulls)
 
 
 def describe_sync(summary: SyncSummary) -> str:
     kinds = ("created", "advanced", "rewritten", "deleted")
     parts = [f"{getattr(summary, kind):,} {kind}" for kind in kinds if getattr(summary, kind)]
     return ", ".join(parts) or "up to date"
+
+
+def describe_pulls(state: PullsState) -> str:
+    total = counted(sum(state.counts.values()), "pull request")
+    waiting = f"{state.unread:,}{' or more' if state.is_listing else ''} still to be read"
+    if state.paused_until:
+        return f"{total}, {waiting}; the API's rate limit ends {describe_time(state.paused_until)}"
+    return f"{total}, {waiting} by the next syncs" if state.unread or state.is_listing else total
 
 
 def describe_time(seconds: int | None) -> str:
@@ -69,11 +78,11 @@ def describe_time(seconds: int | None) -> str:
     return "now"
 
 
-def print_table(rows: list[tuple[str, ...]], notes: dict[int, str] | None = None) -> None:
-    """Aligned columns. A note stands under the row of its index."""
+def print_table(rows: list[tuple[str, ...]], notes: dict[int, list[str]] | None = None) -> None:
+    """Aligned columns. Notes stand under the row of their index."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for number, row in enumerate(rows):
         cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
         click.echo(printable("  ".join(cells).rstrip()))
-        if notes and number in notes:
-            click.echo(printable(f"  {notes[number]}"))
+        for note in (notes or {}).get(number, ()):
+            click.echo(printable(f"  {note}"))

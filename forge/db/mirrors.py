@@ -21,37 +21,30 @@ from forge.db.rows import PAGE_SIZE, fetch_page
 from forge.db.search import Search
 from forge.db.tables import mirrors, token_mirrors
 from forge.errors import Cause
+from forge.pulls import HostKind
 from forge.records import Mirror, MirrorOptions, Page, Token
 from forge.text import fold
 
-_STATE = [field.name for field in fields(Mirror) if field.name not in ("options", "last_cause")]
-_OPTIONS = ("upstream", "description", "interval", "branch_filter", "tag_filter", "credential")
-_ROWS = select(*mirrors.c[*_OPTIONS, "private", "last_cause", *_STATE])
+_STATE = [field.name for field in fields(Mirror) if field.name != "options"]
+_RENAMED = {"branches": "branch_filter", "tags": "tag_filter"}
+_OPTIONS = {field.name: _RENAMED.get(field.name, field.name) for field in fields(MirrorOptions)}
+_ROWS = select(*mirrors.c[*_OPTIONS.values(), *_STATE])
 _SHOWN = _ROWS.where(~mirrors.c.pending)
 _SHOWN_BY_KEY = _SHOWN.where(mirrors.c.name_key.in_(bindparam("keys", expanding=True)))
 
 
 def _mirror(row: Row[*tuple[Any, ...]]) -> Mirror:
-    upstream, description, interval, branches, tags, credential, private, cause, *state = row
-    options = MirrorOptions(
-        upstream, description, interval, tuple(branches), tuple(tags), credential, private
-    )
-    return Mirror(
-        options=options, last_cause=cause and Cause(cause), **dict(zip(_STATE, state, strict=True))
-    )
+    options = dict(zip(_OPTIONS, row, strict=False))
+    options |= {name: tuple(options[name]) for name in _RENAMED}
+    state = dict(zip(_STATE, row[len(_OPTIONS) :], strict=True))
+    state["last_cause"] = state["last_cause"] and Cause(state["last_cause"])
+    state["host_kind"] = state["host_kind"] and HostKind(state["host_kind"])
+    return Mirror(options=MirrorOptions(**options), **state)
 
 
 def _option_values(options: MirrorOptions) -> dict[str, object]:
-    return {
-        "upstream": options.upstream,
-        "description": options.description,
-        "interval": options.interval,
-        "branch_filter": options.branches,
-        "tag_filter": options.tags,
-        "credential": options.credential,
-        "private": options.private,
-        "search_text": fold(f"{options.description} {options.upstream}"),
-    }
+    values = {column: getattr(options, name) for name, column in _OPTIONS.items()}
+    return {**values, "search_text": fold(f"{options.description} {options.upstream}")}
 
 
 def _visible_with(token: Token | None) -> ColumnElement[bool]:
@@ -153,6 +146,14 @@ def set_index(
         tag_count=tag_count,
         refs_digest=None,
     )
+
+
+def set_pull_counts(connection: Connection, mirror_id: int, total: int, still_open: int) -> None:
+    _update(connection, mirror_id, pull_count=total, open_pull_count=still_open)
+
+
+def set_host(connection: Connection, mirror_id: int, kind: HostKind, web_url: str | None) -> None:
+    _update(connection, mirror_id, host_kind=kind, web_url=web_url)
 
 
 def set_refs_digest(connection: Connection, mirror_id: int, digest: str) -> None:

@@ -16,6 +16,7 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    false,
 )
 
 from forge.text import from_bytes, to_bytes
@@ -34,7 +35,7 @@ class Name(TypeDecorator[str]):
         return None if value is None else from_bytes(value)
 
 
-def _mirror_id(*, primary_key: bool = True) -> Column[int]:
+def mirror_id_column(*, primary_key: bool = True) -> Column[int]:
     owner = ForeignKey("mirrors.id", ondelete="CASCADE")
     return Column("mirror_id", Integer, owner, primary_key=primary_key, nullable=False)
 
@@ -83,13 +84,21 @@ mirrors = Table(
     Column("failure_count", Integer, nullable=False, default=0),
     Column("next_sync_at", BigInteger, nullable=False, index=True),
     Column("sync_requests", Integer, nullable=False, default=0),
+    Column("pulls", Boolean, nullable=False, server_default=false()),
+    Column("api", Text),
+    Column("api_url", Text),
+    Column("api_credential", Text),
+    Column("host_kind", Text),
+    Column("web_url", Text),
+    Column("pull_count", Integer, nullable=False, server_default="0"),
+    Column("open_pull_count", Integer, nullable=False, server_default="0"),
     sqlite_autoincrement=True,  # an id names folders on disk, so it is never used twice
 )
 
 branches = Table(
     "branches",
     metadata,
-    _mirror_id(),
+    mirror_id_column(),
     Column("name", Name, primary_key=True),
     *_commit_columns(optional=False),
     Column("shared", Integer, nullable=False),
@@ -101,7 +110,7 @@ branches = Table(
 tags = Table(
     "tags",
     metadata,
-    _mirror_id(),
+    mirror_id_column(),
     Column("name", Name, primary_key=True),
     Column("object_id", Text, nullable=False),
     *_commit_columns(optional=True),
@@ -117,7 +126,7 @@ syncs = Table(
     "syncs",
     metadata,
     Column("id", Integer, primary_key=True),
-    _mirror_id(primary_key=False),
+    mirror_id_column(primary_key=False),
     Column("at", BigInteger, nullable=False),
     Column("first", Boolean, nullable=False),
     Column("created", Integer, nullable=False),
@@ -133,7 +142,7 @@ ref_changes = Table(
     metadata,
     Column("sync_id", Integer, ForeignKey("syncs.id", ondelete="CASCADE"), primary_key=True),
     Column("ref", Name, primary_key=True),
-    _mirror_id(primary_key=False),
+    mirror_id_column(primary_key=False),
     Column("action", Text, nullable=False),
     Column("old_id", Text),
     Column("new_id", Text),
@@ -146,7 +155,7 @@ ref_changes = Table(
 kept_tips = Table(
     "kept_tips",
     metadata,
-    _mirror_id(),
+    mirror_id_column(),
     Column("object_id", Text, primary_key=True),
     Column("kept_at", BigInteger, nullable=False),
 )
@@ -154,7 +163,7 @@ kept_tips = Table(
 checksums = Table(
     "checksums",
     metadata,
-    _mirror_id(),
+    mirror_id_column(),
     Column("key", Text, primary_key=True),
     Column("commit_id", Text, nullable=False),
     Column("file_name", Name, nullable=False),
@@ -179,5 +188,5 @@ token_mirrors = Table(
     "token_mirrors",
     metadata,
     Column("token_id", Integer, ForeignKey("tokens.id", ondelete="CASCADE"), primary_key=True),
-    _mirror_id(),
+    mirror_id_column(),
 )

@@ -1,6 +1,6 @@
 """The difference between two commits, read from git within limits."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
@@ -45,9 +45,18 @@ class Diff:
     removed: int
 
 
-def read_diff(path: Path, old: str | None, new: str, limits: Limits, *, hunks: bool = True) -> Diff:
+def read_diff(
+    path: Path,
+    old: str | None,
+    new: str,
+    limits: Limits,
+    *,
+    hunks: bool = True,
+    only: Iterable[str] = (),
+) -> Diff:
+    ends = (old or _EMPTY_TREE, new, "--", *(f":(literal){file}" for file in only))
     arguments = ("diff-tree", "-r", "-M", "-z", "--raw", "--numstat", *(["-p"] if hunks else []))
-    with Git(path, _CONFIG).stream(*arguments, old or _EMPTY_TREE, new, limits=limits) as output:
+    with Git(path, _CONFIG).stream(*arguments, *ends, limits=limits) as output:
         summary, rest = _read_summary(output)
         files = _parse_summary(summary)
         shown = files[:MAX_FILES]

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from forge.records import HEADS
+from forge.records import HEADS, KEPT, TAGS
 from forge.text import from_bytes, to_bytes
 
 # The rules of git-check-ref-format(1).
@@ -62,7 +62,7 @@ def write_refs(path: Path, refs: Mapping[str, str], peel: Callable[[str], str]) 
     for ref in sorted(refs, key=to_bytes):
         object_id = refs[ref]
         lines.append(f"{object_id} {ref}\n")
-        if not ref.startswith(HEADS) and (peeled := peel(object_id)) != object_id:
+        if ref.startswith((TAGS, KEPT)) and (peeled := peel(object_id)) != object_id:
             lines.append(f"^{peeled}\n")
     _replace(path / "packed-refs", to_bytes("".join(lines)))
 

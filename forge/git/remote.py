@@ -3,7 +3,7 @@
 import re
 import shutil
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from forge.errors import Cause, CommandError, SyncError
@@ -12,6 +12,7 @@ from forge.git.maintenance import SEED_FOLDER
 from forge.git.process import Limits
 from forge.git.refs import is_valid_ref
 from forge.git.transport import Login, Transport, transport_for
+from forge.pulls import PULL_REFS
 from forge.records import HEADS, TAGS
 from forge.text import from_bytes
 
@@ -64,6 +65,7 @@ class Listing:
     refs: dict[str, str]
     head_branch: str | None
     head_id: str | None
+    pulls: dict[str, str] = field(default_factory=dict)
 
 
 class Remote:
@@ -81,8 +83,9 @@ class Remote:
         """Raises unless a repository answers."""
         self._list(["--heads"], ["HEAD"])
 
-    def list_refs(self) -> Listing:
-        return self._list(["--symref"], ["HEAD", f"{HEADS}*", f"{TAGS}*"])
+    def list_refs(self, *, with_pulls: bool = False) -> Listing:
+        pulls = [f"{prefix}*/head" for prefix in PULL_REFS] if with_pulls else []
+        return self._list(["--symref"], ["HEAD", f"{HEADS}*", f"{TAGS}*", *pulls])
 
     def _list(self, options: list[str], patterns: list[str]) -> Listing:
         arguments = ("ls-remote", *options, *self._transport.options, "--", self._url)
@@ -141,6 +144,7 @@ class Remote:
 
 def _parse_listing(output: str) -> Listing:
     refs: dict[str, str] = {}
+    pulls: dict[str, str] = {}
     head_branch = head_id = None
     for line in output.split("\n"):
         target, _, ref = line.partition("\t")
@@ -153,7 +157,9 @@ def _parse_listing(output: str) -> Listing:
             head_id = target
         elif ref.startswith((HEADS, TAGS)) and is_valid_ref(ref) and _OBJECT_ID.fullmatch(target):
             refs[ref] = target
-    return Listing(refs, head_branch, head_id)
+        elif ref.startswith(PULL_REFS) and _OBJECT_ID.fullmatch(target):
+            pulls[ref] = target
+    return Listing(refs, head_branch, head_id, pulls)
 
 
 def _explain(error: CommandError, transport: Transport) -> SyncError:

@@ -56,26 +56,23 @@ class Repository:
             raise AmbiguousIdError(prefix)
         return commits.pop() if commits else None
 
+    def expand(self, prefix: str) -> str | None:
+        """Like `find_commit`, but quick, and gives up if any other object starts alike."""
+        try:
+            object_id = str(self._handle.expand_id(prefix))
+        except (KeyError, ValueError):
+            return None
+        return object_id if self.is_commit(object_id) else None
+
     def commit(self, commit_id: str) -> Commit:
-        headers, message = self._read(commit_id)
-        encoding = headers.get(b"encoding", b"utf-8").decode("latin-1")
-        author, authored_at = _parse_signature(headers.get(b"author", b""))
-        _, committed_at = _parse_signature(headers.get(b"committer", b""))
-        subject = message.lstrip().partition(b"\n")[0]
-        return Commit(
-            commit_id,
-            _summarise(subject, encoding),
-            _summarise(author, encoding),
-            authored_at,
-            committed_at,
-        )
+        return _commit(commit_id, *self._read(commit_id))
 
     def full_commit(self, commit_id: str) -> FullCommit:
-        head = self.content(commit_id).partition(b"\n\n")[0]
-        headers, message = self._read(commit_id)
-        encoding = headers.get(b"encoding", b"utf-8").decode("latin-1")
+        head, _, message = self.content(commit_id).partition(b"\n\n")
+        headers = _parse_headers(head)
+        encoding = _encoding(headers)
         return FullCommit(
-            self.commit(commit_id),
+            _commit(commit_id, headers, message),
             [parent.decode() for parent in _PARENT.findall(head)],
             _decode(message[:MAX_MESSAGE_BYTES], encoding),
             _person(headers.get(b"author", b""), encoding),
@@ -112,13 +109,8 @@ class Repository:
             return None
 
     def _read(self, object_id: str) -> tuple[dict[bytes, bytes], bytes]:
-        # Parsed here because pygit2 raises on dates and encodings that git accepts.
         head, _, message = self.content(object_id).partition(b"\n\n")
-        headers: dict[bytes, bytes] = {}
-        for line in head.split(b"\n"):
-            key, _, value = line.partition(b" ")
-            headers.setdefault(key, value)
-        return headers, message
+        return _parse_headers(head), message
 
 
 @contextlib.contextmanager
@@ -133,6 +125,27 @@ def open_repository(path: Path) -> Iterator[Repository]:
         raise ForgeError(f"cannot read the repository {path}: {error}") from error
     finally:
         handle.free()
+
+
+def _parse_headers(head: bytes) -> dict[bytes, bytes]:
+    """Parsed here because pygit2 raises on dates and encodings that git accepts."""
+    headers: dict[bytes, bytes] = {}
+    for line in head.split(b"\n"):
+        key, _, value = line.partition(b" ")
+        headers.setdefault(key, value)
+    return headers
+
+
+def _encoding(headers: dict[bytes, bytes]) -> str:
+    return headers.get(b"encoding", b"utf-8").decode("latin-1")
+
+
+def _commit(commit_id: str, headers: dict[bytes, bytes], message: bytes) -> Commit:
+    author, authored_at = _parse_signature(headers.get(b"author", b""))
+    _, committed_at = _parse_signature(headers.get(b"committer", b""))
+    subject, encoding = message.lstrip().partition(b"\n")[0], _encoding(headers)
+    names = _summarise(subject, encoding), _summarise(author, encoding)
+    return Commit(commit_id, *names, authored_at, committed_at)
 
 
 def _parse_signature(line: bytes) -> tuple[bytes, int]:

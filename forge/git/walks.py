@@ -63,9 +63,16 @@ def ancestor(path: Path, commit_id: str, steps: str) -> str | None:
     return found.decode().strip() or None
 
 
-def merge_base(path: Path, one: str, other: str, limits: Limits) -> str | None:
-    found = Git(path).run("merge-base", one, other, limits=limits, success=(0, 1))
+def merge_base(path: Path, one: str, others: Sequence[str], limits: Limits) -> str | None:
+    """With several others, as if they were merged first."""
+    found = Git(path).run("merge-base", one, *others, limits=limits, success=(0, 1))
     return found.decode().strip() or None
+
+
+def is_ancestor(path: Path, older: str, newer: str, limits: Limits) -> bool:
+    """False too if the older commit is missing."""
+    found = Git(path).run("merge-base", older, newer, limits=limits, success=(0, 1, 128))
+    return found.decode().strip() == older
 
 
 def refs_containing(

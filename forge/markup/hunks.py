@@ -15,6 +15,7 @@ class Line(NamedTuple):
     old: int | None
     new: int | None
     html: str
+    text: str
 
 
 class Hunks(NamedTuple):
@@ -47,15 +48,15 @@ def _numbered(lines: list[str]) -> Iterator[Line]:
     for line in lines:
         html = plain.escape(line)
         if line.startswith("+"):
-            yield Line("added", None, new, html)
+            yield Line("added", None, new, html, line)
             new += 1
         elif line.startswith("-"):
-            yield Line("removed", old, None, html)
+            yield Line("removed", old, None, html, line)
             old += 1
-        elif line.startswith(" "):
-            yield Line("same", old, new, html)
+        elif line.startswith(" ") or not line:
+            yield Line("same", old, new, html, line)
             old, new = old + 1, new + 1
         else:
             if start := _HUNK.match(line):
                 old, new = int(start[1]), int(start[2])
-            yield Line("note", None, None, html)
+            yield Line("note", None, None, html, line)

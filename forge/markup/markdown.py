@@ -9,6 +9,7 @@ from mdit_py_plugins.footnote import footnote_plugin
 from mdit_py_plugins.front_matter import front_matter_plugin
 from mdit_py_plugins.tasklists import tasklists_plugin
 
+from forge.markup.autolinks import autolinks_plugin
 from forge.markup.highlight import highlight_block
 
 
@@ -19,17 +20,18 @@ def _align_without_styles(state: StateCore) -> None:
             token.attrs["align"] = str(style).removeprefix("text-align:")
 
 
-@functools.cache
-def _parser() -> MarkdownIt:
-    parser = MarkdownIt(
-        "gfm-like", {"highlight": lambda code, name, _: highlight_block(name, code)}
-    )
-    assert parser.linkify
-    parser.linkify.set({"fuzzy_link": False})  # or `setup.py` would link to Paraguay
-    parser.use(anchors_plugin, max_level=6).use(footnote_plugin)
-    parser.use(front_matter_plugin).use(tasklists_plugin)
+def new_parser(*, breaks: bool = False) -> MarkdownIt:
+    """What documents and comments have in common."""
+    highlight = {"highlight": lambda code, name, _: highlight_block(name, code)}
+    parser = MarkdownIt("gfm-like", {**highlight, "alerts": True, "breaks": breaks})
+    parser.disable("linkify").use(autolinks_plugin).use(footnote_plugin).use(tasklists_plugin)
     parser.core.ruler.push("align", _align_without_styles)
     return parser
+
+
+@functools.cache
+def _parser() -> MarkdownIt:
+    return new_parser().use(anchors_plugin, max_level=6).use(front_matter_plugin)
 
 
 def to_html(text: str) -> str:

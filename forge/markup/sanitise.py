@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
@@ -12,14 +13,11 @@ from forge.text import to_bytes
 
 # None of the site's own classes, with which a README could pose as part of the page.
 _PLAIN_CLASSES = (
-    "control",
-    "literal",
-    "admonition",
-    "admonition-title",
-    "task-list-item",
-    "footnotes",
+    *("control", "literal", "admonition", "admonition-title", "task-list-item", "footnotes"),
+    *("mention", "picture", "suggestion", "suggested-out", "suggested-in"),
 )
 _CLASSES = CLASS_FOR_NAME | {name: name for name in _PLAIN_CLASSES}
+_CLASSES |= {"markdown-alert": "admonition", "markdown-alert-title": "admonition-title"}
 _TAGS = (nh3.ALLOWED_TAGS | {"input", "section", "picture", "tfoot"}) - {"area", "map", "nav"}
 _ATTRIBUTES = {
     "*": {"id", "class", "align", "title", "lang", "dir"},
@@ -53,16 +51,27 @@ def _within(base: Base, root: str, url: str) -> str:
 
 
 def sanitise(html: str, base: Base) -> str:
+    def relocate(attribute: str, url: str) -> str:
+        is_raw = attribute == "src" or "?raw=" in url
+        return _within(base, base.raw if is_raw else base.pages, url)
+
+    return clean(html, relocate)
+
+
+def clean(html: str, relocate: Callable[[str, str], str | None], id_prefix: str = "") -> str:
+    """`relocate` is given each attribute that holds a relative address, and that address."""
+
     def rewrite(_tag: str, attribute: str, value: str) -> str | None:
         if attribute == "class":
             return " ".join(filter(None, map(_CLASSES.get, value.split()))) or None
+        if attribute in ("id", "name"):
+            return id_prefix + value
         if attribute not in ("href", "src"):
             return value
         if _ELSEWHERE.match(value := value.strip()):
             # A page loads nothing from another host, so such an image shows as its text.
             return value if attribute == "href" else None
-        is_raw = attribute == "src" or "?raw=" in value
-        return _within(base, base.raw if is_raw else base.pages, value)
+        return relocate(attribute, value)
 
     return nh3.clean(
         html,

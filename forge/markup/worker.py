@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from forge.markup import highlight, markdown, rst
+from forge.markup import comments, highlight, markdown, rst
 from forge.markup.sanitise import Base, sanitise
 
 _MEMORY_BYTES = 2**30
@@ -25,6 +25,7 @@ def _matching(pattern: str, names: list[str]) -> list[str]:
 
 _JOBS: dict[str, Callable[..., Any]] = {
     "code": highlight.highlight_file,
+    "comments": comments.to_html,
     "document": _document,
     "matching": _matching,
 }

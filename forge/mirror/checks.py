@@ -12,6 +12,7 @@ from forge.git.repository import open_repository
 from forge.mirror import index
 from forge.mirror.forget import erase_traces
 from forge.mirror.selection import under
+from forge.pulls import PULL_REFS
 from forge.records import HEADS, KEPT, Branch, Mirror, SyncSummary, Tag
 from forge.store import Store
 from forge.text import printable
@@ -47,7 +48,7 @@ def _index_problems(store: Store, mirror: Mirror) -> list[str]:
     on_disk = ref_files.read_refs(path)
     with open_repository(path) as repository:
         lost = sorted(tip for tip in served.kept if not repository.has(tip))
-        expected = index.with_kept(repository, served.refs, served.kept)
+        expected = index.with_kept(repository, served.refs | served.pull_refs, served.kept)
     if lost:
         remedy = f"restore a backup or, to give them up, {_REBUILD}"
         return [f"kept tips are missing, such as {lost[0]}; {remedy}"]
@@ -86,7 +87,8 @@ def rebuild_index(store: Store, mirror: Mirror) -> None:
     maintenance.clear_leftovers(path)
     on_disk = ref_files.read_refs(path)
     # If the refs are gone altogether, the rows are the better witness.
-    refs = {ref: tip for ref, tip in on_disk.items() if not ref.startswith(KEPT)} or served.refs
+    refs = {ref: tip for ref, tip in on_disk.items() if not ref.startswith((KEPT, *PULL_REFS))}
+    refs = refs or served.refs
     candidates = (ref_files.read_head(path), mirror.default_branch, *sorted(under(refs, HEADS)))
     default = next((name for name in candidates if f"{HEADS}{name}" in refs), None)
     update = index.move_repository(store, mirror, served, refs, default, int(time.time()))

@@ -21,6 +21,7 @@ from forge.mirror.upstream import Upstream, parse_upstream
 from forge.records import MirrorOptions
 from forge.store import Store
 from forge.text import fold
+from forge.upstreams.location import clean_api_kind, clean_api_url
 
 _PARSERS = {
     "upstream": values.text,
@@ -31,7 +32,12 @@ _PARSERS = {
     "tags": values.patterns,
     "credential": values.text,
     "private": values.switch,
+    "pulls": values.switch,
+    "api": clean_api_kind,
+    "api_url": clean_api_url,
+    "api_credential": values.text,
 }
+_CREDENTIAL_KEYS = ("credential", "api_credential")
 
 
 @dataclass(frozen=True)
@@ -59,10 +65,10 @@ def read_declarations(config_file: Path) -> dict[str, Declaration]:
     declared: dict[str, Declaration] = {}
     for number, table in enumerate(tables, start=1):
         where = f"{config_file}, mirror {number}"
-        credential = table.get("credential")
         declaration = _declaration(table, where, config_file.parent)
-        if credential and credential.strip() not in credentials:
-            raise InvalidInputError(f"{where}, key 'credential': no such [credentials.NAME] table")
+        for key in _CREDENTIAL_KEYS:
+            if table.get(key) and table[key].strip() not in credentials:
+                raise InvalidInputError(f"{where}, key '{key}': no such [credentials.NAME] table")
         if fold(declaration.name) in declared:
             raise InvalidInputError(f"{where}: the name '{declaration.name}' is used twice")
         declared[fold(declaration.name)] = declaration
@@ -82,8 +88,8 @@ def _declaration(table: dict[str, object], where: str, folder: Path) -> Declarat
     with _blaming(where):
         upstream = parse_upstream(given.pop("upstream"), folder)
         name = clean_name(given.pop("name")) if "name" in given else registry.default_name(upstream)
-    if given.get("credential"):
-        given["credential"] = logins.reference("name", given["credential"])
+        given |= {k: logins.reference("name", given[k]) for k in _CREDENTIAL_KEYS if given.get(k)}
+        Choices(**given).applied_to(MirrorOptions(""), upstream)  # refuses options that conflict
     return Declaration(name, upstream, Choices(**given), where)
 
 

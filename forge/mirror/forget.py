@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import filterfalse
 
 from forge.archives.files import remove_archives
-from forge.db import checksums, history
+from forge.db import checksums, history, pull_heads, pull_states
 from forge.errors import InvalidInputError, NotFoundError
 from forge.git import maintenance
 from forge.git import refs as ref_files
@@ -46,13 +46,13 @@ def forget(store: Store, mirror: Mirror, typed_id: str, now: int) -> Forgotten:
     served = index.read_served(store, mirror)
     on_disk = set(ref_files.read_refs(path).values())
     with store.db.writing() as connection:  # after a sync that died, the rows may lack some tips
-        history.keep(connection, mirror.id, on_disk - served.kept - {*served.refs.values()}, now)
+        history.keep(connection, mirror.id, on_disk - _tips(served), now)
     served = index.read_served(store, mirror)
     with open_repository(path) as repository:
         commit_id = repository.find_commit(typed_id)
         if commit_id is None:
             raise NotFoundError("commit", typed_id)
-        tips = {tip: repository.peel(tip) for tip in (*served.refs.values(), *served.kept)}
+        tips = {tip: repository.peel(tip) for tip in _tips(served)}
         commits = set(filter(repository.is_commit, tips.values()))
 
     # Each doomed object, with those behind it. They were served too, and stay.
@@ -64,11 +64,27 @@ def forget(store: Store, mirror: Mirror, typed_id: str, now: int) -> Forgotten:
         )
     released = {tip for tip, commit in tips.items() if tip in doomed or commit in doomed}
     _refuse_if_current([ref for ref, tip in served.refs.items() if tip in released], mirror)
+    _refuse_if_followed(store, mirror, released)
     behind = {parent for parents in doomed.values() for parent in parents} - doomed.keys()
     with store.db.writing() as connection:
         history.keep(connection, mirror.id, behind - served.kept, now)
-    _destroy(store, mirror, released)
+    _destroy(store, mirror, released, with_heads=True)
     return Forgotten(target, len(doomed) - 1, doomed[target])
+
+
+def _tips(served: index.Served) -> set[str]:
+    return {*served.refs.values(), *served.pull_refs.values(), *served.kept}
+
+
+def _refuse_if_followed(store: Store, mirror: Mirror, released: set[str]) -> None:
+    with store.db.reading() as connection:
+        heads = pull_heads.every(connection, mirror.id) if mirror.options.pulls else {}
+    for head in heads.values():
+        if head.commit_id in released and not head.is_dropped:
+            raise InvalidInputError(
+                f"it is still part of {head.ref}, which the next sync would fetch again; "
+                f"have it removed upstream and sync, or run `forge edit {mirror.name} --no-pulls`"
+            )
 
 
 def _refuse_if_current(holders: list[str], mirror: Mirror) -> None:
@@ -80,11 +96,12 @@ def _refuse_if_current(holders: list[str], mirror: Mirror) -> None:
         )
 
 
-def _destroy(store: Store, mirror: Mirror, tips: set[str]) -> None:
+def _destroy(store: Store, mirror: Mirror, tips: set[str], *, with_heads: bool = False) -> None:
     """Rows go last, so that a run killed midway is done again."""
     path, served = store.repository(mirror.id), index.read_served(store, mirror)
+    pulls = {ref: tip for ref, tip in served.pull_refs.items() if not (with_heads and tip in tips)}
     with open_repository(path) as repository:
-        refs = index.with_kept(repository, served.refs, served.kept - tips)
+        refs = index.with_kept(repository, served.refs | pulls, served.kept - tips)
         ref_files.write_refs(path, refs, repository.peel)
     maintenance.drop_unreachable(path, Limits(store.settings.sync_timeout))
     erase_traces(store, mirror, tips)
@@ -105,4 +122,8 @@ def erase_traces(store: Store, mirror: Mirror, released: set[str]) -> None:
             history.erase_commits(connection, mirror.id, gone(described))
             recorded = checksums.recorded_commits(connection, mirror.id)
             checksums.erase(connection, mirror.id, gone(recorded))
+            heads = pull_heads.every(connection, mirror.id)
+            if lost := [n for n, head in heads.items() if not repository.has(head.commit_id)]:
+                pull_heads.erase(connection, mirror.id, lost)
+                pull_states.recount(connection, mirror.id)
     store.db.empty_write_ahead_log()

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from forge.db import branches, history, mirrors, tags
+from forge.db import branches, history, mirrors, pull_heads, tags
 from forge.db.engine import Connection
 from forge.git import refs as ref_files
 from forge.git.ancestry import Comparison, compare_branches
@@ -33,9 +33,11 @@ class Served:
     tags: dict[str, Tag]
     kept: set[str]
     deleted_tags: dict[str, str]
+    pull_refs: dict[str, str]
 
     @property
     def refs(self) -> dict[str, str]:
+        """The branches and tags."""
         heads = {HEADS + name: branch.commit.id for name, branch in self.branches.items()}
         return heads | {TAGS + name: tag.object_id for name, tag in self.tags.items()}
 
@@ -59,6 +61,7 @@ def read_served(store: Store, mirror: Mirror) -> Served:
             tags.by_name(connection, mirror.id),
             history.kept(connection, mirror.id),
             history.deleted_refs(connection, mirror.id, TAGS),
+            pull_heads.refs(connection, mirror.id),
         )
 
 
@@ -74,6 +77,7 @@ def move_repository(
     path = store.repository(mirror.id)
     on_disk, before = ref_files.read_refs(path), served.refs
     earlier = {pair for refs in (before, on_disk) for pair in refs.items()}
+    earlier -= served.pull_refs.items()  # a later step moves those
     moved = {(ref, old) for ref, old in earlier if wanted.get(ref) != old}
     with open_repository(path) as repository, ThreadPoolExecutor(1) as helper:
         wanted = _usable(repository, wanted, set(before.items()))
@@ -88,7 +92,12 @@ def move_repository(
         comparison = _compare(store, mirror, served, wanted, default_branch, moved)
         newly_kept = _lost_tips(moved, wanted, comparison)
         newly_kept |= set(under(on_disk, KEPT).values()) - served.kept
-        refs = with_kept(repository, wanted, served.kept | newly_kept)
+        pulls = {
+            ref: head
+            for ref, head in served.pull_refs.items()
+            if on_disk.get(ref) == head or repository.has(head)
+        }
+        refs = with_kept(repository, wanted | pulls, served.kept | newly_kept)
         ref_files.write_refs(path, refs, repository.peel)
         ref_files.write_head(path, default_branch)
 
@@ -215,7 +224,7 @@ def _summarise(
 
 def described_afresh(store: Store, mirror: Mirror, update: Update) -> Update:
     """The same refs, with nothing taken over from earlier rows but the times of moved tags."""
-    nothing = Served({}, {}, set(), {})
+    nothing = Served({}, {}, set(), {}, {})
     heads = {name: branch.commit.id for name, branch in update.branches.items()}
     refs = {HEADS + name: tip for name, tip in heads.items()}
     comparison = _compare(store, mirror, nothing, refs, update.default_branch, set())

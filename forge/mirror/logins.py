@@ -3,13 +3,16 @@
 import json
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from forge.config.credentials import Credential, read_credentials
 from forge.config.files import read_secret
 from forge.errors import InvalidInputError
 from forge.git.transport import Login
+from forge.records import Mirror
 from forge.store import Store
+from forge.upstreams.location import Api, find_api
 
 # GitHub, GitLab and Gitea take a token with any user name, but git wants one.
 _TOKEN_USERNAME = "oauth2"
@@ -32,6 +35,22 @@ def login_for(store: Store, credential: str | None, typed: Login) -> Login:
         ssh_key=_existing_file(store, source.ssh_key),
         known_hosts=_existing_file(store, source.known_hosts),
     )
+
+
+def api_with_token(store: Store, mirror: Mirror) -> Api | None:
+    """The API's own token, or else the upstream's, if the API is on the upstream's host."""
+    options = mirror.options
+    api = find_api(options, mirror.name)
+    if api and options.api_credential:
+        token = _token(store, _look_up(store, options.api_credential))
+    elif api and api.is_host_of(options.upstream):
+        login = login_for(store, options.credential, typed_login(store, mirror.id))
+        token = login.password or login.username  # `https://TOKEN@host` is common
+    else:
+        return api
+    if not token.isascii():
+        raise InvalidInputError("the API's token holds characters that are not ASCII")
+    return replace(api, token=token)
 
 
 def _look_up(store: Store, credential: str) -> Credential:

@@ -1,5 +1,6 @@
 """Runs jobs side by side, so that a silent upstream delays no other."""
 
+import contextlib
 import math
 import queue
 import threading
@@ -9,12 +10,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from forge.mirror.sync import Progress, Report
+from forge.mirror.progress import Progress, Report
 
 # A job that has heard nothing from its upstream for this long costs nothing but a process, so it
 # stops counting towards the limit.
 SILENT_SECONDS = 1.0
 MAX_JOBS_AT_ONCE = 64
+IMPORTS_AT_ONCE = 2  # GitHub frowns on many requests at a time
 _TICK_SECONDS = 0.25
 
 T = TypeVar("T")
@@ -25,6 +27,7 @@ class Job(Generic[T]):
     name: str
     work: Callable[[Report], T]
     on_failure: str = ""  # what to say before the error, where the name is not enough
+    is_import: bool = False  # these have places of their own, so that they delay no sync
 
 
 def run_jobs(
@@ -34,14 +37,14 @@ def run_jobs(
     more: Callable[[], Iterable[Job[T]]] = tuple,
 ) -> Iterator[tuple[Job[T], T | Exception]]:
     """Yields each job's result or failure as it ends. `more` is asked for work meanwhile."""
-    waiting = deque(jobs)
-    busy_until: dict[str, float] = {}
+    waiting: dict[bool, deque[Job[T]]] = {False: deque(), True: deque()}
+    busy_until: dict[bool, dict[str, float]] = {False: {}, True: {}}
     ended: queue.SimpleQueue[tuple[Job[T], T | Exception]] = queue.SimpleQueue()
 
     def run(job: Job[T]) -> None:
         def report(progress: Progress) -> None:
             until = time.monotonic() + SILENT_SECONDS if progress.on_upstream else math.inf
-            busy_until[job.name] = until
+            busy_until[job.is_import][job.name] = until
             show(job.name, progress)
 
         try:
@@ -49,24 +52,32 @@ def run_jobs(
         except Exception as error:
             ended.put((job, error))
 
+    def is_idle() -> bool:
+        return not any((*waiting.values(), *busy_until.values()))
+
+    for job in jobs:
+        waiting[job.is_import].append(job)
     asked_at = time.monotonic()
-    while waiting or busy_until:
-        while waiting and _has_room(list(busy_until.values()), limit):
-            job = waiting.popleft()
-            busy_until[job.name] = time.monotonic() + SILENT_SECONDS
-            # A daemon, so that Ctrl-C need not wait: a sync may be cut off at any step.
-            threading.Thread(target=run, args=(job,), daemon=True).start()
-        try:
-            job, result = ended.get(timeout=_TICK_SECONDS)
-        except queue.Empty:
-            pass
-        else:
-            del busy_until[job.name]
-            yield job, result
-        if time.monotonic() - asked_at > 1:
-            known = {*busy_until, *(job.name for job in waiting)}
-            waiting.extendleft(job for job in more() if job.name not in known)
+    while True:
+        if is_idle() or time.monotonic() - asked_at > 1:
+            known = {(j.is_import, j.name) for lane in waiting.values() for j in lane}
+            known |= {(lane, name) for lane, names in busy_until.items() for name in names}
+            for job in more():
+                if (job.is_import, job.name) not in known:
+                    waiting[job.is_import].appendleft(job)
             asked_at = time.monotonic()
+        if is_idle():
+            return
+        for lane, places in ((False, limit), (True, IMPORTS_AT_ONCE)):
+            while waiting[lane] and _has_room(list(busy_until[lane].values()), places):
+                job = waiting[lane].popleft()
+                busy_until[lane][job.name] = time.monotonic() + SILENT_SECONDS
+                # A daemon, so that Ctrl-C need not wait: a job may be cut off at any step.
+                threading.Thread(target=run, args=(job,), daemon=True).start()
+        with contextlib.suppress(queue.Empty):
+            job, result = ended.get(timeout=_TICK_SECONDS)
+            del busy_until[job.is_import][job.name]
+            yield job, result
 
 
 def _has_room(busy_until: list[float], limit: int) -> bool:

@@ -7,17 +7,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 
 from forge.archives.files import remove_archives
-from forge.db import mirrors
+from forge.db import mirrors, pull_states
 from forge.errors import Cause, InvalidInputError, NotFoundError, SyncError
 from forge.git.remote import Remote
 from forge.git.transport import Login
 from forge.locks import locked, locked_if_free
 from forge.mirror import logins
 from forge.mirror.names import clean_name, refuse_collision
-from forge.mirror.sync import Progress, Report, sync_locked, upstream_limits
+from forge.mirror.progress import Progress, Report
+from forge.mirror.sync import sync_locked, upstream_limits
 from forge.mirror.upstream import Upstream, reading_of
+from forge.pulls import HostKind
 from forge.records import Mirror, MirrorOptions
 from forge.store import Store
+from forge.upstreams.location import find_api
 
 
 @dataclass(frozen=True)
@@ -30,19 +33,33 @@ class Choices:
     tags: tuple[str, ...] | None = None
     credential: str | None = None
     private: bool | None = None
+    pulls: bool | None = None
+    api: str | None = None
+    api_url: str | None = None
+    api_credential: str | None = None
 
     def applied_to(self, options: MirrorOptions, upstream: Upstream | None) -> MirrorOptions:
         given = {field.name: getattr(self, field.name) for field in fields(self)}
         options = replace(options, **{k: v for k, v in given.items() if v is not None})
         needs_login = upstream and (upstream.is_ssh or upstream.login != Login())
         implied = self.private is None and bool(self.credential or needs_login)
-        return replace(
+        options = replace(
             options,
             upstream=upstream.url if upstream else options.upstream,
             interval=options.interval or None,
             credential=options.credential or None,
             private=options.private or implied,
+            api=options.api or None,
+            api_url=options.api_url or None,
+            api_credential=options.api_credential or None,
         )
+        api = find_api(options, "")
+        if (self.api_url or self.api_credential or self.api in list(HostKind)) and not api:
+            raise InvalidInputError(
+                "the API's options need pull requests to be on and, for a host other than "
+                "github.com or gitlab.com, the API's kind or address; see --pulls, --api, --api-url"
+            )
+        return options
 
 
 def find_mirror(store: Store, name: str) -> Mirror:
@@ -78,6 +95,7 @@ def add_mirror(
     """Registers a mirror and syncs it. If that fails, nothing of it is left."""
     name = clean_name(name) if name is not None else None
     login = logins.login_for(store, choices.credential or None, upstream.login)
+    logins.login_for(store, choices.api_credential or None, Login())
     upstream = _locate(store, upstream, login, report)
     name = name or default_name(upstream)
     clear_abandoned(store)
@@ -136,12 +154,21 @@ def edit_mirror(
 ) -> Mirror:
     options, login = mirror.options, login_after_move(store, mirror, upstream)
     if upstream and not _is_same_host(mirror, upstream):
-        options = replace(options, credential=None)
+        options = replace(options, credential=None, api=None, api_url=None, api_credential=None)
     if choices.credential == "":
         login = upstream.login if upstream else Login()
-    logins.login_for(store, choices.credential or None, login)  # a mistake is refused, not stored
-    set_options(store, mirror, choices.applied_to(options, upstream), login)
+    for credential in (choices.credential, choices.api_credential):
+        logins.login_for(store, credential or None, login)  # a mistake is refused, not stored
+    options = choices.applied_to(options, upstream)
+    if choices.api_credential is None and _api_host(options) != _api_host(mirror.options):
+        options = replace(options, api_credential=None)
+    set_options(store, mirror, options, login)
     return find_mirror(store, mirror.name)
+
+
+def _api_host(options: MirrorOptions) -> str | None:
+    api = find_api(replace(options, pulls=True), "")
+    return Upstream(api.root, "").origin if api else None
 
 
 def _is_same_host(mirror: Mirror, upstream: Upstream) -> bool:
@@ -161,6 +188,8 @@ def set_options(store: Store, mirror: Mirror, options: MirrorOptions, login: Log
         with store.db.writing() as connection:
             mirrors.set_options(connection, mirror, options)
             mirrors.request_sync(connection, mirror.id, int(time.time()))
+            if mirror.options.pulls:
+                pull_states.reset_import(connection, mirror.id)
 
 
 def remove_mirror(store: Store, name: str) -> Mirror:

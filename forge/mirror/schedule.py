@@ -1,19 +1,22 @@
-"""Chooses the syncs to run, as jobs for `parallel.run_jobs`."""
+"""Chooses the syncs and imports to run, as jobs for `parallel.run_jobs`."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
-from forge.db import mirrors
-from forge.errors import NotFoundError
+from forge.db import mirrors, pull_imports, pull_states, pulls
+from forge.errors import ForgeError, NotFoundError
 from forge.locks import locked_if_free
 from forge.mirror import registry
 from forge.mirror.parallel import Job
-from forge.mirror.sync import Report, sync_locked
+from forge.mirror.progress import Report
+from forge.mirror.sync import sync_locked
+from forge.pulls import PullsState
 from forge.records import Mirror, SyncSummary
 from forge.store import Store
 
-SyncJob = Job[SyncSummary | None]
+Outcome = SyncSummary | PullsState | None
+SyncJob = Job[Outcome]
 
 
 def due_mirrors(store: Store) -> list[Mirror]:
@@ -21,10 +24,16 @@ def due_mirrors(store: Store) -> list[Mirror]:
         return mirrors.due(connection, int(time.time()))
 
 
+def due_imports(store: Store) -> list[str]:
+    with store.db.reading() as connection:
+        return pull_states.due_imports(connection, int(time.time()))
+
+
 def has_work(store: Store) -> bool:
-    """Whether a mirror is due that nobody is syncing."""
-    for mirror in due_mirrors(store):
-        with locked_if_free(store.lock(mirror.name)) as is_free:
+    """Whether a sync or an import is due that nobody is running."""
+    syncs = (store.lock(mirror.name) for mirror in due_mirrors(store))
+    for lock in (*syncs, *map(store.import_lock, due_imports(store))):
+        with locked_if_free(lock) as is_free:
             if is_free:
                 return True
     return False
@@ -42,7 +51,7 @@ def sync_jobs(
 def _sync_now(store: Store, name: str, allow_deletions: bool, report: Report) -> SyncSummary:
     # Waits for a sync under way, which may have listed the refs before the latest push.
     with registry.holding(store, name) as mirror:
-        return sync_locked(store, mirror, report, allow_deletions=allow_deletions)
+        return _sync(store, mirror, allow_deletions, report)
 
 
 def _sync_if_due(
@@ -55,4 +64,54 @@ def _sync_if_due(
             return None
         if not is_ours or mirror.next_sync_at > time.time():
             return None
-        return sync_locked(store, mirror, report, allow_deletions=allow_deletions)
+        return _sync(store, mirror, allow_deletions, report)
+
+
+def _sync(store: Store, mirror: Mirror, allow_deletions: bool, report: Report) -> SyncSummary:
+    summary = sync_locked(store, mirror, report, allow_deletions=allow_deletions)
+    if problem := heads_problem(store, mirror):
+        raise ForgeError(problem)
+    return summary
+
+
+def heads_problem(store: Store, mirror: Mirror) -> str | None:
+    error = pulls_state(store, mirror).heads_error if mirror.options.pulls else None
+    return error and f"branches and tags are up to date, but not all pull requests' heads: {error}"
+
+
+def import_jobs(store: Store, names: Iterable[str]) -> list[SyncJob]:
+    return [Job(name, partial(import_if_due, store, name), is_import=True) for name in names]
+
+
+def each_import_once(store: Store, only: list[Mirror] | None) -> Callable[[], list[SyncJob]]:
+    """For `run_jobs` to ask as syncs end and make imports due. None stands for every mirror."""
+    started: set[str] = set()
+
+    def newly_due() -> list[SyncJob]:
+        names = set(due_imports(store)) - started
+        if only is not None:
+            names &= {mirror.name for mirror in only}
+        started.update(names)
+        return import_jobs(store, sorted(names))
+
+    return newly_due
+
+
+def import_if_due(store: Store, name: str, report: Report) -> PullsState | None:
+    # Imported late: httpx takes longer to load than a sync with nothing new takes to run.
+    from forge.mirror.pull_import import import_locked
+
+    with locked_if_free(store.import_lock(name)) as is_ours:
+        if not is_ours or name not in due_imports(store):
+            return None
+        return import_locked(store, registry.find_mirror(store, name), report)
+
+
+def reread_pulls(store: Store, mirror: Mirror) -> None:
+    with store.db.writing() as connection:
+        pull_imports.mark_unread(connection, mirror.id, None)
+
+
+def pulls_state(store: Store, mirror: Mirror) -> PullsState:
+    with store.db.reading() as connection:
+        return pulls.state_of(connection, mirror.id)

@@ -1,16 +1,13 @@
 """One sync of one mirror. It can be killed at any step; the next run finishes the work."""
 
 import contextlib
-import errno
 import hashlib
-import logging
 import shutil
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
-from forge.db import mirrors
+from forge.db import mirrors, pull_states
 from forge.db.engine import StorageError
 from forge.errors import Cause, ForgeError, SyncError
 from forge.git import maintenance
@@ -18,23 +15,15 @@ from forge.git import refs as ref_files
 from forge.git.process import Limits
 from forge.git.remote import Listing, Remote
 from forge.git.repository import open_repository
-from forge.mirror import index, logins, selection, timing
+from forge.mirror import index, logins, pull_heads, selection, timing
 from forge.mirror.forget import expire_tips
+from forge.mirror.progress import Progress, Report, as_sync_error
 from forge.records import HEADS, Mirror, SyncSummary
 from forge.store import Store
 from forge.text import printable, to_bytes
+from forge.upstreams.location import find_api
 
 LEAST_FREE_BYTES = 16 * 2**20
-
-log = logging.getLogger(__name__)
-
-
-class Progress(NamedTuple):
-    text: str
-    on_upstream: bool  # whether what follows waits for the upstream, or is work of our own
-
-
-Report = Callable[[Progress], None]
 
 
 def upstream_limits(store: Store, report: Report) -> Limits:
@@ -52,7 +41,7 @@ def sync_locked(
     try:
         return _Run(store, mirror, report, allow_deletions).run()
     except Exception as error:
-        failure = _as_sync_error(error)
+        failure = as_sync_error(error)
         _record_failure(store, mirror, failure)
         raise failure from None
 
@@ -78,26 +67,30 @@ class _Run:
         )
 
         listing = self._list(remote)
-        if self._digest(listing) == self.mirror.refs_digest:
+        is_unchanged = self._digest(listing) == self.mirror.refs_digest
+        if is_unchanged and not pull_heads.is_seeking(self.store, self.mirror):
             summary = SyncSummary(self.started)
             with self.store.db.writing() as connection:
                 mirrors.record_success(connection, self.mirror, self.started, self._next_sync())
         else:
             summary = self._follow(remote, listing)
         expire_tips(self.store, self.mirror, self.started)
+        if find_api(self.mirror.options, self.mirror.name):
+            with self.store.db.writing() as connection:
+                pull_states.request_import(connection, self.mirror.id, int(time.time()))
         return summary
 
     def _list(self, remote: Remote) -> Listing:
         self.report(Progress("Listing the upstream's refs", on_upstream=True))
-        listing = remote.list_refs()
+        listing = remote.list_refs(with_pulls=self.mirror.options.pulls)
         wanted = selection.wanted_refs(listing, self.mirror.options)
         heads = selection.under(wanted, HEADS)
         default = selection.default_branch(listing, heads, self.mirror.default_branch)
-        return Listing(wanted, default, listing.head_id)
+        return Listing(wanted, default, listing.head_id, listing.pulls)
 
     def _digest(self, listing: Listing) -> str:
         """Covers the repository's own refs too, so that any damage to them is mended."""
-        lines = [f"{target} {ref}" for ref, target in listing.refs.items()]
+        lines = [f"{target} {ref}" for ref, target in (listing.refs | listing.pulls).items()]
         lines += [listing.head_branch or "", ref_files.fingerprint(self.path)]
         return hashlib.sha256(to_bytes("\n".join(lines))).hexdigest()
 
@@ -113,11 +106,27 @@ class _Run:
         with store.db.writing() as connection:
             index.write_rows(connection, mirror, served, update)
             mirrors.record_success(connection, mirror, self.started, self._next_sync())
+        pulls_error = self._follow_pulls(remote, listing) if mirror.options.pulls else None
         self.report(Progress("Tidying the repository", on_upstream=False))
         maintenance.merge_packs(self.path, Limits(store.settings.sync_timeout))
         with store.db.writing() as connection:
-            mirrors.set_refs_digest(connection, mirror.id, self._digest(listing))
+            if pulls_error:  # with no digest, the next sync tries again
+                pull_states.record_heads_failure(connection, mirror.id, pulls_error)
+            else:
+                mirrors.set_refs_digest(connection, mirror.id, self._digest(listing))
         return update.summary
+
+    def _follow_pulls(self, remote: Remote, listing: Listing) -> str | None:
+        """Returns its failure, since that leaves the branches as fresh as they are."""
+        self.report(Progress("Fetching pull requests", on_upstream=True))
+        try:
+            pull_heads.follow_heads(
+                self.store, self.mirror, remote, listing.pulls, listing.head_branch, self.started
+            )
+        except Exception as error:
+            maintenance.clear_leftovers(self.path)
+            return printable(str(as_sync_error(error)))
+        return None
 
     def _fetch(self, remote: Remote, listing: Listing, served: Mapping[str, str]) -> Listing:
         """Fetches by object id, so the refs written are exactly those that were checked."""
@@ -160,17 +169,6 @@ def _start_over_if_damaged(path: Path) -> None:
 def _require_free_space(path: Path) -> None:
     if shutil.disk_usage(path).free < LEAST_FREE_BYTES:
         raise SyncError(Cause.DISK_FULL, f"the disk is full: less than 16 MiB is free in {path}")
-
-
-def _as_sync_error(error: Exception) -> SyncError:
-    if isinstance(error, SyncError):
-        return error
-    is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-    if is_full or any(words in str(error) for words in ("No space left", "disk is full")):
-        return SyncError(Cause.DISK_FULL, f"the disk is full ({error})")
-    if not isinstance(error, ForgeError | OSError):
-        log.error("unexpected failure in a sync", exc_info=error)
-    return SyncError(Cause.OTHER, printable(str(error) or repr(error)))
 
 
 def _record_failure(store: Store, mirror: Mirror, failure: SyncError) -> None:

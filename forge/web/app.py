@@ -6,19 +6,32 @@ from forge.resources import resource_dir
 from forge.web import clone, downloads, github_pages, raw, service, webhooks
 from forge.web.api import commits as api_commits
 from forge.web.api import files as api_files
+from forge.web.api import merge_requests as api_merge_requests
 from forge.web.api import projects as api_projects
 from forge.web.api import refs as api_refs
 from forge.web.errors import install_error_handlers
 from forge.web.headers import add_standard_headers
 from forge.web.language import install_translations
-from forge.web.pages import branches, commits, file, history, mirrors, sign_in, tags, tree
+from forge.web.pages import (
+    branches,
+    commits,
+    file,
+    history,
+    mirrors,
+    pull,
+    pull_list,
+    sign_in,
+    tags,
+    tree,
+)
 from forge.web.rendering import configure_templates
 from forge.web.routing import AnyPath, Encoded, route_request
 from forge.web.site import Site
 
 _VIEWS = (
     *(mirrors, tree, file, commits, branches, tags, history, sign_in, github_pages),
-    *(api_projects, api_refs, api_commits, api_files),
+    *(pull_list, pull),
+    *(api_projects, api_refs, api_commits, api_files, api_merge_requests),
     *(downloads, raw, clone, webhooks, service),
 )
 

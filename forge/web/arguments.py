@@ -9,6 +9,7 @@ from werkzeug.exceptions import BadRequest
 
 from forge.db.search import MAX_SEARCH_CHARS, Search
 from forge.refs import RefType
+from forge.text import printable
 
 
 def page_number() -> int:
@@ -18,11 +19,15 @@ def page_number() -> int:
 
 
 def search() -> Search:
-    typed = request.args.get("search", "")
+    return Search.parse(search_text("search"))
+
+
+def search_text(*names: str) -> str:
+    typed = " ".join(filter(None, map(request.args.get, names)))
     if len(typed) > MAX_SEARCH_CHARS:
         message = gettext("A search is limited to %(limit)d characters.", limit=MAX_SEARCH_CHARS)
         raise BadRequest(message)
-    return Search.parse(typed)
+    return printable(typed)
 
 
 def sort(known: Collection[str], default: str) -> str:

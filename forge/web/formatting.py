@@ -4,6 +4,7 @@ import calendar
 import functools
 import math
 import time
+import zlib
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -12,6 +13,7 @@ from flask_babel import gettext
 from markupsafe import Markup
 
 from forge.records import Commit
+from forge.text import to_bytes
 
 _DAY = 86400
 _Unit = Literal["month", "week", "day", "hour", "minute"]
@@ -98,3 +100,14 @@ def file_size(size: int) -> str:
 def bar_length(commits: int) -> int:
     """From 0 to 10, on a logarithmic scale that is the same on every page."""
     return min(10, 1 + int(3 * math.log10(commits))) if commits else 0
+
+
+def hue(name: str) -> int:
+    """One of eight, and always the same for a name."""
+    return zlib.crc32(to_bytes(name)) % 8
+
+
+def is_dark(color: str) -> bool:
+    """Whether white text stands out better than black on six hexadecimal digits, by WCAG."""
+    red, green, blue = ((channel / 255) ** 2.2 for channel in bytes.fromhex(color))
+    return bool(0.2126 * red + 0.7152 * green + 0.0722 * blue < 0.179)

@@ -16,6 +16,7 @@ from forge.web import formatting, urls
 from forge.web.access import visitor_token
 from forge.web.fragments import Fragments
 from forge.web.language import LANGUAGES, language
+from forge.web.references import References, pull_sign
 from forge.web.site import site
 
 
@@ -33,6 +34,9 @@ def configure_templates(app: Flask) -> None:
         file_size=formatting.file_size,
         iso_time=formatting.iso_time,
         bar_length=formatting.bar_length,
+        hue=formatting.hue,
+        is_dark=formatting.is_dark,
+        linked=lambda text, otherwise=None: page_references().link(text, otherwise),
     )
     # In each static URL, so that a browser may keep the file for good.
     versions = {
@@ -46,11 +50,20 @@ def configure_templates(app: Flask) -> None:
         absolute=urls.absolute,
         remembered=Fragments(),
         links_of=urls.Links,
+        page_references=page_references,
+        pull_sign=pull_sign,
         static_url=lambda name: f"{request.script_root}/-/static/{name}?v={versions[name]}",
         Omission=Omission,
         languages=LANGUAGES,
         version=__version__,
     )
+
+
+def page_references() -> References:
+    if "references" not in g:
+        g.references = References(g.mirror)
+    references: References = g.references
+    return references
 
 
 def render(template: str, **context: Any) -> str:

@@ -15,6 +15,10 @@ Disallow: /*/blame/
 Disallow: /*/compare
 Disallow: /*/commit
 Disallow: /*/raw/
+Disallow: /*/merge_requests/*/
+Disallow: /*/pull/
+Disallow: /*.diff$
+Disallow: /*.patch$
 Disallow: /*/-/refs
 Disallow: /api/
 Disallow: /*?*search=

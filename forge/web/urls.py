@@ -54,6 +54,9 @@ class Links:
     def commit(self, commit_id: str) -> str:
         return f"{self.home}/-/commit/{commit_id}"
 
+    def pull(self, number: int) -> str:
+        return f"{self.home}/-/merge_requests/{number}"
+
     def code(self, view: str, revision: Revision, path: str = "", **arguments: Argument) -> str:
         """A tree, blob, raw, blame or commits page. Naming the ref's type keeps it unambiguous."""
         place = f"{revision.name}/{path}" if path else revision.name

@@ -107,7 +107,7 @@ def compare(mirror: Mirror) -> Json:
     base, head = (lookup.revision(mirror, name, "Ref").commit_id for name in names)
     is_straight, unidiff = parameters.flag("straight"), parameters.flag("unidiff")
     with reading(mirror) as reader:
-        fork = None if is_straight else walks.merge_base(reader.path, base, head, reader.limits)
+        fork = None if is_straight else walks.merge_base(reader.path, base, [head], reader.limits)
         found = read_diff(reader.path, fork or base, head, reader.limits)
         commits = reader.log(LogQuery([head], [base]), 0, MOST_COMMITS_COMPARED + 1)
         described = [fields.commit(mirror, each) for each in commits[:MOST_COMMITS_COMPARED]]

@@ -6,7 +6,14 @@ from werkzeug.http import HTTP_STATUS_CODES
 
 from forge.errors import NotFoundError
 
-_NOUNS = {"mirror": "Project", "ref": "Commit", "tag": "Tag", "commit": "Commit", "path": "File"}
+_NOUNS = {
+    "mirror": "Project",
+    "ref": "Commit",
+    "tag": "Tag",
+    "commit": "Commit",
+    "path": "File",
+    "pull request": "Merge Request",
+}
 
 
 class Missing(HTTPException):

@@ -6,9 +6,11 @@ from flask import Blueprint, redirect, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import NotFound
 
-from forge.db import branches, history
+from forge.db import branches, history, pulls
 from forge.db.branches import BranchQuery
-from forge.records import Mirror
+from forge.db.engine import Connection
+from forge.pulls import State
+from forge.records import Branch, Mirror
 from forge.web import arguments
 from forge.web.formatting import months_before
 from forge.web.rendering import render
@@ -56,7 +58,21 @@ def overview(mirror: Mirror) -> ResponseReturnValue:
             )
             for state in ("active", "stale")
         }
-    return render("branches/overview.html", state="overview", panels=panels, shown=OVERVIEW_ROWS)
+        proposed = _pulls_of(connection, mirror, [*panels["active"], *panels["stale"]])
+    return render(
+        "branches/overview.html",
+        state="overview",
+        panels=panels,
+        shown=OVERVIEW_ROWS,
+        pulls=proposed,
+    )
+
+
+def _pulls_of(
+    connection: Connection, mirror: Mirror, shown: list[Branch]
+) -> dict[str, tuple[int, State]]:
+    others = [branch for branch in shown if branch.name != mirror.default_branch]
+    return pulls.of_branches(connection, mirror.id, others) if mirror.pull_count else {}
 
 
 @blueprint.get("/-/branches/<any(active, stale, all):state>")
@@ -64,7 +80,8 @@ def listing(mirror: Mirror, state: str) -> str:
     query = _query(state, arguments.sort(branches.SORTS, _default_sort(state)))
     with site().store.db.reading() as connection:
         page = branches.page(connection, mirror, query, arguments.page_number())
-    return render("branches/list.html", state=state, page=page, sort=query.sort)
+        proposed = _pulls_of(connection, mirror, page.items)
+    return render("branches/list.html", state=state, page=page, sort=query.sort, pulls=proposed)
 
 
 @blueprint.get("/-/branches/deleted")

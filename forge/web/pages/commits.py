@@ -99,7 +99,7 @@ def compare(mirror: Mirror, spec: str) -> ResponseReturnValue:
     with reading(mirror) as reader:
         old: str | None = base.commit_id
         if not is_straight:
-            old = walks.merge_base(reader.path, base.commit_id, head.commit_id, reader.limits)
+            old = walks.merge_base(reader.path, base.commit_id, [head.commit_id], reader.limits)
         if not suffix:
             query = LogQuery([head.commit_id], [base.commit_id])
             return render(

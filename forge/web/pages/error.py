@@ -61,6 +61,10 @@ def _explain_missing(kind: str, name: str) -> tuple[str, str]:
         "tag": (_("Tag not found"), _("This mirror has no tag named “%(name)s”.", name=name)),
         "commit": (_("Commit not found"), _("This mirror has no commit “%(name)s”.", name=name)),
         "path": (_("Path not found"), _("There is no “%(name)s” in this commit.", name=name)),
+        "pull request": (
+            _("Pull request not found"),
+            _("This mirror has no pull request with the number %(name)s.", name=name),
+        ),
     }[kind]
 
 
@@ -97,6 +101,8 @@ def _deletion_of(error: errors.NotFoundError) -> RefChange | None:
 def _raw_form() -> str | None:
     """The page, under the mirror, that has the same content with no work on it."""
     view, _slash, rest = request_path().partition("/-/")[2].partition("/")
+    if pull := re.search(r"/(?:merge_requests|pull)/([0-9]+)(/\w+)?$", request_path()):
+        return f"merge_requests/{pull[1]}.diff"
     if view in ("commit", "compare") and not re.search(r"\.(diff|patch)$", rest):
         return f"{view}/{rest}.diff"
     return f"raw/{rest}" if view == "blame" else None

@@ -68,6 +68,17 @@ for (const switcher of document.querySelectorAll(".switcher")) {
   });
 }
 
+// A link to a comment opens the resolved thread that holds it.
+function revealTarget() {
+  const target = location.hash && document.getElementById(location.hash.slice(1));
+  const thread = target && target.closest("details.thread:not([open])");
+  if (!thread) return;
+  thread.open = true;
+  target.scrollIntoView();
+}
+revealTarget();
+addEventListener("hashchange", revealTarget);
+
 // Ranges of lines, as #L3-9 (GitLab) or #L3-L9 (GitHub). Shift and a click extend one.
 function markLines() {
   for (const link of document.querySelectorAll(".permalink, .top a[hreflang]")) link.hash = location.hash;

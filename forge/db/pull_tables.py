@@ -1,0 +1,95 @@
+"""The part of the schema that holds pull requests."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+)
+
+from forge.db.tables import Name, metadata, mirror_id_column
+
+# Narrow, for the list. The sync writes the head's columns and the import most others.
+pulls = Table(
+    "pulls",
+    metadata,
+    mirror_id_column(),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("state", Text, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("updated_at", BigInteger, nullable=False),
+    Column("search_text", Text, nullable=False),
+    Column("search_author", Text, nullable=False),
+    Column("ref", Text),
+    Column("head_id", Text),
+    Column("is_dropped", Boolean, nullable=False, default=False),
+    Column("landed_by", Text),
+    Column("landed_after", Text),
+    Column("rewrites", Text, nullable=False, default="[]"),
+    Column("is_imported", Boolean, nullable=False, default=False),
+    Column("is_withdrawn", Boolean, nullable=False, default=False),
+    Column("is_draft", Boolean, nullable=False, default=False),
+    Column("comment_count", Integer, nullable=False, default=0),
+    Column("labels", Text, nullable=False, default="[]"),
+    Column("source_branch", Name),
+    Column("target_branch", Name),
+    Column("is_from_fork", Boolean, nullable=False, default=False),
+    Column("sought_id", Text),  # a head that the API names and no ref does
+    Column("read_at", BigInteger),  # when its conversation is next to be read, if it is
+    Column("audit_at", BigInteger),  # its turn to be checked for changes that leave no trace
+    # Covers the search, so only the rows shown are read in full.
+    Index("ix_pulls_state", "mirror_id", "state", "number", "search_text"),
+    Index("ix_pulls_author", "mirror_id", "search_author", "state", "number"),
+    Index("ix_pulls_updated", "mirror_id", "updated_at", "number", "state"),
+    Index("ix_pulls_branch", "mirror_id", "source_branch"),
+    Index("ix_pulls_head", "mirror_id", "head_id"),
+    Index("ix_pulls_sought", "mirror_id", "sought_id"),
+    Index("ix_pulls_read", "mirror_id", "read_at", "updated_at", "number"),
+    Index("ix_pulls_audit", "mirror_id", "audit_at"),
+)
+
+pull_labels = Table(
+    "pull_labels",
+    metadata,
+    mirror_id_column(),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("key", Text, primary_key=True),
+    Column("state", Text, nullable=False),  # repeated here, so that counting needs no join
+    Index("ix_pull_labels_key", "mirror_id", "key", "state", "number"),
+)
+
+pull_texts = Table(
+    "pull_texts",
+    metadata,
+    mirror_id_column(),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("listed", Text),  # a digest of its entry in the upstream's list
+    Column("mark", Text),  # what an audit compares
+    Column("details", Text, nullable=False),
+    Column("conversation", Text),
+    Column("responses", LargeBinary),  # while it is open, for conditional requests
+)
+
+pull_states = Table(
+    "pull_states",
+    metadata,
+    mirror_id_column(),
+    Column("counts", Text, nullable=False, default="{}"),
+    Column("labels", Text, nullable=False, default="[]"),
+    Column("unread", Integer, nullable=False, default=0),
+    Column("heads_error", Text),
+    Column("compared_with", Text),  # the default branch's tip when the heads were last synced
+    Column("is_listing", Boolean, nullable=False, default=False),
+    Column("bookmark", Text),  # where the import goes on
+    Column("next_import_at", BigInteger, index=True),
+    Column("imported_at", BigInteger),
+    Column("paused_until", BigInteger),
+    Column("import_error", Text),
+    Column("import_cause", Text),
+)

@@ -1,0 +1,40 @@
+"""Finds where commits entered a branch, in one pass over its history."""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from forge.git.command import Git
+from forge.git.process import Limits
+
+
+class Landing(NamedTuple):
+    by: str  # the oldest commit on the line of first parents that leads to it: a merge, or itself
+    after: str | None  # that merge's first parent
+
+
+def find_landings(
+    path: Path, tip: str, wanted: Collection[str], limits: Limits
+) -> dict[str, Landing]:
+    """For each wanted commit that the tip leads to."""
+    with Git(path).stream("rev-list", "--topo-order", "--parents", tip, limits=limits) as lines:
+        return _trace(lines, tip.encode(), {commit_id.encode() for commit_id in wanted})
+
+
+def _trace(lines: Iterable[bytes], tip: bytes, wanted: set[bytes]) -> dict[str, Landing]:
+    found = {}
+    next_on_line, depth = tip, 0
+    # Children come first, and hand down the deepest commit of the line that is above them.
+    inherited: dict[bytes, tuple[int, bytes, bytes]] = {}
+    for line in lines:
+        commit, *parents = line.split()
+        entry = inherited.pop(commit, (0, b"", b""))
+        if commit == next_on_line:
+            depth, next_on_line = depth + 1, parents[0] if parents else b""
+            entry = depth, commit, next_on_line
+        if commit in wanted:
+            _, by, after = entry
+            found[commit.decode()] = Landing(by.decode(), None if by == commit else after.decode())
+        for parent in parents:
+            inherited[parent] = max(entry, inherited.get(parent, entry))
+    return found

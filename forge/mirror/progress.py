@@ -1,0 +1,30 @@
+"""How a sync or an import tells of its progress, and of its failure."""
+
+import errno
+import logging
+from collections.abc import Callable
+from typing import NamedTuple
+
+from forge.errors import Cause, ForgeError, SyncError
+from forge.text import printable
+
+log = logging.getLogger(__name__)
+
+
+class Progress(NamedTuple):
+    text: str
+    on_upstream: bool  # whether what follows waits for the upstream, or is work of our own
+
+
+Report = Callable[[Progress], None]
+
+
+def as_sync_error(error: Exception) -> SyncError:
+    if isinstance(error, SyncError):
+        return error
+    is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    if is_full or any(words in str(error) for words in ("No space left", "disk is full")):
+        return SyncError(Cause.DISK_FULL, f"the disk is full ({error})")
+    if not isinstance(error, ForgeError | OSError):
+        log.error("unexpected failure in a sync", exc_info=error)
+    return SyncError(Cause.OTHER, printable(str(error) or repr(error)))

@@ -1,0 +1,179 @@
+"""The step of a sync that follows pull requests' heads. The branches are done by then."""
+
+from collections.abc import Mapping
+
+from forge.db import branches, history, mirrors, pull_heads, pull_states
+from forge.errors import Cause, SyncError
+from forge.git import refs as ref_files
+from forge.git import walks
+from forge.git.landings import Landing, find_landings
+from forge.git.maintenance import extend_commit_graph
+from forge.git.process import Limits
+from forge.git.remote import Remote
+from forge.git.repository import Repository, open_repository
+from forge.mirror import index
+from forge.pulls import GITHUB_REFS, GITLAB_REFS, PULL_REF, Head, HostKind, Rewrite
+from forge.records import Mirror
+from forge.store import Store
+
+MOST_SOUGHT = 500
+MOST_RETRIED_FETCHES = 20
+MOST_REWRITES_NOTED = 100
+
+
+def is_seeking(store: Store, mirror: Mirror) -> bool:
+    with store.db.reading() as connection:
+        return mirror.options.pulls and bool(pull_heads.sought(connection, mirror.id, 1))
+
+
+def follow_heads(
+    store: Store,
+    mirror: Mirror,
+    remote: Remote,
+    listed: Mapping[str, str],
+    default_branch: str | None,
+    now: int,
+) -> None:
+    """Refs first and rows last, as for branches, so that it can be cut off at any step."""
+    path, limits = store.repository(mirror.id), Limits(store.settings.sync_timeout)
+    with store.db.reading() as connection:
+        old = pull_heads.every(connection, mirror.id)
+        sought = pull_heads.sought(connection, mirror.id, MOST_SOUGHT)
+        default = branches.by_name(connection, mirror.id, [default_branch or ""])
+        earlier_tip = pull_states.compared_with(connection, mirror.id)
+    tip = next((branch.commit.id for branch in default.values()), None)
+    prefix, current = _numbered(listed, mirror)
+    sought = {number: commit_id for number, commit_id in sought.items() if number not in current}
+    present = set(ref_files.read_refs(path).values())
+    fetcher = _Fetcher(store, mirror, remote, present)
+    failure = fetcher.bring(set(current.values()) - present)
+    fetcher.bring(set(sought.values()) - fetcher.present)
+
+    with open_repository(path) as repository:
+        heads = {n: head._replace(is_dropped=n not in current) for n, head in old.items()}
+        for number, commit_id in (sought | current).items():
+            if commit_id in fetcher.present and _is_usable(repository, commit_id, old.get(number)):
+                head = Head(f"{prefix}{number}/head", commit_id, number not in current)
+                heads[number] = _succeeding(store, mirror, old.get(number), head, now)
+        extend_commit_graph(path, {h.commit_id for h in heads.values()} & fetcher.fetched, limits)
+        if tip and (tip != earlier_tip or heads != old):
+            landings = find_landings(path, tip, {h.commit_id for h in heads.values()}, limits)
+            heads = {n: _landed(h, old.get(n), landings, earlier_tip) for n, h in heads.items()}
+        changed = {
+            number: (head, repository.commit(head.commit_id))
+            for number, head in heads.items()
+            if head != old.get(number) and head.commit_id in fetcher.present
+        }
+        newly_kept = {
+            old[number].commit_id
+            for number, (head, _) in changed.items()
+            if number in old and head.rewrites[-1:] != old[number].rewrites[-1:]
+        }
+        if changed:
+            _write_refs(store, mirror, repository, heads, fetcher.present, newly_kept)
+
+    with store.db.writing() as connection:
+        history.keep(connection, mirror.id, newly_kept, now)
+        pull_heads.write(connection, mirror.id, changed)
+        pull_heads.stop_seeking(
+            connection, mirror.id, [*fetcher.settled(sought), *changed.keys() & sought]
+        )
+        pull_states.record_heads(connection, mirror.id, tip)
+        if changed:
+            pull_states.recount(connection, mirror.id)
+        if current and not mirror.host_kind:
+            kind = HostKind.GITLAB if prefix == GITLAB_REFS else HostKind.GITHUB
+            mirrors.set_host(connection, mirror.id, kind, None)
+    if failure:
+        raise failure
+
+
+def _numbered(listed: Mapping[str, str], mirror: Mirror) -> tuple[str, dict[int, str]]:
+    """A project that moved from GitHub to GitLab has both kinds of ref, and lives on GitLab."""
+    is_gitlab = any(ref.startswith(GITLAB_REFS) for ref in listed)
+    is_gitlab |= not listed and mirror.host_kind is HostKind.GITLAB
+    prefix = GITLAB_REFS if is_gitlab else GITHUB_REFS
+    matches = (PULL_REF.fullmatch(ref) for ref in listed if ref.startswith(prefix))
+    return prefix, {int(match[1]): listed[match[0]] for match in matches if match}
+
+
+def _is_usable(repository: Repository, commit_id: str, old: Head | None) -> bool:
+    return bool(old and old.commit_id == commit_id) or repository.is_commit(commit_id)
+
+
+class _Fetcher:
+    """Anyone can open a pull request, so one head that cannot be had must not hold up the rest."""
+
+    def __init__(self, store: Store, mirror: Mirror, remote: Remote, present: set[str]) -> None:
+        self._path = store.repository(mirror.id)
+        self._remote = remote
+        self._retries_left = MOST_RETRIED_FETCHES
+        self._refused: set[str] = set()
+        self.present = present
+        self.fetched: set[str] = set()
+
+    def bring(self, commit_ids: set[str]) -> SyncError | None:
+        """Returns the first failure, after bringing all that it can."""
+        failure = None
+        batches = [sorted(commit_ids)] if commit_ids else []
+        while batches and self._retries_left:
+            batch = batches.pop()
+            try:
+                self._remote.fetch(self._path, batch)
+            except SyncError as error:
+                if error.cause not in (Cause.OTHER, Cause.UNREACHABLE):
+                    return error
+                failure = failure or error
+                self._retries_left -= 1
+                # Git usually names the culprit. If not, halving finds it.
+                named = {commit_id for commit_id in batch if commit_id in str(error)}
+                if named or len(batch) == 1:
+                    self._refused |= named or {*batch}
+                    halves = [[each for each in batch if each not in self._refused]]
+                else:
+                    halves = [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
+                batches += filter(None, halves)
+            else:
+                self.present.update(batch)
+                self.fetched.update(batch)
+        return failure
+
+    def settled(self, sought: Mapping[int, str]) -> list[int]:
+        known = self.present | self._refused
+        return [number for number, commit_id in sought.items() if commit_id in known]
+
+
+def _succeeding(store: Store, mirror: Mirror, old: Head | None, new: Head, now: int) -> Head:
+    if old is None:
+        return new
+    if old.commit_id == new.commit_id:
+        return old._replace(ref=new.ref, is_dropped=new.is_dropped)
+    path, limits = store.repository(mirror.id), Limits(store.settings.sync_timeout)
+    rewrites = old.rewrites
+    if not walks.is_ancestor(path, old.commit_id, new.commit_id, limits):
+        rewrites = (*rewrites, Rewrite(old.commit_id, new.commit_id, now))[-MOST_REWRITES_NOTED:]
+    return new._replace(rewrites=rewrites)
+
+
+def _landed(
+    head: Head, old: Head | None, landings: Mapping[str, Landing], earlier_tip: str | None
+) -> Head:
+    by, after = landings.get(head.commit_id, (None, None))
+    if by and not after and old and old.commit_id == head.commit_id:
+        # A fast-forward leaves no merge, but the branch was seen without the head before.
+        after = old.landed_after if old.landed_by else earlier_tip
+    return head._replace(landed_by=by, landed_after=after)
+
+
+def _write_refs(
+    store: Store,
+    mirror: Mirror,
+    repository: Repository,
+    heads: Mapping[int, Head],
+    present: set[str],
+    newly_kept: set[str],
+) -> None:
+    served = index.read_served(store, mirror)
+    pulls = {head.ref: head.commit_id for head in heads.values() if head.commit_id in present}
+    refs = index.with_kept(repository, served.refs | pulls, served.kept | newly_kept)
+    ref_files.write_refs(store.repository(mirror.id), refs, repository.peel)

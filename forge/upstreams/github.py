@@ -1,0 +1,136 @@
+"""Which of GitHub's endpoints are asked for what."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from forge.pulls import MAX_NUMBER, Check, Conversation, Details, Reading
+from forge.upstreams import github_fields as fields
+from forge.upstreams import github_graphql as graphql
+from forge.upstreams.client import PAGE_SIZE, Answer, Client, RefusedError, Revalidator
+from forge.upstreams.host import Feed, GoneError, Touch
+from forge.upstreams.values import Value
+
+_LATEST_FIRST = f"sort=updated&direction=desc&per_page={PAGE_SIZE}"
+_FEEDS = {"issues/comments": "issue_url", "pulls/comments": "pull_request_url"}
+_MOST_FEED_PAGES = 10
+_AUDIT_REQUESTS = 2
+
+
+class GitHub:
+    first_page = f"pulls?state=all&{_LATEST_FIRST}"
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        client.headers["Accept"] = "application/vnd.github+json"
+        client.headers["X-GitHub-Api-Version"] = "2022-11-28"
+
+    def listed(self, page: Answer) -> tuple[list[Details], str | None]:
+        return [fields.details(item) for item in page.items], page.next_page
+
+    def read(self, number: int, source: Revalidator) -> Reading:
+        try:
+            pull = source.get(f"pulls/{number}").data
+        except RefusedError as error:
+            raise GoneError if error.status in (404, 410) else error from None
+        details = replace(fields.details(pull), number=number)
+        # Before the rest, so that its mark is never newer than what is read.
+        extras = graphql.read_extras(self._client, details)
+        timeline = source.all(f"issues/{number}/timeline")
+        comments = [item for item in timeline if item["event"].line == "commented"]
+        if len(comments) < pull["comments"].number:
+            comments = source.all(f"issues/{number}/comments")
+        reviews = source.all(f"pulls/{number}/reviews")
+        has_none = pull["review_comments"].raw == 0
+        line_comments = [] if has_none else source.all(f"pulls/{number}/comments")
+        conversation = Conversation(
+            comments=tuple(map(fields.comment, comments)),
+            reviews=tuple(fields.reviews(reviews)),
+            threads=tuple(fields.threads(line_comments, reviews)),
+            events=tuple(fields.events(timeline, pull["base"]["repo"]["full_name"].line)),
+            checks=self._checks(details.head_id, source),
+        )
+        reading = Reading(fields.completed(details, conversation), conversation, _counts(pull))
+        return graphql.with_extras(reading, extras) if extras else reading
+
+    def _checks(self, commit_id: str, source: Revalidator) -> tuple[Check, ...]:
+        found: list[Check] = []
+        for endpoint, key, parse in fields.CHECK_SYSTEMS if commit_id else ():
+            try:
+                for page in source.pages(f"commits/{commit_id}/{endpoint}"):
+                    found += map(parse, page.data[key].each)
+            except RefusedError as error:
+                if error.status not in (403, 404, 422):  # a narrow token, or a commit that is gone
+                    raise
+        return tuple(found)
+
+    def touched(self, feeds: dict[str, Feed], since: int) -> Iterator[Touch]:
+        for path, url_key in _FEEDS.items():
+            feed = feeds.get(path) or Feed(since)
+            try:
+                page = self._client.get_if_changed(f"{path}?{_LATEST_FIRST}", feed.etag)
+            except RefusedError as error:
+                if error.status not in (403, 404, 410):  # issues may be switched off
+                    raise
+                continue
+            if page:
+                latest = _stamps(page, url_key)
+                yield from self._differences(feed, page, url_key)
+                newest = max([feed.newest, *(at for _, at in latest.values())])
+                feeds[path] = Feed(newest, page.etag, latest)
+
+    def _differences(self, feed: Feed, page: Answer, url_key: str) -> Iterator[Touch]:
+        stamps = _stamps(page, url_key)
+        for _ in range(_MOST_FEED_PAGES):
+            if not (page.next_page and stamps and _oldest(stamps) > feed.newest):
+                break
+            page = self._client.get(page.next_page)
+            stamps |= _stamps(page, url_key)
+        for comment_id, (number, at) in stamps.items():
+            if at >= feed.newest and feed.seen.get(comment_id) != (number, at):
+                yield Touch(number, comment_id, at)
+        covered_after = _oldest(stamps) if page.next_page else -1
+        for comment_id, (number, at) in feed.seen.items():
+            if comment_id not in stamps and at > covered_after:
+                yield Touch(number, comment_id, None)
+
+    def audit(self, candidates: list[Reading]) -> dict[int, bool]:
+        requests_left = _AUDIT_REQUESTS
+        if self._client.api.token:
+            if marks := graphql.read_marks(self._client, [each.details for each in candidates]):
+                return {n: not mark.endswith(marks[n]) for n, mark in _marks_of(candidates)}
+            requests_left -= 1
+        details, conversation, _ = candidates[0]
+        if conversation.has_running_checks and requests_left == len(fields.CHECK_SYSTEMS):
+            checks = self._checks(details.head_id, Revalidator.resume(self._client, None))
+            return {details.number: checks != conversation.checks}
+        return {
+            number: not mark.startswith(self._current_counts(number))
+            for number, mark in _marks_of(candidates[:requests_left])
+        }
+
+    def _current_counts(self, number: int) -> str:
+        try:
+            return _counts(self._client.get(f"pulls/{number}").data)
+        except RefusedError as error:
+            if error.status not in (404, 410):
+                raise
+            return "gone"
+
+
+def _marks_of(readings: list[Reading]) -> list[tuple[int, str]]:
+    return [(each.details.number, each.mark) for each in readings]
+
+
+def _counts(pull: Value) -> str:
+    return f"{pull['comments'].number} {pull['review_comments'].number};"
+
+
+def _stamps(page: Answer, url_key: str) -> dict[int, tuple[int, int]]:
+    def number(comment: Value) -> int:
+        return min(Value(comment[url_key].line.rpartition("/")[2]).number, MAX_NUMBER)
+
+    return {each["id"].number: (number(each), each["updated_at"].time) for each in page.items}
+
+
+def _oldest(stamps: dict[int, tuple[int, int]]) -> int:
+    return min((at for _, at in stamps.values()), default=0)

@@ -1,0 +1,106 @@
+"""Which of GitLab's endpoints are asked for what."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from urllib.parse import quote
+
+from forge.pulls import Conversation, Details, Reading
+from forge.upstreams import gitlab_fields as fields
+from forge.upstreams import gitlab_notes as notes
+from forge.upstreams.client import PAGE_SIZE, Answer, Client, RefusedError, Revalidator
+from forge.upstreams.host import Feed, GoneError, Touch
+from forge.upstreams.values import Value
+
+_AUDIT_REQUESTS = 4
+
+
+class GitLab:
+    first_page = (
+        "merge_requests?state=all&order_by=updated_at&sort=desc&with_labels_details=true"
+        f"&per_page={PAGE_SIZE}"
+    )
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def listed(self, page: Answer) -> tuple[list[Details], str | None]:
+        items = page.items
+        listed, next_page = [fields.details(item) for item in items], page.next_page
+        # By time where possible: a deletion shifts numbered pages, and GitLab limits their depth.
+        if next_page and listed and listed[0].updated_at > listed[-1].updated_at + 1:
+            before = fields.iso_time(listed[-1].updated_at + 1)
+            next_page = f"{self.first_page}&updated_before={quote(before)}"
+        return listed, next_page
+
+    def read(self, number: int, source: Revalidator) -> Reading:
+        path = f"merge_requests/{number}"
+        try:
+            request = source.get(f"{path}?with_labels_details=true").data
+        except RefusedError as error:
+            raise GoneError if error.status == 404 else error from None
+        details = replace(fields.details(request), number=number)
+        conversation = Conversation(checks=fields.pipeline(request), needs_token=True)
+        if not self._client.api.token:
+            return Reading(details, conversation, _request_mark(request))
+        mark = _request_mark(request) + self._notes_mark(number)
+        conversation = notes.conversation(source.all(f"{path}/discussions"))
+        events = (
+            *conversation.events,
+            *fields.label_events(self._optional(source, f"{path}/resource_label_events")),
+            *fields.state_events(self._optional(source, f"{path}/resource_state_events"), details),
+            *fields.milestone_events(self._optional(source, f"{path}/resource_milestone_events")),
+            *fields.pushes(self._optional(source, f"{path}/versions")),
+        )
+        project = request["head_pipeline"]["project_id"].number
+        statuses = f"repository/commits/{details.head_id}/statuses"
+        # A fork's pipeline runs in the fork, whose jobs this project does not list.
+        has_jobs = details.head_id and project in (0, request["project_id"].number)
+        jobs = tuple(map(fields.job, self._optional(source, statuses))) if has_jobs else ()
+        conversation = replace(
+            conversation,
+            threads=notes.marked_outdated(conversation.threads, details.head_id),
+            events=tuple(sorted(events, key=lambda event: event.at)),
+            checks=jobs or fields.pipeline(request),
+        )
+        return Reading(details, conversation, mark)
+
+    @staticmethod
+    def _optional(source: Revalidator, path: str) -> list[Value]:
+        try:
+            return source.all(path)
+        except RefusedError as error:
+            if error.status not in (403, 404):  # an older GitLab, or a narrow role
+                raise
+            return []
+
+    def _notes_mark(self, number: int) -> str:
+        query = "order_by=updated_at&sort=desc&per_page=1"
+        page = self._client.get(f"merge_requests/{number}/notes?{query}")
+        latest = "".join(f"{note['updated_at'].line} {note['resolved'].raw}" for note in page.items)
+        return f"[{page.total} {latest}]"
+
+    def touched(self, feeds: dict[str, Feed], since: int) -> Iterator[Touch]:
+        """GitLab lists no comments across a project."""
+        return iter(())
+
+    def audit(self, candidates: list[Reading]) -> dict[int, bool]:
+        changed, requests_left = {}, _AUDIT_REQUESTS
+        for details, conversation, mark in candidates:
+            number, has_token = details.number, bool(self._client.api.token)
+            asks_request = conversation.has_running_checks or not has_token
+            if (requests_left := requests_left - has_token - asks_request) < 0:
+                break
+            try:
+                changed[number] = has_token and not mark.endswith(self._notes_mark(number))
+                if asks_request:
+                    request = self._client.get(f"merge_requests/{number}").data
+                    changed[number] |= not mark.startswith(_request_mark(request))
+            except RefusedError as error:
+                if error.status != 404:
+                    raise
+                changed[number] = True
+        return changed
+
+
+def _request_mark(request: Value) -> str:
+    return f"{request['user_notes_count'].number} {request['head_pipeline']['status'].line};"

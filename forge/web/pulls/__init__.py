@@ -1,0 +1,1 @@
+"""Works out what the pages and the API show of a pull request."""

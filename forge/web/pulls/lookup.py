@@ -1,0 +1,87 @@
+"""Finds a pull request, and the commits that it is made of."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from forge.db import branches, pulls
+from forge.errors import NotFoundError
+from forge.git import walks
+from forge.git.walks import LogQuery
+from forge.pulls import MAX_NUMBER, Conversation, Details, Pull, State
+from forge.records import Mirror
+from forge.web.reading import Reader
+from forge.web.site import site
+
+
+@dataclass(frozen=True)
+class Found:
+    pull: Pull
+    details: Details | None  # None until an API has listed it
+    conversation: Conversation | None  # None until it has been read
+    tips: dict[str, str]  # of its target branch, its source branch and the default branch
+
+
+@dataclass(frozen=True)
+class Span:
+    """Its commits are those of `head` that `against` lack. Its diff starts at `base`."""
+
+    head: str
+    against: tuple[str, ...]
+    base: str | None
+    caveat: Literal["unrelated", "start unknown"] | None = None
+
+    @property
+    def commits(self) -> LogQuery:
+        return LogQuery([self.head], self.against, topological=True)
+
+
+def find_pull(mirror: Mirror, number: int) -> Found:
+    with site().store.db.reading() as connection:
+        pull = pulls.by_number(connection, mirror.id, [min(number, MAX_NUMBER + 1)]).get(number)
+        if pull is None:
+            raise NotFoundError("pull request", str(number))
+        details = pulls.details_of(connection, mirror.id, [number]).get(number)
+        names = [details.target_branch, details.source_branch] if details else []
+        rows = branches.by_name(connection, mirror.id, [*names, mirror.default_branch or ""])
+        conversation = pulls.conversation_of(connection, mirror.id, number)
+    return Found(pull, details, conversation, {name: row.commit.id for name, row in rows.items()})
+
+
+def span_of(mirror: Mirror, found: Found, reader: Reader) -> Span | None:
+    """None if the mirror does not have the head."""
+    pull, details = found.pull, found.details
+    head = pull.head.commit_id if pull.head else details.head_id if details else ""
+    if not (head and reader.repository.is_commit(head)):
+        return None
+    is_unrelated = False
+    for candidate in _candidates(mirror, found, head, reader):
+        if against := tuple(
+            each for each in candidate if each and reader.repository.is_commit(each)
+        ):
+            base = walks.merge_base(reader.path, head, against, reader.limits)
+            if base and base != head:
+                return Span(head, against, base)
+            is_unrelated |= base is None
+    if is_unrelated:
+        return Span(head, (), None, "unrelated")
+    parent = reader.first_parent(reader.repository.full_commit(head))
+    return Span(head, (parent,) if parent else (), parent, "start unknown")
+
+
+def _candidates(
+    mirror: Mirror, found: Found, head: str, reader: Reader
+) -> Iterator[tuple[str | None, ...]]:
+    """States of the target branch from before it had the head, the most telling first."""
+    if details := found.details:
+        target = found.tips.get(details.target_branch)
+        if details.state is State.OPEN:
+            yield (target,)
+        merge = details.merge_id or details.squash_id
+        if merge not in ("", head) and reader.repository.is_commit(merge):
+            yield details.base_id, reader.first_parent(reader.repository.full_commit(merge))
+        yield (details.base_id,)
+        yield (target,)
+    if found.pull.head:
+        yield (found.pull.head.landed_after,)
+    yield (found.tips.get(mirror.default_branch or ""),)

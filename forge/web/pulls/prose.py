@@ -1,0 +1,77 @@
+"""Has a page's comments rendered, in a few calls to a worker."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from flask_babel import gettext
+from markupsafe import Markup
+
+from forge.pulls import Thread
+from forge.records import Mirror
+from forge.web.pulls.excerpts import Excerpt
+from forge.web.references import References, is_on_gitlab
+from forge.web.site import site
+
+MOST_RENDERED_CHARS = 2**21  # on one page; the rest is shown as it was typed
+MOST_FAILED_BATCHES = 2
+_BATCH_CHARS = 50_000
+
+_Piece = tuple[str, str]  # a text, and the id of its thread if it has one
+
+
+@dataclass(frozen=True)
+class Prose:
+    _rendered: dict[_Piece, str]
+
+    def __call__(self, text: str, thread_id: str = "") -> Markup:
+        if (text, thread_id) in self._rendered:
+            return Markup(self._rendered[text, thread_id])
+        return Markup('<p class="as-typed">{}</p>').format(text)
+
+
+def render_prose(
+    mirror: Mirror,
+    references: References,
+    base_url: str,
+    texts: Iterable[str],
+    threads: Iterable[Thread],
+    excerpts: Mapping[str, Excerpt],
+) -> Prose:
+    pieces = [(text, "") for text in texts]
+    pieces += [(comment.body, thread.id) for thread in threads for comment in thread.comments]
+    setting = {
+        "base_url": base_url,
+        "is_github": not is_on_gitlab(mirror),
+        "suggestion_title": gettext("Suggested change"),
+        "image_title": gettext("image"),
+    }
+
+    def arguments(text: str, thread_id: str) -> tuple[str, list[str], int, int]:
+        excerpt = excerpts.get(thread_id) if "suggestion" in text else None
+        return (text, excerpt.source, excerpt.start, excerpt.end) if excerpt else (text, [], 0, 0)
+
+    rendered: dict[_Piece, str] = {}
+    failures = 0
+    for batch in _batches(dict.fromkeys(piece for piece in pieces if piece[0])):
+        links = references.prepare(text for text, _ in batch)
+        comments = [arguments(*piece) for piece in batch]
+        if results := site().workers.run("comments", {**setting, "links": links}, comments):
+            rendered.update(zip(batch, results, strict=True))
+        elif (failures := failures + 1) == MOST_FAILED_BATCHES:
+            break
+    return Prose(rendered)
+
+
+def _batches(pieces: Iterable[_Piece]) -> Iterator[list[_Piece]]:
+    batch: list[_Piece] = []
+    size = total = 0
+    for piece in pieces:
+        if batch and size + len(piece[0]) > _BATCH_CHARS:
+            yield batch
+            batch, size = [], 0
+        if (total := total + len(piece[0])) > MOST_RENDERED_CHARS:
+            break
+        batch.append(piece)
+        size += len(piece[0])
+    if batch:
+        yield batch

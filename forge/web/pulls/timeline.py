@@ -1,0 +1,121 @@
+"""Puts a pull request's comments, reviews, events and commits into one order."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from forge.pulls import Comment, Conversation, Event, Kind, Review, State, Thread, User, Verdict
+from forge.records import FullCommit
+from forge.web.pulls.lookup import Found
+
+_ONE_ACTION_SECONDS = 120
+_LABELS = (Kind.LABELED, Kind.UNLABELED)
+_ABOUT_PEOPLE = (Kind.ASSIGNED, Kind.UNASSIGNED, Kind.REVIEW_REQUESTED, Kind.REVIEW_UNREQUESTED)
+# Within one second: the commits, then what was said, then what followed from it.
+_RANKS = {"commits": 0, "review": 1, "thread": 1, "comment": 1, "events": 2}
+
+
+@dataclass
+class Item:
+    form: Literal["comment", "review", "thread", "commits", "events"]
+    at: int
+    comment: Comment | None = None
+    verdict: Verdict | None = None
+    threads: list[Thread] = field(default_factory=list)
+    commits: list[FullCommit] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)  # one, or several that were one action
+
+
+def timeline(
+    found: Found, commits: list[FullCommit], was_forced: Callable[[Event], bool]
+) -> list[Item]:
+    """`commits` come oldest first."""
+    conversation = found.conversation or Conversation()
+    items = [Item("comment", each.at, each) for each in conversation.comments]
+    items += _reviews(conversation)
+    items += (Item("events", e.at, events=[e]) for e in _events(found, conversation, was_forced))
+    ended_at = found.details and found.details.ended_at
+    latest = 0
+    for commit in commits:
+        # Clocks lie, but no commit comes before its parent, or after the end.
+        latest = max(latest, commit.committer.at)
+        items.append(Item("commits", min(latest, ended_at or latest), commits=[commit]))
+    merged: list[Item] = []
+    for item in sorted(items, key=lambda item: (item.at, _RANKS[item.form])):
+        if merged and _continues(merged[-1], item):
+            merged[-1].commits += item.commits
+            merged[-1].events += item.events
+        else:
+            merged.append(item)
+    return merged
+
+
+def _continues(last: Item, item: Item) -> bool:
+    if last.form != item.form or item.form != "events":
+        return last.form == item.form == "commits"
+    one, other = last.events[0], item.events[0]
+    is_alike = one.kind is other.kind and one.kind in (*_LABELS, *_ABOUT_PEOPLE)
+    return is_alike and one.actor == other.actor and other.at - one.at <= _ONE_ACTION_SECONDS
+
+
+def _reviews(conversation: Conversation) -> Iterator[Item]:
+    """Each reply makes an empty review of its own, which is left out."""
+    by_review: dict[int, list[Thread]] = {}
+    for thread in conversation.threads:
+        by_review.setdefault(thread.review_id, []).append(thread)
+    for review in conversation.reviews:
+        comment, threads = review.comment, by_review.pop(review.comment.id or -1, [])
+        if threads or comment.body or review.verdict is not Verdict.COMMENTED:
+            yield Item("review", comment.at, comment, review.verdict, threads)
+    for threads in by_review.values():
+        yield from (Item("thread", each.comments[0].at, threads=[each]) for each in threads)
+
+
+def _events(
+    found: Found, conversation: Conversation, was_forced: Callable[[Event], bool]
+) -> list[Event]:
+    events = [
+        replace(event, kind=Kind.FORCE_PUSHED) if event.kind is Kind.PUSHED else event
+        for event in conversation.events
+        if event.kind is not Kind.PUSHED or was_forced(event)
+    ]
+    for old, new, at in found.pull.head.rewrites if found.pull.head else ():
+        pushes = (n for n, e in enumerate(events) if e.kind is Kind.FORCE_PUSHED)
+        same = next((n for n in pushes if events[n].new == new or events[n].old == old), None)
+        if same is None:
+            events.append(Event(Kind.FORCE_PUSHED, at, old=old, new=new))
+        else:
+            events[same] = replace(events[same], old=events[same].old or old)
+    details = found.details
+    if details and details.ended_at:
+        ending = Kind.MERGED if details.state is State.MERGED else Kind.CLOSED
+        if all(event.kind is not ending for event in events):
+            merge = details.merge_id or details.squash_id
+            events.append(Event(ending, details.ended_at, details.ended_by, new=merge))
+    return events
+
+
+def reviewers(found: Found) -> list[tuple[User, Verdict | None]]:
+    """Each with their standing verdict, or None if their review is awaited."""
+    standing: dict[str, tuple[User, Verdict | None]] = {}
+    author = found.details.author.login if found.details else ""
+    standing |= {
+        each.login: (each, None) for each in (found.details.reviewers if found.details else ())
+    }
+    reviews: tuple[Review, ...] = found.conversation.reviews if found.conversation else ()
+    for review in sorted(reviews, key=lambda each: each.comment.at):
+        user = review.comment.author
+        earlier = standing.get(user.login, (user, None))[1]
+        if user.login not in ("", author) and not (earlier and review.verdict is Verdict.COMMENTED):
+            standing[user.login] = user, review.verdict
+    return list(standing.values())
+
+
+def participants(found: Found) -> list[User]:
+    said = found.conversation or Conversation()
+    comments = [*said.comments, *(review.comment for review in said.reviews)]
+    comments += [comment for thread in said.threads for comment in thread.comments]
+    users = [found.details.author] if found.details else []
+    users += [comment.author for comment in sorted(comments, key=lambda each: each.at)]
+    users += [found.details.ended_by] if found.details and found.details.ended_by else []
+    return list({user.login: user for user in users if user.login and not user.is_bot}.values())

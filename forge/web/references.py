@@ -1,0 +1,154 @@
+"""Links `#12`, `owner/repo#12` and commit ids: here if we have them, else to the upstream."""
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+from urllib.parse import urlsplit
+
+from markupsafe import Markup
+
+from forge.db import mirrors, pulls
+from forge.git.repository import open_repository
+from forge.markup.addresses import Reference, find_references, find_urls
+from forge.pulls import HostKind
+from forge.records import Mirror
+from forge.text import fold
+from forge.upstreams.location import web_address
+from forge.web.site import site
+from forge.web.urls import Links
+
+MOST_REFERENCES = 2000  # on one page
+MOST_PROJECTS = 50
+
+_PAGE = re.compile(
+    r"/(?P<project>[\w.-]+(?:/[\w.-]+)+?)(?:/-)?/(?:"
+    r"(?:pull|merge_requests)/(?P<number>[1-9][0-9]{0,8})|commit/(?P<commit>[0-9a-f]{7,40})"
+    r")/?(?P<anchor>#(?:issuecomment-|discussion_r|pullrequestreview-|note_)[0-9]+)?",
+    re.ASCII,
+)
+_LINK = Markup('<a class="{}" href="{}"{}>{}</a>')
+
+Target = tuple[str, str]  # a URL, and the text to show
+
+
+def home_of(mirror: Mirror) -> str | None:
+    return mirror.web_url or web_address(mirror.options.upstream)
+
+
+def is_on_gitlab(mirror: Mirror) -> bool:
+    if mirror.host_kind:
+        return mirror.host_kind is HostKind.GITLAB
+    return "gitlab" in (urlsplit(home_of(mirror) or "").hostname or "")
+
+
+def pull_sign(mirror: Mirror) -> str:
+    return "!" if is_on_gitlab(mirror) else "#"
+
+
+class References:
+    """Those of one page. Each is looked up once, and `prepare` looks up many at a time."""
+
+    def __init__(self, mirror: Mirror) -> None:
+        self._mirror = mirror
+        self._home = home_of(mirror)
+        home = urlsplit(self._home or "")
+        self._origin = f"{home.scheme}://{home.netloc}" if self._home else ""
+        self._own_names = {"", fold(home.path.strip("/"))}
+        self._is_gitlab = is_on_gitlab(mirror)
+        self._known: dict[str, Target | None] = {}
+
+    def prepare(self, texts: Iterable[str]) -> dict[str, Target]:
+        """The targets of the references, and of the upstream's URLs, in the texts."""
+        found = {each.text: each for text in texts for each in self._find(text)}
+        room = max(0, MOST_REFERENCES - len(self._known))
+        if new := list(islice((found[text] for text in found if text not in self._known), room)):
+            self._look_up(new)
+        return {text: target for text in found if (target := self._known.get(text))}
+
+    def link(self, text: str, otherwise: str | None = None) -> Markup:
+        """The text with links. With `otherwise`, all the rest of it links there."""
+        parts, done, targets = [], 0, self.prepare([text])
+        for each in find_references(text) if targets else ():
+            if each.text in targets and each.sign != "@":
+                url = targets[each.text][0]
+                nofollow = Markup("" if url.startswith("/") else ' rel="nofollow"')
+                parts += [_plain(text[done : each.start], otherwise)]
+                parts += [_LINK.format("reference", url, nofollow, targets[each.text][1])]
+                done = each.start + len(each.text)
+        return Markup().join([*parts, _plain(text[done:], otherwise)])
+
+    def _find(self, text: str) -> Iterable[Reference]:
+        yield from find_references(text)
+        for url in find_urls(text) if self._origin and self._origin in text else ():
+            if page := _PAGE.fullmatch(url.removeprefix(self._origin)):
+                sign = pull_sign(self._mirror) if page["number"] else ""
+                yield Reference(url, 0, page["project"], sign, page["number"] or page["commit"])
+
+    def _look_up(self, references: list[Reference]) -> None:
+        by_project: dict[str, list[Reference]] = {}
+        for each in references:
+            project = "" if fold(each.project) in self._own_names else fold(each.project)
+            by_project.setdefault(project, []).append(each)
+        mirrored = {"": self._mirror, **self._other_mirrors([*filter(None, by_project)])}
+        for project, group in by_project.items():
+            ours = self._in_mirror(mirrored[project], group) if project in mirrored else {}
+            for each in group:
+                url = ours.get(each.text) or self._upstream_url(each)
+                self._known[each.text] = (url, _label(each, not project)) if url else None
+
+    def _other_mirrors(self, names: list[str]) -> dict[str, Mirror]:
+        """Public ones only, since a rendered row is shown to other visitors too."""
+        if not names:
+            return {}
+        with site().store.db.reading() as connection:
+            found = mirrors.visible_among(connection, names[:MOST_PROJECTS], None)
+        host = urlsplit(self._home or "").hostname
+        return {
+            fold(other.name): other
+            for other in found
+            if not host or urlsplit(home_of(other) or "").hostname in (host, None)
+        }
+
+    def _in_mirror(self, mirror: Mirror, group: list[Reference]) -> dict[str, str]:
+        links, urls = Links(mirror), {}
+        numbered = [each for each in group if each.sign == pull_sign(self._mirror)]
+        if numbered and mirror.pull_count:
+            with site().store.db.reading() as connection:
+                present = pulls.by_number(connection, mirror.id, {int(r.name) for r in numbered})
+            for each in numbered:
+                if int(each.name) in present:
+                    anchor = "".join(each.text.partition("#")[1:]) if "://" in each.text else ""
+                    urls[each.text] = links.pull(int(each.name)) + anchor
+        if (commits := [each for each in group if not each.sign]) and mirror.last_success_at:
+            with open_repository(site().store.repository(mirror.id)) as repository:
+                found = ((each.text, repository.expand(each.name)) for each in commits)
+                urls |= {text: links.commit(commit_id) for text, commit_id in found if commit_id}
+        return urls
+
+    def _upstream_url(self, reference: Reference) -> str | None:
+        text, _, project, sign, name = reference
+        if not self._home or "://" in text:
+            return None
+        if sign == "@":
+            return f"{self._origin}/{name}"
+        home = f"{self._origin}/{project}" if project else self._home
+        home += "/-" if self._is_gitlab else ""
+        if not sign:  # a short run of digits that we do not know may be any number or word
+            return f"{home}/commit/{name}" if project or len(name) == 40 else None
+        if sign == "!":
+            return f"{home}/merge_requests/{name}" if self._is_gitlab else None
+        return f"{home}/issues/{name}"
+
+
+def _label(reference: Reference, is_own: bool) -> str:
+    text, _, project, sign, name = reference
+    project = "" if is_own and "://" in text else project
+    if not sign:
+        return f"{project}@{name[:8]}" if project else name[:8] if len(name) == 40 else name
+    return f"{project}{sign}{name}"
+
+
+def _plain(text: str, url: str | None) -> Markup:
+    if url and text.strip():
+        return _LINK.format("subject", url, "", text)
+    return Markup.escape(text)
