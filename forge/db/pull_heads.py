@@ -8,7 +8,7 @@ from forge.db.pull_states import as_json
 from forge.db.pull_tables import pulls
 from forge.db.pulls import HEAD_COLUMNS, head_from
 from forge.db.rows import insert_all
-from forge.pulls import Head, State
+from forge.pulls import Head, Rewrite, State
 from forge.records import Commit
 from forge.text import fold
 
@@ -50,6 +50,7 @@ def refs(connection: Connection, mirror_id: int) -> dict[str, str]:
 def sought(connection: Connection, mirror_id: int, most: int) -> dict[int, str]:
     query = select(pulls.c.number, pulls.c.sought_id)
     query = query.where(pulls.c.mirror_id == mirror_id, pulls.c.sought_id > "")
+    query = query.where(pulls.c.ref.is_(None))  # else it had its head, which was forgotten
     return dict(connection.execute(query.limit(most)).all())
 
 
@@ -91,9 +92,16 @@ def write(
     insert_all(connection, pulls, new_rows)
 
 
+def set_rewrites(
+    connection: Connection, mirror_id: int, rewrites: Mapping[int, list[Rewrite]]
+) -> None:
+    values = {number: {"rewrites": as_json(each)} for number, each in rewrites.items()}
+    _update_each(connection, mirror_id, values)
+
+
 def erase(connection: Connection, mirror_id: int, numbers: Collection[int]) -> None:
-    """Leaves nothing of these heads. What an API said of their pull requests stays."""
-    blank = dict.fromkeys(("ref", "head_id", "landed_by", "landed_after"))
+    """Leaves nothing of these heads' commits. What an API said of their pull requests stays."""
+    blank = dict.fromkeys(("head_id", "landed_by", "landed_after")) | {"rewrites": "[]"}
     _update_each(connection, mirror_id, dict.fromkeys(numbers, blank))
     headless = pulls.c.mirror_id == mirror_id, pulls.c.head_id.is_(None), ~pulls.c.is_imported
     connection.execute(delete(pulls).where(*headless))

@@ -10,7 +10,7 @@ from forge.git.process import Limits
 
 class Landing(NamedTuple):
     by: str  # the oldest commit on the line of first parents that leads to it: a merge, or itself
-    after: str | None  # that merge's first parent
+    after: str | None  # the first parent of the merge that took it, perhaps into another branch
 
 
 def find_landings(
@@ -26,14 +26,18 @@ def _trace(lines: Iterable[bytes], tip: bytes, wanted: set[bytes]) -> dict[str, 
     next_on_line, depth = tip, 0
     # Children come first, and hand down the deepest commit of the line that is above them.
     inherited: dict[bytes, tuple[int, bytes, bytes]] = {}
+    merged_onto: dict[tuple[bytes, bytes], bytes] = {}  # by wanted commit and commit of the line
     for line in lines:
         commit, *parents = line.split()
         entry = inherited.pop(commit, (0, b"", b""))
         if commit == next_on_line:
             depth, next_on_line = depth + 1, parents[0] if parents else b""
             entry = depth, commit, next_on_line
+        _, by, after = entry
+        for merged in wanted.intersection(parents[1:]):
+            merged_onto[merged, by] = parents[0]
         if commit in wanted:
-            _, by, after = entry
+            after = merged_onto.get((commit, by), after)
             found[commit.decode()] = Landing(by.decode(), None if by == commit else after.decode())
         for parent in parents:
             inherited[parent] = max(entry, inherited.get(parent, entry))

@@ -40,10 +40,10 @@ def is_valid_ref(ref: str) -> bool:
 
 def create_repository(path: Path) -> None:
     """Makes an empty bare repository, or completes one that was left half made."""
-    if (path / "HEAD").exists():
-        return
     for folder in ("objects/info", "objects/pack", "refs"):
         (path / folder).mkdir(parents=True, exist_ok=True)
+    if (path / "HEAD").exists():
+        return
     _replace(path / "config", _CONFIG.encode())
     write_head(path, None)
 

@@ -5,11 +5,12 @@ from itertools import filterfalse
 
 from forge.archives.files import remove_archives
 from forge.db import checksums, history, pull_heads, pull_states
+from forge.db.engine import Connection
 from forge.errors import InvalidInputError, NotFoundError
 from forge.git import maintenance
 from forge.git import refs as ref_files
 from forge.git.process import Limits
-from forge.git.repository import open_repository
+from forge.git.repository import Repository, open_repository
 from forge.mirror import index
 from forge.records import Mirror
 from forge.store import Store
@@ -122,8 +123,17 @@ def erase_traces(store: Store, mirror: Mirror, released: set[str]) -> None:
             history.erase_commits(connection, mirror.id, gone(described))
             recorded = checksums.recorded_commits(connection, mirror.id)
             checksums.erase(connection, mirror.id, gone(recorded))
-            heads = pull_heads.every(connection, mirror.id)
-            if lost := [n for n, head in heads.items() if not repository.has(head.commit_id)]:
-                pull_heads.erase(connection, mirror.id, lost)
-                pull_states.recount(connection, mirror.id)
+            _erase_from_heads(connection, mirror, repository)
     store.db.empty_write_ahead_log()
+
+
+def _erase_from_heads(connection: Connection, mirror: Mirror, repository: Repository) -> None:
+    heads, shortened = pull_heads.every(connection, mirror.id), {}
+    for number, head in heads.items():
+        left = [r for r in head.rewrites if repository.has(r.old_id) and repository.has(r.new_id)]
+        if len(left) < len(head.rewrites):
+            shortened[number] = left
+    pull_heads.set_rewrites(connection, mirror.id, shortened)
+    if lost := [number for number, head in heads.items() if not repository.has(head.commit_id)]:
+        pull_heads.erase(connection, mirror.id, lost)
+        pull_states.recount(connection, mirror.id)

@@ -44,9 +44,9 @@ def follow_heads(
     tip = next((branch.commit.id for branch in default.values()), None)
     prefix, current = _numbered(listed, mirror)
     sought = {number: commit_id for number, commit_id in sought.items() if number not in current}
-    present = set(ref_files.read_refs(path).values())
-    fetcher = _Fetcher(store, mirror, remote, present)
-    failure = fetcher.bring(set(current.values()) - present)
+    on_disk = ref_files.read_refs(path)
+    fetcher = _Fetcher(store, mirror, remote, set(on_disk.values()))
+    failure = fetcher.bring(set(current.values()) - fetcher.present)
     fetcher.bring(set(sought.values()) - fetcher.present)
 
     with open_repository(path) as repository:
@@ -56,8 +56,9 @@ def follow_heads(
                 head = Head(f"{prefix}{number}/head", commit_id, number not in current)
                 heads[number] = _succeeding(store, mirror, old.get(number), head, now)
         extend_commit_graph(path, {h.commit_id for h in heads.values()} & fetcher.fetched, limits)
-        if tip and (tip != earlier_tip or heads != old):
-            landings = find_landings(path, tip, {h.commit_id for h in heads.values()}, limits)
+        if tip != earlier_tip or heads != old:
+            wanted = {each for h in heads.values() for each in (h.commit_id, h.landed_by) if each}
+            landings = find_landings(path, tip, wanted, limits) if tip else {}
             heads = {n: _landed(h, old.get(n), landings, earlier_tip) for n, h in heads.items()}
         changed = {
             number: (head, repository.commit(head.commit_id))
@@ -69,8 +70,9 @@ def follow_heads(
             for number, (head, _) in changed.items()
             if number in old and head.rewrites[-1:] != old[number].rewrites[-1:]
         }
-        if changed:
-            _write_refs(store, mirror, repository, heads, fetcher.present, newly_kept)
+        refs = {h.ref: h.commit_id for h in heads.values() if h.commit_id in fetcher.present}
+        if refs.items() - on_disk.items():  # with no row changed, if the repository was lost
+            _write_refs(store, mirror, repository, refs, newly_kept)
 
     with store.db.writing() as connection:
         history.keep(connection, mirror.id, newly_kept, now)
@@ -90,11 +92,11 @@ def follow_heads(
 
 def _numbered(listed: Mapping[str, str], mirror: Mirror) -> tuple[str, dict[int, str]]:
     """A project that moved from GitHub to GitLab has both kinds of ref, and lives on GitLab."""
-    is_gitlab = any(ref.startswith(GITLAB_REFS) for ref in listed)
-    is_gitlab |= not listed and mirror.host_kind is HostKind.GITLAB
+    numbers = {match[0]: int(match[1]) for match in map(PULL_REF.fullmatch, listed) if match}
+    is_gitlab = any(ref.startswith(GITLAB_REFS) for ref in numbers)
+    is_gitlab |= not numbers and mirror.host_kind is HostKind.GITLAB
     prefix = GITLAB_REFS if is_gitlab else GITHUB_REFS
-    matches = (PULL_REF.fullmatch(ref) for ref in listed if ref.startswith(prefix))
-    return prefix, {int(match[1]): listed[match[0]] for match in matches if match}
+    return prefix, {n: listed[ref] for ref, n in numbers.items() if ref.startswith(prefix)}
 
 
 def _is_usable(repository: Repository, commit_id: str, old: Head | None) -> bool:
@@ -128,8 +130,10 @@ class _Fetcher:
                 # Git usually names the culprit. If not, halving finds it.
                 named = {commit_id for commit_id in batch if commit_id in str(error)}
                 if named or len(batch) == 1:
-                    self._refused |= named or {*batch}
-                    halves = [[each for each in batch if each not in self._refused]]
+                    culprits = named or {*batch}
+                    if named or error.cause is Cause.OTHER:  # an outage refuses nothing for good
+                        self._refused |= culprits
+                    halves = [[each for each in batch if each not in culprits]]
                 else:
                     halves = [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
                 batches += filter(None, halves)
@@ -158,6 +162,8 @@ def _succeeding(store: Store, mirror: Mirror, old: Head | None, new: Head, now: 
 def _landed(
     head: Head, old: Head | None, landings: Mapping[str, Landing], earlier_tip: str | None
 ) -> Head:
+    if head.landed_by in landings:
+        return head  # later merges may move the line of first parents, but not the past
     by, after = landings.get(head.commit_id, (None, None))
     if by and not after and old and old.commit_id == head.commit_id:
         # A fast-forward leaves no merge, but the branch was seen without the head before.
@@ -169,11 +175,9 @@ def _write_refs(
     store: Store,
     mirror: Mirror,
     repository: Repository,
-    heads: Mapping[int, Head],
-    present: set[str],
+    pulls: dict[str, str],
     newly_kept: set[str],
 ) -> None:
     served = index.read_served(store, mirror)
-    pulls = {head.ref: head.commit_id for head in heads.values() if head.commit_id in present}
     refs = index.with_kept(repository, served.refs | pulls, served.kept | newly_kept)
     ref_files.write_refs(store.repository(mirror.id), refs, repository.peel)

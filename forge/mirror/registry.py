@@ -20,7 +20,7 @@ from forge.mirror.upstream import Upstream, reading_of
 from forge.pulls import HostKind
 from forge.records import Mirror, MirrorOptions
 from forge.store import Store
-from forge.upstreams.location import find_api
+from forge.upstreams.location import NO_API, find_api
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,9 @@ class Choices:
             api_url=options.api_url or None,
             api_credential=options.api_credential or None,
         )
-        api = find_api(options, "")
-        if (self.api_url or self.api_credential or self.api in list(HostKind)) and not api:
+        is_set_up = self.api_url or self.api_credential or self.api in list(HostKind)
+        is_switched_off = self.pulls is False or self.api == NO_API
+        if not find_api(options, "") and is_set_up and not is_switched_off:
             raise InvalidInputError(
                 "the API's options need pull requests to be on and, for a host other than "
                 "github.com or gitlab.com, the API's kind or address; see --pulls, --api, --api-url"

@@ -92,6 +92,7 @@ class _Run:
         """Covers the repository's own refs too, so that any damage to them is mended."""
         lines = [f"{target} {ref}" for ref, target in (listing.refs | listing.pulls).items()]
         lines += [listing.head_branch or "", ref_files.fingerprint(self.path)]
+        lines += ["pulls"] if self.mirror.options.pulls else []
         return hashlib.sha256(to_bytes("\n".join(lines))).hexdigest()
 
     def _follow(self, remote: Remote, listing: Listing) -> SyncSummary:

@@ -82,6 +82,9 @@ def _candidates(
             yield details.base_id, reader.first_parent(reader.repository.full_commit(merge))
         yield (details.base_id,)
         yield (target,)
-    if found.pull.head:
-        yield (found.pull.head.landed_after,)
+    if found.pull.head and (by := found.pull.head.landed_by):
+        # The two differ where it was merged into another branch first.
+        is_merge = by != head and reader.repository.is_commit(by)
+        before = reader.first_parent(reader.repository.full_commit(by)) if is_merge else None
+        yield found.pull.head.landed_after, before
     yield (found.tips.get(mirror.default_branch or ""),)
