@@ -4,21 +4,26 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_IDEOGRAPH = "\u2e80-\u2fff\u3040-\u9fff\uac00-\ud7af\uf900-\ufaff"
-_WIDE_PUNCTUATION = "\u2018-\u201f\u2026\u3000-\u303f\ufe30-\ufe6f\uff00-\uffef"
+IDEOGRAPH = "\u2e80-\u2fff\u3040-\u9fff\uac00-\ud7af\uf900-\ufaff"
+WIDE_PUNCTUATION = "\u2014\u2015\u2018-\u201f\u2026\u3000-\u303f\ufe30-\ufe6f\uff00-\uffef"
+_PICTURE = "\u2190-\u2bff\U0001f000-\U0001faff"
+_NOT_MARKUP = r"(?!\]\(|&(?:nbsp|lt|gt|quot);)"
 # Chinese puts no space around an address, so one ends at a character of it, unless that starts a
 # part of the path or a value, as in /wiki/中文.
-_LATIN = f'[^\\s<>`"{_IDEOGRAPH}{_WIDE_PUNCTUATION}]'
-_REST = f"(?:{_LATIN}|(?<=[/=#_{_IDEOGRAPH}-])[{_IDEOGRAPH}]){{0,2000}}"
-URL = re.compile(f"(?:[hH]ttps?://|ftp://|www\\.)[0-9A-Za-z\\[]{_REST}")
+_LATIN = f'{_NOT_MARKUP}[^\\s<>`"{IDEOGRAPH}{WIDE_PUNCTUATION}{_PICTURE}]'
+_REST = f"(?:{_LATIN}|(?<=[/=#_{IDEOGRAPH}-])[{IDEOGRAPH}]){{0,2000}}"
+URL = re.compile(f"(?:(?ai:https?|ftp)://|www\\.)[0-9A-Za-z\\[](?u:{_REST})")
 
 _PROJECT = r"[\w.-]{1,100}(?:/[\w.-]{1,100}){1,20}"
+# Not in a word or a path, though `#1/#2`, `#1-#3` and `abc1234..def5678` are two each.
+_START = r"(?:(?<![\w/.&@#-])|(?<=[0-9][/-])(?=[#!])|(?<=\.\.))"
+_END = r"(?!\w|[/-](?![#!][1-9]))"
 _REFERENCE = re.compile(
-    r"(?<![\w/.&@#-])(?:"
+    rf"(?P<url>{URL.pattern})|{_START}(?:"
     rf"(?P<project>{_PROJECT})?(?P<sign>[#!])(?P<number>[1-9][0-9]{{0,8}})"
     rf"|(?:(?P<home>{_PROJECT})@)?(?P<commit>[0-9a-f]{{7,40}})"
     r"|@(?P<user>\w(?:[\w.-]{0,98}\w)?)"
-    r")(?![\w/-])",
+    rf"){_END}",
     re.ASCII,
 )
 
@@ -33,12 +38,11 @@ class Reference(NamedTuple):
 
 def trimmed(url: str) -> str:
     """Less the punctuation of the sentence around it."""
-    while True:
-        url = url.rstrip(".,;:!?*_~'")
-        pair = next((pair for pair in ("()", "[]") if url.endswith(pair[1])), None)
-        if not pair or url.count(pair[0]) >= url.count(pair[1]):
-            return url
+    unopened = {")": url.count(")") - url.count("("), "]": url.count("]") - url.count("[")}
+    while unopened.get((url := url.rstrip(".,;:!?*_~'"))[-1:], 0) > 0:
+        unopened[url[-1]] -= 1
         url = url[:-1]
+    return url
 
 
 def find_urls(text: str) -> Iterator[str]:
@@ -47,6 +51,8 @@ def find_urls(text: str) -> Iterator[str]:
 
 def find_references(text: str) -> Iterator[Reference]:
     for match in _REFERENCE.finditer(text):
+        if match["url"]:  # matched only so that nothing is found inside it
+            continue
         project, sign = match["project"] or match["home"] or "", "@" if match["user"] else ""
         name = match["number"] or match["commit"] or match["user"]
         yield Reference(match[0], match.start(), project, match["sign"] or sign, name)

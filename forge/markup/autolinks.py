@@ -1,7 +1,7 @@
 """Makes links of bare addresses. The parser's own rule would swallow the Chinese after one."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
@@ -10,24 +10,18 @@ from markdown_it.token import Token
 
 from forge.markup.addresses import URL, trimmed
 
-_SCHEME_BEFORE = re.compile(r"(?<![A-Za-z0-9])([hH]ttps?|ftp)\Z")
+_SCHEME_BEFORE = re.compile(r"(?<![A-Za-z0-9])(https?|ftp)\Z", re.ASCII | re.IGNORECASE)
 _WITHOUT_SCHEME = re.compile(
-    rf"(?<![\w./@+-])(?:(?=www\.){URL.pattern}|[\w.+-]{{1,64}}@[a-z0-9-]{{1,63}}(?:\.[a-z][a-z0-9-]{{1,62}}){{1,8}})",
+    rf"(?<![\w./@+-])(?:(?=www\.){URL.pattern}"
+    r"|[\w.+-]{1,64}@[a-z0-9-]{1,63}(?:\.[a-z][a-z0-9-]{1,62}){1,8})",
     re.ASCII,
 )
-
-Pieces = Iterator[tuple[int, int, list[Token]]]
 
 
 def autolinks_plugin(parser: MarkdownIt) -> None:
     # While parsing, so that `_` and `*` in an address are no emphasis.
     parser.inline.ruler.after("text", "address", _address)
-    parser.core.ruler.push("addresses", lambda state: replace_text(state, _without_scheme))
-
-
-def link_tokens(url: str, text: str, **attributes: str) -> list[Token]:
-    opening = Token("link_open", "a", 1, attrs={"href": url, **attributes})
-    return [opening, Token("text", "", 0, content=text), Token("link_close", "a", -1)]
+    parser.core.ruler.push("addresses", _link_those_without_scheme)
 
 
 def _address(state: StateInline, silent: bool) -> bool:
@@ -47,29 +41,28 @@ def _address(state: StateInline, silent: bool) -> bool:
     return True
 
 
-def _without_scheme(text: str) -> Pieces:
+def _link_those_without_scheme(state: StateCore) -> None:
+    for block in state.tokens:
+        children: list[Token] = []
+        depth = 0
+        for token in block.children or ():
+            depth += _change_of_depth(token)
+            children += _split(token.content) if token.type == "text" and depth <= 0 else [token]
+        if children:
+            block.children = children
+
+
+def _split(text: str) -> Iterator[Token]:
+    done = 0
     for match in _WITHOUT_SCHEME.finditer(text):
         found = trimmed(match[0])
         scheme = "http://" if found.startswith("www.") else "mailto:"
-        yield match.start(), match.start() + len(found), link_tokens(scheme + found, found)
-
-
-def replace_text(state: StateCore, find: Callable[[str], Pieces]) -> None:
-    """Outside links and code, puts tokens in place of the stretches of text that `find` names."""
-    for block in state.tokens:
-        children, depth = [], 0
-        for token in block.children or ():
-            depth += _change_of_depth(token)
-            if token.type != "text" or depth > 0:
-                children.append(token)
-                continue
-            done = 0
-            for start, end, tokens in find(token.content):
-                children += [Token("text", "", 0, content=token.content[done:start]), *tokens]
-                done = end
-            children.append(Token("text", "", 0, content=token.content[done:]))
-        if children:
-            block.children = children
+        yield Token("text", "", 0, content=text[done : match.start()])
+        yield Token("link_open", "a", 1, attrs={"href": scheme + found})
+        yield Token("text", "", 0, content=found)
+        yield Token("link_close", "a", -1)
+        done = match.start() + len(found)
+    yield Token("text", "", 0, content=text[done:])
 
 
 def _change_of_depth(token: Token) -> int:

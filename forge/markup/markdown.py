@@ -10,6 +10,7 @@ from mdit_py_plugins.front_matter import front_matter_plugin
 from mdit_py_plugins.tasklists import tasklists_plugin
 
 from forge.markup.autolinks import autolinks_plugin
+from forge.markup.emphasis import wide_emphasis_plugin
 from forge.markup.highlight import highlight_block
 
 
@@ -23,8 +24,11 @@ def _align_without_styles(state: StateCore) -> None:
 def new_parser(*, breaks: bool = False) -> MarkdownIt:
     """What documents and comments have in common."""
     highlight = {"highlight": lambda code, name, _: highlight_block(name, code)}
-    parser = MarkdownIt("gfm-like", {**highlight, "alerts": True, "breaks": breaks})
-    parser.disable("linkify").use(autolinks_plugin).use(footnote_plugin).use(tasklists_plugin)
+    options = {"alerts": True, "breaks": breaks, "strikethrough_single_tilde": True}
+    parser = MarkdownIt("gfm-like", {**highlight, **options})
+    parser.disable("linkify").use(autolinks_plugin).use(wide_emphasis_plugin)
+    # Neither host has inline footnotes, which would swallow a pattern such as ^[a-z].
+    parser.use(footnote_plugin, inline=False).use(tasklists_plugin)
     parser.core.ruler.push("align", _align_without_styles)
     return parser
 

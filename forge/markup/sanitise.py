@@ -28,6 +28,7 @@ _ATTRIBUTES = {
     "input": {"checked"},
     **{cell: {"colspan", "rowspan"} for cell in ("td", "th")},
 }
+_SCHEMES = {"http", "https", "ftp", "mailto", "irc", "ircs"}
 _ELSEWHERE = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*:|//")
 
 
@@ -58,6 +59,13 @@ def sanitise(html: str, base: Base) -> str:
     return clean(html, relocate)
 
 
+def well_formed(html: str) -> str:
+    """With every tag closed and every value in double quotes. It must still be cleaned."""
+    attributes = _ATTRIBUTES | {"video": {"src"}}
+    tags = _TAGS | {"video"}
+    return nh3.clean(html, tags=tags, attributes=attributes, link_rel=None, url_schemes=_SCHEMES)
+
+
 def clean(html: str, relocate: Callable[[str, str], str | None], id_prefix: str = "") -> str:
     """`relocate` is given each attribute that holds a relative address, and that address."""
 
@@ -80,5 +88,5 @@ def clean(html: str, relocate: Callable[[str, str], str | None], id_prefix: str 
         attribute_filter=rewrite,
         set_tag_attribute_values={"input": {"type": "checkbox", "disabled": ""}},
         link_rel="nofollow noopener",
-        url_schemes={"http", "https", "ftp", "mailto", "irc", "ircs"},
+        url_schemes=_SCHEMES,
     )
