@@ -157,7 +157,7 @@ def _position(item: Value) -> Position:
         side="old" if item["side"].line == "LEFT" else "new",
         line=None if is_of_file else item["line"].number or last or None,
         line_count=last - first + 1 if 0 < first <= last else 1,
-        hunk="" if is_of_file else item["diff_hunk"].text,
+        hunk="" if is_of_file else item["diff_hunk"].code,
         head_id=item["commit_id"].commit_id,
         is_outdated=is_outdated,
     )
@@ -166,23 +166,37 @@ def _position(item: Value) -> Position:
 def events(timeline: list[Value], project: str) -> Iterator[Event]:
     merged_at = {item["created_at"].time for item in timeline if item["event"].line == "merged"}
     merges = {item["commit_id"].line for item in timeline if item["event"].line == "merged"}
+    at = 0
     for item in timeline:
-        name, at = item["event"].line, item["created_at"].time
+        # Comments on a commit come wrapped, and a kind that is new to us may have no time.
+        first = next(iter(item["comments"].each), item)
+        name, at = item["event"].line, item["created_at"].time or first["created_at"].time or at
         # A merge is also reported as a closing, and as a mention by its own commit.
         is_echo = name == "closed" and any(abs(at - t) <= _SAME_MOMENT_SECONDS for t in merged_at)
         is_echo |= name == "referenced" and item["commit_id"].line in merges
-        # A token also sees mentions from private repositories, which visitors must not.
-        source = item["source"]["issue"]["repository"]
-        is_secret = source["private"].raw is True and source["full_name"].line != project
-        if name in _NOT_EVENTS or is_echo or is_secret:
+        if name in _NOT_EVENTS or is_echo or _may_be_secret(item, project):
             continue
-        if event := _event(name, at, item):
+        actor = item["assigner"] or item["review_requester"] or item["actor"] or first["user"]
+        if event := _event(name, at, user(actor), item):
             yield event
 
 
-def _event(name: str, at: int, item: Value) -> Event | None:
+def _may_be_secret(item: Value, project: str) -> bool:
+    """A token also sees mentions from private repositories, which visitors must not."""
+    if item["event"].line == "referenced":  # a commit's does not say what its repository is
+        return _home_of_commit(item).lower() not in ("", project.lower())
+    source = item["source"]["issue"]["repository"]
+    return source["private"].raw is True and source["full_name"].line != project
+
+
+def _home_of_commit(item: Value) -> str:
+    found = re.search("/repos/([^/]+/[^/]+)/commits/", item["commit_url"].line)
+    return found[1] if found else ""
+
+
+def _event(name: str, at: int, actor: User, item: Value) -> Event | None:
     kind, commit_id = _KINDS.get(name, Kind.OTHER), item["commit_id"].commit_id
-    event = Event(kind, at, user(item["assigner"] or item["review_requester"] or item["actor"]))
+    event = Event(kind, at, actor)
     match kind:
         case Kind.MERGED | Kind.FORCE_PUSHED:
             return replace(event, new=commit_id)
@@ -200,8 +214,7 @@ def _event(name: str, at: int, item: Value) -> Event | None:
         case Kind.MILESTONED | Kind.DEMILESTONED:
             return replace(event, text=item["milestone"]["title"].line)
         case Kind.MENTIONED if commit_id:
-            project = re.search("/repos/([^/]+/[^/]+)/commits/", item["commit_url"].line)
-            return replace(event, new=f"{project[1]}@{commit_id}" if project else commit_id)
+            return replace(event, new=commit_id)
         case Kind.MENTIONED:
             return _cross_reference(event, item["source"]["issue"])
         case Kind.OTHER:

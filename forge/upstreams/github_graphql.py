@@ -17,6 +17,7 @@ fragment Mark on PullRequest {
   resolutions: reviewThreads(last: 100) { nodes { isResolved } }
   commits(last: 1) { nodes { commit { statusCheckRollup { state } } } }
 }"""
+_PASSING_FAULT = "Something went wrong"
 _MARK_FIELDS = ("totalCommentsCount", "eventCount", "resolutions", "commits")
 _EXTRAS = """
 query($owner: String!, $name: String!, $number: Int!, $after: String) {
@@ -59,6 +60,9 @@ def _ask(client: Client, query: str, pull: Details, **variables: object) -> Valu
         return Value(None)
     if any(error["type"].line.startswith("RATE_LIMIT") for error in answer["errors"].each):
         raise RateLimitedError(None)
+    # A query that runs out of time is answered with 200 too.
+    if any(error["message"].line.startswith(_PASSING_FAULT) for error in answer["errors"].each):
+        raise RefusedError(502, "the API's GraphQL failed to answer a query")
     return answer["data"]["repository"]
 
 
@@ -96,7 +100,12 @@ def with_extras(reading: Reading, pages: list[Value]) -> Reading:
         for thread in page["reviewThreads"]["nodes"].each
         for comment in thread["comments"]["nodes"].each
     }
-    precise = [*map(_event, pages[0]["timelineItems"]["nodes"].each)]
+    # REST's name for a bot is the one that its comments bear; GraphQL leaves off the suffix.
+    actors = {(event.kind, event.at): event.actor for event in conversation.events}
+    precise = [
+        replace(event, actor=actors.get((event.kind, event.at), event.actor))
+        for event in map(_event, pages[0]["timelineItems"]["nodes"].each)
+    ]
     replaced = {(event.kind, event.at) for event in precise}
     others = (event for event in conversation.events if (event.kind, event.at) not in replaced)
     conversation = replace(

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from urllib.parse import urlsplit
 
 from forge.text import printable
 
@@ -33,8 +34,16 @@ class Value:
 
     @property
     def text(self) -> str:
+        return self._printable(r"\r\n?")
+
+    @property
+    def code(self) -> str:
+        """With lines as git counts them: a carriage return alone ends none."""
+        return self._printable(r"\r(?:\n|\Z)")
+
+    def _printable(self, line_end: str) -> str:
         text = self.raw[:MAX_TEXT_CHARS] if isinstance(self.raw, str) else ""
-        return printable(_SURROGATES.sub("\ufffd", re.sub("\r\n?", "\n", text)))
+        return printable(_SURROGATES.sub("\ufffd", re.sub(line_end, "\n", text)))
 
     @property
     def line(self) -> str:
@@ -65,7 +74,12 @@ class Value:
 
     @property
     def url(self) -> str:
-        return self._matching(r"https?://[\w\[][^\s<>\"]{0,2000}", self.text)
+        url = self._matching(r"https?://[\w\[][^\s<>\"]{0,2000}", self.text)
+        try:
+            urlsplit(url)
+        except ValueError:
+            return ""
+        return url
 
     @staticmethod
     def _matching(pattern: str, text: str) -> str:
