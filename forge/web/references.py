@@ -1,7 +1,7 @@
 """Links `#12`, `owner/repo#12` and commit ids: here if we have them, else to the upstream."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from itertools import islice
 from urllib.parse import urlsplit
 
@@ -77,6 +77,14 @@ class References:
                 done = each.start + len(each.text)
         return Markup().join([*parts, _plain(text[done:], otherwise)])
 
+    def outward(self, text: str) -> Hashable:
+        """Where its links out of this mirror lead, for the key of a row that is remembered.
+
+        Another mirror may be added, removed or made private at any time.
+        """
+        named = [each.text for each in find_references(text) if each.project] if "/" in text else []
+        return self._home, self._is_gitlab, *(self.prepare(named).items() if named else ())
+
     def _find(self, text: str) -> Iterable[Reference]:
         yield from find_references(text)
         for url in find_urls(text) if self._origin and self._origin in text else ():
@@ -102,12 +110,15 @@ class References:
             return {}
         with site().store.db.reading() as connection:
             found = mirrors.visible_among(connection, names[:MOST_PROJECTS], None)
-        host = urlsplit(self._home or "").hostname
-        return {
-            fold(other.name): other
-            for other in found
-            if not host or urlsplit(home_of(other) or "").hostname in (host, None)
-        }
+        return {fold(other.name): other for other in found if self._is_what_its_name_says(other)}
+
+    def _is_what_its_name_says(self, other: Mirror) -> bool:
+        """A mirror may bear the name of one project and copy another."""
+        own, theirs = urlsplit(self._home or ""), urlsplit(home_of(other) or "")
+        if not (own.hostname and theirs.hostname):
+            return True
+        is_named_alike = fold(theirs.path.rstrip("/")).endswith(fold(f"/{other.name}"))
+        return is_named_alike and own.hostname == theirs.hostname
 
     def _in_mirror(self, mirror: Mirror, group: list[Reference]) -> dict[str, str]:
         links, urls = Links(mirror), {}
@@ -131,6 +142,8 @@ class References:
             return None
         if sign == "@":
             return f"{self._origin}/{name}"
+        if project.count("/") > 1 and not self._is_gitlab:  # a file's path: GitHub nests nothing
+            return None
         home = f"{self._origin}/{project}" if project else self._home
         home += "/-" if self._is_gitlab else ""
         if not sign:  # a short run of digits that we do not know may be any number or word
