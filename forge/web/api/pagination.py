@@ -32,6 +32,9 @@ class Window:
 
 def _link(relation: str, **changes: Argument) -> str:
     url = request.script_root + raw_path() + query_string({**request.args.to_dict(), **changes})
+    for name in (name for name in request.args if name not in changes):
+        repeats = (query_string({name: value}) for value in request.args.getlist(name)[1:])
+        url += "".join(repeat.replace("?", "&", 1) for repeat in repeats)
     return f'<{absolute(url)}>; rel="{relation}"'
 
 
