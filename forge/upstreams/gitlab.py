@@ -1,10 +1,11 @@
 """Which of GitLab's endpoints are asked for what."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import quote
 
-from forge.pulls import Conversation, Details, Reading
+from forge.pulls import Check, Conversation, Details, Reading, State, Thread
 from forge.upstreams import gitlab_fields as fields
 from forge.upstreams import gitlab_notes as notes
 from forge.upstreams.client import PAGE_SIZE, Answer, Client, RefusedError, Revalidator
@@ -12,6 +13,7 @@ from forge.upstreams.host import Feed, GoneError, Touch
 from forge.upstreams.values import Value
 
 _AUDIT_REQUESTS = 4
+_MOST_EARLIER_DIFFS = 20
 
 
 class GitLab:
@@ -27,7 +29,7 @@ class GitLab:
         items = page.items
         listed, next_page = [fields.details(item) for item in items], page.next_page
         # By time where possible: a deletion shifts numbered pages, and GitLab limits their depth.
-        if next_page and listed and listed[0].updated_at > listed[-1].updated_at + 1:
+        if next_page and listed and 0 < listed[-1].updated_at < listed[0].updated_at - 1:
             before = fields.iso_time(listed[-1].updated_at + 1)
             next_page = f"{self.first_page}&updated_before={quote(before)}"
         return listed, next_page
@@ -44,25 +46,37 @@ class GitLab:
             return Reading(details, conversation, _request_mark(request))
         mark = _request_mark(request) + self._notes_mark(number)
         conversation = notes.conversation(source.all(f"{path}/discussions"))
+        versions = self._optional(source, f"{path}/versions")
+        threads = notes.marked_outdated(conversation.threads, details.head_id)
+        diffs = self._earlier_diffs(source, path, versions, threads)
         events = (
             *conversation.events,
             *fields.label_events(self._optional(source, f"{path}/resource_label_events")),
             *fields.state_events(self._optional(source, f"{path}/resource_state_events"), details),
             *fields.milestone_events(self._optional(source, f"{path}/resource_milestone_events")),
-            *fields.pushes(self._optional(source, f"{path}/versions")),
+            *notes.with_pushers(fields.pushes(versions), conversation.system_notes),
         )
-        project = request["head_pipeline"]["project_id"].number
-        statuses = f"repository/commits/{details.head_id}/statuses"
-        # A fork's pipeline runs in the fork, whose jobs this project does not list.
-        has_jobs = details.head_id and project in (0, request["project_id"].number)
-        jobs = tuple(map(fields.job, self._optional(source, statuses))) if has_jobs else ()
         conversation = replace(
             conversation,
-            threads=notes.marked_outdated(conversation.threads, details.head_id),
+            threads=tuple(notes.with_hunk(thread, diffs) for thread in threads),
             events=tuple(sorted(events, key=lambda event: event.at)),
-            checks=jobs or fields.pipeline(request),
+            checks=self._jobs(source, request) or fields.pipeline(request),
         )
         return Reading(details, conversation, mark)
+
+    @staticmethod
+    def _earlier_diffs(
+        source: Revalidator, path: str, versions: list[Value], threads: tuple[Thread, ...]
+    ) -> dict[str, list[Value]]:
+        """Git lacks the lines of an outdated thread if they were force-pushed away unseen."""
+        places = (thread.position for thread in threads if thread.position)
+        heads = {place.head_id for place in places if place.is_outdated and place.line}
+        ids = {each["head_commit_sha"].commit_id: each["id"].number for each in versions}
+        diffs = {}
+        for head in [head for head in ids if head in heads][:_MOST_EARLIER_DIFFS]:
+            with suppress(RefusedError):  # a huge one may time out, and is not worth the rest
+                diffs[head] = source.get(f"{path}/versions/{ids[head]}").data["diffs"].each
+        return diffs
 
     @staticmethod
     def _optional(source: Revalidator, path: str) -> list[Value]:
@@ -72,6 +86,13 @@ class GitLab:
             if error.status not in (403, 404):  # an older GitLab, or a narrow role
                 raise
             return []
+
+    def _jobs(self, source: Revalidator, request: Value) -> tuple[Check, ...]:
+        head, project = request["sha"].commit_id, request["head_pipeline"]["project_id"].number
+        # A fork's pipeline runs in the fork, whose jobs this project does not list.
+        if not head or project not in (0, request["project_id"].number):
+            return ()
+        return tuple(map(fields.job, self._optional(source, f"repository/commits/{head}/statuses")))
 
     def _notes_mark(self, number: int) -> str:
         query = "order_by=updated_at&sort=desc&per_page=1"
@@ -87,7 +108,11 @@ class GitLab:
         changed, requests_left = {}, _AUDIT_REQUESTS
         for details, conversation, mark in candidates:
             number, has_token = details.number, bool(self._client.api.token)
-            asks_request = conversation.has_running_checks or not has_token
+            # A pipeline ends, or is retried, without touching the merge request or its notes.
+            may_be_retried = details.state is State.OPEN and any(
+                check.outcome == "failed" for check in conversation.checks
+            )
+            asks_request = conversation.has_running_checks or may_be_retried or not has_token
             if (requests_left := requests_left - has_token - asks_request) < 0:
                 break
             try:
@@ -103,4 +128,5 @@ class GitLab:
 
 
 def _request_mark(request: Value) -> str:
-    return f"{request['user_notes_count'].number} {request['head_pipeline']['status'].line};"
+    pipeline = " ".join(request["head_pipeline"][key].line for key in ("status", "updated_at"))
+    return f"{request['user_notes_count'].number} {pipeline};"

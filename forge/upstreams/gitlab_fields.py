@@ -11,7 +11,7 @@ from forge.upstreams.values import Value
 
 _STATES = {"merged": State.MERGED, "closed": State.CLOSED}
 _ENDINGS = {"merged": Kind.MERGED, "closed": Kind.CLOSED, "reopened": Kind.REOPENED}
-_BOT = re.compile(r"(project|group)_\d+_bot.*")
+_BOT = re.compile(r"(project|group)_\d+_bot.*|service_account_.*")
 
 
 def iso_time(seconds: int) -> str:
@@ -20,6 +20,8 @@ def iso_time(seconds: int) -> str:
 
 def user(item: Value) -> User:
     login = item["username"].line
+    if login.startswith("ghost") and item["name"].line == "Ghost User":  # heir of deleted accounts
+        return User()
     is_bot = item["bot"].raw is True or bool(_BOT.fullmatch(login))
     return User(login, item["name"].line, item["id"].number, is_bot)
 
