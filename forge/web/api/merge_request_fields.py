@@ -28,6 +28,22 @@ STATES = {
     State.CLOSED: "closed",
     State.UNKNOWN: "unknown",
 }
+_NOT_MIRRORED = (
+    "blocking_discussions_resolved",
+    "detailed_merge_status",
+    "discussion_locked",
+    "force_remove_source_branch",
+    "has_conflicts",
+    "imported",
+    "imported_from",
+    "merge_after",
+    "merge_status",
+    "merge_when_pipeline_succeeds",
+    "prepared_at",
+    "should_remove_source_branch",
+    "task_completion_status",
+    "time_stats",
+)
 _VERDICTS = {
     Verdict.APPROVED: "approved this merge request",
     Verdict.CHANGES_REQUESTED: "requested changes",
@@ -96,6 +112,9 @@ def merge_request(mirror: Mirror, pull: Pull, known: Details | None, with_labels
         "merge_commit_sha": details.merge_id or landed_by,
         "squash_commit_sha": details.squash_id or None,
         "user_notes_count": pull.comment_count,
+        **dict.fromkeys(("squash", "squash_on_merge"), bool(details.squash_id)),
+        **dict.fromkeys(("upvotes", "downvotes"), 0),
+        **dict.fromkeys(_NOT_MIRRORED),
         "reference": f"!{pull.number}",
         "references": {
             **dict.fromkeys(("short", "relative"), f"!{pull.number}"),
@@ -148,7 +167,12 @@ def discussions(mirror: Mirror, found: Found) -> list[Discussion]:
         )
         for thread in said.threads
     ]
-    return sorted(found_ones, key=lambda discussion: str(discussion["notes"][0]["created_at"]))
+    return sorted(found_ones, key=lambda discussion: moment_of(discussion["notes"][0]))
+
+
+def moment_of(note: Json, field: str = "created_at") -> tuple[object, object]:
+    """Times are whole seconds, so the id orders the notes within one."""
+    return note[field], note["id"]
 
 
 def _digest(key: object) -> str:
@@ -158,10 +182,14 @@ def _digest(key: object) -> str:
 def _thread_fields(thread: Thread) -> Json:
     described: Json = {"type": "DiffNote" if thread.position else "DiscussionNote"}
     if thread.position:
-        described["position"] = _position(thread.position)
+        described |= {"position": _position(thread.position), "commit_id": None}
     if thread.is_resolved is not None:
-        resolver = _user(thread.resolved_by)
-        described |= {"resolvable": True, "resolved": thread.is_resolved, "resolved_by": resolver}
+        described |= {
+            "resolvable": True,
+            "resolved": thread.is_resolved,
+            "resolved_by": _user(thread.resolved_by),
+            "resolved_at": None,
+        }
     return described
 
 
@@ -172,6 +200,18 @@ def _position(position: Position) -> Json:
         "old_path": position.old_path or position.path,
         "new_path": position.path,
         "position_type": "text" if position.line else "file",
-        "old_line": position.line if position.side == "old" else None,
-        "new_line": position.line if position.side == "new" else None,
+        **_line(position, 0),
+        "line_range": _line_range(position) if position.line and position.line_count > 1 else None,
     }
+
+
+def _line_range(position: Position) -> Json:
+    return {
+        end: {"type": position.side, **_line(position, above)}
+        for end, above in (("start", position.line_count - 1), ("end", 0))
+    }
+
+
+def _line(position: Position, above: int) -> Json:
+    number = position.line and position.line - above
+    return {f"{side}_line": number if side == position.side else None for side in ("old", "new")}

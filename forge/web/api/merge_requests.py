@@ -24,16 +24,28 @@ from forge.web.site import site
 blueprint = Blueprint("api_merge_requests", __name__, url_prefix=f"{PROJECT}/merge_requests")
 
 _ORDERS: dict[str, Order] = {"created_at": "number", "updated_at": "updated_at"}
+_MOST_NUMBERS = 1000
+_MOST_COMMITS_IN_A_VERSION = 1000
 _STATES = ("all", "locked", *merge_request_fields.STATES.values())
 
 
+def _several(name: str) -> list[str]:
+    """Clients either repeat a parameter or join its values with commas."""
+    joined = ",".join(request.args.getlist(name) + request.args.getlist(f"{name}[]"))
+    if "\0" in joined:
+        raise BadRequest(f"{name} is invalid")
+    return list(filter(None, map(str.strip, joined.split(","))))
+
+
 def _query() -> PullQuery:
-    numbers = request.args.getlist("iids[]") + request.args.getlist("iids")
-    if not all(re.fullmatch("[0-9]{1,9}", number) for number in numbers):
+    numbers = _several("iids")
+    if len(numbers) > _MOST_NUMBERS or not all(
+        re.fullmatch("[0-9]{1,9}", number) for number in numbers
+    ):
         raise BadRequest("iids is invalid")
     return PullQuery(
         words=tuple(parameters.pattern("search").split()[:20]),
-        labels=tuple(filter(None, map(str.strip, parameters.pattern("labels").split(",")[:20]))),
+        labels=tuple(_several("labels")[:20]),
         author=parameters.text("author_username"),
         source_branch=parameters.text("source_branch"),
         target_branch=parameters.text("target_branch"),
@@ -119,13 +131,50 @@ def raw_diffs(mirror: Mirror, number: int) -> Response:
 
 @blueprint.get("/<int:number>/commits")
 def commits(mirror: Mirror, number: int) -> Response:
-    found, window = find_pull(mirror, number), Window.requested()
+    window = Window.requested()
+    shown, total = _commits(mirror, number, window)
+    return paged(shown, window, total)
+
+
+def _commits(mirror: Mirror, number: int, window: Window) -> tuple[list[Json], int]:
+    found = find_pull(mirror, number)
     with reading(mirror) as reader:
         if (span := span_of(mirror, found, reader)) is None:
-            return paged([], window, 0)
+            return [], 0
         total = walks.count(reader.path, span.commits, reader.limits)
-        shown = reader.log(span.commits, window.start, window.size)
-    return paged([fields.commit(mirror, commit) for commit in shown], window, total)
+        shown = reader.log(span.commits, window.start, window.size) if window.start < total else []
+    return [fields.commit(mirror, commit) for commit in shown], total
+
+
+def _versions(described: Json) -> list[Json]:
+    """Only the current one. It is what python-gitlab calls a merge request's diff."""
+    if not isinstance(ends := described["diff_refs"], dict):
+        return []
+    return [
+        {
+            **dict.fromkeys(("id", "merge_request_id"), described["id"]),
+            **{f"{end}_commit_sha": ends[f"{end}_sha"] for end in ("head", "base", "start")},
+            "created_at": described["updated_at"],
+            "state": "collected",
+            "real_size": described["changes_count"],
+            "patch_id_sha": None,
+        }
+    ]
+
+
+@blueprint.get("/<int:number>/versions")
+def versions(mirror: Mirror, number: int) -> Response:
+    return paged_list(_versions(show(mirror, number)), list)
+
+
+@blueprint.get("/<int:number>/versions/<int:version_id>")
+def version(mirror: Mirror, number: int, version_id: int) -> Json:
+    described = changes(mirror, number)
+    for each in _versions(described):
+        if each["id"] == version_id:
+            newest = _commits(mirror, number, Window(1, _MOST_COMMITS_IN_A_VERSION))[0]
+            return each | {"commits": newest, "diffs": described["changes"]}
+    raise Missing("Version")
 
 
 def _discussions(mirror: Mirror, number: int) -> list[merge_request_fields.Discussion]:
@@ -139,7 +188,9 @@ def _notes(mirror: Mirror, number: int) -> list[Json]:
 @blueprint.get("/<int:number>/notes")
 def notes(mirror: Mirror, number: int) -> Response:
     order = parameters.choice("order_by", _ORDERS, "created_at")
-    ordered = sorted(_notes(mirror, number), key=lambda note: str(note[order]))
+    ordered = sorted(
+        _notes(mirror, number), key=lambda note: merge_request_fields.moment_of(note, order)
+    )
     return paged_list(ordered[::-1] if _is_descending() else ordered, list)
 
 
