@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 
 from sqlalchemy import Connection, bindparam, delete, select, update
 
+from forge.db.pull_search import repack
 from forge.db.pull_states import as_json
 from forge.db.pull_tables import pulls
 from forge.db.pulls import HEAD_COLUMNS, head_from
@@ -12,7 +13,7 @@ from forge.pulls import Head, Rewrite, State
 from forge.records import Commit
 from forge.text import fold
 
-_MOST_SEARCHED_CHARS = 600  # PostgreSQL refuses an index entry of over 2,704 bytes
+_MOST_SEARCHED_CHARS = 600  # every search reads every title
 _THIS = pulls.c.mirror_id == bindparam("mirror"), pulls.c.number == bindparam("this")
 
 
@@ -90,6 +91,7 @@ def write(
         if number not in is_imported
     )
     insert_all(connection, pulls, new_rows)
+    repack(connection, mirror_id, from_git)
 
 
 def set_rewrites(
@@ -105,3 +107,4 @@ def erase(connection: Connection, mirror_id: int, numbers: Collection[int]) -> N
     _update_each(connection, mirror_id, dict.fromkeys(numbers, blank))
     headless = pulls.c.mirror_id == mirror_id, pulls.c.head_id.is_(None), ~pulls.c.is_imported
     connection.execute(delete(pulls).where(*headless))
+    repack(connection, mirror_id, numbers)

@@ -7,6 +7,7 @@ from msgspec import json
 from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, update
 
 from forge.db.pull_heads import described_by, summary_values
+from forge.db.pull_search import repack
 from forge.db.pull_states import as_json
 from forge.db.pull_tables import pull_labels, pull_texts, pulls
 from forge.db.rows import insert_all
@@ -57,7 +58,7 @@ def _store_details(
         return False
     connection.execute(delete(pull_labels).where(*_row(pull_labels, mirror_id, number)))
     rows = (
-        {"mirror_id": mirror_id, "number": number, "key": key, "state": details.state}
+        {"mirror_id": mirror_id, "number": number, "key": key}
         for key in {fold(label.name) for label in details.labels}
     )
     insert_all(connection, pull_labels, rows)
@@ -71,15 +72,16 @@ def store_listed(connection: Connection, mirror_id: int, listed: Iterable[Detail
         pull_texts.c.mirror_id == mirror_id, pull_texts.c.number.in_(entries)
     )
     digests: dict[int, str] = dict(connection.execute(known).all())
-    has_changed = False
+    changed = []
     for number, details in entries.items():
         text = as_json(details)
         digest = hashlib.sha256(text.encode()).hexdigest()[:32]
         if digests.get(number) != digest:
             _store_details(connection, mirror_id, details, read_at=0)
             _put(connection, pull_texts, mirror_id, number, details=text, listed=digest)
-            has_changed = True
-    return has_changed
+            changed.append(number)
+    repack(connection, mirror_id, changed)
+    return bool(changed)
 
 
 def store_read(
@@ -98,7 +100,9 @@ def store_read(
         responses=responses,
     )
     progress = {"comment_count": conversation.comment_count, "read_at": None, "audit_at": audit_at}
-    return _store_details(connection, mirror_id, details, **progress)
+    changes_totals = _store_details(connection, mirror_id, details, **progress)
+    repack(connection, mirror_id, [details.number])
+    return changes_totals
 
 
 def withdraw(
@@ -117,6 +121,7 @@ def withdraw(
             "comment_count": 0,
         }
         connection.execute(update(pulls).where(*_row(pulls, mirror_id, number)).values(values))
+    repack(connection, mirror_id, [number])
 
 
 def next_unread(connection: Connection, mirror_id: int, now: int) -> int | None:

@@ -43,10 +43,9 @@ pulls = Table(
     Column("sought_id", Text),  # a head that the API names and no ref does
     Column("read_at", BigInteger),  # when its conversation is next to be read, if it is
     Column("audit_at", BigInteger),  # its turn to be checked for changes that leave no trace
-    # Covers the search, so only the rows shown are read in full.
-    Index("ix_pulls_state", "mirror_id", "state", "number", "search_text"),
-    Index("ix_pulls_author", "mirror_id", "search_author", "state", "number"),
-    Index("ix_pulls_updated", "mirror_id", "updated_at", "number", "state"),
+    Index("ix_pulls_state", "mirror_id", "state", "number"),
+    Index("ix_pulls_state_updated", "mirror_id", "state", "updated_at", "number"),
+    Index("ix_pulls_updated", "mirror_id", "updated_at", "number"),
     Index("ix_pulls_branch", "mirror_id", "source_branch"),
     Index("ix_pulls_head", "mirror_id", "head_id"),
     Index("ix_pulls_sought", "mirror_id", "sought_id"),
@@ -60,8 +59,19 @@ pull_labels = Table(
     mirror_id_column(),
     Column("number", Integer, primary_key=True, autoincrement=False),
     Column("key", Text, primary_key=True),
-    Column("state", Text, nullable=False),  # repeated here, so that counting needs no join
-    Index("ix_pull_labels_key", "mirror_id", "key", "state", "number"),
+    Index("ix_pull_labels_key", "mirror_id", "key", "number"),
+)
+
+# Derived from the two tables above by `pull_search`. Long columns last, as SQLite reads in order.
+pull_blocks = Table(
+    "pull_blocks",
+    metadata,
+    mirror_id_column(),
+    Column("block", Integer, primary_key=True, autoincrement=False),
+    *(
+        Column(name, LargeBinary, nullable=False)
+        for name in ("sort_keys", "masks", "created", "facets", "words")
+    ),
 )
 
 pull_texts = Table(

@@ -1,18 +1,18 @@
 """Reads pull requests, for the pages and the API."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 from msgspec import json
-from sqlalchemy import ColumnElement, Connection, Row, Select, Table, bindparam, func, select
+from sqlalchemy import Connection, Row, bindparam, select
 
-from forge.db.pull_tables import pull_labels, pull_states, pull_texts, pulls
-from forge.db.search import contains
+from forge.db.pull_search import Matches, number_in, search
+from forge.db.pull_search import PullQuery as PullQuery
+from forge.db.pull_tables import pull_states, pull_texts, pulls
 from forge.errors import Cause
 from forge.pulls import Conversation, Details, Head, Label, Pull, PullsState, Rewrite, State
 from forge.records import Branch, Page
-from forge.text import fold
 
 Order = Literal["number", "updated_at"]
 
@@ -23,24 +23,9 @@ _BY_NUMBER = _ROWS.where(_OF_MIRROR, pulls.c.number.in_(bindparam("numbers", exp
 _STATE = select(pull_states).where(pull_states.c.mirror_id == bindparam("mirror"))
 
 
-@dataclass(frozen=True)
-class PullQuery:
-    words: tuple[str, ...] = ()  # in the title, or the number
-    labels: tuple[str, ...] = ()
-    author: str = ""
-    source_branch: str = ""
-    target_branch: str = ""
-    created: tuple[int | None, int | None] = (None, None)
-    updated: tuple[int | None, int | None] = (None, None)
-    numbers: tuple[int, ...] = ()
-
-
 class Tally(NamedTuple):
-    """The matches in one state, and the numbers between which they lie."""
-
-    total: int
-    lowest: int = 0
-    highest: int | None = None
+    total: int  # in one state
+    matches: Sequence[Matches] = ()  # in every state, if there is a filter
 
 
 def head_from(values: Sequence[Any]) -> Head:
@@ -78,43 +63,14 @@ def state_of(connection: Connection, mirror_id: int) -> PullsState:
     )
 
 
-def _matching(mirror_id: int, query: PullQuery) -> tuple[Table, list[ColumnElement[bool]]]:
-    """One label alone is answered from its own table."""
-    if len(query.labels) == 1 and query == PullQuery(labels=query.labels):
-        return pull_labels, _labelled(mirror_id, query.labels[0])
-    conditions = [pulls.c.mirror_id == mirror_id]
-    conditions += [contains(pulls.c.search_text, word) for word in query.words]
-    for label in query.labels:
-        labelled = select(pull_labels.c.number).where(*_labelled(mirror_id, label))
-        conditions.append(pulls.c.number.in_(labelled))
-    for column, wanted in (
-        (pulls.c.search_author, fold(query.author)),
-        (pulls.c.source_branch, query.source_branch),
-        (pulls.c.target_branch, query.target_branch),
-    ):
-        conditions += [column == wanted] if wanted else []
-    for column, (after, before) in (
-        (pulls.c.created_at, query.created),
-        (pulls.c.updated_at, query.updated),
-    ):
-        conditions += [] if after is None else [column >= after]
-        conditions += [] if before is None else [column <= before]
-    return pulls, conditions + ([pulls.c.number.in_(query.numbers)] if query.numbers else [])
-
-
-def _labelled(mirror_id: int, label: str) -> list[ColumnElement[bool]]:
-    return [pull_labels.c.mirror_id == mirror_id, pull_labels.c.key == fold(label)]
-
-
 def tallies(
     connection: Connection, mirror_id: int, query: PullQuery, known: PullsState
 ) -> dict[State, Tally]:
     if query == PullQuery():
         return {state: Tally(count) for state, count in known.counts.items()}
-    table, conditions = _matching(mirror_id, query)
-    number, state = table.c.number, table.c.state
-    counting = select(state, func.count(), func.min(number), func.max(number)).where(*conditions)
-    return {State(row[0]): Tally(*row[1:]) for row in connection.execute(counting.group_by(state))}
+    matches = search(connection, mirror_id, query)
+    totals = {state: sum(block.masks[state].bit_count() for block in matches) for state in State}
+    return {state: Tally(total, matches) for state, total in totals.items() if total}
 
 
 def page(
@@ -133,33 +89,46 @@ def page(
     count = min(size, total - start)
     if not count:
         return Page([], number, size, total)
-    # The later pages are read from the other end, which halves the longest skip.
-    from_end = start > total // 2
-    keys = _keys(mirror_id, query, found, column)
-    ordered = keys.order_by(
-        *(key.desc() if descending != from_end else key for key in keys.selected_columns)
-    )
-    window = ordered.limit(count).offset(total - start - count if from_end else start)
-    numbers = [row[-1] for row in connection.execute(window)]
+    start = total - start - count if descending else start
+    if query == PullQuery():
+        numbers = _unfiltered(connection, mirror_id, found, column, range(start, start + count))
+    else:
+        numbers = [number_in(key) for key in _filtered(found, column, start, count)]
     rows = by_number(connection, mirror_id, numbers)
-    return Page([rows[n] for n in numbers[:: -1 if from_end else 1]], number, size, total)
+    return Page([rows[n] for n in numbers[:: -1 if descending else 1]], number, size, total)
 
 
-def _keys(
-    mirror_id: int, query: PullQuery, found: dict[State, Tally], column: Order
-) -> Select[*tuple[Any, ...]]:
-    table, conditions = _matching(mirror_id, query)
-    if column == "updated_at" and table is pull_labels:
-        labelled = select(pull_labels.c.number).where(*conditions)
-        table, conditions = pulls, [pulls.c.mirror_id == mirror_id, pulls.c.number.in_(labelled)]
+def _unfiltered(
+    connection: Connection, mirror_id: int, found: dict[State, Tally], column: Order, window: range
+) -> list[int]:
+    """In ascending order. Read from the nearer end, which halves the longest skip."""
+    keys = pulls.c[*dict.fromkeys((column, "number"))]
+    query = select(pulls.c.number).where(pulls.c.mirror_id == mirror_id).limit(len(window))
     if len(found) == 1:
-        # Joined to nothing, the state no longer draws the planner away from the dates' index.
-        state = table.c.state if column == "number" else table.c.state + ""
-        conditions.append(state == next(iter(found)))
-    if highest := max(tally.highest or 0 for tally in found.values()):
-        lowest = min(tally.lowest for tally in found.values())
-        conditions.append(table.c.number.between(lowest, highest))
-    return select(*table.c[*dict.fromkeys((column, "number"))]).where(*conditions)
+        query = query.where(pulls.c.state == next(iter(found)))
+    elif len(found) < len(state_of(connection, mirror_id).counts):
+        query = query.where(pulls.c.state.in_(found))
+    beyond = sum(tally.total for tally in found.values()) - window.stop
+    if beyond < window.start:
+        query = query.order_by(*(key.desc() for key in keys)).offset(beyond)
+        return list(connection.scalars(query))[::-1]
+    return list(connection.scalars(query.order_by(*keys).offset(window.start)))
+
+
+def _filtered(found: dict[State, Tally], column: Order, start: int, count: int) -> list[int]:
+    """Sort keys, in ascending order."""
+    matches = next(iter(found.values())).matches
+    if column == "updated_at":
+        keys = sorted(chain.from_iterable(block.keys_of(found) for block in matches))
+        return keys[start : start + count]
+    keys = []
+    for block in matches:
+        total = block.mask_of(found).bit_count()
+        if not keys and start >= total:
+            start -= total
+        elif len(keys) < start + count:
+            keys += block.keys_of(found)
+    return keys[start : start + count]
 
 
 def details_of(

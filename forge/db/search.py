@@ -41,16 +41,8 @@ class Search:
         return [column.like(_like_pattern(term), escape="\\") for column, term in terms]
 
 
-def contains(column: ColumnElement[str], text: str) -> ColumnElement[bool]:
-    return column.like(f"%{_escaped(fold(text))}%", escape="\\")
-
-
-def _escaped(term: str) -> str:
-    return re.sub(r"[\\%_]", r"\\\g<0>", term)
-
-
 def _like_pattern(term: str) -> str:
-    pattern = _escaped(term)
+    pattern = re.sub(r"[\\%_]", r"\\\g<0>", term)
     start, end = ("" if "^" in pattern else "%"), ("" if "$" in pattern else "%")
     pattern = pattern.replace("^", "", 1).replace("$", "", 1)
     return start + re.sub(r"\*+", "%", pattern) + end

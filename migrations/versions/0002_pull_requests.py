@@ -24,8 +24,16 @@ def upgrade() -> None:
         _mirror_id(),
         _number(),
         sa.Column("key", sa.Text, primary_key=True),
-        sa.Column("state", sa.Text, nullable=False),
-        sa.Index("ix_pull_labels_key", "mirror_id", "key", "state", "number"),
+        sa.Index("ix_pull_labels_key", "mirror_id", "key", "number"),
+    )
+    op.create_table(
+        "pull_blocks",
+        _mirror_id(),
+        sa.Column("block", sa.Integer, primary_key=True, autoincrement=False),
+        *(
+            sa.Column(name, sa.LargeBinary, nullable=False)
+            for name in ("sort_keys", "masks", "created", "facets", "words")
+        ),
     )
     op.create_table(
         "pull_texts",
@@ -95,9 +103,9 @@ def _create_pulls() -> None:
         sa.Column("sought_id", sa.Text),
         sa.Column("read_at", sa.BigInteger),
         sa.Column("audit_at", sa.BigInteger),
-        sa.Index("ix_pulls_state", "mirror_id", "state", "number", "search_text"),
-        sa.Index("ix_pulls_author", "mirror_id", "search_author", "state", "number"),
-        sa.Index("ix_pulls_updated", "mirror_id", "updated_at", "number", "state"),
+        sa.Index("ix_pulls_state", "mirror_id", "state", "number"),
+        sa.Index("ix_pulls_state_updated", "mirror_id", "state", "updated_at", "number"),
+        sa.Index("ix_pulls_updated", "mirror_id", "updated_at", "number"),
         sa.Index("ix_pulls_branch", "mirror_id", "source_branch"),
         sa.Index("ix_pulls_head", "mirror_id", "head_id"),
         sa.Index("ix_pulls_sought", "mirror_id", "sought_id"),

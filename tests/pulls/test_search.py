@@ -1,0 +1,110 @@
+"""The packed search, against a plain reading of each filter."""
+
+import random
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from forge.config.settings import Settings
+from forge.db import mirrors, pull_imports, pull_states, pulls
+from forge.db.pulls import PullQuery
+from forge.pulls import MAX_NUMBER, Conversation, Details, Label, Reading, State, User
+from forge.records import MirrorOptions
+from forge.store import open_store
+from forge.text import fold
+
+WORDS = ["Fix", "prefix", "a", "Straße", "修复文档", "文档", "100%", "a.c", "abc", "[x]", "\\"]
+PEOPLE, LABELS = ["one", "One-Two", "two", "rare"], ["bug", "Bug fix", "文档", "rare"]
+STATES = [State.OPEN, State.MERGED, State.CLOSED]
+
+
+def generate(rng, number):
+    rare = f"{rng.choice(WORDS)}{rng.randrange(300)}"
+    return Details(
+        number,
+        title=" ".join([*rng.sample(WORDS, 3), rare]),
+        state=rng.choice(STATES),
+        author=User(*rng.choices(PEOPLE, [90, 90, 90, 1])),
+        created_at=rng.randrange(100),
+        updated_at=rng.randrange(100),
+        source_branch=f"topic{rng.randrange(3)}",
+        target_branch=rng.choice(["main", "Main"]),
+        labels=tuple(map(Label, sorted({*rng.choices(LABELS, [90, 90, 90, 1], k=2)}))),
+    )
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """A full block, parts of two more, and rows that were changed or withdrawn afterwards."""
+    rng = random.Random(1)
+    every = {n: generate(rng, n) for n in (*range(1000, 2060), MAX_NUMBER)}
+    with open_store(Settings(tmp_path_factory.mktemp("search"))) as store:
+        with store.db.writing() as connection:
+            other, mirror = (mirrors.create(connection, n, MirrorOptions(n), 0) for n in "ab")
+            pull_imports.store_listed(connection, other.id, [generate(rng, 1001)])
+            pull_imports.store_listed(connection, mirror.id, every.values())
+            every[1500] = replace(every[1500], title="Retitled")
+            read = Reading(every[1500], Conversation(), "")
+            pull_imports.store_read(connection, mirror.id, read, None, 0)
+            pull_imports.withdraw(connection, mirror.id, every.pop(1002).number, None)
+            pull_states.recount(connection, mirror.id)
+        yield store, mirror.id, list(every.values())
+
+
+def is_match(pull, query):
+    def within(at, period):
+        return (period[0] or 0) <= at <= (100 if period[1] is None else period[1])
+
+    return (
+        all(fold(word) in fold(f"#{pull.number} {pull.title}") for word in query.words)
+        and {*map(fold, query.labels)} <= {fold(label.name) for label in pull.labels}
+        and fold(query.author) in ("", fold(pull.author.login))
+        and query.source_branch in ("", pull.source_branch)
+        and query.target_branch in ("", pull.target_branch)
+        and pull.number in (query.numbers or [pull.number])
+        and within(pull.created_at, query.created)
+        and within(pull.updated_at, query.updated)
+    )
+
+
+def some(*values):
+    return st.lists(st.sampled_from(values), min_size=1, max_size=2).map(tuple)
+
+
+periods = st.tuples(*[st.none() | st.integers(0, 99)] * 2)
+FILTERS = {
+    "words": some(*WORDS, "SS", "c1", "#15", "1", "retitled", "\x04", "\n1", "999999999", "|"),
+    "labels": some(*LABELS, "BUG", "fix", "one"),
+    "author": st.sampled_from([*PEOPLE, "ONE", "on", "bug"]),
+    "source_branch": st.sampled_from(["topic1", "topic"]),
+    "target_branch": st.sampled_from(["main", "Main", "mai"]),
+    "numbers": some(1, 1002, 1023, 1024, MAX_NUMBER),
+    "created": periods,
+    "updated": periods,
+}
+queries = st.lists(st.sampled_from(list(FILTERS)), max_size=3).flatmap(
+    lambda names: st.builds(PullQuery, **{name: FILTERS[name] for name in names})
+)
+
+
+@settings(max_examples=300)
+@given(
+    queries,
+    st.sets(st.sampled_from(STATES), min_size=1),
+    st.tuples(st.sampled_from(["number", "updated_at"]), st.booleans()),
+    st.integers(1, 12),
+)
+def test_counts_and_pages_are_those_of_a_plain_filter(stored, query, states, order, at):
+    store, mirror_id, every = stored
+    with store.db.reading() as connection:
+        tallies = pulls.tallies(connection, mirror_id, query, pulls.state_of(connection, mirror_id))
+        chosen = {state: tally for state, tally in tallies.items() if state in states}
+        page = pulls.page(connection, mirror_id, query, chosen, order, at, 100)
+    matches = [pull for pull in every if is_match(pull, query)]
+    counts = {state: sum(pull.state is state for pull in matches) for state in STATES}
+    assert {state: tallies[state].total if state in tallies else 0 for state in STATES} == counts
+    matches.sort(key=lambda pull: (getattr(pull, order[0]), pull.number), reverse=order[1])
+    numbers = [pull.number for pull in matches if pull.state in states]
+    assert [pull.number for pull in page.items] == numbers[(page.number - 1) * 100 :][:100]
