@@ -5,12 +5,13 @@ import contextlib
 import tempfile
 from pathlib import Path
 
-from benchmarks import archives, code, measure, memory, pages, servers, syncs, upstreams
+from benchmarks import archives, code, measure, memory, pages, pulls, servers, syncs, upstreams
 from benchmarks.bench import Bench
 
 SECTIONS = {
     "archives": archives.run,
     "pages": pages.run,
+    "pulls": pulls.run,
     "code": code.run,
     "clone": code.run_clone,
     "syncs": syncs.run,

@@ -7,11 +7,11 @@ import time
 from pathlib import Path
 from typing import IO
 
-_WORDS = (
+WORDS = (
     *("amp", "arange", "autograd", "cuda", "docs", "dynamo", "export"),
     *("inductor", "lint", "mps", "onnx", "prop", "quant", "verifier"),
 )
-_SPAN_SECONDS = 7 * 365 * 86400
+SPAN_SECONDS = 7 * 365 * 86400
 
 
 def git(repository: Path, *arguments: str, stdin: bytes | None = None) -> str:
@@ -30,15 +30,15 @@ class _History:
         self.commits = commits
         stdlib = sorted(Path(sysconfig.get_paths()["stdlib"]).rglob("*.py"))
         self.text = b"".join(p.read_bytes() for p in stdlib if "site-packages" not in p.parts)
-        self.start = int(time.time()) // 86400 * 86400 - 86400 - _SPAN_SECONDS
+        self.start = int(time.time()) // 86400 * 86400 - 86400 - SPAN_SECONDS
         self.paths = [
-            f"{rng.choice(_WORDS)}/{rng.choice(_WORDS)}/{rng.choice(_WORDS[:6])}/m{i}.py"
+            f"{rng.choice(WORDS)}/{rng.choice(WORDS)}/{rng.choice(WORDS[:6])}/m{i}.py"
             for i in range(files)
         ]
         self.busy_paths = self.paths[: max(1, files // 10)]
 
     def date_of(self, number: int) -> int:
-        return self.start + _SPAN_SECONDS * number // self.commits
+        return self.start + SPAN_SECONDS * number // self.commits
 
     def small_change(self) -> list[tuple[str, int]]:
         return [(self.rng.choice(self.busy_paths), self.rng.randrange(200, 1500))]
@@ -49,7 +49,7 @@ class _History:
         rng = self.rng
         number = rng.randrange(900)
         who = f"Dev {number} <dev{number}@example.org>"
-        message = f"[{rng.choice(_WORDS)}] Update {rng.choice(_WORDS)} (#{rng.randrange(10**5)})\n"
+        message = f"[{rng.choice(WORDS)}] Update {rng.choice(WORDS)} (#{rng.randrange(10**5)})\n"
         self.write(
             f"commit {ref}\n{mark}author {who} {when - rng.randrange(86400)} -0700\n"
             f"committer {who} {when} +0000\ndata {len(message)}\n{message}{parents}".encode()
@@ -69,7 +69,7 @@ class _History:
 
     def branch(self, i: int) -> None:
         rng, stack = self.rng, f"gh/dev-{i % 300}/{i}"
-        name = rng.choice([f"{stack}/orig", f"{stack}/base", f"{rng.choice(_WORDS)}_{i}"])
+        name = rng.choice([f"{stack}/orig", f"{stack}/base", f"{rng.choice(WORDS)}_{i}"])
         fork = max(1, int(self.commits * (1 - rng.random() ** 2)))
         for step in range(rng.randint(1, 4)):
             when, changes = (
