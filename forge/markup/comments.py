@@ -5,6 +5,7 @@ import html
 import re
 import zlib
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 from urllib.parse import urljoin
 
@@ -19,6 +20,7 @@ from forge.markup.sanitise import clean
 _ID_PREFIX = "user-"  # so that a comment cannot take the place of one of the page's anchors
 _OWN_ANCHOR = re.compile(r"#(issuecomment-|discussion_r|pullrequestreview-|note_)\d+")
 _SUGGESTION = re.compile(r"suggestion(?::-(\d{1,3})\+(\d{1,3}))?")
+_IMAGE_SIZE = re.compile(r'\{(?:(?:width|height)=[\w%"]+ ?){1,2}\}')
 # Link definitions, empty table cells and suggestions let a short text stand for a huge one.
 _MOST_GROWTH = 60
 
@@ -73,7 +75,16 @@ def _upstream_url(setting: Setting, url: str) -> str | None:
 def _parser(is_github: bool) -> MarkdownIt:
     parser = new_parser(breaks=is_github)
     parser.core.ruler.push("suggestions", _draw_suggestions)
+    if not is_github:
+        parser.core.ruler.push("image_sizes", _drop_image_sizes)
     return parser
+
+
+def _drop_image_sizes(state: StateCore) -> None:
+    for token in state.tokens:
+        for before, child in pairwise(token.children or ()):
+            if before.type == "image" and (size := _IMAGE_SIZE.match(child.content)):
+                child.content = child.content[size.end() :]
 
 
 def _draw_suggestions(state: StateCore) -> None:

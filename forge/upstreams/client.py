@@ -164,7 +164,10 @@ class Client:
         next_page = None
         if link := response.links.get("next", {}).get("url"):
             # A host behind a proxy often misnames itself, so only the path is taken.
-            next_page = response.url.join(link).raw_path.decode()
+            try:
+                next_page = response.url.join(link).raw_path.decode()
+            except (httpx.InvalidURL, ValueError):
+                raise RefusedError(200, "the API's Link header is not an address") from None
         etag = headers.get("ETag", "")
         return Answer(body, etag if etag.isascii() else "", next_page, headers.get("X-Total", ""))
 
@@ -172,12 +175,13 @@ class Client:
 def _seconds_to_reset(headers: httpx.Headers) -> int:
     """0 while requests remain. Counted on the host's clock, which may differ from ours."""
     for prefix in ("X-RateLimit-", "RateLimit-"):
-        if headers.get(f"{prefix}Remaining") == "0":
+        reset = Value(headers.get(f"{prefix}Reset")).number
+        if reset and headers.get(f"{prefix}Remaining") == "0":
             try:
                 now = parsedate_to_datetime(headers.get("Date", "")).timestamp()
             except ValueError:
                 now = time.time()
-            return max(1, Value(headers.get(f"{prefix}Reset")).number - int(now))
+            return max(1, reset - int(now))
     return 0
 
 

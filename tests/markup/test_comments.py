@@ -220,3 +220,8 @@ def test_pathological_text_is_rendered_before_the_worker_gives_up():
         ):
             [html] = workers.run("comments", SETTING, [[f"{text}\n\n#12", [], 0, 0]])
             assert PULL in html, text[:20]
+
+
+def test_gitlabs_size_after_an_image_is_not_shown():
+    [html] = to_html(SETTING | GITLAB, [["![plot](/uploads/1/a.png){width=300}!", [], 0, 0]])
+    assert BeautifulSoup(html, "html.parser").text.strip() == "plot!"

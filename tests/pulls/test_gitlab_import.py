@@ -183,6 +183,8 @@ def test_lines_that_were_force_pushed_away_come_from_the_api(api, mirror, is_ser
     [
         (20, "-0+0", ["twenty"]),
         (20, "-1+2", ["line 19", "twenty", "line 21", "line 22"]),
+        (20, "-5+0", [*(f"line {n}" for n in range(15, 20)), "twenty"]),  # above its hunk
+        (12, "-0+0", ["line 12"]),  # between the hunks
     ],
 )
 def test_a_suggestion_counts_from_its_line(api, mirror, line, span, replaced):

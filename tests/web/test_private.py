@@ -1,9 +1,11 @@
+import hashlib
 import re
 
 import pytest
 
 from forge.web.app import create_app
 from forge.web.routing import MIRROR, PROJECT
+from tests.support.github_api import GitHubApi
 from tests.support.repos import Repo
 
 # A value for each variable of a route. A new route whose variable is missing here fails the walk.
@@ -13,6 +15,10 @@ SAMPLES = {
     "suffix": "zip",
     "sync_id": "{sync}",
     "filename": "forge.css",
+    "number": "1",
+    "note_id": "7",
+    "version_id": "{version}",
+    "discussion_id": hashlib.sha256(b"7").hexdigest()[:40],
 }
 SPECIAL = {
     "downloads.gitlab": {"name": "v1/x.zip"},
@@ -29,19 +35,22 @@ def token(shared, tmp_path_factory):
     repo = Repo(tmp_path_factory.mktemp("private") / "up.git")
     repo.commit(message="Confidential")
     repo.git("tag", "v1")
-    for name in ("corp/hidden", "corp/second", "acme/odd/hidden"):
-        shared.run("add", repo, "--name", name, "--private")
+    with GitHubApi(repo) as api:
+        api.open(1, repo.commit("topic")).comment("Confidential")["id"] = 7
+        for name in ("corp/hidden", "corp/second", "acme/odd/hidden"):
+            shared.run("add", repo, "--name", name, "--private", *api.options)
     chosen = ("--mirror", "corp/hidden", "--mirror", "acme/odd/hidden")
     return shared.run("token", "create", "builder", *chosen).strip()
 
 
 def every_request(shared, mirror):
-    [(sync,)] = shared.sql(
-        "SELECT s.id FROM syncs s, mirrors m WHERE m.id = mirror_id AND name = 'corp/hidden'"
+    [(sync, mirror_id)] = shared.sql(
+        "SELECT s.id, m.id FROM syncs s, mirrors m WHERE m.id = mirror_id AND name = 'corp/hidden'"
     )
     blob = shared.repository("corp/hidden").git("rev-parse", "v1:f")
+    version = mirror_id * 10**9 + 1
     for rule in create_app(None).url_map.iter_rules():
-        url = fill_in(rule).format(mirror=mirror, sync=sync, blob=blob)
+        url = fill_in(rule).format(mirror=mirror, sync=sync, blob=blob, version=version)
         url = url.replace(PROJECT, PROJECT.replace(MIRROR, "/" + mirror.replace("/", "%2F")))
         for method in sorted(rule.methods):
             yield method, f"{url.replace(MIRROR, '/' + mirror)}?{QUERY}", MIRROR in rule.rule

@@ -1,10 +1,13 @@
 """The lines of code that review threads are about."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
-from forge.git.diffs import read_diff
-from forge.markup.hunks import Line, show_hunks
+from forge.errors import NotFoundError, TooLargeError
+from forge.git.diffs import MAX_FILE_BYTES, read_diff
+from forge.git.trees import find_entry
+from forge.markup import plain
+from forge.markup.hunks import Line, hunks_as_text, show_hunks
 from forge.pulls import Position, Thread
 from forge.text import to_bytes
 from forge.web.reading import Reader
@@ -33,6 +36,11 @@ def excerpts_for(threads: tuple[Thread, ...], reader: Reader) -> dict[str, Excer
         files = read_diff(reader.path, base, head, reader.limits, only=paths).files
         return show_hunks(next((f.hunks for f in files if f.new_path == path), None) or b"").lines
 
+    @cache
+    def whole_file(head: str, path: str) -> list[str]:
+        is_wanted = head and whole_file.cache_info().currsize < MOST_DIFFS_READ
+        return _file_lines(reader, head, path) if is_wanted else []
+
     excerpts = {}
     for thread in threads:
         if (where := thread.position) and where.hunk:
@@ -43,7 +51,35 @@ def excerpts_for(threads: tuple[Thread, ...], reader: Reader) -> dict[str, Excer
             ends = (n for n, line in enumerate(lines, 1) if getattr(line, where.side) == where.line)
             if end := next(ends, None):
                 excerpts[thread.id] = _excerpt(lines, end, where)
+        # On GitLab a thread, and the reach of its suggestion, may lie outside every hunk.
+        reaches = any("suggestion:" in comment.body for comment in thread.comments)
+        is_short = reaches or thread.id not in excerpts
+        if is_short and where and where.line and where.side == "new":
+            source = whole_file(where.head_id, where.path)
+            if where.line <= len(source):
+                excerpts[thread.id] = _in_file(source, where.line, where, excerpts.get(thread.id))
     return excerpts
+
+
+def _file_lines(reader: Reader, commit_id: str, path: str) -> list[str]:
+    repository = reader.repository
+    try:
+        entry = find_entry(repository, commit_id, path) if repository.is_commit(commit_id) else None
+    except (NotFoundError, TooLargeError):
+        return []
+    if not entry or entry.kind != "file" or repository.size(entry.id) > MAX_FILE_BYTES:
+        return []
+    return plain.split_lines(hunks_as_text(repository.content(entry.id)))[0]
+
+
+def _in_file(source: list[str], line: int, where: Position, from_diff: Excerpt | None) -> Excerpt:
+    start = max(0, line - where.line_count)
+    if from_diff:
+        return replace(from_diff, source=source, start=start, end=line)
+    top = max(0, min(start, line - 1 - LINES_ABOVE))
+    texts = enumerate((f" {text}" for text in source[top:line]), top + 1)
+    shown = [Line("same", None, number, plain.escape(text), text) for number, text in texts]
+    return Excerpt(shown, source, start, line)
 
 
 def _is_plain(path: str) -> bool:
