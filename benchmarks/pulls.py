@@ -12,10 +12,10 @@ from benchmarks import measure, servers
 from benchmarks.bench import Bench
 from benchmarks.upstreams import SPAN_SECONDS, WORDS
 from forge.db import mirrors, pull_search, pull_states
-from forge.db.engine import Database
 from forge.db.pull_heads import summary_values
 from forge.db.pull_tables import pull_labels, pulls
 from forge.db.rows import insert_all
+from forge.db.sqlite import SqliteDatabase
 from forge.pulls import Details, Label, State, User
 
 COUNT = 100_000
@@ -67,7 +67,7 @@ def _with_pulls(bench: Bench) -> Path:
     shutil.copytree(mirrored, data, ignore=shutil.ignore_patterns("repos"))
     (data / "repos").symlink_to(mirrored / "repos")
     measure.run(servers.forge_command(data, "edit", "large", "--pulls"))
-    database, described = Database(data / "forge.db"), list(_generate())
+    database, described = SqliteDatabase(data / "forge.db"), list(_generate())
     with database.writing() as connection:
         [mirror] = mirrors.every(connection)
         insert_all(connection, pulls, (_row(mirror.id, details) for details in described))

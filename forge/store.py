@@ -8,7 +8,7 @@ from pathlib import Path
 
 from forge.config.settings import Settings
 from forge.db.engine import Database
-from forge.db.migrate import migrate
+from forge.db.opening import open_database
 from forge.errors import ForgeError
 from forge.text import fold
 
@@ -36,7 +36,9 @@ class Store:
 
     @property
     def cached_archives(self) -> Path:
-        return self.settings.data_dir / "cache"
+        # A folder of our own, since eviction deletes whatever it finds there.
+        chosen = self.settings.cache_dir
+        return self.settings.path(chosen) / "forge-cache" if chosen else self.settings.path("cache")
 
     @property
     def kept_archives(self) -> Path:
@@ -52,9 +54,5 @@ def open_store(settings: Settings) -> Iterator[Store]:
         (folder / "locks").mkdir(exist_ok=True)
     except OSError as error:
         raise ForgeError(f"cannot use {folder} as the data folder: {error.strerror}") from None
-    database = Database(folder / "forge.db")
-    try:
-        migrate(database, folder / "locks" / "migrate")
+    with open_database(folder, settings.database_url) as database:
         yield Store(settings, database)
-    finally:
-        database.close()

@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import os
 
@@ -5,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.odd import make_odd
+from tests.support.postgresql import find_programs, running_postgresql
 from tests.support.repos import Repo
 from tests.support.site import Forge
 
@@ -18,7 +20,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _MAY_SKIP = not os.environ.get("TESTS_MAY_NOT_SKIP")
+_ENGINE = os.environ.get("TEST_DATABASE") or "sqlite"
 _numbers = itertools.count()
+
+
+def pytest_configure(config):
+    if _ENGINE not in ("sqlite", "postgresql"):
+        raise pytest.UsageError(f"TEST_DATABASE must be sqlite or postgresql, not {_ENGINE}")
+    config.addinivalue_line("markers", "sqlite: `forge` is on SQLite whatever TEST_DATABASE says")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -33,7 +42,7 @@ def pytest_runtest_makereport():
 def _isolated_from_the_user(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("FORGE_", "GIT_", "SSH_")):
+            if name.startswith(("FORGE_", "GIT_", "SSH_", "PG")):
                 patch.delenv(name)
         patch.setenv("no_proxy", "127.0.0.1,localhost")
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
@@ -41,10 +50,35 @@ def _isolated_from_the_user(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session")
+def postgresql():
+    if not find_programs():
+        pytest.skip("the PostgreSQL server is not installed")
+    with running_postgresql() as server:
+        yield server
+
+
 @pytest.fixture
-def forge(tmp_path):
+def database_url(postgresql):
+    """An empty PostgreSQL database of this test's own."""
+    with postgresql.database() as url:
+        yield url
+
+
+@contextlib.contextmanager
+def _on_the_chosen_engine(request, folder):
+    if _ENGINE == "sqlite" or request.node.get_closest_marker("sqlite"):
+        yield Forge(folder)
+    else:
+        with request.getfixturevalue("postgresql").database() as url:
+            yield Forge(folder, url)
+
+
+@pytest.fixture
+def forge(request, tmp_path):
     """An empty data folder of this test's own."""
-    return Forge(tmp_path / "data")
+    with _on_the_chosen_engine(request, tmp_path / "data") as forge:
+        yield forge
 
 
 @pytest.fixture
@@ -61,11 +95,11 @@ def odd(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def shared(tmp_path_factory, odd):
+def shared(request, tmp_path_factory, odd):
     """The data folder behind `server`, with the awkward upstream mirrored as `acme/odd`."""
-    forge = Forge(tmp_path_factory.mktemp("shared") / "data")
-    forge.run("add", odd, "--name", "acme/odd")
-    return forge
+    with _on_the_chosen_engine(request, tmp_path_factory.mktemp("shared") / "data") as forge:
+        forge.run("add", odd, "--name", "acme/odd")
+        yield forge
 
 
 @pytest.fixture(scope="session")

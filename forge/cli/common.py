@@ -11,7 +11,7 @@ import click
 from forge.cli.terminal import Terminal
 from forge.config import values
 from forge.config.files import parse_value
-from forge.config.settings import Settings, find_data_dir, load_settings
+from forge.config.settings import Settings, load_database_setting, load_settings
 from forge.errors import InvalidInputError
 from forge.git.command import require_git
 from forge.mirror import declared
@@ -40,14 +40,18 @@ data_dir_option = click.option(
 )
 
 
+def current_settings(**flags: object) -> Settings:
+    return load_settings(click.get_current_context().meta.get("data_dir"), flags)
+
+
 def data_folder(**flags: object) -> AbstractContextManager[Store]:
     require_git()
-    return open_store(load_settings(click.get_current_context().meta.get("data_dir"), flags))
+    return open_store(current_settings(**flags))
 
 
 def data_folder_without_settings() -> AbstractContextManager[Store]:
     """For commands that must work even while forge.toml is broken."""
-    return open_store(Settings(find_data_dir(click.get_current_context().meta.get("data_dir"))))
+    return open_store(load_database_setting(click.get_current_context().meta.get("data_dir")))
 
 
 def apply_declarations(store: Store, terminal: Terminal) -> bool:

@@ -8,15 +8,18 @@ from typing import Any
 
 import platformdirs
 
-from forge.config import values
+from forge.config import network, values
+from forge.config.database import database_url, salvage_database_url
 from forge.config.files import parse_value, read_toml, refuse_unknown_keys
+from forge.rates import Rate
 
 CONFIG_FILE = "forge.toml"
 _TABLES = ("mirrors", "credentials")
 
 
-def _setting(parse: Callable[[object], object], default: str) -> Any:
-    return field(default=parse(default), metadata={"parse": parse, "default": default})
+def _setting(parse: Callable[[object], object], default: str, *, is_secret: bool = False) -> Any:
+    metadata = {"parse": parse, "default": default}
+    return field(default=parse(default), metadata=metadata, repr=not is_secret)
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,23 @@ class Settings:
     """Each field is described in docs/settings.md, and a test keeps the two in step."""
 
     data_dir: Path
+    database_url: str = _setting(database_url, "", is_secret=True)
     host: str = _setting(values.text, "127.0.0.1")
     port: int = _setting(values.port, "8080")
+    public_url: network.PublicUrl | None = _setting(network.public_url, "")
+    trusted_proxies: tuple[network.Network, ...] = _setting(network.networks, "")
+    workers: int = _setting(values.count_or_zero, "0")
     threads: int = _setting(values.count, "2")
+    client_timeout: int = _setting(values.duration, "5m")
+    drain_timeout: int = _setting(values.duration, "60s")
+    rate_limit: Rate | None = _setting(values.rate, "1000/10m")
+    access_log: str | None = _setting(values.log_format, "off")
+    access_log_file: str = _setting(values.text, "")
+    cache_dir: str = _setting(values.text, "")
     cache_size: int = _setting(values.size, "10GiB")
     kept_archives_size: int = _setting(values.size, "5GiB")
     archive_builds: int = _setting(values.count, "4")
-    archive_queue: int = _setting(values.count, "200")
+    archive_queue: int = _setting(values.count, "1000")
     archive_timeout: int = _setting(values.duration, "30m")
     reads: int = _setting(values.count, "8")
     read_timeout: int = _setting(values.duration, "30s")
@@ -48,6 +61,10 @@ class Settings:
     def config_file(self) -> Path:
         return self.data_dir / CONFIG_FILE
 
+    def path(self, typed: str) -> Path:
+        """A relative one starts from the data folder."""
+        return self.data_dir / Path(typed).expanduser()
+
 
 SETTING_NAMES = [setting.name for setting in fields(Settings) if setting.metadata]
 
@@ -64,6 +81,14 @@ def read_config(path: Path) -> dict[str, Any]:
 def find_data_dir(given: Path | None) -> Path:
     folder = given or os.environ.get("FORGE_DATA_DIR") or platformdirs.user_data_dir("forge")
     return Path(folder).expanduser().absolute()
+
+
+def load_database_setting(data_dir: Path | None) -> Settings:
+    """With every other setting at its default, so that a mistake in one does no harm."""
+    folder, variable = find_data_dir(data_dir), "FORGE_DATABASE_URL"
+    if given := os.environ.get(variable):
+        return Settings(folder, parse_value(database_url, given, variable))
+    return Settings(folder, salvage_database_url(folder / CONFIG_FILE))
 
 
 def load_settings(data_dir: Path | None, flags: Mapping[str, object]) -> Settings:

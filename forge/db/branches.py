@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
 
+from forge.db.long_names import among, in_order
 from forge.db.rows import (
     PAGE_SIZE,
     commit_columns,
@@ -63,16 +64,17 @@ def page(
         total, exact = connection.execute(counts).one()
         if exact:  # only then, since this order cannot come from an index
             order.insert(0, ~is_exact)
-    return fetch_page(connection, matching.order_by(*order), _branch, number, size, total)
+    ordered = matching.order_by(*in_order(connection, order))
+    return fetch_page(connection, ordered, _branch, number, size, total)
 
 
 def first(connection: Connection, mirror_id: int, query: BranchQuery, count: int) -> list[Branch]:
-    ordered = _select(mirror_id, query).order_by(*SORTS[query.sort])
+    ordered = _select(mirror_id, query).order_by(*in_order(connection, SORTS[query.sort]))
     return [_branch(row) for row in connection.execute(ordered.limit(count))]
 
 
 def names(connection: Connection, mirror_id: int, query: BranchQuery) -> list[str]:
-    ordered = _select(mirror_id, query).order_by(*SORTS[query.sort])
+    ordered = _select(mirror_id, query).order_by(*in_order(connection, SORTS[query.sort]))
     return list(connection.scalars(ordered.with_only_columns(branches.c.name)))
 
 
@@ -82,7 +84,7 @@ def by_name(
     """Those of the named branches that exist, or all branches."""
     query = _ROWS.where(branches.c.mirror_id == mirror_id)
     if names is not None:
-        query = query.where(branches.c.name.in_(names))
+        query = query.where(among(connection, branches.c.name, names))
     return {row[0]: _branch(row) for row in connection.execute(query)}
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, case, exists, insert, select, update
 
+from forge.db.long_names import among, in_order
 from forge.db.rows import (
     commit_columns,
     commit_from,
@@ -75,7 +76,8 @@ def changes_page(connection: Connection, sync_id: int, number: int, size: int) -
 
 def earlier_tips(connection: Connection, mirror_id: int, ref: str, count: int) -> list[RefChange]:
     """Where a ref pointed before it was moved or deleted, newest first."""
-    query = _CHANGES.where(ref_changes.c.mirror_id == mirror_id, ref_changes.c.ref == ref)
+    is_of_ref = among(connection, ref_changes.c.ref, [ref])
+    query = _CHANGES.where(ref_changes.c.mirror_id == mirror_id, is_of_ref)
     query = query.where(ref_changes.c.old_id.is_not(None)).order_by(ref_changes.c.sync_id.desc())
     return [_change(row) for row in connection.execute(query.limit(count))]
 
@@ -89,7 +91,9 @@ def deleted_branches(
         ref_changes.c.ref.between(HEADS, HEADS[:-1] + "0"),  # "0" is the byte after "/"
         *search.conditions(ref_changes.c.search_name, ref_changes.c.search_author),
     )
-    return fetch_page(connection, query.order_by(*DELETED_SORTS[sort]), _change, number)
+    # A branch can be deleted twice in one second.
+    order = *in_order(connection, DELETED_SORTS[sort]), ref_changes.c.sync_id.desc()
+    return fetch_page(connection, query.order_by(*order), _change, number)
 
 
 def deleted_refs(connection: Connection, mirror_id: int, prefix: str) -> dict[str, str]:

@@ -6,21 +6,21 @@ from sqlalchemy import inspect, text
 
 from forge.db.engine import Database
 from forge.errors import ForgeError
-from forge.locks import locked
 from forge.resources import resource_dir
 
 
-def migrate(database: Database, lock: Path) -> None:
+def migrate(database: Database) -> None:
     folder = resource_dir("migrations")
     # A revision's id is the number that its file name starts with.
     known = sorted(file.name.partition("_")[0] for file in folder.glob("versions/[0-9]*.py"))
-    with locked(lock):  # cron and the server may start together
-        current = _current_revision(database)
-        if current == known[-1]:
-            return
-        if current and current not in known:
-            raise ForgeError(f"{database.path} was written by a newer forge; upgrade forge")
-        _upgrade(database, folder)
+    current = _current_revision(database)
+    if current == known[-1]:
+        return
+    if current and current not in known:
+        raise ForgeError(
+            f"the database {database.name} was written by a newer forge; upgrade forge"
+        )
+    _upgrade(database, folder)
 
 
 def _current_revision(database: Database) -> str | None:

@@ -11,6 +11,7 @@ from sqlalchemy import (
     bindparam,
     case,
     delete,
+    func,
     insert,
     select,
     true,
@@ -74,7 +75,7 @@ def names(connection: Connection, mirror_id: int | None = None) -> list[str]:
 
 
 def due(connection: Connection, now: int) -> list[Mirror]:
-    query = _SHOWN.where(mirrors.c.next_sync_at <= now).order_by(mirrors.c.next_sync_at)
+    query = _SHOWN.where(mirrors.c.next_sync_at <= now).order_by(*mirrors.c["next_sync_at", "id"])
     return [_mirror(row) for row in connection.execute(query)]
 
 
@@ -87,6 +88,14 @@ def visible_among(
     """The mirrors with any of these names that a visitor may see."""
     query = _SHOWN_BY_KEY.where(_visible_with(token)) if token else _PUBLIC_BY_KEY
     return [_mirror(row) for row in connection.execute(query, {"keys": [*map(fold, names)]})]
+
+
+def freshness(connection: Connection, token: Token | None) -> list[tuple[str, int, int]]:
+    """Each visible mirror's name, its last success or else its creation, and its failures."""
+    since = func.coalesce(mirrors.c.last_success_at, mirrors.c.created_at)
+    query = select(mirrors.c.name, since, mirrors.c.failure_count).order_by(mirrors.c.id)
+    rows = connection.execute(query.where(~mirrors.c.pending, _visible_with(token)))
+    return [(name, at, failures) for name, at, failures in rows]
 
 
 def page(
@@ -105,7 +114,8 @@ def page(
             for column in (mirrors.c.name_key, mirrors.c.search_text)
         )
         query = query.where(in_name | in_text)
-    order = (each.desc() if descending else each for each in (mirrors.c[order_by], mirrors.c.id))
+    keys = mirrors.c[order_by], mirrors.c.id  # the engines disagree on where nulls go
+    order = (key.desc().nulls_last() if descending else key.asc().nulls_first() for key in keys)
     return fetch_page(connection, query.order_by(*order), _mirror, number, size)
 
 

@@ -48,7 +48,8 @@ def count_unread(connection: Connection, mirror_id: int) -> None:
 def _most_used_labels(connection: Connection, mirror_id: int) -> list[Label]:
     used = select(pull_labels.c.key, func.max(pull_labels.c.number).label("latest"))
     used = used.where(pull_labels.c.mirror_id == mirror_id).group_by(pull_labels.c.key)
-    top = used.order_by(func.count().desc(), "latest").limit(MOST_LABELS_LISTED).subquery()
+    ranked = used.order_by(func.count().desc(), "latest", pull_labels.c.key)
+    top = ranked.limit(MOST_LABELS_LISTED).subquery()
     query = select(top.c.key, pulls.c.labels).join(pulls, pulls.c.number == top.c.latest)
 
     def label(row: Row[str, str]) -> Label:

@@ -1,17 +1,9 @@
 """The part of the schema that holds pull requests."""
 
-from sqlalchemy import (
-    BigInteger,
-    Boolean,
-    Column,
-    Index,
-    Integer,
-    LargeBinary,
-    Table,
-    Text,
-)
+from sqlalchemy import BigInteger, Boolean, Column, Index, LargeBinary, Table
 
-from forge.db.tables import Name, metadata, mirror_id_column
+from forge.db.tables import metadata, mirror_id_column
+from forge.db.types import Integer, Name, Text
 
 # Narrow, for the list. The sync writes the head's columns and the import most others.
 pulls = Table(

@@ -10,17 +10,18 @@ from sqlalchemy import (
     Row,
     Select,
     Table,
-    bindparam,
     delete,
     func,
     insert,
 )
 
+from forge.db.long_names import among
 from forge.records import Commit, Page
 from forge.text import fold
 
 PAGE_SIZE = 20
 _BATCH_ROWS = 5000
+_BATCH_KEYS = 500
 _COMMIT_COLUMNS = ("commit_id", "subject", "author", "authored_at", "committed_at", "omits")
 
 T = TypeVar("T")
@@ -50,9 +51,10 @@ def insert_all(connection: Connection, table: Table, rows: Iterable[dict[str, ob
 def delete_all(
     connection: Connection, table: Table, mirror_id: int, column: str, keys: Iterable[str]
 ) -> None:
-    if rows := [{"doomed": key} for key in keys]:
-        conditions = table.c.mirror_id == mirror_id, table.c[column] == bindparam("doomed")
-        connection.execute(delete(table).where(*conditions), rows)
+    remaining = iter(keys)
+    while batch := list(islice(remaining, _BATCH_KEYS)):
+        doomed = among(connection, table.c[column], batch)
+        connection.execute(delete(table).where(table.c.mirror_id == mirror_id, doomed))
 
 
 def fetch_page(

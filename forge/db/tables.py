@@ -1,4 +1,7 @@
-"""The schema. Any change needs a new revision in `migrations/versions`."""
+"""The schema. Any change needs a new revision in `migrations/versions`.
+
+On PostgreSQL the keys and indexes over ref names differ: see `long_names` and revision 0003.
+"""
 
 from typing import Any
 
@@ -7,32 +10,15 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
-    Dialect,
     ForeignKey,
     Index,
-    Integer,
     LargeBinary,
     MetaData,
     Table,
-    Text,
-    TypeDecorator,
     false,
 )
 
-from forge.text import from_bytes, to_bytes
-
-
-class Name(TypeDecorator[str]):
-    """A name from git, stored as its bytes: it need not be UTF-8, and case matters."""
-
-    impl = LargeBinary
-    cache_ok = True
-
-    def process_bind_param(self, value: str | None, dialect: Dialect) -> bytes | None:
-        return None if value is None else to_bytes(value)
-
-    def process_result_value(self, value: bytes | None, dialect: Dialect) -> str | None:
-        return None if value is None else from_bytes(value)
+from forge.db.types import Integer, Name, Text
 
 
 def mirror_id_column(*, primary_key: bool = True) -> Column[int]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select
 
+from forge.db.long_names import among, in_order
 from forge.db.rows import (
     commit_columns,
     commit_from,
@@ -65,13 +66,14 @@ def page(
     conditions = search.conditions(tags.c.search_name, tags.c.search_author)
     exact_first = [tags.c.search_name != search.exact] if search.exact else []
     query = _ROWS.where(tags.c.mirror_id == mirror_id, *conditions)
-    return fetch_page(connection, query.order_by(*exact_first, *SORTS[sort]), _tag, number)
+    ordered = query.order_by(*exact_first, *in_order(connection, SORTS[sort]))
+    return fetch_page(connection, ordered, _tag, number)
 
 
 def names(connection: Connection, mirror_id: int, sort: str, search: Search) -> list[str]:
     conditions = search.conditions(tags.c.search_name, tags.c.search_author)
     query = select(tags.c.name).where(tags.c.mirror_id == mirror_id, *conditions)
-    return list(connection.scalars(query.order_by(*SORTS[sort])))
+    return list(connection.scalars(query.order_by(*in_order(connection, SORTS[sort]))))
 
 
 def by_name(
@@ -80,7 +82,7 @@ def by_name(
     """Those of the named tags that exist, or all tags."""
     query = _ROWS.where(tags.c.mirror_id == mirror_id)
     if names is not None:
-        query = query.where(tags.c.name.in_(names))
+        query = query.where(among(connection, tags.c.name, names))
     return {row[0]: _tag(row) for row in connection.execute(query)}
 
 

@@ -18,12 +18,13 @@ from forge.store import open_store
 def test_cron_hears_nothing_and_a_terminal_sees_progress(forge, upstream):
     forge.run("add", upstream)
     upstream.commit()
-    quiet = subprocess.run(forge.command("sync"), capture_output=True, check=True)
+    options = {"env": os.environ | forge.env, "check": True}
+    quiet = subprocess.run(forge.command("sync"), capture_output=True, **options)
     assert quiet.stdout + quiet.stderr == b""
 
     upstream.commit()
     reader, terminal = pty.openpty()
-    subprocess.run(forge.command("sync"), stdout=terminal, stderr=terminal, check=True)
+    subprocess.run(forge.command("sync"), stdout=terminal, stderr=terminal, **options)
     shown = os.read(reader, 2**16).decode()
     os.close(reader), os.close(terminal)
     assert "up: Fetching" in shown
@@ -62,6 +63,7 @@ def test_the_migrations_give_the_schema_that_the_code_uses(tmp_path):
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
+@pytest.mark.sqlite
 def test_a_newer_or_damaged_database_is_refused_untouched(forge):
     forge.run("list")
     forge.sql("UPDATE alembic_version SET version_num = '9999'")

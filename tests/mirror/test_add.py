@@ -89,6 +89,7 @@ def test_a_name_in_use_is_refused_and_its_mirror_is_untouched(forge, upstream):
     assert forge.served_refs("Team/App") == upstream.refs()
 
 
+@pytest.mark.sqlite
 def test_a_repository_that_outlived_its_database_is_left_alone(forge, upstream, tmp_path):
     forge.run("add", upstream, "--private")
     orphan = forge.repository("up")

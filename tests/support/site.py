@@ -12,16 +12,23 @@ from bs4 import BeautifulSoup
 from click.testing import CliRunner
 
 from forge.cli.main import forge as forge_command
+from tests.support.postgresql import run_sql
 from tests.support.repos import Repo
 
 
 class Forge:
-    def __init__(self, data):
+    def __init__(self, data, database_url=""):
         self.data = data
+        self.database_url = database_url
+
+    @property
+    def env(self):
+        return {"FORGE_DATABASE_URL": self.database_url}
 
     def attempt(self, *arguments, **env):
         """Runs a command in this process, which saves starting Python."""
         arguments = ["--data-dir", str(self.data), *map(str, arguments)]
+        env = self.env | env
         return CliRunner().invoke(forge_command, arguments, env=env, catch_exceptions=False)
 
     def run(self, *arguments, **env):
@@ -38,7 +45,7 @@ class Forge:
         return [sys.executable, "-m", "forge", "--data-dir", str(self.data), *map(str, arguments)]
 
     def spawn(self, *arguments, env=(), **options):
-        env = {**os.environ, **dict(env)}
+        env = {**os.environ, **self.env, **dict(env)}
         return subprocess.Popen(self.command(*arguments), env=env, text=True, **options)
 
     def mirrors(self):
@@ -49,6 +56,8 @@ class Forge:
         return Repo(self.data / "repos" / f"{mirror_id}.git")
 
     def sql(self, statement, *parameters):
+        if self.database_url:
+            return run_sql(self.database_url, statement, parameters)
         with contextlib.closing(sqlite3.connect(self.data / "forge.db", timeout=60)) as db, db:
             return db.execute(statement, parameters).fetchall()
 

@@ -1,0 +1,33 @@
+"""Reads the address of PostgreSQL. It may hold a password, so no message quotes it."""
+
+import re
+import tomllib
+from pathlib import Path
+
+from forge.config.files import parse_value, read_text
+from forge.errors import InvalidInputError
+
+_URL = re.compile(r"postgres(ql)?(\+psycopg)?://[^\0\r\n]*", re.IGNORECASE)
+_SETTING_LINE = re.compile(r"""^[ \t"']*database_url\b.*""", re.MULTILINE)
+
+
+def database_url(value: object) -> str:
+    if isinstance(value, str) and (not value.strip() or _URL.fullmatch(value.strip())):
+        return value.strip()
+    raise ValueError("expected postgresql://USER:PASSWORD@HOST:PORT/NAME, or nothing for SQLite")
+
+
+def salvage_database_url(config_file: Path) -> str:
+    """From a file that may be broken elsewhere. One that cannot be read at all gives none."""
+    try:
+        content = read_text(config_file)
+    except InvalidInputError:
+        return ""
+    where = f"{config_file}, key 'database_url'"
+    for part in (content, "\n".join(_SETTING_LINE.findall(content))):
+        try:
+            value = tomllib.loads(part).get("database_url", "")
+        except (tomllib.TOMLDecodeError, RecursionError):
+            continue
+        return parse_value(database_url, value, where)
+    raise InvalidInputError(f"{where}: expected one URL in straight quotes")

@@ -1,0 +1,52 @@
+"""Finds and sorts ref names through an index, however long they are.
+
+An entry of a PostgreSQL index holds about 2,700 bytes, and a ref's name has no limit. So there
+the indexes hold only a name's start, and a query must mention that start to use them.
+"""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    LargeBinary,
+    UnaryExpression,
+    func,
+    literal_column,
+)
+
+from forge.db.engine import is_postgresql
+from forge.db.tables import branches, ref_changes, tags
+from forge.text import to_bytes
+
+INDEXED_BYTES = 256  # as in revision 0003
+
+_STARTS: dict[ColumnElement[Any], ColumnElement[bytes]] = {
+    column: func.substr(column, literal_column(f"1, {INDEXED_BYTES}"), type_=LargeBinary)
+    for column in (branches.c.name, tags.c.name, tags.c.version_key, ref_changes.c.ref)
+}
+
+
+def among(
+    connection: Connection, column: ColumnElement[str], names: Collection[str]
+) -> ColumnElement[bool]:
+    if is_postgresql(connection) and column in _STARTS:
+        starts = {to_bytes(name)[:INDEXED_BYTES] for name in names}
+        return _STARTS[column].in_(starts) & column.in_(names)
+    return column.in_(names)
+
+
+def in_order(
+    connection: Connection, keys: Iterable[ColumnElement[Any]]
+) -> Iterable[ColumnElement[Any]]:
+    """The same order. Each key is a column, or one with `.desc()`."""
+    if not is_postgresql(connection):
+        return keys
+    order: list[ColumnElement[Any]] = []
+    for key in keys:
+        column: Any = key.element if isinstance(key, UnaryExpression) else key
+        if (start := _STARTS.get(column)) is not None:
+            order.append(start if column is key else start.desc())
+        order.append(key)
+    return order

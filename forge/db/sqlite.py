@@ -1,0 +1,85 @@
+"""Connections and transactions on SQLite, the default."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, create_engine, event
+from sqlalchemy.exc import DatabaseError, OperationalError
+
+from forge.db.engine import WRITER_WAIT_SECONDS, Database, StorageError
+
+_PRAGMAS = (
+    "foreign_keys = ON",
+    "synchronous = NORMAL",  # under WAL, a power cut can undo the last commits but not corrupt
+    "cache_size = -8192",  # kB: the index of 100,000 branches
+    "journal_size_limit = 16777216",
+    "secure_delete = ON",  # so that `forge forget` leaves no subject behind in a free page
+)
+
+
+class SqliteDatabase(Database):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.name = str(path)
+        # The driver would delay BEGIN until the first write, so transactions are begun here.
+        self._engine = create_engine(
+            URL.create("sqlite", database=str(path)),
+            connect_args={"timeout": WRITER_WAIT_SECONDS, "isolation_level": None},
+            pool_size=8,
+            max_overflow=-1,
+            pool_use_lifo=True,
+        )
+        event.listen(self._engine, "connect", _configure)
+
+    @contextmanager
+    def _connect(self, first_statement: str) -> Iterator[Connection]:
+        try:
+            with self._engine.connect() as connection:
+                connection.exec_driver_sql(first_statement)
+                yield connection
+        except DatabaseError as error:
+            if not isinstance(error.orig, sqlite3.Error):  # the other database's, during a copy
+                raise
+            raise StorageError(f"cannot use the database {self.name}: {error.orig}") from error
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self._connect("BEGIN") as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        with self._connect("BEGIN IMMEDIATE") as connection:
+            yield connection
+            connection.commit()
+
+    def lock_others_out(self, wait_seconds: int) -> bool:
+        """Until `close`, for one transaction at a time. Fails while another has the file open."""
+        self.close()
+        with self._connect("PRAGMA locking_mode = EXCLUSIVE") as connection:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {wait_seconds * 1000}")
+            try:
+                connection.exec_driver_sql("BEGIN EXCLUSIVE")
+            except OperationalError as error:
+                if getattr(error.orig, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
+                    raise
+                return False
+        return True
+
+    def use_write_ahead_log(self) -> None:
+        with self._connect("PRAGMA journal_mode = WAL"):
+            pass
+
+    def empty_write_ahead_log(self) -> None:
+        with self._connect("PRAGMA wal_checkpoint(TRUNCATE)"):
+            pass
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def _configure(connection: sqlite3.Connection, _record: object) -> None:
+    for pragma in _PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")
