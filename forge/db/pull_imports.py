@@ -7,7 +7,7 @@ from msgspec import json
 from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, update
 
 from forge.db.pull_heads import described_by, summary_values
-from forge.db.pull_search import repack
+from forge.db.pull_search import packed_values, repack
 from forge.db.pull_states import as_json
 from forge.db.pull_tables import pull_labels, pull_texts, pulls
 from forge.db.rows import insert_all
@@ -100,8 +100,10 @@ def store_read(
         responses=responses,
     )
     progress = {"comment_count": conversation.comment_count, "read_at": None, "audit_at": audit_at}
+    before = packed_values(connection, mirror_id, details.number)
     changes_totals = _store_details(connection, mirror_id, details, **progress)
-    repack(connection, mirror_id, [details.number])
+    if packed_values(connection, mirror_id, details.number) != before:
+        repack(connection, mirror_id, [details.number])
     return changes_totals
 
 

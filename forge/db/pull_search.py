@@ -94,6 +94,12 @@ def repack(connection: Connection, mirror_id: int, numbers: Iterable[int]) -> No
             connection.execute(insert(pull_blocks), packed)
 
 
+def packed_values(connection: Connection, mirror_id: int, number: int) -> object:
+    """To compare before and after a write, since packing a block costs far more than that."""
+    this = pulls.c.mirror_id == mirror_id, pulls.c.number == number
+    return connection.execute(select(*pulls.c["labels", *_PACKED]).where(*this)).first()
+
+
 def _pack(rows: Sequence[Sequence[Any]], labels: Sequence[Sequence[Any]]) -> dict[str, bytes]:
     numbers, states, created, updated, texts, authors, targets = zip(*rows, strict=True)
     place_of = {number: place for place, number in enumerate(numbers)}

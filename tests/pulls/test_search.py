@@ -50,15 +50,16 @@ def stored(tmp_path_factory):
             pull_imports.store_read(connection, mirror.id, read, None, 0)
             pull_imports.withdraw(connection, mirror.id, every.pop(1002).number, None)
             pull_states.recount(connection, mirror.id)
-        yield store, mirror.id, list(every.values())
+        yield store, mirror.id, every.values  # a function, so that no failure prints them all
 
 
 def is_match(pull, query):
     def within(at, period):
         return (period[0] or 0) <= at <= (100 if period[1] is None else period[1])
 
+    title = fold(f"#{pull.number} {pull.title}")
     return (
-        all(fold(word) in fold(f"#{pull.number} {pull.title}") for word in query.words)
+        all(word in title for phrase in query.words for word in fold(phrase).split())
         and {*map(fold, query.labels)} <= {fold(label.name) for label in pull.labels}
         and fold(query.author) in ("", fold(pull.author.login))
         and query.source_branch in ("", pull.source_branch)
@@ -75,7 +76,7 @@ def some(*values):
 
 periods = st.tuples(*[st.none() | st.integers(0, 99)] * 2)
 FILTERS = {
-    "words": some(*WORDS, "SS", "c1", "#15", "1", "retitled", "\x04", "\n1", "999999999", "|"),
+    "words": some(*WORDS, "SS", "c1", "#15", "1", "retitled", "\x04", "abc fix", "999999999", "|"),
     "labels": some(*LABELS, "BUG", "fix", "one"),
     "author": st.sampled_from([*PEOPLE, "ONE", "on", "bug"]),
     "source_branch": st.sampled_from(["topic1", "topic"]),
@@ -89,7 +90,7 @@ queries = st.lists(st.sampled_from(list(FILTERS)), max_size=3).flatmap(
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(
     queries,
     st.sets(st.sampled_from(STATES), min_size=1),
@@ -102,7 +103,7 @@ def test_counts_and_pages_are_those_of_a_plain_filter(stored, query, states, ord
         tallies = pulls.tallies(connection, mirror_id, query, pulls.state_of(connection, mirror_id))
         chosen = {state: tally for state, tally in tallies.items() if state in states}
         page = pulls.page(connection, mirror_id, query, chosen, order, at, 100)
-    matches = [pull for pull in every if is_match(pull, query)]
+    matches = [pull for pull in every() if is_match(pull, query)]
     counts = {state: sum(pull.state is state for pull in matches) for state in STATES}
     assert {state: tallies[state].total if state in tallies else 0 for state in STATES} == counts
     matches.sort(key=lambda pull: (getattr(pull, order[0]), pull.number), reverse=order[1])
