@@ -8,7 +8,6 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import create_engine
 
-
 from forge.resources import resource_dir
 from tests.support.site import Forge
 
