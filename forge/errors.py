@@ -43,6 +43,14 @@ class BusyError(ForgeError):
     """There is no room for more work now. Trying again later may succeed."""
 
 
+class OverRateError(ForgeError):
+    """A client has used up its allowance of costly work."""
+
+    def __init__(self, seconds: int) -> None:
+        super().__init__(f"too many costly requests; try again in {seconds} seconds")
+        self.seconds = seconds
+
+
 class TooLargeError(ForgeError):
     """Showing this would take more time or memory than one request may use."""
 

@@ -12,6 +12,9 @@ from forge.db.opening import open_database
 from forge.errors import ForgeError
 from forge.text import fold
 
+CHOSEN_CACHE = "forge-cache"
+UNFINISHED_RESTORE = "unfinished-restore"
+
 
 @dataclass(frozen=True)
 class Store:
@@ -38,7 +41,7 @@ class Store:
     def cached_archives(self) -> Path:
         # A folder of our own, since eviction deletes whatever it finds there.
         chosen = self.settings.cache_dir
-        return self.settings.path(chosen) / "forge-cache" if chosen else self.settings.path("cache")
+        return self.settings.path(chosen) / CHOSEN_CACHE if chosen else self.settings.path("cache")
 
     @property
     def kept_archives(self) -> Path:
@@ -54,5 +57,7 @@ def open_store(settings: Settings) -> Iterator[Store]:
         (folder / "locks").mkdir(exist_ok=True)
     except OSError as error:
         raise ForgeError(f"cannot use {folder} as the data folder: {error.strerror}") from None
+    if (folder / UNFINISHED_RESTORE).exists():
+        raise ForgeError(f"a restore into {folder} is unfinished; if it was cut off, run it again")
     with open_database(folder, settings.database_url) as database:
         yield Store(settings, database)

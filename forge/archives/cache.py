@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO
 
 from forge.archives.files import list_files
-from forge.errors import BuildError
+from forge.errors import BusyError
 from forge.locks import is_at, try_lock
 
 _PART = ".part"
@@ -51,18 +51,21 @@ class Cache:
                 os.utime(file.fileno())  # eviction goes by this time
         return file
 
+    def is_being_built(self, name: str) -> bool:
+        return (self._folder / (name + _PART)).exists()
+
     def get(self, name: str, build: Callable[[IO[bytes], Write], None]) -> IO[bytes]:
         """The file, once we or someone else have built it. `build` is given it and its writer."""
         # A second try, in case the build that we waited for was killed or was refused a place.
         for _ in range(2):
             if file := self.find(name) or self._build_or_wait(name, build):
                 return file
-        raise BuildError("the build that this request waited for failed")
+        raise BusyError("the build that this request waited for was refused, or failed")
 
     def _build_or_wait(
         self, name: str, build: Callable[[IO[bytes], Write], None]
     ) -> IO[bytes] | None:
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         part = self._folder / (name + _PART)
         with contextlib.ExitStack() as cleanup:
             # Read-only access is enough to wait, and all that a finished file allows.

@@ -22,6 +22,10 @@ def list_files(folder: Path) -> list[tuple[Path, os.stat_result]]:
     return found
 
 
+def bytes_in(folder: Path) -> int:
+    return sum(info.st_size for _, info in list_files(folder))
+
+
 def remove_archives(
     store: Store, mirror_id: int, unless: Callable[[str], bool] = lambda _commit_id: False
 ) -> None:

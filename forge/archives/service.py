@@ -6,7 +6,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -16,25 +16,29 @@ from forge.archives.cache import Cache, Write, open_if_present
 from forge.archives.exact import exact_bytes
 from forge.archives.fast import build as fast
 from forge.archives.fast.pool import Pool
-from forge.archives.files import list_files, stored_name
+from forge.archives.files import bytes_in, stored_name
 from forge.archives.spec import Archive, Recipe
 from forge.archives.tarstream import BadTarError, pieces
 from forge.db import checksums
 from forge.errors import BuildError, CommandError, ForgeError
 from forge.git.archive import Attributes, Source, read_attributes
 from forge.git.process import Limits
+from forge.locks import locked
 from forge.records import Checksum
 from forge.slots import Slots
 from forge.store import Store
 from forge.text import printable
 
+AroundBuild = Callable[[Archive], AbstractContextManager[None]]
+
 log = logging.getLogger(__name__)
 
 
 class Archives:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, around_build: AroundBuild) -> None:
         settings = store.settings
         self._store = store
+        self._around_build = around_build
         self.cache = Cache(store.cached_archives, settings.cache_size)
         self._slots = Slots(settings.archive_builds, settings.archive_queue)
         self._limits = Limits(settings.archive_timeout)
@@ -53,13 +57,15 @@ class Archives:
 
     def find(self, archive: Archive) -> IO[bytes] | None:
         kept = archive.recipe is not Recipe.FAST and open_if_present(self._kept_path(archive))
-        return kept or self.cache.find(stored_name(archive, self.version(archive)))
+        return kept or self.cache.find(self.cached_name(archive))
+
+    def cached_name(self, archive: Archive) -> str:
+        return stored_name(archive, self.version(archive))
 
     def build(self, archive: Archive) -> IO[bytes]:
         """Waits for the archive, which is built once however many ask for it."""
         try:
-            name = stored_name(archive, self.version(archive))
-            return self.cache.get(name, partial(self._build, archive))
+            return self.cache.get(self.cached_name(archive), partial(self._build, archive))
         except (CommandError, BadTarError, OSError) as error:
             raise BuildError(f"cannot build {printable(archive.file_name)}: {error}") from error
 
@@ -80,27 +86,33 @@ class Archives:
         return read_attributes(repository, archive.commit_id, self._limits)
 
     def _build(self, archive: Archive, file: IO[bytes], write: Write) -> None:
-        if kept := open_if_present(self._kept_path(archive)):  # kept since the caller looked
-            with kept:
-                return write(pieces(kept, 2**20))
-        with self._slots.take():
-            repository, attributes = (
-                self._store.repository(archive.mirror_id),
-                self._attributes(archive),
-            )
+        with self._slots.take(), self._around_build(archive):
+            repository = self._store.repository(archive.mirror_id)
+            attributes = self._attributes(archive)
             source = Source(
                 repository, archive.commit_id, archive.stem, archive.path, attributes, self._limits
             )
             if archive.recipe is Recipe.FAST:
                 with closing(fast.fast_bytes(source, archive.format, self._pool)) as chunks:
-                    return write(chunks)
-            digest = hashlib.sha256()
-            with closing(exact_bytes(source, archive.recipe)) as chunks:
-                write(_passing(chunks, digest.update))
-        if attributes.substitutes and self._has_room_to_keep(archive, file):
-            self._keep(archive, file)
-        self._record(archive, file, digest.hexdigest())
-        return None
+                    write(chunks)
+            elif attributes.substitutes:
+                self._build_for_good(archive, source, file, write)
+            else:
+                self._record(archive, file, _write_exact(source, archive.recipe, write))
+
+    def _build_for_good(
+        self, archive: Archive, source: Source, file: IO[bytes], write: Write
+    ) -> None:
+        """Its bytes depend on today's refs, so the first server to build it decides them."""
+        with locked(self._store.lock(f"-/archive/{archive.mirror_id}/{archive.key}")):
+            if kept := open_if_present(self._kept_path(archive)):  # kept since the caller looked
+                with kept:
+                    write(pieces(kept, 2**20))
+                return
+            sha256 = _write_exact(source, archive.recipe, write)
+            if self._has_room_to_keep(archive, file):
+                self._keep(archive, file)
+        self._record(archive, file, sha256)
 
     def _record(self, archive: Archive, file: IO[bytes], sha256: str) -> str:
         size = os.fstat(file.fileno()).st_size
@@ -122,7 +134,7 @@ class Archives:
         # Tags are few. Commits and paths are not, and a crawler could fill the disk with them.
         if archive.kind == "tag" and not archive.path:
             return True
-        used = sum(info.st_size for _, info in list_files(self._store.kept_archives))
+        used = bytes_in(self._store.kept_archives)
         return used + os.fstat(file.fileno()).st_size <= self._store.settings.kept_archives_size
 
     def _keep(self, archive: Archive, file: IO[bytes]) -> None:
@@ -137,6 +149,14 @@ class Archives:
             draft.replace(kept)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _write_exact(source: Source, recipe: Recipe, write: Write) -> str:
+    """Returns the SHA-256."""
+    digest = hashlib.sha256()
+    with closing(exact_bytes(source, recipe)) as chunks:
+        write(_passing(chunks, digest.update))
+    return digest.hexdigest()
 
 
 def _passing(chunks: Iterable[bytes], observe: Callable[[bytes], None]) -> Iterator[bytes]:

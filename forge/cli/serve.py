@@ -4,7 +4,6 @@ import contextlib
 import os
 import signal
 import sys
-from pathlib import Path
 
 import click
 
@@ -23,6 +22,11 @@ from forge.mirror.upstream import parse_upstream
 @click.option("--host", metavar="ADDRESS", help="The address to listen on. [default: 127.0.0.1]")
 @click.option("--port", metavar="PORT", help="0 picks a free one. [default: 8080]")
 @click.option(
+    "--workers", metavar="N", help="Serve from N supervised processes, not from this one."
+)
+@click.option("--public-url", metavar="URL", help="Where visitors reach the site, behind a proxy.")
+@click.option("--access-log", metavar="FORMAT", help="plain, json or off. [default: off]")
+@click.option(
     "--sync/--no-sync",
     "background_sync",
     default=None,
@@ -32,27 +36,26 @@ from forge.mirror.upstream import parse_upstream
 def serve(upstreams: tuple[str, ...], **flags: object) -> None:
     """Serve the mirrors, after adding any UPSTREAM that is not mirrored yet."""
     # Imported late, so that the commands that cron runs do not load Flask.
-    from forge.server import background, http
+    from forge.server import http, processes
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     parsed = [("", parse_upstream(upstream)) for upstream in upstreams]
-    with data_folder(**flags) as store, contextlib.ExitStack() as running:
-        settings = store.settings
-        webhook_secret = _webhook_secret(settings)
-        # First, so that a port in use is found before a long fetch, not after it.
-        listener = running.enter_context(http.listen(settings.host, settings.port))
-        declared.apply_declarations(store)
-        all_added = add_missing(store, parsed, Choices(), Terminal(verbose=True))
-        if not (all_added or registry.all_mirrors(store)):  # those that exist are still served
-            raise SystemExit(1)
-        if settings.background_sync:
-            running.enter_context(background.background_sync(store))
+    with contextlib.ExitStack() as running:
+        with data_folder(**flags) as store:
+            settings = store.settings
+            webhook_secret = _webhook_secret(settings)
+            # First, so that a port in use is found before a long fetch, not after it.
+            listener = running.enter_context(http.listen(settings))
+            declared.apply_declarations(store)
+            all_added = add_missing(store, parsed, Choices(), Terminal(verbose=True))
+            if not (all_added or registry.all_mirrors(store)):  # those that exist are still served
+                raise SystemExit(1)
         announcement = f"Serving on {http.address_of(listener)}"
-        http.serve(store, listener, webhook_secret, lambda: click.echo(announcement))
+        processes.run(settings, listener, webhook_secret, lambda: click.echo(announcement))
 
 
 def _webhook_secret(settings: Settings) -> str:
     if secret := os.environ.get("FORGE_WEBHOOK_SECRET", "").strip():
         return secret
     file = settings.webhook_secret_file
-    return read_secret(settings.data_dir / Path(file).expanduser()) if file else ""
+    return read_secret(settings.path(file)) if file else ""

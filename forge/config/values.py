@@ -1,6 +1,10 @@
 """Reads single values as people type them. Each parser raises ValueError with the reason."""
 
+import contextlib
 import re
+from decimal import Decimal
+
+from forge.rates import Rate
 
 _SIZE_UNITS = {"": 1, "b": 1} | {
     prefix + suffix: base**power
@@ -21,6 +25,7 @@ _TIME_UNITS = {
 }
 _AMOUNT = r"([0-9]{1,15}(?:\.[0-9]+)?)\s*([a-z]*)\s*"
 _LONGEST_DURATION = 100 * 365 * 86400
+_OFF = ("false", "no", "off", "0")
 
 
 def text(value: object) -> str:
@@ -34,7 +39,7 @@ def size(value: object) -> int:
     match = re.fullmatch(_AMOUNT, str(value).strip().lower())
     if not match or match[2] not in _SIZE_UNITS:
         raise ValueError(f"expected a size such as 500MB or 10GiB, not {value!r}")
-    return int(float(match[1]) * _SIZE_UNITS[match[2]])
+    return int(Decimal(match[1]) * _SIZE_UNITS[match[2]])
 
 
 def duration(value: object) -> int:
@@ -43,7 +48,7 @@ def duration(value: object) -> int:
     parts = re.findall(_AMOUNT, typed) if len(typed) < 100 else []
     if not parts or re.sub(_AMOUNT, "", typed) or any(unit not in _TIME_UNITS for _, unit in parts):
         raise ValueError(f"expected a duration with its unit, such as 30m or 2h, not {value!r}")
-    seconds = int(sum(float(amount) * _TIME_UNITS[unit] for amount, unit in parts))
+    seconds = int(sum(Decimal(amount) * _TIME_UNITS[unit] for amount, unit in parts))
     if not 1 <= seconds <= _LONGEST_DURATION:
         raise ValueError(f"expected a duration from 1 second to 100 years, not {value!r}")
     return seconds
@@ -55,7 +60,7 @@ def duration_or_forever(value: object) -> int | None:
 
 def switch(value: object) -> bool:
     typed = str(value).strip().lower()
-    if typed not in {"true", "yes", "on", "1", "false", "no", "off", "0"}:
+    if typed not in {"true", "yes", "on", "1", *_OFF}:
         raise ValueError(f"expected true or false, not {value!r}")
     return typed in {"true", "yes", "on", "1"}
 
@@ -71,11 +76,33 @@ def count(value: object) -> int:
     return _whole_number(value, 1, 1000)
 
 
+def count_or_zero(value: object) -> int:
+    return _whole_number(value, 0, 1000)
+
+
+def rate(value: object) -> Rate | None:
+    """From `1000/10m` or `60 per minute`, or None from `off`."""
+    typed = str(value).strip().lower()
+    if typed in _OFF:
+        return None
+    if match := re.fullmatch(r"([1-9][0-9]{0,8})\s*(?:/|per )\s*(.+)", typed):
+        with contextlib.suppress(ValueError):
+            return Rate(int(match[1]), duration(re.sub("^(?=[a-z])", "1", match[2])))
+    raise ValueError(f"expected a rate such as 1000/10m, or off, not {value!r}")
+
+
+def log_format(value: object) -> str | None:
+    typed = str(value).strip().lower()
+    if typed not in (*_OFF, "plain", "json"):
+        raise ValueError(f"expected plain, json or off, not {value!r}")
+    return None if typed in _OFF else typed
+
+
 def port(value: object) -> int:
     return _whole_number(value, 0, 65535)
 
 
 def patterns(value: object) -> tuple[str, ...]:
-    """Ref name patterns, from a list or from one string with commas or spaces between them."""
+    """Words, from a list or from one string with commas or spaces between them."""
     items = value if isinstance(value, list | tuple) else [value]
     return tuple(word for item in items for word in text(item).replace(",", " ").split())

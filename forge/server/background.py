@@ -12,7 +12,7 @@ import threading
 from collections.abc import Iterator
 
 from forge.errors import ForgeError
-from forge.mirror.schedule import has_work
+from forge.mirror.schedule import config_stamp, has_work
 from forge.store import Store
 
 _POLL_SECONDS = 0.5
@@ -25,14 +25,8 @@ class _Scheduler(threading.Thread):
     def __init__(self, store: Store) -> None:
         super().__init__(name="scheduler", daemon=True)
         self._store = store
-        self._config_stamp = self._read_config_stamp()
+        self._config_stamp = config_stamp(store)
         self.stopping = threading.Event()
-
-    def _read_config_stamp(self) -> int | None:
-        try:
-            return self._store.settings.config_file.stat().st_mtime_ns
-        except FileNotFoundError:
-            return None
 
     def run(self) -> None:
         pause = _POLL_SECONDS
@@ -45,7 +39,7 @@ class _Scheduler(threading.Thread):
             pause = _POLL_SECONDS if succeeded else _PAUSE_AFTER_FAILURE_SECONDS
 
     def _sync_if_needed(self) -> bool:
-        stamp = self._read_config_stamp()
+        stamp = config_stamp(self._store)
         if stamp == self._config_stamp and not has_work(self._store):
             return True
         self._config_stamp = stamp

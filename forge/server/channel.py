@@ -1,10 +1,64 @@
-"""Two corrections to how waitress writes a response."""
+"""A connection: how it writes a response, what it reports of that, and when it is idle."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
 
 from waitress.channel import HTTPChannel
-from waitress.task import WSGITask
+from waitress.task import ErrorTask, Task, WSGITask
+
+from forge.server.access_log import Exchange
+from forge.web.metrics import KIND_KEY
+
+Observer = Callable[[str, Exchange], None]  # given the kind of request too
+
+log = logging.getLogger(__name__)
 
 
-class _Task(WSGITask):
+class _Observed(Task):
+    """Watched from here, since a middleware around a file's body would cost a thread."""
+
+    channel: "Channel"
+    _body_bytes = 0
+
+    def write(self, data: bytes) -> None:
+        self._body_bytes += len(data)
+        super().write(data)
+
+    def service(self) -> None:
+        try:
+            super().service()
+        finally:
+            try:
+                self._report()
+            except OSError as error:  # a full disk must not cut the response
+                log.error("cannot record a request: %s", error)
+
+    def _report(self) -> None:
+        request: Any = self.request  # a malformed one lacks some attributes
+        environ = getattr(self, "environ", None) or {}
+        method, version = getattr(request, "command", ""), getattr(request, "version", "")
+        has_body = self.has_body and method != "HEAD"
+        exchange = Exchange(
+            client=environ.get("REMOTE_ADDR") or self.channel.addr[0],
+            method=method,
+            target=getattr(request, "request_uri", ""),
+            protocol=f"HTTP/{version}",
+            status=int(self.status[:3]) if self.complete else 500,
+            bytes=(self.content_length or self._body_bytes) if has_body else 0,
+            seconds=round(time.monotonic() - self.channel.asked_at, 6),
+            referer=request.headers.get("REFERER", ""),
+            user_agent=request.headers.get("USER_AGENT", ""),
+        )
+        self.channel.observe(environ.get(KIND_KEY, "other"), exchange)
+
+
+class _ErrorTask(_Observed, ErrorTask):
+    pass
+
+
+class _Task(_Observed, WSGITask):
     def finish(self) -> None:
         # A response of unknown length would end in a stray empty chunk.
         if getattr(self.request, "command", None) == "HEAD":
@@ -16,7 +70,30 @@ class _Task(WSGITask):
 
 class Channel(HTTPChannel):
     task_class = _Task
+    error_task_class = _ErrorTask
+    asked_at = 0.0  # when the last bytes of a request came
+    _began_at = 0.0
     _is_sending = False
+
+    def __init__(self, observe: Observer, *arguments: Any, **options: Any) -> None:
+        self.observe = observe
+        super().__init__(*arguments, **options)
+
+    def received(self, data: bytes) -> bool:
+        self.asked_at = time.monotonic()
+        if self.request is None:
+            self._began_at = self.asked_at
+        return super().received(data)
+
+    @property
+    def is_answering(self) -> bool:
+        return bool(self.requests or self.total_outbufs_len)
+
+    def seconds_without_request(self) -> float:
+        """A request that trickles in counts from its first byte."""
+        if self.request is not None:
+            return time.monotonic() - self._began_at
+        return time.time() - self.last_activity
 
     def writable(self) -> bool:
         # While a request's thread sends, the I/O loop would spin on the socket and fight it for

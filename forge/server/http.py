@@ -8,20 +8,25 @@ import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
-from waitress.server import BaseWSGIServer, create_server
+from waitress.server import create_server
 from waitress.task import ThreadedTaskDispatcher
 
+from forge.config.settings import Settings
 from forge.errors import ForgeError
+from forge.server.access_log import AccessLog, Exchange
 from forge.server.channel import Channel
+from forge.server.loop import BACKLOG, Loop
+from forge.server.proxy import BehindProxy
 from forge.store import Store
 from forge.web.app import create_app
-from forge.web.site import open_site
+from forge.web.site import Shared, open_site
 
 MAX_CONNECTIONS = 4096
 MAX_BODY_BYTES = 25 * 2**20  # the largest webhook that GitHub sends
-_MAX_HEADER_BYTES = 2**16
-_STALLED_READER_SECONDS = 300
+MAX_HEADER_BYTES = 2**16
 _FILES_PER_CONNECTION = 3
 
 
@@ -48,15 +53,16 @@ class _Threads:
             self._change(-1)
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(settings: Settings) -> socket.socket:
+    host, port = settings.host, settings.port
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host.strip("[]"), port), family=family, backlog=1024)
+        listener = socket.create_server((host.strip("[]"), port), family=family, backlog=BACKLOG)
     except OSError as error:
         cause = (error.strerror or str(error)).partition(" (while")[0]
         raise ForgeError(f"cannot listen on {host}:{port}: {cause}; see --host, --port") from None
     if sys.platform == "linux":  # waitress's own time-out spares a client that stops reading
-        timeout_ms = 1000 * _STALLED_READER_SECONDS
+        timeout_ms = min(1000 * settings.client_timeout, 2**31 - 1)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, timeout_ms)
     return listener
 
@@ -79,24 +85,33 @@ def _connection_limit() -> int:
 
 
 def serve(
-    store: Store, listener: socket.socket, webhook_secret: str, on_ready: Callable[[], None]
+    store: Store, listener: socket.socket, shared: Shared, on_ready: Callable[[], None]
 ) -> None:
-    """Serves until SystemExit or KeyboardInterrupt."""
+    """Serves until SIGTERM or Ctrl-C, and then lets the answers under way finish."""
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a short queue is by design
-    threads = _Threads(store.settings.threads)
-    with open_site(store, threads.long_wait, webhook_secret) as site:
-        server = create_server(
-            create_app(site),
+    settings, threads = store.settings, _Threads(store.settings.threads)
+    access_log = AccessLog(settings) if settings.access_log else None
+    with open_site(store, threads.long_wait, shared) as site:
+
+        def observe(kind: str, exchange: Exchange) -> None:
+            site.metrics.count_request(kind, exchange.status, exchange.seconds)
+            if access_log:
+                access_log.write(exchange)
+
+        server: Any = create_server(
+            BehindProxy(create_app(site), settings),
             sockets=[listener],
             _dispatcher=threads.dispatcher,
             ident="forge",
+            backlog=BACKLOG,
             connection_limit=_connection_limit(),
-            asyncore_use_poll=True,  # select() fails past descriptor 1023
+            channel_timeout=sys.maxsize,  # it would cut a slow reader; the loop has its own
+            clear_untrusted_proxy_headers=False,
             max_request_body_size=MAX_BODY_BYTES,
-            max_request_header_size=_MAX_HEADER_BYTES,
+            max_request_header_size=MAX_HEADER_BYTES,
         )
-        assert isinstance(server, BaseWSGIServer)
-        server.channel_class = Channel
+        server.channel_class = partial(Channel, observe)
+        loop = Loop(server, settings)
         gc.freeze()  # what exists now lives for good, so collections need not walk it
         on_ready()
-        server.run()
+        loop.run()

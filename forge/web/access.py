@@ -1,4 +1,6 @@
-"""Who the visitor is."""
+"""Who the visitor is, and how much they may ask for."""
+
+import ipaddress
 
 from flask import g, request
 
@@ -26,3 +28,13 @@ def visitor_token() -> Token | None:
         g.token = next(filter(None, known), None)
     token: Token | None = g.token
     return token
+
+
+def charge_for_costly_work() -> None:
+    """A token has an allowance of its own. One IPv6 host may well have a whole /64."""
+    client = request.remote_addr or ""
+    if token := visitor_token():
+        client = f"token {token.id}"
+    elif ":" in client:
+        client = str(ipaddress.ip_network(f"{client}/64", strict=False))
+    site().shared.rate_limit.charge(client)

@@ -10,8 +10,9 @@ from forge.web.api import merge_requests as api_merge_requests
 from forge.web.api import projects as api_projects
 from forge.web.api import refs as api_refs
 from forge.web.errors import install_error_handlers
-from forge.web.headers import add_standard_headers
+from forge.web.headers import finish_response
 from forge.web.language import install_translations
+from forge.web.metrics import note_kind
 from forge.web.pages import (
     branches,
     commits,
@@ -43,7 +44,8 @@ def create_app(site: Site) -> Flask:
     app.url_map.redirect_defaults = False
     app.url_map.converters.update(path=AnyPath, encoded=Encoded)
     app.before_request(route_request)
-    app.after_request(add_standard_headers)
+    app.after_request(finish_response)
+    app.teardown_request(note_kind)
     install_translations(app)
     configure_templates(app)
     install_error_handlers(app)

@@ -11,7 +11,7 @@ from forge.archives.formats import Format, split_format
 from forge.archives.spec import Archive, Recipe, Shape
 from forge.records import Mirror
 from forge.text import to_bytes
-from forge.web import arguments
+from forge.web import arguments, cached
 from forge.web.files import HeadersOnly, attachment, send_open_file
 from forge.web.routing import MIRROR, raw_argument
 from forge.web.site import site
@@ -61,10 +61,9 @@ def github_legacy(mirror: Mirror, kind: str, ref: str = "HEAD") -> Response:
 
 
 def find_or_build(archive: Archive) -> IO[bytes]:
-    if file := site().archives.find(archive):
-        return file
-    with site().long_wait():
-        return site().archives.build(archive)
+    archives = site().archives
+    name, found = archives.cached_name(archive), archives.find(archive)
+    return cached.found_or_built(name, found, lambda: archives.build(archive))
 
 
 def send_archive(mirror: Mirror, archive: Archive) -> Response:

@@ -31,6 +31,8 @@ def _status_of(error: Exception) -> int:
             return 404
         case errors.TooLargeError() | errors.CommandError(timed_out=True):
             return 422
+        case errors.OverRateError():
+            return 429
         case errors.BusyError():
             return 503
     log.error("%s: %s", printable(request.path), printable(str(error)))
@@ -48,6 +50,8 @@ def _respond(error: Exception) -> Response:
         response = Response(error_page(error, status), status)
     if status == 503:
         response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
+    if isinstance(error, errors.OverRateError):
+        response.headers["Retry-After"] = str(error.seconds)
     if isinstance(error, MethodNotAllowed | RequestedRangeNotSatisfiable):
         response.headers.extend(pair for pair in error.get_headers() if pair[0] != "Content-Type")
     return response

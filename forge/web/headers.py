@@ -1,6 +1,10 @@
-"""The headers that every response carries."""
+"""The last step for every response: its standard headers, its validator and its compression."""
+
+import hashlib
 
 from flask import Response, g, request
+
+from forge.web import compression
 
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
@@ -8,13 +12,11 @@ _POLICY = (
 )
 
 
-def add_standard_headers(response: Response) -> Response:
+def finish_response(response: Response) -> Response:
     headers = response.headers
     headers.setdefault("Content-Security-Policy", _POLICY)
     headers["X-Content-Type-Options"] = "nosniff"
     headers["Referrer-Policy"] = "same-origin"
-    if response.mimetype == "text/html":
-        headers["Vary"] = "Accept-Language, Cookie"
     # A private mirror is reached only with a token, so this keeps all of it out of shared caches.
     if g.get("token") or response.status_code >= 400:
         headers["Cache-Control"] = "private, no-store"
@@ -22,4 +24,24 @@ def add_standard_headers(response: Response) -> Response:
         headers["Cache-Control"] = "public, max-age=31536000, immutable"
     else:
         headers.setdefault("Cache-Control", "no-cache")
+    if compression.is_text(content_type := headers.get("Content-Type", "")):
+        is_page = content_type.startswith("text/html")
+        headers["Vary"] = "Accept-Encoding" + (", Accept-Language, Cookie" if is_page else "")
+        _finish_text(response)
     return response
+
+
+def _finish_text(response: Response) -> None:
+    if request.endpoint == "static":
+        response.make_sequence()
+        response.direct_passthrough = False
+    if not (response.is_sequence and (body := response.get_data())):
+        return
+    if response.status_code == 200 and "ETag" not in response.headers:
+        etag = hashlib.sha1(body, usedforsecurity=False).hexdigest()
+        response.headers["ETag"] = f'W/"{etag}"'
+        if request.method in ("GET", "HEAD") and request.if_none_match.contains_weak(etag):
+            response.status_code = 304
+            return
+    if compression.is_wanted(len(body)):
+        compression.compress(response, body)

@@ -34,7 +34,8 @@ def language() -> str:
 
 def remember_language(response: Response) -> Response:
     if response.mimetype == "text/html" and (chosen := _supported(request.args.get("lang"))):
-        response.set_cookie(_COOKIE, chosen, max_age=365 * 86400, httponly=True, samesite="Lax")
+        path = request.script_root or "/"
+        response.set_cookie(_COOKIE, chosen, 365 * 86400, path=path, httponly=True, samesite="Lax")
     return response
 
 

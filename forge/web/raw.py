@@ -1,19 +1,17 @@
 """Files and patches as they are. None of them can run as a page of this site."""
 
-import hashlib
-from collections.abc import Callable, Generator
-from contextlib import closing
+import os
 from typing import IO
 
 from flask import Blueprint, Response, redirect, request
 from flask.typing import ResponseReturnValue
 
-from forge.archives.cache import Write
 from forge.git import diffs
 from forge.git.process import Limits
 from forge.git.trees import Entry, stream_blob
 from forge.markup.encodings import is_binary
 from forge.records import Mirror
+from forge.web import cached, compression
 from forge.web.files import HeadersOnly, attachment, send_open_file
 from forge.web.reading import locate, reading
 from forge.web.routing import MIRROR
@@ -45,7 +43,10 @@ def file(mirror: Mirror, ref_and_path: str) -> ResponseReturnValue:
         entry = place.entry(reader)
     if entry.kind in ("folder", "submodule"):
         return redirect(Links(mirror).code("tree", place.revision, place.path))
-    return send_blob(mirror, entry)
+    response = send_blob(mirror, entry)
+    if place.revision.kind == "commit":
+        response.headers["Cache-Control"] = "public, max-age=3600"
+    return response
 
 
 def send_blob(mirror: Mirror, entry: Entry) -> Response:
@@ -63,10 +64,10 @@ def send_blob(mirror: Mirror, entry: Entry) -> Response:
         headers |= {"Content-Length": str(size), **_presentation(entry.name, b"\0")}
         return HeadersOnly(headers=headers)
     limits = Limits(site().store.settings.archive_timeout)
-    copy = _cached(mirror, entry.id, lambda _: stream_blob(reader.path, entry.id, limits))
+    copy = cached.produced(mirror, entry.id, lambda _: stream_blob(reader.path, entry.id, limits))
     headers |= _presentation(entry.name, copy.read(8000))
     may_resume = request.headers.get("If-Range", headers["ETag"]) == headers["ETag"]
-    return send_open_file(copy, headers, allow_range=may_resume)
+    return _send_cached(mirror, entry.id, copy, headers, allow_range=may_resume)
 
 
 def _presentation(name: str, start: bytes) -> dict[str, str]:
@@ -88,17 +89,21 @@ def send_patch(mirror: Mirror, suffix: str, old: str | None, new: str) -> Respon
     if request.method == "HEAD":
         return HeadersOnly(headers=headers)
     path, stream = site().store.repository(mirror.id), _PATCH_STREAMS[suffix]
-    patch = _cached(mirror, f"{suffix} {old} {new}", lambda limits: stream(path, old, new, limits))
-    return send_open_file(patch, headers, allow_range=False)
+    key = f"{suffix} {old} {new}"
+    patch = cached.produced(mirror, key, lambda limits: stream(path, old, new, limits))
+    return _send_cached(mirror, key, patch, headers, allow_range=False)
 
 
-def _cached(mirror: Mirror, key: str, produce: Callable[[Limits], Generator[bytes]]) -> IO[bytes]:
-    """Through the archives' cache, which gives a true status and holds no thread for the reader."""
-
-    def build(_file: IO[bytes], write: Write) -> None:
-        with site().costly_read() as limits, closing(produce(limits)) as chunks:
-            write(chunks)
-
-    name = f"{mirror.id}-{hashlib.sha256(key.encode()).hexdigest()}.raw"
-    with site().long_wait():
-        return site().archives.cache.get(name, build)
+def _send_cached(
+    mirror: Mirror, key: str, file: IO[bytes], headers: dict[str, str], *, allow_range: bool
+) -> Response:
+    size = os.fstat(file.fileno()).st_size
+    if not (compression.is_text(headers["Content-Type"]) and compression.is_wanted(size)):
+        return send_open_file(file, headers, allow_range=allow_range)
+    with file:
+        packed = cached.produced(
+            mirror, f"gzip {key}", lambda _: compression.compressed_pieces(file)
+        )
+    response = send_open_file(packed, headers, allow_range=False)
+    compression.mark_as_compressed(response)
+    return response

@@ -45,7 +45,9 @@ def raw_argument(name: str) -> str:
 def raw_path() -> str:
     """The path as it was sent, in which `%2F` is not yet a slash."""
     path = re.sub(r"^https?://[^/]*", "", request.environ["REQUEST_URI"].partition("?")[0])
-    return quote(path.removeprefix(request.script_root), safe="/%")
+    if path.startswith(f"{request.script_root}/"):
+        path = path.removeprefix(request.script_root)
+    return quote(path, safe="/%")
 
 
 def is_api_request() -> bool:
@@ -110,7 +112,8 @@ def _find_mirror(segments: list[str]) -> tuple[Mirror, list[str]]:
     token = visitor_token()
     with site().store.db.reading() as connection:
         found = mirrors.visible_among(connection, keys, token)
+    found = [each for each in found if fold(each.name) in keys]  # folding twice may change a name
     if not found:
         raise NotFoundError("mirror", "/".join(name))
-    mirror = max(found, key=lambda each: len(each.name))
+    mirror = max(found, key=lambda each: keys[fold(each.name)])
     return mirror, segments[keys[fold(mirror.name)] :]

@@ -1,11 +1,15 @@
-"""Addresses for machines: health and robots."""
+"""Addresses for machines: health, metrics and robots."""
 
-from flask import Blueprint, Response, current_app
+from flask import Blueprint, Response, current_app, request
 
+from forge.db import mirrors
+from forge.web import metrics
+from forge.web.access import visitor_token
 from forge.web.site import site
 
 blueprint = Blueprint("service", __name__)
 
+_NEVER_STORED = {"Cache-Control": "no-store"}
 _ROBOTS = """\
 User-agent: *
 Disallow: /*/archive/
@@ -30,7 +34,7 @@ Disallow: /-/sign-in
 
 @blueprint.get("/robots.txt")
 def robots() -> Response:
-    return Response(_ROBOTS, mimetype="text/plain")
+    return Response(_ROBOTS.replace(": /", f": {request.script_root}/"), mimetype="text/plain")
 
 
 @blueprint.get("/favicon.ico")
@@ -40,5 +44,14 @@ def favicon() -> Response:
 
 @blueprint.get("/-/healthz")
 def health() -> Response:
-    with site().store.db.reading():
-        return Response("ok\n", mimetype="text/plain")
+    with site().store.db.reading() as connection:
+        mirrors.names(connection, 0)  # any query that has to reach the database
+    return Response("ok\n", mimetype="text/plain", headers=_NEVER_STORED)
+
+
+@blueprint.get("/-/metrics")
+def report() -> Response:
+    token = visitor_token()
+    with site().costly_read():
+        text = site().metrics.report(site().store, token)
+    return Response(text, content_type=metrics.CONTENT_TYPE, headers=_NEVER_STORED)

@@ -3,18 +3,30 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from flask import current_app
 
 from forge.archives.service import Archives
 from forge.git.process import Limits
 from forge.markup.pool import Workers
+from forge.rates import RateLimit
 from forge.slots import Slots
 from forge.store import Store
+from forge.web.metrics import Metrics
 
 MAX_WAITING = 500
 
 LongWait = Callable[[], AbstractContextManager[None]]
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What all of a server's processes have in common."""
+
+    webhook_secret: str
+    rate_limit: RateLimit
+    metrics_folder: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -26,7 +38,8 @@ class Site:
     clones: Slots
     # Wraps a long wait. The server adds a thread meanwhile, so that pages are not starved.
     long_wait: LongWait
-    webhook_secret: str
+    metrics: Metrics
+    shared: Shared
 
     @contextmanager
     def costly_read(self) -> Iterator[Limits]:
@@ -36,10 +49,11 @@ class Site:
 
 
 @contextmanager
-def open_site(store: Store, long_wait: LongWait, webhook_secret: str) -> Iterator[Site]:
+def open_site(store: Store, long_wait: LongWait, shared: Shared) -> Iterator[Site]:
     reads, clones = (Slots(n, MAX_WAITING) for n in (store.settings.reads, store.settings.clones))
-    with closing(Archives(store)) as archives, closing(Workers()) as workers:
-        yield Site(store, archives, workers, reads, clones, long_wait, webhook_secret)
+    metrics = Metrics(shared.metrics_folder)
+    with closing(Archives(store, metrics.timing_build)) as archives, closing(Workers()) as markup:
+        yield Site(store, archives, markup, reads, clones, long_wait, metrics, shared)
 
 
 def site() -> Site:

@@ -27,9 +27,9 @@ log = logging.getLogger(__name__)
 @blueprint.post("/-/hooks")
 @blueprint.post("/-/hooks/<path:name>")
 def receive(name: str | None = None) -> ResponseReturnValue:
-    if not site().webhook_secret:
+    if not site().shared.webhook_secret:
         return {"message": "webhooks are off: the server has no webhook secret"}, 403
-    if not is_authentic(request.headers, request.get_data(), site().webhook_secret):
+    if not is_authentic(request.headers, request.get_data(), site().shared.webhook_secret):
         return {"message": "the signature is missing or wrong"}, 401
     urls = [] if name else _repository_urls()
     with site().store.db.writing() as connection:

@@ -87,16 +87,21 @@ class HttpHost(ThreadingHTTPServer):
         self.before = lambda body: None
 
 
+def _certificate(folder):
+    certificate, key = folder / "certificate.pem", folder / "key.pem"
+    run(
+        *(need("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes"),
+        *("-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"),
+        *("-keyout", key, "-out", certificate),
+    )
+    return certificate, key
+
+
 @contextlib.contextmanager
 def http_host(root, *, tls=False):
     with HttpHost(root) as host:
         if tls:
-            host.certificate, key = root / "certificate.pem", root / "key.pem"
-            run(
-                *(need("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes"),
-                *("-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"),
-                *("-keyout", key, "-out", host.certificate),
-            )
+            host.certificate, key = _certificate(root)
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(host.certificate, key)
             host.socket = context.wrap_socket(host.socket, server_side=True)
@@ -123,10 +128,14 @@ def closed_port():
         yield reserved.getsockname()[1]
 
 
-@contextlib.contextmanager
-def _daemon(command_for):
+def free_port():
     with closed_port() as port:
-        pass
+        return port
+
+
+@contextlib.contextmanager
+def _daemon(command_for, port=None):
+    port = port or free_port()
 
     def is_listening():
         with socket.socket() as probe:
@@ -138,6 +147,22 @@ def _daemon(command_for):
             yield port
         finally:
             process.terminate()
+
+
+@contextlib.contextmanager
+def nginx(folder, port, location):
+    """Speaks TLS on `port`, and yields its certificate."""
+    certificate, key = _certificate(folder)
+    spools = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    (folder / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid {folder}/nginx.pid; events {{}}\n"
+        f"http {{ access_log off; {' '.join(f'{name}_temp_path {folder};' for name in spools)}\n"
+        f"server {{ listen 127.0.0.1:{port} ssl; ssl_certificate {certificate};\n"
+        f"ssl_certificate_key {key}; root {folder}/nothing;\n{location}\n}} }}\n"
+    )
+    command = [need("nginx"), "-e", "stderr", "-p", folder, "-c", folder / "nginx.conf"]
+    with _daemon(lambda _: command, port):
+        yield certificate
 
 
 @contextlib.contextmanager

@@ -42,3 +42,14 @@ def shim(folder, name, script):
     (folder / name).write_text(f"#!/bin/sh\nREAL='{need(name)}'\n{script}\n")
     (folder / name).chmod(0o755)
     return f"{folder}:{os.environ['PATH']}"
+
+
+def children_of(pid):
+    listing = run(need("ps"), "-A", "-o", "pid=,ppid=").split(b"\n")
+    pairs = (map(int, line.split()) for line in listing if line)
+    return {child for child, parent in pairs if parent == pid}
+
+
+def is_running(pid):
+    state = subprocess.run([need("ps"), "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+    return state.strip()[:1] not in (b"", b"Z")

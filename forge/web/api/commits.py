@@ -9,6 +9,7 @@ from forge.git import walks
 from forge.git.diffs import MAX_FILES, read_diff
 from forge.git.walks import LogQuery
 from forge.records import HEADS, TAGS, FullCommit, Mirror
+from forge.web.access import charge_for_costly_work
 from forge.web.api import fields, lookup, parameters
 from forge.web.api.errors import Missing
 from forge.web.api.fields import Json
@@ -106,6 +107,7 @@ def compare(mirror: Mirror) -> Json:
     names = [parameters.text(end, required=True) for end in ("from", "to")]
     base, head = (lookup.revision(mirror, name, "Ref").commit_id for name in names)
     is_straight, unidiff = parameters.flag("straight"), parameters.flag("unidiff")
+    charge_for_costly_work()
     with reading(mirror) as reader:
         fork = None if is_straight else walks.merge_base(reader.path, base, [head], reader.limits)
         found = read_diff(reader.path, fork or base, head, reader.limits)

@@ -117,7 +117,7 @@ def start_pull(mirror: Mirror) -> ResponseReturnValue:
 
 def _is_signed() -> bool:
     """GitLab takes GitHub's older, SHA-1 signature here."""
-    secret, body = site().webhook_secret, request.get_data()
+    secret, body = site().shared.webhook_secret, request.get_data()
     legacy = b"sha1=" + hmac.new(secret.encode(), body, "sha1").hexdigest().encode()
     offered = request.headers.get("X-Hub-Signature", "").encode("latin-1")
     return bool(secret) and (

@@ -11,6 +11,7 @@ from forge.git.walks import LogQuery
 from forge.records import Mirror
 from forge.refs import Revision
 from forge.web import arguments
+from forge.web.access import charge_for_costly_work
 from forge.web.raw import send_patch, split_patch_suffix
 from forge.web.reading import locate, reading
 from forge.web.rendering import render, render_feed
@@ -96,6 +97,7 @@ def compare(mirror: Mirror, spec: str) -> ResponseReturnValue:
     except NotFoundError:  # only now, since a branch may itself be named `x.diff`
         spec, suffix = split_patch_suffix(spec)
         base, head, is_straight = _two_ends(mirror, spec)
+    charge_for_costly_work()
     with reading(mirror) as reader:
         old: str | None = base.commit_id
         if not is_straight:

@@ -46,6 +46,12 @@ def _explain(error: Exception) -> tuple[str, str] | None:
             return _("Commit not found"), _(
                 "More than one commit starts with %(id)s. Give more digits.", id=error.prefix
             )
+        case errors.OverRateError():
+            return _("Too many requests"), _(
+                "You have asked for many new archives, blames or comparisons. "
+                "Try again in %(seconds)s s.",
+                seconds=error.seconds,
+            )
         case errors.BuildError():
             return _("The archive could not be built"), _explain_status(500)[1]
     return None

@@ -5,6 +5,7 @@ from flask.typing import ResponseReturnValue
 
 from forge.git import walks
 from forge.records import Mirror
+from forge.web.access import charge_for_costly_work
 from forge.web.pages.content import content_of
 from forge.web.reading import locate, reading
 from forge.web.rendering import render
@@ -31,6 +32,7 @@ def show(mirror: Mirror, ref_and_path: str) -> ResponseReturnValue:
 @blueprint.get("/-/blame/<path:ref_and_path>")
 def blame(mirror: Mirror, ref_and_path: str) -> ResponseReturnValue:
     place = locate(mirror, ref_and_path)
+    charge_for_costly_work()
     with reading(mirror) as reader:
         entry, content = place.entry(reader), None
         if entry.kind == "file":

@@ -44,8 +44,9 @@ def sign_in() -> ResponseReturnValue:
         return render("sign_in.html", destination=_destination(), refused=True), 403
     response = redirect(_destination(), 303)
     is_https = request.is_secure or request.headers.get("Origin", "").startswith("https:")
+    path = request.script_root or "/"  # other sites on this host must not be sent the token
     response.set_cookie(
-        COOKIE, secret, _COOKIE_SECONDS, secure=is_https, httponly=True, samesite="Lax"
+        COOKIE, secret, _COOKIE_SECONDS, path=path, secure=is_https, httponly=True, samesite="Lax"
     )
     return response
 
@@ -54,5 +55,5 @@ def sign_in() -> ResponseReturnValue:
 def sign_out() -> ResponseReturnValue:
     _refuse_other_sites()
     response = redirect(site_url("/"), 303)
-    response.delete_cookie(COOKIE)
+    response.delete_cookie(COOKIE, path=request.script_root or "/")
     return response

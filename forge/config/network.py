@@ -1,0 +1,50 @@
+"""Reads the settings that say where the site is, and whom it trusts."""
+
+import ipaddress
+import re
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from forge.config import values
+
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_LOOPBACK = ("127.0.0.0/8", "::1")
+
+
+class PublicUrl(NamedTuple):
+    scheme: str
+    host: str  # with its port, unless that is the scheme's own
+    prefix: str  # empty, or a path with no slash at its end
+
+
+def public_url(value: object) -> PublicUrl | None:
+    typed = values.text(value).strip("<>")
+    if not typed:
+        return None
+    if re.search("[@?#]", typed):  # not echoed: it may hold a secret
+        raise ValueError("give the address alone, with no login, query or fragment")
+    expected = ValueError(f"expected an address such as https://example.org/git, not {value!r}")
+    try:
+        parts = urlsplit(typed)
+        name, port = (parts.hostname or "").encode("idna").decode(), parts.port
+    except ValueError:
+        raise expected from None
+    if parts.scheme not in _DEFAULT_PORTS or not re.fullmatch(r"[\w.:-]+", name):
+        raise expected
+    segments = [segment for segment in parts.path.split("/") if segment]
+    if not all(re.fullmatch(r"(?!\.+$)[\w.~-]+", each, re.ASCII) for each in segments):
+        raise ValueError(f"a path may hold only letters, digits and . _ ~ -, unlike {value!r}")
+    host = f"[{name}]" if ":" in name else name
+    host += "" if port in (None, _DEFAULT_PORTS[parts.scheme]) else f":{port}"
+    return PublicUrl(parts.scheme, host, "".join(f"/{each}" for each in segments))
+
+
+def networks(value: object) -> tuple[Network, ...]:
+    words = values.patterns(value)
+    typed = (each for word in words for each in (_LOOPBACK if word == "localhost" else [word]))
+    try:
+        return tuple(ipaddress.ip_network(each.strip("[]"), strict=False) for each in typed)
+    except ValueError:
+        raise ValueError(f"expected addresses such as 10.0.0.0/8 or ::1, not {value!r}") from None

@@ -1,0 +1,86 @@
+"""Waitress's I/O loop, with what it lacks: an end for silent clients, and a drain."""
+
+import logging
+import select
+import signal
+import time
+from typing import Any
+
+from waitress import wasyncore
+
+from forge.config.settings import Settings
+from forge.server.channel import Channel
+
+BACKLOG = 1024
+
+_FIRST_REQUEST_SECONDS = 1  # what a drain grants a client that has only just connected
+_THREADS_END_SECONDS = 1
+
+log = logging.getLogger(__name__)
+
+
+class Loop:
+    """SIGTERM or Ctrl-C starts the drain, and a second Ctrl-C ends it."""
+
+    def __init__(self, server: Any, settings: Settings) -> None:
+        self._server = server
+        self._settings = settings
+        self._deadline: float | None = None
+        self._was_interrupted = False
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._stop)
+
+    def _stop(self, number: int, _frame: object) -> None:
+        if self._deadline is None:
+            self._deadline = time.monotonic() + self._settings.drain_timeout
+        if number == signal.SIGINT:
+            self._deadline = 0 if self._was_interrupted else self._deadline
+            self._was_interrupted = True
+        self._server.pull_trigger()
+
+    def _channels(self) -> list[Channel]:
+        return list(self._server.active_channels.values())
+
+    def _poll(self, seconds: float) -> None:
+        wasyncore.poll2(seconds, self._server._map)  # select() fails past descriptor 1023
+
+    def run(self) -> None:
+        swept_at = time.monotonic()
+        while self._deadline is None:
+            self._poll(1)
+            if time.monotonic() - swept_at >= 1:
+                swept_at = time.monotonic()
+                self._drop_silent_clients()
+        self._stop_accepting()
+        self._drain()
+        self._server.task_dispatcher.shutdown(timeout=_THREADS_END_SECONDS)
+
+    def _drop_silent_clients(self) -> None:
+        """One that stops reading is dropped by the kernel, which can tell it from a slow one."""
+        patience = self._settings.client_timeout
+        for channel in self._channels():
+            if not channel.is_answering and channel.seconds_without_request() > patience:
+                channel.handle_close()
+
+    def _stop_accepting(self) -> None:
+        """Frees the port for the next server. Closing would reset those that wait in the queue."""
+        waiting = select.poll()
+        waiting.register(self._server.socket, select.POLLIN)
+        for _ in range(BACKLOG):
+            if not waiting.poll(0):
+                break
+            self._server.handle_accept()
+        wasyncore.dispatcher.close(self._server)
+
+    def _drain(self) -> None:
+        while self._channels() and time.monotonic() < (self._deadline or 0):
+            self._poll(0.05)
+            for channel in self._channels():
+                is_new = not channel.asked_at
+                is_new &= channel.seconds_without_request() < _FIRST_REQUEST_SECONDS
+                if not (channel.is_answering or channel.request or is_new):
+                    channel.handle_close()
+        if unfinished := self._channels():
+            log.warning("stopping with %d connections unfinished", len(unfinished))
+        for channel in unfinished:
+            channel.handle_close()

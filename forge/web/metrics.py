@@ -1,0 +1,122 @@
+"""What Prometheus is told. docs/deployment.md lists the names, which are public."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import prometheus_client
+from flask import request
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, values
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+
+from forge.archives.files import bytes_in
+from forge.archives.spec import Archive
+from forge.db import mirrors
+from forge.records import Token
+from forge.store import Store
+
+KIND_KEY = "forge.kind"
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
+_REQUEST_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+_BUILD_BUCKETS = (0.1, 0.5, 1, 2.5, 10, 30, 120, 600)
+_KINDS = {
+    "downloads": "archive",
+    "webhooks": "hook",
+    **{name: name for name in ("branches", "tags", "raw", "clone", "service")},
+    **dict.fromkeys(("tree", "file", "commits"), "code"),
+    **dict.fromkeys(("pull", "pull_list"), "pulls"),
+}
+
+
+def note_kind(_error: BaseException | None) -> None:
+    """For the server, which alone knows when a response ends. No label comes from the URL."""
+    name = request.blueprint or ""
+    request.environ[KIND_KEY] = "api" if name.startswith("api") else _KINDS.get(name, "other")
+
+
+class Metrics:
+    def __init__(self, shared_folder: Path | None) -> None:
+        """With several workers, each counts in files of that folder, which any of them can sum."""
+        os.environ.pop(_FOLDER_VARIABLE, None)
+        if shared_folder:  # the library takes it in no other way
+            os.environ[_FOLDER_VARIABLE] = str(shared_folder)
+        values.ValueClass = values.get_value_class()
+        prometheus_client.disable_created_metrics()
+        own = CollectorRegistry()
+        self._counted: Collector = MultiProcessCollector(None) if shared_folder else own
+        self._requests = Histogram(
+            "forge_request_duration_seconds",
+            "Time until a response was handed over for sending.",
+            ("kind", "status"),
+            buckets=_REQUEST_BUCKETS,
+            registry=own,
+        )
+        self._builds = Histogram(
+            "forge_archive_build_duration_seconds",
+            "Time that archives took to build.",
+            ("format", "outcome"),
+            buckets=_BUILD_BUCKETS,
+            registry=own,
+        )
+        self._hits = Counter("forge_cache_hits", "Files found in the cache.", registry=own)
+        self._misses = Counter("forge_cache_misses", "Files not found there.", registry=own)
+
+    def count_request(self, kind: str, status: int, seconds: float) -> None:
+        self._requests.labels(kind, status).observe(seconds)
+
+    def count_lookup(self, *, is_hit: bool) -> None:
+        (self._hits if is_hit else self._misses).inc()
+
+    @contextmanager
+    def timing_build(self, archive: Archive) -> Iterator[None]:
+        started, outcome = time.monotonic(), "failure"
+        try:
+            yield
+            outcome = "success"
+        finally:
+            self._builds.labels(archive.format, outcome).observe(time.monotonic() - started)
+
+    def report(self, store: Store, token: Token | None) -> bytes:
+        found = [*self._counted.collect(), *_disk_use(store), *_freshness(store, token)]
+        return prometheus_client.generate_latest(_Found(found))
+
+
+class _Found(Collector):
+    def __init__(self, metrics: list[Metric]) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> list[Metric]:
+        return self._metrics
+
+
+def _disk_use(store: Store) -> Iterator[Metric]:
+    for name, meaning, size in (
+        ("cache", "Size of the cache.", bytes_in(store.cached_archives)),
+        ("cache_limit", "The setting cache_size.", store.settings.cache_size),
+        ("kept_archives", "Size of the archives kept for good.", bytes_in(store.kept_archives)),
+    ):
+        yield GaugeMetricFamily(f"forge_{name}_bytes", meaning, size)
+
+
+def _freshness(store: Store, token: Token | None) -> list[Metric]:
+    age = GaugeMetricFamily(
+        "forge_mirror_last_success_age_seconds",
+        "Time since the last successful sync, or since the mirror was added.",
+        labels=["mirror"],
+    )
+    failures = GaugeMetricFamily(
+        "forge_mirror_sync_failures", "Failed syncs in a row.", labels=["mirror"]
+    )
+    with store.db.reading() as connection:
+        visible = mirrors.freshness(connection, token)
+    now = int(time.time())
+    for name, since, failure_count in visible:
+        age.add_metric([name], max(0, now - since))
+        failures.add_metric([name], failure_count)
+    return [age, failures]

@@ -1,0 +1,83 @@
+import contextlib
+import select
+import socket
+import time
+from pathlib import Path
+
+from tests.support.clients import stalled, stalled_clone, wait_for_first_byte
+from tests.support.tools import processes_mentioning, shim, wait_until
+
+TAR = "/big/archive/v1.tar"
+
+
+def open_sockets(server):
+    count = 0
+    for descriptor in Path(f"/proc/{server.process.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            count += descriptor.readlink().name.startswith("socket:")
+    return count
+
+
+def test_pages_answer_while_clients_stall_and_wait(heavy, tmp_path):
+    gate, builds = tmp_path / "gate", tmp_path / "builds"
+    wait = f"echo >>{builds}; until [ -e {gate} ]; do sleep 0.1; done"
+    path = shim(
+        tmp_path / "bin", "git", f'case "$*" in *big-v1/*) {wait};; esac; exec "$REAL" "$@"'
+    )
+    with heavy.serve(PATH=path) as server, contextlib.ExitStack() as clients:
+        server.head(TAR), server.fetch(f"{TAR}.sha256")
+        ranges = [{"Range": "bytes=1000-"}, {}] * 50
+        stuck = [stalled(server.url + TAR, headers) for headers in ranges]
+        stuck += [stalled_clone(f"{server.url}/big", heavy.tip) for _ in range(20)]
+        waiting = [stalled(f"{server.url}/big/-/archive/v1/big-v1.tar") for _ in range(30)]
+        for each in stuck + waiting:
+            clients.callback(each.close)
+        for each in stuck:
+            wait_for_first_byte(each)
+        wait_until(builds.exists)
+
+        assert server.names("/big/-/branches") == ["main"]
+        assert "noise" in server.fetch("/big").text
+        assert not select.select([each.sock for each in waiting], [], [], 0)[0]
+        gate.touch()
+        for each in waiting:
+            with each.getresponse() as response:
+                assert response.status == 200
+        assert builds.read_text() == "\n"
+
+
+def test_stalled_idle_and_trickling_clients_are_dropped(heavy):
+    with heavy.serve(FORGE_CLIENT_TIMEOUT="2s") as server, contextlib.ExitStack() as clients:
+        server.fetch(f"{TAR}.sha256", headers={"Connection": "close"})
+        stuck = [stalled(server.url + TAR), stalled(server.url + TAR, {"Range": "bytes=9-"})]
+        stuck.append(stalled_clone(f"{server.url}/big", heavy.tip))
+        for each in stuck:
+            clients.callback(each.close)
+            wait_for_first_byte(each)
+        others = open_sockets(server) - len(stuck)
+        address = ("127.0.0.1", server.base_url.port)
+        idle, trickling = (clients.enter_context(socket.create_connection(address)) for _ in "12")
+        trickling.sendall(b"GET / HTTP/1.1\r\nX-Slow: ")
+
+        def is_cut():
+            try:
+                trickling.sendall(b"x")
+            except OSError:
+                return True
+            return False
+
+        wait_until(is_cut)
+        assert idle.recv(1) == b""
+        wait_until(lambda: open_sockets(server) <= others)
+        wait_until(lambda: not processes_mentioning(f"{heavy.data}/repos"))
+
+
+def test_a_slow_reader_is_not_dropped(heavy):
+    with heavy.serve(FORGE_CLIENT_TIMEOUT="3s") as server:
+        whole = server.fetch(TAR).content
+        with contextlib.closing(stalled(server.url + TAR)) as client:
+            response, start = client.getresponse(), b""
+            for _ in range(25):
+                start += response.read(2**16)
+                time.sleep(0.2)
+            assert start + response.read() == whole
