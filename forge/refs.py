@@ -72,7 +72,8 @@ def _split(
     if not ref_type and _FULL_ID.fullmatch(first):
         revision = _commit(store, mirror, first)
     revision = revision or _named(store, mirror, names, ref_type) or _other(store, mirror, first)
-    revision = revision or _pull_head(store, mirror, names) or _ancestor(store, mirror, names)
+    revision = revision or _pull_head(store, mirror, names)
+    revision = revision or _ancestor(store, mirror, names, ref_type)
     if revision is None:
         raise NotFoundError("ref", ref_and_path if most is None else names[-1])
     return revision, ref_and_path[len(revision.name) + 1 :]
@@ -108,12 +109,12 @@ def _pull_head(store: Store, mirror: Mirror, names: list[str]) -> Revision | Non
     return None
 
 
-def _ancestor(store: Store, mirror: Mirror, names: list[str]) -> Revision | None:
+def _ancestor(store: Store, mirror: Mirror, names: list[str], ref_type: RefType) -> Revision | None:
     """`main~2` or `v1.0^`. No ref's name holds either character."""
     match = next(filter(None, map(_ANCESTOR.fullmatch, reversed(names))), None)
     if match is None:
         return None
-    base = resolve(store, mirror, match[1])
+    base = resolve(store, mirror, match[1], ref_type)
     found = walks.ancestor(store.repository(mirror.id), base.commit_id, match[2])
     kind: RefKind = "branch" if base.kind == "branch" else "commit"  # it moves if its base does
     return Revision(match[0], kind, found) if found else None

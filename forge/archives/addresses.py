@@ -1,14 +1,16 @@
 """Works out which archive the end of a GitLab-shaped or GitHub-shaped URL stands for."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from forge.archives import naming
 from forge.archives.formats import Format
 from forge.archives.spec import Archive, Shape
+from forge.errors import NoCommitError, NotFoundError
 from forge.git.repository import open_repository
 from forge.git.trees import find_entry
 from forge.records import Mirror
-from forge.refs import RefType, Revision, split_ref
+from forge.refs import RefType, Revision, resolve, split_ref
 from forge.store import Store
 
 
@@ -22,6 +24,8 @@ def gitlab_archive(
 ) -> Archive:
     """`REF/NAME` or `REF`. The name only chooses between two stems, and is never echoed."""
     revision, name = split_ref(store, mirror, ref_and_name, ref_type, most=1)
+    if revision.kind == "branch" and revision.name == ref_and_name and not ref_type:
+        revision, name = _linked_tag(store, mirror, ref_and_name) or (revision, name)
     stem = naming.gitlab_stem(mirror.name, revision.name)
     if revision.name.lower() == revision.commit_id:
         stem = naming.gitlab_stem(mirror.name, revision.commit_id)
@@ -30,6 +34,17 @@ def gitlab_archive(
     return _limited_to(
         store, path, archive_of(mirror, revision, stem, archive_format, Shape.GITLAB)
     )
+
+
+def _linked_tag(store: Store, mirror: Mirror, ref_and_name: str) -> tuple[Revision, str] | None:
+    """A branch named `v1/p-v1` must not take over the address that pins the tag `v1`."""
+    ref, _, name = ref_and_name.rpartition("/")
+    if not _is_plain_name(name, naming.gitlab_stem(mirror.name, ref), mirror):
+        return None
+    with suppress(NotFoundError, NoCommitError):
+        if (tag := resolve(store, mirror, ref, "tags")).kind == "tag":
+            return tag, name
+    return None
 
 
 def api_archive(
