@@ -1,6 +1,7 @@
 """Reads the tar stream that `git archive` writes, several times as fast as `tarfile` does."""
 
 import functools
+import zlib
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
@@ -8,7 +9,10 @@ FILE, LINK, FOLDER = b"0", b"2", b"5"
 
 _BLOCK = 512
 _LOCAL_PAX, _GLOBAL_PAX = b"x", b"g"
+_END = bytes(_BLOCK)
 _MAX_PAX_BYTES = 2**20
+_MAX_TEXT_BYTES = 2**16 - 1  # of a name or the comment, in a zip
+_ADLER_MODULUS = 65521
 
 
 class BadTarError(Exception):
@@ -42,7 +46,7 @@ class TarReader:
 
     def __iter__(self) -> Iterator[Entry]:
         local: dict[bytes, bytes] = {}
-        while (header := self._exactly(_BLOCK))[0]:
+        while (header := self._exactly(_BLOCK)) != _END:
             try:
                 entry = _parse_header(header, self._global | local)
                 if entry.kind in (_LOCAL_PAX, _GLOBAL_PAX):
@@ -73,14 +77,22 @@ class TarReader:
         return data
 
 
+def _check_sum(header: bytes) -> None:
+    """Adler-32's low half is one more than the sum of the bytes, and far quicker than `sum`."""
+    total = (zlib.adler32(header[:148] + b" " * 8 + header[156:]) & 0xFFFF) - 1
+    if (total - int(header[148:156].partition(b"\0")[0], 8)) % _ADLER_MODULUS:
+        raise ValueError("wrong checksum")
+
+
 def _parse_header(header: bytes, pax: dict[bytes, bytes]) -> Entry:
+    _check_sum(header)
     name = header[:100].partition(b"\0")[0]
     if header[345]:
         name = header[345:500].partition(b"\0")[0] + b"/" + name
     kind = header[156:157]
     size = int(pax[b"size"]) if b"size" in pax else int(header[124:135], 8)
-    if size < 0:
-        raise ValueError("negative size")
+    if not 0 <= size < 2**63:
+        raise ValueError("impossible size")
     return Entry(
         pax.get(b"path", name),
         kind,
@@ -100,5 +112,7 @@ def _parse_pax(content: memoryview) -> Iterator[tuple[bytes, bytes]]:
         if not len(digits) < length <= len(data):
             raise ValueError("bad length of an extended record")
         key, _, value = data[len(digits) + 1 : length - 1].partition(b"=")
+        if len(value) > _MAX_TEXT_BYTES:
+            raise ValueError("a name is 64 KiB or longer")
         yield key, value
         data = data[length:]
