@@ -22,7 +22,8 @@ class Search:
     @classmethod
     def parse(cls, typed: str) -> "Search":
         terms = _TERM.findall(fold(typed))
-        words = tuple(word for _, _, word in terms if word)
+        # Each once: folding can turn one character into four words, and SQL limits their number.
+        words = tuple(dict.fromkeys(word for _, _, word in terms if word))
         return cls(words, tuple(quoted or bare for quoted, bare, _ in terms if quoted or bare))
 
     def __bool__(self) -> bool:
@@ -43,6 +44,6 @@ class Search:
 
 def _like_pattern(term: str) -> str:
     pattern = re.sub(r"[\\%_]", r"\\\g<0>", term)
-    start, end = ("" if "^" in pattern else "%"), ("" if "$" in pattern else "%")
-    pattern = pattern.replace("^", "", 1).replace("$", "", 1)
+    start, end = ("" if term.startswith("^") else "%"), ("" if term.endswith("$") else "%")
+    pattern = pattern.removeprefix("^").removesuffix("$")
     return start + re.sub(r"\*+", "%", pattern) + end

@@ -82,7 +82,8 @@ def _wish() -> Wish:
 
 
 def term(key: str, value: str) -> str:
-    quoted = f'"{value}"' if re.search(r"\s", value) else value
+    is_misread = re.search(r"\s", value) or (not key and _TERM.findall(value)[0][0])
+    quoted = f'"{value}"' if is_misread else value
     return f"{key}:{quoted}" if key else quoted
 
 
