@@ -7,7 +7,7 @@ from typing import NamedTuple
 from forge.markup import plain
 from forge.markup.encodings import decode
 
-_HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
+_HUNK = re.compile(r"@@ -(\d{1,15})\S* \+(\d{1,15})")
 
 
 class Line(NamedTuple):

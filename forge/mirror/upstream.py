@@ -16,6 +16,8 @@ _SCHEME_ALIASES = {"git+https": "https", "git+http": "http", "git+ssh": "ssh", "
 _WRAPPING = " \t\r\n\u00a0\u3000\u200b\ufeff\"'<>`\u201c\u201d\u2018\u2019"
 _SCP_STYLE = re.compile(r"(?P<host>(?:\w[\w.+-]*@)?(?:\w[\w.-]*|\[[0-9a-fA-F:]+\])):(?P<path>.+)")
 _BARE_HOST = re.compile(r"[a-z0-9][a-z0-9.-]*\.[a-z]{2,}(:\d+)?/.+", re.IGNORECASE)
+# The true host comes after a character that ends a URL's host, if a password holds one unescaped.
+_LATE_HOST = re.compile(r":[^/?#]*[/?#].*@[\w-]+(\.[\w-]+)+(:\d+)?/")
 # Where a page's address goes on after the repository's, on GitLab, GitHub, Gitea and cgit.
 _PAGE_PARTS = (
     re.compile(r"(/.+?)/-(/|$)"),
@@ -81,7 +83,7 @@ def parse_upstream(typed: str, relative_to: Path | None = None) -> Upstream:
             "HOST:NUMBER/PATH may name a port or, over SSH, a folder; start with http:// or ssh://"
         )
     scp = _SCP_STYLE.fullmatch(address)
-    if scp and not re.match(r"[:-]|[^/]*@", scp["path"]):
+    if scp and not (re.match(r"[:-]|[^/]*@", scp["path"]) or _LATE_HOST.search(address)):
         return Upstream(f"{scp['host']}:{scp['path'].rstrip('/')}", scp["path"])
     if ":" in address:  # not echoed: it may hold a password
         raise InvalidInputError("the upstream is neither a URL, nor HOST:PATH, nor a folder")
@@ -103,6 +105,8 @@ def _exists(folder: Path) -> bool:
 
 
 def _local(folder: Path, scheme: str = "") -> Upstream:
+    if "\0" in str(folder):
+        raise InvalidInputError("the upstream's address holds a control character")
     folder = folder.resolve()
     if not _exists(folder) and folder.suffix == ".git" and _exists(folder.with_suffix("")):
         folder = folder.with_suffix("")
@@ -116,6 +120,8 @@ def _parse_url(address: str) -> Upstream:
     try:
         parts = urlsplit(address)
         parts.port  # noqa: B018 - raises unless it is a number
+        if ":" in parts.netloc and _LATE_HOST.search(address.partition("://")[2]):
+            raise ValueError
     except ValueError:
         raise InvalidInputError(
             "the upstream's host or port is not valid; in a password, write / as %2F and # as %23"

@@ -16,7 +16,9 @@ def offered_secrets() -> list[str]:
         *map(request.headers.get, ("Private-Token", "Job-Token")),
         request.cookies.get(COOKIE),
     ]
-    if authorization := request.authorization:
+    # Werkzeug raises on a Basic value that is not ASCII, which no token can be.
+    is_readable = request.headers.get("Authorization", "").isascii()
+    if is_readable and (authorization := request.authorization):
         offered[:0] = (authorization.token, authorization.password, authorization.username)
     return [secret.strip() for secret in offered if secret]
 
