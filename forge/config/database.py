@@ -17,6 +17,11 @@ def database_url(value: object) -> str:
     raise ValueError("expected postgresql://USER:PASSWORD@HOST:PORT/NAME, or nothing for SQLite")
 
 
+def without_database_url(config: str) -> str:
+    """The text of a forge.toml, with that line made a comment."""
+    return _SETTING_LINE.sub(r"# \g<0>", config)
+
+
 def salvage_database_url(config_file: Path) -> str:
     """From a file that may be broken elsewhere. One that cannot be read at all gives none."""
     try:

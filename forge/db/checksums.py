@@ -39,5 +39,12 @@ def recorded_commits(connection: Connection, mirror_id: int) -> set[str]:
     return set(connection.scalars(query))
 
 
+def archives_of(connection: Connection, mirror_id: int) -> list[tuple[str, str, str]]:
+    """Each one's commit, key and file name."""
+    query = select(*checksums.c["commit_id", "key", "file_name"])
+    rows = connection.execute(query.where(checksums.c.mirror_id == mirror_id))
+    return [tuple(row) for row in rows]
+
+
 def erase(connection: Connection, mirror_id: int, commit_ids: Iterable[str]) -> None:
     delete_all(connection, checksums, mirror_id, "commit_id", commit_ids)

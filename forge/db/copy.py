@@ -43,11 +43,15 @@ def copy_rows(reader: Connection, writer: Connection) -> dict[str, int]:
         if digest != sum(map(_digest, _batches(writer, table))):
             raise StorageError(f"the copy of the table {table.name} differs from the original")
         counts[table.name] = count
-    for table in _NUMBERED:
-        _set_last_id(writer, table, max(_last_id(reader, table), _last_id(writer, table)))
+    carry_last_ids(reader, writer)
     if is_postgresql(writer):  # or else the first pages are planned as for empty tables
         writer.execute(text(f"ANALYZE {', '.join(counts)}"))
     return counts
+
+
+def carry_last_ids(reader: Connection, writer: Connection) -> None:
+    for table in _NUMBERED:
+        _set_last_id(writer, table, max(_last_id(reader, table), _last_id(writer, table)))
 
 
 def _batches(connection: Connection, table: Table) -> Iterator[_Batch]:

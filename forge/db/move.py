@@ -41,6 +41,11 @@ def move_to_postgresql(folder: Path, url: str) -> dict[str, int]:
     return counts
 
 
+def refuse_unless_unused(url: str) -> None:
+    with closing(opening.postgresql_at(url)) as target, target.reading() as connection:
+        _refuse_if_claimed(connection, target)
+
+
 def _refuse_unless_on_sqlite(folder: Path) -> None:
     if (folder / opening.ID_FILE).exists():
         raise InvalidInputError(f"the database of {folder} is in PostgreSQL already")

@@ -23,6 +23,16 @@ def reference(kind: str, value: str) -> str:
     return f"{kind}:{value}"
 
 
+def relative_to(data_dir: Path, credential: str | None) -> str | None:
+    """The same credential, with a file inside the data folder named from there."""
+    kind, _, value = (credential or "").partition(":")
+    if kind in ("token_file", "ssh_key") and (file := Path(value)).is_absolute():
+        file = file.parent.resolve() / file.name
+        if file.is_relative_to(data_dir.resolve()):
+            return reference(kind, str(file.relative_to(data_dir.resolve())))
+    return credential
+
+
 def login_for(store: Store, credential: str | None, typed: Login) -> Login:
     """Joins a credential with the user name and password that were typed into the URL."""
     if credential is None:

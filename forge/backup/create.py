@@ -1,0 +1,131 @@
+"""Writes a backup under a hidden name beside its target, and renames it once it is whole."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from forge.backup import files
+from forge.backup.manifest import DATA, Manifest, seal
+from forge.backup.mirrors import MirrorCopier, settle
+from forge.config.settings import Settings
+from forge.db import mirrors
+from forge.db.migrate import migrate
+from forge.db.mirror_copy import copy_site_rows
+from forge.db.opening import ID_FILE, SQLITE_FILE
+from forge.db.sqlite import SqliteDatabase
+from forge.errors import ForgeError, InvalidInputError
+from forge.locks import locked_if_free
+from forge.store import CHOSEN_CACHE, Store
+
+_DRAFT = ".unfinished-forge-backup"
+# Copied with their mirrors, or not at all.
+_NOT_THE_OPERATORS = {"repos", "archives", "cache", "locks", "lost+found", ID_FILE}
+
+Report = Callable[[str], None]
+
+
+class Written(NamedTuple):
+    manifest: Manifest
+    warnings: list[str]
+
+
+def create_backup(live: Store, target: Path, report: Report) -> Written:
+    _refuse_bad_target(live.settings.data_dir, target)
+    started_at = datetime.now(UTC)
+    with files.explaining(f"cannot back up to {target}"), _draft_of(target) as draft:
+        files.create(draft / DATA / SQLITE_FILE).close()  # SQLite would let others read it
+        with closing(SqliteDatabase(draft / DATA / SQLITE_FILE)) as database:
+            migrate(database)
+            copy = Store(Settings(draft / DATA), database)
+            count, warnings = _copy_mirrors(live, copy, report)
+            # Last, so that no token which was revoked meanwhile comes back.
+            with live.db.reading() as reader, database.writing() as writer:
+                copy_site_rows(reader, writer)
+            database.empty_write_ahead_log()
+        warnings += _copy_operators_files(live, draft / DATA)
+        report("Writing the checksums")
+        return Written(seal(draft, started_at, count), warnings)
+
+
+def _refuse_bad_target(data_dir: Path, target: Path) -> None:
+    if os.path.lexists(target):
+        raise InvalidInputError(f"{target} exists; name a new folder, such as {target}/DATE")
+    if not target.parent.is_dir():  # as when the disk for backups is not mounted
+        raise InvalidInputError(f"there is no folder {target.parent} to hold the backup")
+    if target.resolve().is_relative_to(data_dir.resolve()):
+        raise InvalidInputError(f"{target} is inside the data folder; choose a place outside it")
+
+
+def _lock_of(draft: Path) -> Path:
+    return draft.with_name(f"{draft.name}.lock")
+
+
+@contextmanager
+def _draft_of(target: Path) -> Iterator[Path]:
+    # Those of killed runs hold secrets and fill the disk, and no later run may have their name.
+    for other in target.parent.glob(f".*{_DRAFT}"):
+        with suppress(OSError), locked_if_free(_lock_of(other)) as is_abandoned:
+            if is_abandoned:
+                files.remove(other)
+    draft = target.with_name(f".{target.name}{_DRAFT}")
+    with locked_if_free(_lock_of(draft)) as is_ours:
+        if not is_ours:
+            raise InvalidInputError(f"another backup is being written to {target}")
+        draft.mkdir(mode=0o700)
+        try:
+            yield draft
+            draft.rename(target)
+        finally:
+            files.remove(draft)
+    files.flush(target.parent)
+
+
+def _copy_mirrors(live: Store, copy: Store, report: Report) -> tuple[int, list[str]]:
+    with live.db.reading() as connection:
+        names = [mirror.name for mirror in mirrors.every(connection)]
+    copier, count, warnings = MirrorCopier(live, copy), 0, []
+    for number, name in enumerate(_idle_first(copier, names), start=1):
+        report(f"Copying {name} ({number:,} of {len(names):,})")
+        try:
+            mirror = copier.copy(name)
+        except ForgeError as error:
+            raise ForgeError(f"cannot back up {name}: {error}") from None
+        if mirror:
+            count += 1
+            if problem := settle(copy, mirror):
+                warnings.append(f"{name} is copied as it is, but {problem}; run `forge doctor`")
+    return count, warnings
+
+
+def _idle_first(copier: MirrorCopier, names: list[str]) -> Iterator[str]:
+    """A mirror that is being synced goes last, by when its sync may well be over."""
+    busy = []
+    for name in names:
+        if copier.is_busy(name):
+            busy.append(name)
+        else:
+            yield name
+    yield from busy
+
+
+def _copy_operators_files(live: Store, target: Path) -> list[str]:
+    """All that is not ours: a key or a secret may be named only in the server's environment."""
+    folder = live.settings.data_dir
+
+    def is_ours(path: Path) -> bool:
+        if path.parent == folder / "secrets":
+            return path.stem.isdigit()
+        is_reserved = path.name in _NOT_THE_OPERATORS or path.name.startswith(SQLITE_FILE)
+        return (is_reserved and path.parent == folder) or path.name == CHOSEN_CACHE
+
+    warnings = []
+    for path in files.files_under(folder, is_ours):
+        if path.is_file():
+            with suppress(FileNotFoundError):  # such as a log that was rotated
+                files.copy_file(path, target / path.relative_to(folder))
+        elif path.is_dir() and path != folder / "secrets":
+            warnings.append(f"{path} is left out, as it is a link to a folder")
+    return warnings

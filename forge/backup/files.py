@@ -1,0 +1,94 @@
+"""Lists, writes and flushes the files of a backup. All that is written is for its owner alone."""
+
+import errno
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from forge.errors import ForgeError
+
+_PIECE_BYTES = 2**20
+_GONE = (errno.ENOENT, errno.ESTALE)  # the latter on NFS, if another machine deleted it
+
+
+def has_vanished(error: OSError) -> bool:
+    return error.errno in _GONE
+
+
+def files_under(top: Path, skip: Callable[[Path], bool] = lambda _path: False) -> Iterator[Path]:
+    """All but the folders, in order. What cannot be listed is an error, unless it is gone."""
+    try:
+        with os.scandir(top) as entries:
+            found = sorted((each.name, each.is_dir(follow_symlinks=False)) for each in entries)
+    except OSError as error:
+        if has_vanished(error):
+            return
+        raise
+    for name, is_folder in found:
+        if not skip(path := top / name):
+            yield from files_under(path, skip) if is_folder else (path,)
+
+
+def make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(mode=0o700)
+
+
+def create(path: Path, mode: int = 0o600) -> IO[bytes]:
+    """A new file. It never replaces one, nor follows a link."""
+    make_folder(path.parent)
+    return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb")
+
+
+def copy_file(
+    source: Path, target: Path, observe: Callable[[bytes], None] = lambda _piece: None
+) -> os.stat_result:
+    """Returns the original's status. Its time is kept, so that rsync can skip what it has."""
+    with source.open("rb", buffering=0) as original:
+        info = os.fstat(original.fileno())
+        with create(target, 0o600 | info.st_mode & stat.S_IXUSR) as copy:
+            while piece := original.read(_PIECE_BYTES):
+                observe(piece)
+                copy.write(piece)
+    os.utime(target, ns=(info.st_atime_ns, info.st_mtime_ns))
+    return info
+
+
+def flush(path: Path) -> None:
+    """A file or a folder. Some file systems report a full disk no sooner than here."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def finish(top: Path) -> None:
+    """Flushes a file or a whole tree, and closes to others what git's modules wrote in it."""
+    for path in top.iterdir() if top.is_dir() else ():
+        finish(path)
+    if (mode := top.stat().st_mode) & (stat.S_IRWXG | stat.S_IRWXO):
+        top.chmod(mode & stat.S_IRWXU)
+    flush(top)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def explaining(failure: str) -> Iterator[None]:
+    """An error of `write` names no file, and would not say which disk is full."""
+    try:
+        yield
+    except OSError as error:
+        place = f" ({error.filename})" if error.filename else ""
+        raise ForgeError(f"{failure}: {error.strerror or error}{place}") from None

@@ -1,0 +1,74 @@
+"""`forge backup` and `forge restore`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from forge.backup.create import create_backup
+from forge.backup.manifest import Manifest
+from forge.backup.restore import restore_backup
+from forge.cli.common import data_dir_option, data_folder_without_settings
+from forge.cli.terminal import Terminal, counted
+from forge.config.database import database_url
+from forge.config.files import parse_value
+from forge.config.settings import find_data_dir
+from forge.db.opening import ID_FILE, SQLITE_FILE
+from forge.errors import InvalidInputError
+from forge.mirror.progress import Progress
+
+_URL_VARIABLE = "FORGE_DATABASE_URL"
+
+
+def _data_dir() -> Path:
+    return find_data_dir(click.get_current_context().meta.get("data_dir"))
+
+
+def _describe(manifest: Manifest) -> str:
+    return f"{counted(manifest.mirrors, 'mirror')} ({manifest.size / 2**20:,.1f} MiB)"
+
+
+@click.command()
+@click.argument("target", type=click.Path(path_type=Path))
+@data_dir_option
+def backup(target: Path) -> None:
+    """Copy the site into the new folder TARGET, while it serves and syncs.
+
+    The folder appears once it is whole. It holds secrets, so only its owner can read it.
+    """
+    folder, terminal = _data_dir(), Terminal()
+    # Or a mistyped folder would be created, and give a faultless backup of nothing.
+    if not any((folder / name).exists() for name in (SQLITE_FILE, ID_FILE)):
+        raise InvalidInputError(f"there is nothing to back up in {folder}; check --data-dir")
+    with data_folder_without_settings() as store:
+        manifest, warnings = create_backup(
+            store,
+            target.absolute(),
+            lambda text: terminal.progress("backup", Progress(text, False)),
+        )
+    for warning in warnings:
+        terminal.error(f"warning: {warning}")
+    terminal.news(f"Backed up {_describe(manifest)} to {target}")
+
+
+@click.command()
+@click.argument("source", type=click.Path(path_type=Path))
+@click.option("--sqlite", is_flag=True, help="Use SQLite, whatever the backup's forge.toml says.")
+@data_dir_option
+def restore(source: Path, sqlite: bool) -> None:
+    """Fill an empty data folder from the backup SOURCE, checking every file.
+
+    The rows go to the empty PostgreSQL database that FORGE_DATABASE_URL or the backup's forge.toml
+    names, or else to SQLite.
+    """
+    url = parse_value(database_url, os.environ.get(_URL_VARIABLE, ""), _URL_VARIABLE)
+    if url and sqlite:
+        raise click.UsageError(f"give --sqlite or set {_URL_VARIABLE}, not both")
+    folder, terminal = _data_dir(), Terminal(verbose=True)
+    manifest = restore_backup(
+        source.absolute(),
+        folder,
+        "" if sqlite else url or None,
+        lambda text: terminal.progress("restore", Progress(text, False)),
+    )
+    terminal.news(f"Restored {_describe(manifest)} as of {manifest.started_at} into {folder}")

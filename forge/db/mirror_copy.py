@@ -1,0 +1,46 @@
+"""Copies a live database a mirror at a time, each from a snapshot of its own."""
+
+from sqlalchemy import Connection, Select, Table, insert, select
+
+from forge.db.copy import TABLES, carry_last_ids
+from forge.db.tables import mirrors
+
+_BATCH_ROWS = 500
+
+
+def _is_of_one_mirror(table: Table) -> bool:
+    """A token's grant names a mirror, but must be as old as the token that it refers to."""
+    parents = {key.column.table for key in table.foreign_keys} - {table}
+    return table is mirrors or ("mirror_id" in table.c and all(map(_is_of_one_mirror, parents)))
+
+
+_OF_ONE_MIRROR = [table for table in TABLES if _is_of_one_mirror(table)]
+
+
+def copy_mirror_rows(reader: Connection, writer: Connection, mirror_id: int) -> None:
+    for table in _OF_ONE_MIRROR:
+        owner = table.c.id if table is mirrors else table.c.mirror_id
+        _copy(reader, writer, table, select(table).where(owner == mirror_id), None)
+
+
+def copy_site_rows(reader: Connection, writer: Connection) -> None:
+    """All else, less what refers to a mirror that the copy lacks."""
+    copied = set(writer.scalars(select(mirrors.c.id)))
+    for table in TABLES:
+        if table not in _OF_ONE_MIRROR:
+            _copy(reader, writer, table, select(table), copied if "mirror_id" in table.c else None)
+    carry_last_ids(reader, writer)
+
+
+def _copy(
+    reader: Connection,
+    writer: Connection,
+    table: Table,
+    query: Select[*tuple[object, ...]],
+    mirror_ids: set[int] | None,
+) -> None:
+    with reader.execute(query.execution_options(yield_per=_BATCH_ROWS)) as result:
+        for batch in result.partitions():
+            rows = [r._asdict() for r in batch if mirror_ids is None or r.mirror_id in mirror_ids]
+            if rows:
+                writer.execute(insert(table), rows)
