@@ -5,7 +5,19 @@ import contextlib
 import tempfile
 from pathlib import Path
 
-from benchmarks import archives, code, measure, memory, pages, pulls, servers, syncs, upstreams
+from benchmarks import (
+    archives,
+    code,
+    measure,
+    memory,
+    pages,
+    pulls,
+    servers,
+    soak,
+    stalls,
+    syncs,
+    upstreams,
+)
 from benchmarks.bench import Bench
 
 SECTIONS = {
@@ -17,6 +29,8 @@ SECTIONS = {
     "syncs": syncs.run,
     "many": syncs.run_many,
     "memory": memory.run,
+    "stalls": stalls.run,
+    "soak": soak.run,
 }
 
 
@@ -24,6 +38,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"some of: {', '.join(SECTIONS)}")
     parser.add_argument("--branches", type=int, default=10_000)
+    parser.add_argument("--soak-seconds", type=int, default=Bench.soak_seconds)
     parser.add_argument("--work", type=Path, help="a folder in which to keep the set-up for reuse")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
@@ -34,7 +49,8 @@ def main() -> None:
         work = top.absolute() / f"{arguments.branches}-branches"
         (work / "upstreams").mkdir(parents=True, exist_ok=True)
         top.chmod(0o755)  # Gitea may run as another user
-        bench = Bench(work, stack.enter_context(servers.git_daemon(work / "upstreams")).url)
+        daemon = stack.enter_context(servers.git_daemon(work / "upstreams"))
+        bench = Bench(work, daemon.url, arguments.soak_seconds)
         if not bench.large.exists():
             upstreams.make_large(bench.large, arguments.branches)
         measure.row("Work", "forge", "Beside", "Ratio")

@@ -12,6 +12,7 @@ from benchmarks import measure, servers
 class Bench:
     work: Path
     daemon: str  # the URL under which `git daemon` serves the upstreams
+    soak_seconds: int = 600
 
     @property
     def upstreams(self) -> Path:

@@ -65,9 +65,10 @@ def forge_command(data: Path, *arguments: str) -> list[str]:
 
 
 @contextlib.contextmanager
-def forge(data: Path) -> Iterator[Server]:
+def forge(data: Path, *arguments: str, **options: Any) -> Iterator[Server]:
     port = _free_port()
-    with _running(forge_command(data, "serve", "--port", str(port), "--no-sync"), port) as pid:
+    command = forge_command(data, "serve", "--port", str(port), "--no-sync", *arguments)
+    with _running(command, port, **options) as pid:
         urllib.request.urlopen(f"http://127.0.0.1:{port}/-/healthz").close()
         yield Server(f"http://127.0.0.1:{port}", pid)
 

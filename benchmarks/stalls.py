@@ -1,0 +1,51 @@
+"""The branches page while clients stall and wait, on the default settings."""
+
+import contextlib
+import select
+import socket
+import statistics
+import time
+from urllib.parse import urlsplit
+
+from benchmarks import measure, servers, upstreams
+from benchmarks.bench import Bench
+from benchmarks.measure import Sample
+
+_LEAST_SECONDS = 30
+
+
+def _stalled(url: str, headers: str = "", body: str = "") -> socket.socket:
+    parts, client = urlsplit(url), socket.socket()
+    client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**16)
+    client.connect((parts.hostname, parts.port))
+    head = f"{'POST' if body else 'GET'} {parts.path} HTTP/1.1\r\nHost: {parts.netloc}\r\n{headers}"
+    client.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
+    return client
+
+
+def _all_answered(clients: list[socket.socket]) -> bool:
+    return len(select.select(clients, [], [], 0)[0]) == len(clients)
+
+
+def run(bench: Bench) -> None:
+    with servers.forge(bench.mirrored()) as forge, contextlib.ExitStack() as stack:
+        home = f"{forge.url}/large"
+        page, cached = f"{home}/-/branches/all", f"{home}/archive/main.tar"
+        measure.download(cached)
+        [quiet] = measure.medians(lambda: measure.download(page), rounds=51)
+        wanted = f"0032want {upstreams.git(bench.large, 'rev-parse', 'v1.50.0')}\n00000009done\n"
+        clients = [_stalled(cached, each) for each in ("", "Range: bytes=1000-\r\n") * 50]
+        clients += [_stalled(f"{home}/git-upload-pack", body=wanted) for _ in range(20)]
+        clients += [_stalled(f"{home}/archive/v1.50.0.tar.gz") for _ in range(30)]
+        for client in clients:
+            stack.enter_context(client)
+        times, until = [], time.monotonic() + _LEAST_SECONDS
+        while time.monotonic() < until or not _all_answered(clients):
+            times.append(measure.download(page).value)
+            time.sleep(0.1)
+        if any(client.recv(11) != b"HTTP/1.1 20" for client in clients):
+            raise SystemExit("a stalled client was refused")
+    work = "Branches, beside 100 stalled downloads, 20 stalled clones and 30 waiting for a build"
+    measure.share_of_time(work, Sample(statistics.median(times)), "on a quiet server", quiet)
+    slowest = f"The slowest of those {len(times)}"
+    measure.share_of_time(slowest, Sample(max(times)), "on a quiet server", quiet)
