@@ -26,6 +26,7 @@ def offered_secrets() -> list[str]:
 def visitor_token() -> Token | None:
     """An unknown token counts as none: scripts go on sending the one meant for the upstream."""
     if "token" not in g:
+        g.token = None  # if the database is out of reach, the error's page must not ask again
         known = (recognise_token(site().store, secret) for secret in offered_secrets())
         g.token = next(filter(None, known), None)
     token: Token | None = g.token

@@ -47,7 +47,10 @@ def _respond(error: Exception) -> Response:
         is_explained = isinstance(error, HTTPException) and status == 400
         response = clone.refusal(status, str(error) if is_explained else HTTP_STATUS_CODES[status])
     else:
-        response = Response(error_page(error, status), status)
+        try:
+            response = Response(error_page(error, status), status)
+        except errors.BusyError as outage:  # of the database, which the page itself consulted
+            return _respond(outage)
     if status == 503:
         response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
     if isinstance(error, errors.OverRateError):
