@@ -50,3 +50,8 @@ def locked(path: Path) -> AbstractContextManager[bool]:
 def locked_if_free(path: Path) -> AbstractContextManager[bool]:
     """Holds the lock if nobody else does, and tells whether it does."""
     return _hold(path, wait=False)
+
+
+def is_free(path: Path) -> bool:
+    with locked_if_free(path) as is_ours:
+        return is_ours

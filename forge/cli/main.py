@@ -6,7 +6,7 @@ import logging
 import click
 
 from forge import __version__
-from forge.cli import doctor, listing, mirrors, move_database, serve, sync, tokens
+from forge.cli import backup, doctor, listing, mirrors, move_database, serve, sync, tokens, worker
 from forge.cli.common import data_dir_option
 from forge.cli.terminal import Terminal
 from forge.errors import ForgeError
@@ -40,6 +40,7 @@ def forge() -> None:
 for _command in (
     *(serve.serve, mirrors.add, sync.sync, listing.list_mirrors, mirrors.edit, mirrors.remove),
     *(mirrors.forget, doctor.doctor, tokens.token, move_database.move_database),
+    *(backup.backup, backup.restore, worker.worker),
 ):
     forge.add_command(_command)
 

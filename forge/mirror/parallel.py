@@ -6,7 +6,7 @@ import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -30,6 +30,29 @@ class Job(Generic[T]):
     is_import: bool = False  # these have places of their own, so that they delay no sync
 
 
+class Places:
+    """The jobs of one kind that are running, and whether another may start."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._busy_until: dict[Hashable, float] = {}
+
+    def take(self, job: Hashable) -> None:
+        self._busy_until[job] = time.monotonic() + SILENT_SECONDS
+
+    def note(self, job: Hashable, progress: Progress) -> None:
+        until = time.monotonic() + SILENT_SECONDS if progress.on_upstream else math.inf
+        self._busy_until[job] = until
+
+    def leave(self, job: Hashable) -> None:
+        del self._busy_until[job]
+
+    def has_room(self) -> bool:
+        now, running = time.monotonic(), list(self._busy_until.values())
+        busy = sum(until > now for until in running)
+        return busy < self._limit and len(running) < max(self._limit, MAX_JOBS_AT_ONCE)
+
+
 def run_jobs(
     jobs: Iterable[Job[T]],
     limit: int,
@@ -38,13 +61,13 @@ def run_jobs(
 ) -> Iterator[tuple[Job[T], T | Exception]]:
     """Yields each job's result or failure as it ends. `more` is asked for work meanwhile."""
     waiting: dict[bool, deque[Job[T]]] = {False: deque(), True: deque()}
-    busy_until: dict[bool, dict[str, float]] = {False: {}, True: {}}
+    places = {False: Places(limit), True: Places(IMPORTS_AT_ONCE)}
+    unfinished: set[tuple[bool, str]] = set()
     ended: queue.SimpleQueue[tuple[Job[T], T | Exception]] = queue.SimpleQueue()
 
     def run(job: Job[T]) -> None:
         def report(progress: Progress) -> None:
-            until = time.monotonic() + SILENT_SECONDS if progress.on_upstream else math.inf
-            busy_until[job.is_import][job.name] = until
+            places[job.is_import].note(job.name, progress)
             show(job.name, progress)
 
         try:
@@ -52,35 +75,27 @@ def run_jobs(
         except Exception as error:
             ended.put((job, error))
 
-    def is_idle() -> bool:
-        return not any((*waiting.values(), *busy_until.values()))
-
     for job in jobs:
         waiting[job.is_import].append(job)
+        unfinished.add((job.is_import, job.name))
     asked_at = time.monotonic()
     while True:
-        if is_idle() or time.monotonic() - asked_at > 1:
-            known = {(j.is_import, j.name) for lane in waiting.values() for j in lane}
-            known |= {(lane, name) for lane, names in busy_until.items() for name in names}
+        if not unfinished or time.monotonic() - asked_at > 1:
             for job in more():
-                if (job.is_import, job.name) not in known:
+                if (job.is_import, job.name) not in unfinished:
                     waiting[job.is_import].appendleft(job)
+                    unfinished.add((job.is_import, job.name))
             asked_at = time.monotonic()
-        if is_idle():
+        if not unfinished:
             return
-        for lane, places in ((False, limit), (True, IMPORTS_AT_ONCE)):
-            while waiting[lane] and _has_room(list(busy_until[lane].values()), places):
+        for lane in waiting:
+            while waiting[lane] and places[lane].has_room():
                 job = waiting[lane].popleft()
-                busy_until[lane][job.name] = time.monotonic() + SILENT_SECONDS
+                places[lane].take(job.name)
                 # A daemon, so that Ctrl-C need not wait: a job may be cut off at any step.
                 threading.Thread(target=run, args=(job,), daemon=True).start()
         with contextlib.suppress(queue.Empty):
             job, result = ended.get(timeout=_TICK_SECONDS)
-            del busy_until[job.is_import][job.name]
+            places[job.is_import].leave(job.name)
+            unfinished.remove((job.is_import, job.name))
             yield job, result
-
-
-def _has_room(busy_until: list[float], limit: int) -> bool:
-    now = time.monotonic()
-    busy = sum(until > now for until in busy_until)
-    return busy < limit and len(busy_until) < max(limit, MAX_JOBS_AT_ONCE)

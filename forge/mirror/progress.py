@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from typing import NamedTuple
 
+from forge.db.engine import UnavailableError
 from forge.errors import Cause, ForgeError, SyncError
 from forge.text import printable
 
@@ -20,6 +21,9 @@ Report = Callable[[Progress], None]
 
 
 def as_sync_error(error: Exception) -> SyncError:
+    """An outage of the database is raised again: it must not count against the mirror."""
+    if isinstance(error, UnavailableError):
+        raise error
     if isinstance(error, SyncError):
         return error
     is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

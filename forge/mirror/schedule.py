@@ -6,7 +6,7 @@ from functools import partial
 
 from forge.db import mirrors, pull_imports, pull_states, pulls
 from forge.errors import ForgeError, NotFoundError
-from forge.locks import locked_if_free
+from forge.locks import is_free, locked_if_free
 from forge.mirror import registry
 from forge.mirror.parallel import Job
 from forge.mirror.progress import Report
@@ -32,37 +32,41 @@ def due_imports(store: Store) -> list[str]:
 def has_work(store: Store) -> bool:
     """Whether a sync or an import is due that nobody is running."""
     syncs = (store.lock(mirror.name) for mirror in due_mirrors(store))
-    for lock in (*syncs, *map(store.import_lock, due_imports(store))):
-        with locked_if_free(lock) as is_free:
-            if is_free:
-                return True
-    return False
+    return any(map(is_free, (*syncs, *map(store.import_lock, due_imports(store)))))
+
+
+def config_stamp(store: Store) -> int | None:
+    """Changes when forge.toml does, which may then declare more mirrors."""
+    try:
+        return store.settings.config_file.stat().st_mtime_ns
+    except FileNotFoundError:
+        return None
 
 
 def sync_jobs(
     store: Store, chosen: Iterable[Mirror], *, only_due: bool, allow_deletions: bool = False
 ) -> list[SyncJob]:
     """Mirrors that failed last time go last, since they are the likeliest to hang."""
-    work = _sync_if_due if only_due else _sync_now
+    work = partial(sync_if_free if only_due else _sync_now, allow_deletions=allow_deletions)
     ordered = sorted(chosen, key=lambda mirror: mirror.failure_count > 0)
-    return [Job(each.name, partial(work, store, each.name, allow_deletions)) for each in ordered]
+    return [Job(each.name, partial(work, store, each.name)) for each in ordered]
 
 
-def _sync_now(store: Store, name: str, allow_deletions: bool, report: Report) -> SyncSummary:
+def _sync_now(store: Store, name: str, report: Report, *, allow_deletions: bool) -> SyncSummary:
     # Waits for a sync under way, which may have listed the refs before the latest push.
     with registry.holding(store, name) as mirror:
         return _sync(store, mirror, allow_deletions, report)
 
 
-def _sync_if_due(
-    store: Store, name: str, allow_deletions: bool, report: Report
+def sync_if_free(
+    store: Store, name: str, report: Report, *, only_due: bool = True, allow_deletions: bool = False
 ) -> SyncSummary | None:
     with locked_if_free(store.lock(name)) as is_ours:
         try:
             mirror = registry.find_mirror(store, name)
         except NotFoundError:  # removed meanwhile
             return None
-        if not is_ours or mirror.next_sync_at > time.time():
+        if not is_ours or (only_due and mirror.next_sync_at > time.time()):
             return None
         return _sync(store, mirror, allow_deletions, report)
 

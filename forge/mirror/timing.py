@@ -5,10 +5,17 @@ import random
 FIRST_RETRY = 5 * 60
 LONGEST_RETRY = 6 * 3600
 
+_EARLIEST = 0.9
+
 
 def delay_after_success(interval: int) -> int:
     # Always a little early, so that a cron line with the same period never just misses it.
-    return max(1, int(interval * random.uniform(0.9, 0.98)))
+    return max(1, int(interval * random.uniform(_EARLIEST, 0.98)))
+
+
+def is_early(delay: int, interval: int) -> bool:
+    """Whether a sync this long after the last was asked for, rather than scheduled."""
+    return delay < int(interval * _EARLIEST)
 
 
 def delay_after_failure(interval: int, failures: int) -> int:

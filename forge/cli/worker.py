@@ -1,0 +1,35 @@
+"""`forge worker`."""
+
+from functools import partial
+
+import click
+
+from forge.cli.common import current_settings, data_dir_option, data_folder
+from forge.cli.sync import report_result
+from forge.cli.terminal import Terminal
+from forge.db.opening import missing_extra
+from forge.errors import InvalidInputError
+
+
+@click.command()
+@click.option("-v", "--verbose", is_flag=True, help="Print a line for each job, not only failures.")
+@data_dir_option
+def worker(verbose: bool) -> None:
+    """Run syncs and imports as they fall due, from a job queue in PostgreSQL.
+
+    Start any number, on any machines that share the data folder.
+    """
+    if not current_settings().database_url:
+        raise InvalidInputError(
+            "a worker needs PostgreSQL, so set FORGE_DATABASE_URL; "
+            "on SQLite, `forge serve` or `forge sync --due` runs the syncs"
+        )
+    try:
+        from forge.worker.service import run_worker  # late, as it is optional
+    except ImportError as error:
+        raise missing_extra(error) from None
+
+    terminal = Terminal(verbose=verbose)
+    with data_folder() as store:
+        announce = partial(click.echo, f"Working from the database {store.db.name}")
+        run_worker(store, announce, partial(report_result, terminal=terminal), terminal.error)

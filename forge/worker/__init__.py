@@ -1,0 +1,1 @@
+"""Runs syncs and imports from a Procrastinate queue. It needs the `postgresql` extra."""
