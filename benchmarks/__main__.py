@@ -7,6 +7,7 @@ from pathlib import Path
 
 from benchmarks import (
     archives,
+    cluster,
     code,
     measure,
     memory,
@@ -31,6 +32,7 @@ SECTIONS = {
     "memory": memory.run,
     "stalls": stalls.run,
     "soak": soak.run,
+    "cluster": cluster.run,
 }
 
 
