@@ -33,7 +33,8 @@ def run(bench: Bench) -> None:
         page, cached = f"{home}/-/branches/all", f"{home}/archive/main.tar"
         measure.download(cached)
         [quiet] = measure.medians(lambda: measure.download(page), rounds=51)
-        wanted = f"0032want {upstreams.git(bench.large, 'rev-parse', 'v1.50.0')}\n00000009done\n"
+        tip = upstreams.git(bench.large, "rev-parse", "v1.50.0")
+        wanted = f"0040want {tip} side-band-64k\n00000009done\n"
         clients = [_stalled(cached, each) for each in ("", "Range: bytes=1000-\r\n") * 50]
         clients += [_stalled(f"{home}/git-upload-pack", body=wanted) for _ in range(20)]
         clients += [_stalled(f"{home}/archive/v1.50.0.tar.gz") for _ in range(30)]

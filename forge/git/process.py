@@ -27,6 +27,7 @@ class Limits:
     seconds: float
     silence: float | None = None  # the longest pause allowed on stderr, where git shows progress
     on_stderr: Callable[[bytes], None] | None = None
+    niceness: int = 0
 
 
 class _Supervisor(threading.Thread):
@@ -79,6 +80,11 @@ class _Supervisor(threading.Thread):
 def _kill_group(group: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(group, signal.SIGKILL)
+
+
+def _give_way(group: int, niceness: int) -> None:
+    with contextlib.suppress(OSError):
+        os.setpriority(os.PRIO_PGRP, group, os.getpriority(os.PRIO_PROCESS, 0) + niceness)
 
 
 def _widen(pipe: IO[bytes]) -> None:
@@ -140,6 +146,8 @@ def pipeline(
                 assert stream
                 _widen(stream)
             assert stream
+            if limits.niceness:
+                _give_way(watchdog.pid, limits.niceness)
             if processes[0].stdin:
                 threading.Thread(
                     target=_feed, args=(processes[0].stdin, stdin), daemon=True

@@ -24,6 +24,7 @@ blueprint = Blueprint("clone", __name__, url_prefix=MIRROR)
 
 MAX_REQUEST_BYTES = 25 * 2**20  # half a million wanted objects
 
+_NICENESS = 10  # dozens of clones at once would otherwise take the cores from the pages
 _SERVICE_LINE = b"001e# service=git-upload-pack\n0000"
 _ENDPOINTS = ("/info/refs", "/git-upload-pack", "/git-receive-pack")
 
@@ -105,7 +106,8 @@ def _answer(mirror: Mirror, body: bytes | None, content_type: str) -> Response:
 
 def _run_git(current: Site, mirror: Mirror, protocol: str, body: bytes | None) -> Generator[bytes]:
     """Runs on after the request's context has ended."""
-    path, limits = current.store.repository(mirror.id), Limits(current.store.settings.clone_timeout)
+    path = current.store.repository(mirror.id)
+    limits = Limits(current.store.settings.clone_timeout, niceness=_NICENESS)
     with current.long_wait(), current.clones.take():
         chunks = upload_pack(path, protocol, body, limits)
         try:

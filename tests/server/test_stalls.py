@@ -1,11 +1,12 @@
 import contextlib
+import os
 import select
 import socket
 import time
 from pathlib import Path
 
 from tests.support.clients import stalled, stalled_clone, wait_for_first_byte
-from tests.support.tools import processes_mentioning, shim, wait_until
+from tests.support.tools import processes_mentioning, run, shim, wait_until
 
 TAR = "/big/archive/v1.tar"
 
@@ -25,7 +26,7 @@ def test_pages_answer_while_clients_stall_and_wait(heavy, tmp_path):
         tmp_path / "bin", "git", f'case "$*" in *big-v1/*) {wait};; esac; exec "$REAL" "$@"'
     )
     with heavy.serve(PATH=path) as server, contextlib.ExitStack() as clients:
-        server.head(TAR), server.fetch(f"{TAR}.sha256")
+        server.fetch(f"{TAR}.sha256")
         ranges = [{"Range": "bytes=1000-"}, {}] * 50
         stuck = [stalled(server.url + TAR, headers) for headers in ranges]
         stuck += [stalled_clone(f"{server.url}/big", heavy.tip) for _ in range(20)]
@@ -36,6 +37,9 @@ def test_pages_answer_while_clients_stall_and_wait(heavy, tmp_path):
             wait_for_first_byte(each)
         wait_until(builds.exists)
 
+        listing = run("ps", "-A", "-ww", "-o", "ni=,args=").decode().splitlines()
+        clones = [line for line in listing if "upload-pack" in line and str(heavy.data) in line]
+        assert {int(line.split()[0]) for line in clones} == {min(os.nice(0) + 10, 19)}
         assert server.names("/big/-/branches") == ["main"]
         assert "noise" in server.fetch("/big").text
         assert not select.select([each.sock for each in waiting], [], [], 0)[0]
