@@ -81,6 +81,13 @@ def forge(request, tmp_path):
         yield forge
 
 
+@pytest.fixture(scope="module")
+def module_forge(request, tmp_path_factory):
+    """An empty data folder for a module's tests to share."""
+    with _on_the_chosen_engine(request, tmp_path_factory.mktemp("module") / "data") as forge:
+        yield forge
+
+
 @pytest.fixture
 def upstream(tmp_path):
     """A repository named `up` with one commit on main."""

@@ -97,7 +97,7 @@ def test_shifting_pages_and_a_rate_limit_lose_nothing_and_spare_the_git_sync(
     assert len(github.requests) == asked
 
     github.remaining = 10**6
-    shared.sql("UPDATE pull_states SET paused_until = 1 WHERE paused_until")
+    shared.sql("UPDATE pull_states SET paused_until = 1 WHERE paused_until > 0")
     shared.run("sync", name)
     page = server.page(f"/{name}/pulls?q=is:open")
     assert "paused" not in page.text

@@ -372,7 +372,7 @@ def test_a_forgotten_head_is_not_sought_again_for_an_api_that_names_it(forge, up
     forge.run("add", upstream, "--pulls")
     upstream.delete(ONE)
     forge.run("sync")
-    forge.sql("UPDATE pulls SET is_imported = 1")
+    forge.sql("UPDATE pulls SET is_imported = true")
     forge.run("forget", "up", head)
     forge.sql("UPDATE pulls SET sought_id = ?", head)
     forge.run("sync")

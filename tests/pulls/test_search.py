@@ -36,11 +36,11 @@ def generate(rng, number):
 
 
 @pytest.fixture(scope="module")
-def stored(tmp_path_factory):
+def stored(module_forge):
     """A full block, parts of two more, and rows that were changed or withdrawn afterwards."""
     rng = random.Random(1)
     every = {n: generate(rng, n) for n in (*range(1000, 2060), MAX_NUMBER)}
-    with open_store(Settings(tmp_path_factory.mktemp("search"))) as store:
+    with open_store(Settings(module_forge.data, module_forge.database_url)) as store:
         with store.db.writing() as connection:
             other, mirror = (mirrors.create(connection, n, MirrorOptions(n), 0) for n in "ab")
             pull_imports.store_listed(connection, other.id, [generate(rng, 1001)])

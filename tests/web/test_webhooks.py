@@ -8,7 +8,6 @@ from urllib.parse import urlencode
 import pytest
 
 from tests.support.hosts import http_host
-from tests.support.site import Forge
 from tests.support.tools import wait_until
 
 KEY = b"a key of twenty-four bytes"
@@ -28,8 +27,8 @@ def standard_headers(body, key=KEY, age=0):
 
 
 @pytest.fixture(scope="module")
-def receiver(tmp_path_factory):
-    forge = Forge(tmp_path_factory.mktemp("hooks") / "data")
+def receiver(module_forge):
+    forge = module_forge
     upstreams = (
         "https://h.example/Team/App",
         "git@h.example:team/secret.git",
