@@ -91,7 +91,9 @@ _MIRROR_OPTIONS = (
         help="Where their comments come from: github, gitlab, none, or auto. [default: auto]",
     ),
     click.option(
-        "--api-url", metavar="URL", help="A self-hosted API, such as https://HOST/api/v4."
+        "--api-url",
+        metavar="URL",
+        help="A self-hosted API, such as https://HOST/api/v4 or https://HOST/api/v3/repos/OWNER/REPO.",
     ),
     click.option(
         "--api-token-env", metavar="NAME", help="A variable with a token for the API alone."

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Iterable
+from itertools import zip_longest
 
 from msgspec import json
 from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, update
@@ -14,6 +15,8 @@ from forge.db.rows import insert_all
 from forge.pulls import Conversation, Details, Head, Reading
 from forge.records import Commit
 from forge.text import fold
+
+ENDED_TURNS = 2**60  # added to the turn of a pull request that is merged or closed
 
 
 def _row(table: Table, mirror_id: int, number: int) -> tuple[ColumnElement[bool], ...]:
@@ -153,8 +156,11 @@ def mark_unread(
 
 
 def next_audited(connection: Connection, mirror_id: int, count: int) -> list[Reading]:
-    turn = select(pulls.c.number).where(pulls.c.mirror_id == mirror_id, pulls.c.audit_at >= 0)
-    numbers = list(connection.scalars(turn.order_by(pulls.c.audit_at).limit(count)))
+    """From two queues in turn, so that neither the open nor the ended ones starve the others."""
+    turn = select(pulls.c.number).where(pulls.c.mirror_id == mirror_id).order_by(pulls.c.audit_at)
+    lanes = (pulls.c.audit_at < ENDED_TURNS, pulls.c.audit_at >= ENDED_TURNS)
+    queues = (connection.scalars(turn.where(lane).limit(count)).all() for lane in lanes)
+    numbers = [number for pair in zip_longest(*queues) for number in pair if number][:count]
     texts = select(*pull_texts.c["number", "details", "conversation", "mark"]).where(
         pull_texts.c.mirror_id == mirror_id, pull_texts.c.number.in_(numbers)
     )

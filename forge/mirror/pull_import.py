@@ -24,11 +24,10 @@ from forge.upstreams.host import Feed, GoneError, Host, Touch
 
 RUN_SECONDS = 600  # then other mirrors get their turn
 AUDITED_AT_ONCE = 50
-RETRY_SECONDS = 3600
 MOST_FAILURES_IN_A_ROW = 3
 FIRST_BLIND_PAUSE = 60
 _LATELY_SECONDS = 120
-_AUDIT_DELAYS = {State.OPEN: 3600, State.MERGED: 86400, State.CLOSED: 86400}
+_QUIET_DELAY = 3600
 
 
 class Gap(NamedTuple):
@@ -109,6 +108,8 @@ class _Import:
         self.host: Host = (GitHub if client.api.kind is HostKind.GITHUB else GitLab)(client)
         self.started = int(time.time())
         self.failure: SyncError | None = None
+        self.just_listed: set[int] = set()
+        self.put_off: set[int] = set()
 
     def run(self) -> dict[str, int]:
         try:
@@ -163,6 +164,9 @@ class _Import:
         listed, next_page = self.host.listed(page)
         listed = [each for each in listed if 0 < each.number <= MAX_NUMBER]
         bookmark, times = self.bookmark, [each.updated_at for each in listed]
+        self.just_listed.update(each.number for each in listed)
+        if next_page and times and times[0] < times[-1]:  # this host ignores the order asked for
+            down_to, bookmark.etag = -1, ""
         with self.store.db.writing() as connection:
             if has_news := pull_imports.store_listed(connection, self.mirror.id, listed):
                 pull_states.recount(connection, self.mirror.id)
@@ -182,28 +186,33 @@ class _Import:
         while failures < MOST_FAILURES_IN_A_ROW:
             with self.store.db.reading() as connection:
                 number = pull_imports.next_unread(connection, self.mirror.id, self.started)
-            if number is None:
+            if number is None or number in self.put_off:
                 return
             self._step(f"Reading pull request {number}")
             try:
-                self._read(number)
+                self._read_or_withdraw(number)
                 failures = 0
-            except GoneError:
-                self._withdraw(number)
             except RefusedError as error:
                 self.failure, failures = error, failures + 1
+                self.put_off.add(number)
                 with self.store.db.writing() as connection:
-                    retry_at = self.started + RETRY_SECONDS
-                    pull_imports.mark_unread(connection, self.mirror.id, [number], retry_at)
-        assert self.failure
-        raise self.failure
+                    pull_imports.mark_unread(connection, self.mirror.id, [number], self.started)
+
+    def _read_or_withdraw(self, number: int) -> None:
+        try:
+            self._read(number)
+        except GoneError as gone:
+            if number in self.just_listed:
+                raise gone.refusal from None
+            self._withdraw(number)
 
     def _read(self, number: int) -> None:
         mirror_id = self.mirror.id
         with self.store.db.reading() as connection:
             saved = pull_imports.responses_of(connection, mirror_id, number)
+            listed = pulls.details_of(connection, mirror_id, [number]).get(number)
         source = Revalidator.resume(self.client, saved)
-        reading = self.host.read(number, source)
+        reading = self.host.read(number, source, listed)
         self.bookmark.blind_pauses = 0
         responses = source.save() if reading.details.state is State.OPEN else None
         with self.store.db.writing() as connection:
@@ -258,7 +267,9 @@ def _turn(reading: Reading) -> int:
     # GitLab notes only one change a minute in a merge request's own time.
     is_lively = now - reading.details.updated_at < _LATELY_SECONDS
     is_lively |= reading.conversation.has_running_checks and reading.details.state is State.OPEN
-    return int(1000 * (now + (0 if is_lively else _AUDIT_DELAYS[reading.details.state])))
+    if is_lively or reading.details.state is State.OPEN:
+        return int(1000 * (now + (0 if is_lively else _QUIET_DELAY)))
+    return pull_imports.ENDED_TURNS + int(1000 * now)
 
 
 def _with_earlier(connection: Connection, mirror_id: int, reading: Reading) -> Reading:

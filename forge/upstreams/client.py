@@ -220,6 +220,15 @@ class Revalidator:
             page = answer.next_page
         raise RefusedError(200, f"{path} has over {MAX_PAGES} pages")
 
+    def all_or_none(self, path: str) -> list[Value] | None:
+        """None where an older host lacks the list, or a narrow token may not see it."""
+        try:
+            return self.all(path)
+        except RefusedError as error:
+            if error.status not in (403, 404, 410):
+                raise
+            return None
+
     def all(self, path: str) -> list[Value]:
         """Pages that shift may repeat an item."""
         items = (item for page in self.pages(path) for item in page.items)

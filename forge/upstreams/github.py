@@ -14,6 +14,7 @@ _LATEST_FIRST = f"sort=updated&direction=desc&per_page={PAGE_SIZE}"
 _FEEDS = {"issues/comments": "issue_url", "pulls/comments": "pull_request_url"}
 _MOST_FEED_PAGES = 10
 _AUDIT_REQUESTS = 2
+_GONE = "gone;"
 
 
 class GitHub:
@@ -27,21 +28,29 @@ class GitHub:
     def listed(self, page: Answer) -> tuple[list[Details], str | None]:
         return [fields.details(item) for item in page.items], page.next_page
 
-    def read(self, number: int, source: Revalidator) -> Reading:
+    def read(self, number: int, source: Revalidator, listed: Details | None) -> Reading:
+        comments_path = f"issues/{number}/comments"
         try:
             pull = source.get(f"pulls/{number}").data
+            details, mark = replace(fields.details(pull), number=number), _counts(pull)
         except RefusedError as error:
-            raise GoneError if error.status in (404, 410) else error from None
-        details = replace(fields.details(pull), number=number)
+            if error.status not in (404, 410):
+                raise
+            # One 404 is too little reason to erase a conversation.
+            if listed is None or source.all_or_none(comments_path) is None:
+                raise GoneError(error) from None
+            pull, details, mark = Value(None), listed, _GONE
         # Before the rest, so that its mark is never newer than what is read.
         extras = graphql.read_extras(self._client, details)
-        timeline = source.all(f"issues/{number}/timeline")
+        timeline = source.all_or_none(f"issues/{number}/timeline")
+        if timeline is None:
+            timeline = source.all_or_none(f"issues/{number}/events") or []
         comments = [item for item in timeline if item["event"].line == "commented"]
-        if len(comments) < pull["comments"].number:
-            comments = source.all(f"issues/{number}/comments")
-        reviews = source.all(f"pulls/{number}/reviews")
+        if len(comments) != pull["comments"].raw:
+            comments = source.all_or_none(comments_path) or comments
+        reviews = source.all_or_none(f"pulls/{number}/reviews") or []
         has_none = pull["review_comments"].raw == 0
-        line_comments = [] if has_none else source.all(f"pulls/{number}/comments")
+        line_comments = [] if has_none else source.all_or_none(f"pulls/{number}/comments") or []
         conversation = Conversation(
             comments=tuple(map(fields.comment, comments)),
             reviews=tuple(fields.reviews(reviews)),
@@ -49,7 +58,7 @@ class GitHub:
             events=tuple(fields.events(timeline, pull["base"]["repo"]["full_name"].line)),
             checks=self._checks(details.head_id, source),
         )
-        reading = Reading(fields.completed(details, conversation), conversation, _counts(pull))
+        reading = Reading(fields.completed(details, conversation), conversation, mark)
         return graphql.with_extras(reading, extras) if extras else reading
 
     def _checks(self, commit_id: str, source: Revalidator) -> tuple[Check, ...]:
@@ -114,7 +123,7 @@ class GitHub:
         except RefusedError as error:
             if error.status not in (404, 410):
                 raise
-            return "gone"
+            return _GONE
 
 
 def _marks_of(readings: list[Reading]) -> list[tuple[int, str]]:

@@ -13,18 +13,22 @@ from forge.upstreams.values import Value
 _MARK = """
 fragment Mark on PullRequest {
   totalCommentsCount
+  lastEditedAt
+  reviews(last: 100) { nodes { lastEditedAt } }
   eventCount: timelineItems { totalCount }
   resolutions: reviewThreads(last: 100) { nodes { isResolved } }
   commits(last: 1) { nodes { commit { statusCheckRollup { state } } } }
 }"""
 _PASSING_FAULT = "Something went wrong"
-_MARK_FIELDS = ("totalCommentsCount", "eventCount", "resolutions", "commits")
+_MARK_FIELDS = (
+    *("totalCommentsCount", "lastEditedAt", "reviews"),
+    *("eventCount", "resolutions", "commits"),
+)
 _EXTRAS = """
 query($owner: String!, $name: String!, $number: Int!, $after: String) {
   repository(owner: $owner, name: $name) {
     pullRequest(number: $number) {
       ...Mark
-      lastEditedAt
       reviewThreads(first: 100, after: $after) {
         pageInfo { hasNextPage endCursor }
         nodes {

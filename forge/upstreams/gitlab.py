@@ -34,12 +34,12 @@ class GitLab:
             next_page = f"{self.first_page}&updated_before={quote(before)}"
         return listed, next_page
 
-    def read(self, number: int, source: Revalidator) -> Reading:
+    def read(self, number: int, source: Revalidator, listed: Details | None) -> Reading:
         path = f"merge_requests/{number}"
         try:
             request = source.get(f"{path}?with_labels_details=true").data
         except RefusedError as error:
-            raise GoneError if error.status == 404 else error from None
+            raise GoneError(error) if error.status == 404 else error from None
         details = replace(fields.details(request), number=number)
         conversation = Conversation(checks=fields.pipeline(request), needs_token=True)
         if not self._client.api.token:
@@ -80,12 +80,7 @@ class GitLab:
 
     @staticmethod
     def _optional(source: Revalidator, path: str) -> list[Value]:
-        try:
-            return source.all(path)
-        except RefusedError as error:
-            if error.status not in (403, 404):  # an older GitLab, or a narrow role
-                raise
-            return []
+        return source.all_or_none(path) or []
 
     def _jobs(self, source: Revalidator, request: Value) -> tuple[Check, ...]:
         head, project = request["sha"].commit_id, request["head_pipeline"]["project_id"].number
@@ -96,7 +91,12 @@ class GitLab:
 
     def _notes_mark(self, number: int) -> str:
         query = "order_by=updated_at&sort=desc&per_page=1"
-        page = self._client.get(f"merge_requests/{number}/notes?{query}")
+        try:
+            page = self._client.get(f"merge_requests/{number}/notes?{query}")
+        except RefusedError as error:
+            if error.status != 404:
+                raise
+            return "[gone]"
         latest = "".join(f"{note['updated_at'].line} {note['resolved'].raw}" for note in page.items)
         return f"[{page.total} {latest}]"
 

@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from forge.pulls import Details, Reading
-from forge.upstreams.client import Answer, Revalidator
+from forge.upstreams.client import Answer, RefusedError, Revalidator
 
 
 class GoneError(Exception):
     """The API has no pull request of that number."""
+
+    def __init__(self, refusal: RefusedError) -> None:
+        self.refusal = refusal
 
 
 @dataclass
@@ -35,7 +38,8 @@ class Host(Protocol):
     def listed(self, page: Answer) -> tuple[list[Details], str | None]:
         """A page's pull requests, and the next page."""
 
-    def read(self, number: int, source: Revalidator) -> Reading: ...
+    def read(self, number: int, source: Revalidator, listed: Details | None) -> Reading:
+        """`listed` is what is known of it so far."""
 
     def touched(self, feeds: dict[str, Feed], since: int) -> Iterator[Touch]:
         """Updates the feeds, which start at `since` if they are new."""

@@ -264,8 +264,9 @@ def test_one_pull_request_that_fails_does_not_hold_up_the_rest(forge, github):
     assert "answered 502" in forge.attempt("add", github.repo, *github.options).stderr
     counts = "SELECT comment_count FROM pulls ORDER BY number"
     assert forge.sql(counts) == [(1,), (1,), (0,)]
+    assert "answered 502" in forge.fail("sync")
     github.before = lambda request: None
-    forge.run("sync", "up", "--reread-pulls")
+    forge.run("sync")
     assert forge.sql(counts) == [(1,), (1,), (1,)]
 
 
@@ -291,20 +292,24 @@ def test_edits_and_deletions_are_followed(shared, server, publish, github, upstr
     shared.run("sync", name)
     assert said(server, name) == ["Why", "First", "Why so?"]
 
+    pull.edit(pull.reviews[0], "Second thoughts")
+    shared.run("sync", name, *([] if options else ["--reread-pulls"]))
+    assert "Second thoughts" in said(server, name)
+
     pull.change(body="Because", labels=[])
     shared.run("sync", name)
     assert said(server, name)[0] == "Because"
     assert not server.page(f"/{name}/pulls?q=label:bug").select(".row")
 
 
-def test_a_deletion_too_old_for_the_feed_is_found_in_turn(forge, github):
+def test_a_deletion_too_old_for_the_feed_is_found_though_others_are_open(forge, github):
     github.largest_page = 2
     for number in range(1, 7):
         github.open(number).comment("Thanks")
+    github.pulls[1].close()
     add(forge, github)
-    github.pulls[1].timeline.clear()
-    for _ in range(3):
-        forge.run("sync")
+    github.pulls[1].timeline.pop(0)
+    forge.run("sync")
     assert forge.sql("SELECT number FROM pulls WHERE comment_count = 0") == [(1,)]
 
 
@@ -366,3 +371,45 @@ def test_what_only_the_token_may_see_is_left_out(forge, github, upstream):
     add(forge, github, *WITH_TOKEN)
     [(stored,)] = forge.sql("SELECT conversation FROM pull_texts")
     assert re.findall(r"\w+ thoughts", stored) == ["Public thoughts"]
+
+
+@pytest.mark.parametrize(
+    "lacking", ["/pulls/1", "/timeline", "/reviews", "/check-runs", "/graphql", "/issues/comments"]
+)
+def test_an_endpoint_that_the_host_lacks_costs_only_its_own_part(
+    shared, server, publish, github, upstream, lacking
+):
+    pull = github.open(1, upstream.commit("topic"), body="Why")
+    pull.comment("Thanks")
+    pull.add_label("bug")
+    pull.thread(pull.review(), "f", 1, "Hmm")
+    github.before = lambda request: request.path.endswith(lacking) and Reply({}, 404)
+    name = publish(upstream, *github.options, *WITH_TOKEN)
+    shared.run("sync", name)
+    assert said(server, name) == ["Why", "Thanks", "Hmm"]
+    assert "added the label" in server.fetch(f"/{name}/pull/1").text
+
+
+def test_a_pull_request_that_is_still_listed_survives_a_404(forge, github):
+    pull = github.open(1)
+    add(forge, github)
+    pull.comment("Thanks")
+    github.before = lambda request: re.search(r"/1\b", request.path) and Reply({}, 404)
+    assert "answered 404" in forge.fail("sync")
+    github.before = lambda request: None
+    forge.run("sync")
+    assert forge.sql("SELECT title, comment_count FROM pulls") == [("Change 1", 1)]
+
+
+def test_a_host_that_ignores_the_order_is_read_to_the_end(forge, github):
+    def oldest_first(request):
+        listed = [pull.as_listed() for pull in github.pulls.values()]
+        return request.path.endswith("/pulls") and github.paged(request, listed)
+
+    github.largest_page, github.before = 2, oldest_first
+    for number in (1, 2, 3):
+        github.open(number)
+    add(forge, github)
+    github.pulls[3].retitle("Better")
+    forge.run("sync")
+    assert titles(forge)[3] == "Better"

@@ -160,12 +160,14 @@ def test_a_branchs_row_shows_its_pull_request(server):
     }
 
 
-def test_a_force_push_links_both_heads(shared, server, publish, github, upstream):
+@pytest.mark.parametrize("omitted", [{}, {"commit_id": None}])
+def test_a_force_push_links_both_heads(shared, server, publish, github, upstream, omitted):
     pull = github.open(1, old := upstream.commit("topic"))
     name = publish(upstream, *github.options)
     pull.push(new := upstream.rewrite("topic"), forced_by="author")
+    pull.timeline[-1] |= omitted
     shared.run("sync", name)
-    [entry] = [e for e in server.page(f"/{name}/pull/1").select(".says") if "force" in e.text]
+    [entry] = [e for e in server.page(f"/{name}/pull/1").select(".says") if "→" in e.text]
     assert f"{old[:8]} → {new[:8]}" in text_of(entry)
     server.fetch(entry.select("a")[-1]["href"])
 

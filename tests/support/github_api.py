@@ -96,9 +96,15 @@ class Pull:
             if (at := at + (text[0] in " +")) == line:
                 break
         where = {
-            "path": path, "side": "RIGHT", "subject_type": "line", "commit_id": self.head,
-            "line": line, "original_line": line, "diff_hunk": "\n".join(hunk),
-            "start_line": first_line, "original_start_line": first_line,
+            "path": path,
+            "side": "RIGHT",
+            "subject_type": "line",
+            "commit_id": self.head,
+            "line": line,
+            "original_line": line,
+            "diff_hunk": "\n".join(hunk),
+            "start_line": first_line,
+            "original_start_line": first_line,
         }
         return self._line_comment(review, where, body)
 
@@ -161,8 +167,10 @@ class Pull:
             threads.setdefault(each.get("in_reply_to_id", each["id"]), []).append(node)
         pushes = [
             {
-                "createdAt": event["created_at"], "actor": event["actor"],
-                "beforeCommit": {"oid": old}, "afterCommit": {"oid": event["commit_id"]},
+                "createdAt": event["created_at"],
+                "actor": event["actor"],
+                "beforeCommit": {"oid": old},
+                "afterCommit": {"oid": event["commit_id"]},
             }
             for event, old in self.force_pushes
         ]
@@ -182,6 +190,7 @@ class Pull:
             "resolutions": {"nodes": [{"isResolved": node["isResolved"]} for node in nodes]},
             "commits": {"nodes": [{"commit": rollup}]},
             "lastEditedAt": None,
+            "reviews": {"nodes": [{"lastEditedAt": r.get("updated_at")} for r in self.reviews]},
             "reviewThreads": {"pageInfo": {"hasNextPage": False}, "nodes": nodes},
             "timelineItems": {"nodes": pushes},
         }
@@ -244,6 +253,7 @@ class GitHubApi(RestApi):
             case [kind, number, *part] if pull := self.pulls.get(int(number)):
                 lists = {
                     ("issues", "timeline"): pull.timeline,
+                    ("issues", "events"): [e for e in pull.timeline if e not in pull.comments],
                     ("issues", "comments"): pull.comments,
                     ("pulls", "reviews"): pull.reviews,
                     ("pulls", "comments"): pull.line_comments,

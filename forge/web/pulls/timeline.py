@@ -80,12 +80,16 @@ def _events(
         if event.kind is not Kind.PUSHED or was_forced(event)
     ]
     for old, new, at in found.pull.head.rewrites if found.pull.head else ():
-        pushes = (n for n, e in enumerate(events) if e.kind is Kind.FORCE_PUSHED)
-        same = next((n for n in pushes if events[n].new == new or events[n].old == old), None)
+        pushes = [(n, e) for n, e in enumerate(events) if e.kind is Kind.FORCE_PUSHED]
+        alike = [n for n, e in pushes if e.new == new or e.old == old]
+        unnamed = [n for n, e in reversed(pushes) if not e.new and e.at <= at]
+        same = next(iter(alike + unnamed), None)
         if same is None:
             events.append(Event(Kind.FORCE_PUSHED, at, old=old, new=new))
         else:
-            events[same] = replace(events[same], old=events[same].old or old)
+            events[same] = replace(
+                events[same], old=events[same].old or old, new=events[same].new or new
+            )
     details = found.details
     if details and details.ended_at:
         ending = Kind.MERGED if details.state is State.MERGED else Kind.CLOSED
