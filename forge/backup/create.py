@@ -17,7 +17,7 @@ from forge.db.mirror_copy import copy_site_rows
 from forge.db.opening import ID_FILE, SQLITE_FILE
 from forge.db.sqlite import SqliteDatabase
 from forge.errors import ForgeError, InvalidInputError
-from forge.locks import locked_if_free
+from forge.locks import is_free, locked_if_free
 from forge.store import CHOSEN_CACHE, Store
 
 _DRAFT = ".unfinished-forge-backup"
@@ -87,7 +87,7 @@ def _copy_mirrors(live: Store, copy: Store, report: Report) -> tuple[int, list[s
     with live.db.reading() as connection:
         names = [mirror.name for mirror in mirrors.every(connection)]
     copier, count, warnings = MirrorCopier(live, copy), 0, []
-    for number, name in enumerate(_idle_first(copier, names), start=1):
+    for number, name in enumerate(_idle_first(live, names), start=1):
         report(f"Copying {name} ({number:,} of {len(names):,})")
         try:
             mirror = copier.copy(name)
@@ -100,14 +100,14 @@ def _copy_mirrors(live: Store, copy: Store, report: Report) -> tuple[int, list[s
     return count, warnings
 
 
-def _idle_first(copier: MirrorCopier, names: list[str]) -> Iterator[str]:
+def _idle_first(live: Store, names: list[str]) -> Iterator[str]:
     """A mirror that is being synced goes last, by when its sync may well be over."""
     busy = []
     for name in names:
-        if copier.is_busy(name):
-            busy.append(name)
-        else:
+        if is_free(live.lock(name)):
             yield name
+        else:
+            busy.append(name)
     yield from busy
 
 

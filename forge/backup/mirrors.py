@@ -23,7 +23,7 @@ from forge.errors import ForgeError
 from forge.git import maintenance
 from forge.git import refs as ref_files
 from forge.git.repository import open_repository
-from forge.locks import locked, locked_if_free
+from forge.locks import locked
 from forge.mirror import index, logins
 from forge.records import Mirror
 from forge.store import Store
@@ -40,10 +40,6 @@ class MirrorCopier:
         self._archives: dict[str, set[Path]] = defaultdict(set)
         for path in files.files_under(live.kept_archives, lambda each: each.suffix == ".part"):
             self._archives[path.name.partition("-")[0]].add(path)
-
-    def is_busy(self, name: str) -> bool:
-        with locked_if_free(self._live.lock(name)) as is_free:
-            return not is_free
 
     def copy(self, name: str) -> Mirror | None:
         """The mirror that has the name once its lock is ours, if any has."""
