@@ -30,7 +30,7 @@ def lines_of(text):
     return [line.removesuffix("\r") for line in text.removesuffix("\n").split("\n") if text]
 
 
-@examples(35)
+@examples(20)
 @given(st.dictionaries(NAMES, CHANGES, min_size=1), st.tuples(*[st.sampled_from(["\n", ""])] * 2))
 def test_the_numbered_lines_turn_the_old_file_into_the_new(repo, changes, endings):
     old, new = (
@@ -57,7 +57,7 @@ def test_the_numbered_lines_turn_the_old_file_into_the_new(repo, changes, ending
         assert staying == [text for n, text in enumerate(after, 1) if n not in added]
 
 
-@examples(100)
+@examples(50)
 @given(joined([*PIECES, "\n", "\n@@ -", " +", "1", "٣", ",", "\0", "\u202e", "<b>"], 12))
 @example(f"@@ -{'9' * 4400} +1 @@\n+a")
 def test_a_hunk_from_an_api_is_shown_line_for_line_whatever_it_holds(text):

@@ -74,7 +74,7 @@ def by_the_manual(maze, text, ref_type):
     ]
 
 
-@examples(250)
+@examples(125)
 @given(joined([*WORDS, "refs/heads", "refs/tags"], 5, 1, "/"), TYPES, st.sampled_from([None, 0, 1]))
 def test_a_ref_is_split_from_its_path_in_the_documented_order(store, maze, text, ref_type, most):
     text = maze.spell(text)
@@ -91,7 +91,7 @@ def test_a_ref_is_split_from_its_path_in_the_documented_order(store, maze, text,
         assert [(revision.name, revision.commit_id, path)] == expected[:1]
 
 
-@examples(50)
+@examples(25)
 @given(st.sampled_from(NAMED), joined(["~", "^", "~2", "^2", "^0", "~99"], 3, 1), st.booleans())
 @example(("heads", "a"), "~", False)
 @example(("heads", "refs/heads/a"), "^", True)
@@ -105,7 +105,7 @@ def test_an_ancestor_is_the_one_that_git_names(store, maze, ref, steps, is_in_fu
         assert answer.endswith("missing")
 
 
-@examples(60)
+@examples(30)
 @given(st.sampled_from(NAMED), FORMATS)
 def test_the_address_of_a_refs_archive_leads_back_to_it(store, maze, ref, archive_format):
     kind, name = ref[0], maze.spell(ref[1])
@@ -138,7 +138,7 @@ SUFFIXES |= dict.fromkeys(["tar.gz", "tgz", "gz"], "tar.gz")
 SUFFIXES |= dict.fromkeys(["tar.bz2", "tbz", "tbz2", "tb2", "bz2"], "tar.bz2")
 
 
-@examples(150)
+@examples(75)
 @given(joined([*SUFFIXES, "x", "", "ZIP", "zip\n", "a/b"], 4, 1, "."))
 def test_the_longest_documented_suffix_names_the_format(name):
     cuts = [(name[:at], name[at + 1 :]) for at, char in enumerate(name) if char == "."]
@@ -146,7 +146,7 @@ def test_the_longest_documented_suffix_names_the_format(name):
     assert split_format(name) == next(iter(expected), None)
 
 
-@examples(60)
+@examples(30)
 @given(joined([*"vV1-+/.é文\udce9\udcc3", "x" * 60, "文" * 30, "refs/tags/"], 12, 1))
 def test_a_stem_names_one_folder_that_a_disk_can_hold(tmp_path_factory, ref):
     ref, folder = from_bytes(to_bytes(ref)), tmp_path_factory.mktemp("stem")

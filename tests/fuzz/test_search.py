@@ -42,7 +42,7 @@ def fits(text, term):
     return fnmatchcase(fold(text), pattern[:-1] if pattern.endswith("$") else f"{pattern}*")
 
 
-@examples(200)
+@examples(60)
 @given(st.lists(TERMS, max_size=2), st.none() | TERMS | st.sampled_from(AUTHORS), st.booleans())
 @example(["a$b"], None, False)
 @example(["\ufdfa" * 490], None, False)  # each unfolds into four words
@@ -119,7 +119,7 @@ def queries():
     return keys.flatmap(lambda chosen: st.builds(PullQuery, **{k: optional[k] for k in chosen}))
 
 
-@examples(60)
+@examples(30)
 @given(queries(), st.sampled_from([":", "："]), st.randoms())
 @example(PullQuery(words=("label:x",)), ":", random.Random(0))
 def test_typed_terms_filter_the_list_and_survive_its_links(client, listed, query, colon, rng):

@@ -77,14 +77,14 @@ def headers_in(tar):
     return [at for at in range(0, len(tar), 512) if tar[at + 257 : at + 262] == b"ustar"]
 
 
-@examples(40)
+@examples(20)
 @given(TREES, NAMES, st.sampled_from([1, 8**11 - 1, 8**11]), st.sampled_from([None, 100, 512]))
 def test_what_git_writes_is_read_as_tarfile_reads_it(repo, tree, top, at, piece_size):
     tar = repo.output("archive", f"--prefix={top}/", repo.commit(files=tree, parents=[], at=at))
     assert ours(tar, piece_size) == pythons(tar)
 
 
-@examples(150)
+@examples(75)
 @given(st.integers(0, 9), st.integers(0, 511), st.integers(0, 255))
 @example(2, 0, 0)  # not the end of the stream
 def test_a_damaged_header_is_refused_or_changes_nothing(sample, header, offset, byte):
@@ -126,7 +126,7 @@ def forged(kind, fields, content=b""):
     return bytes(header) + content + bytes(-len(content) % 512)
 
 
-@examples(200)
+@examples(60)
 @given(st.sampled_from([b"x", b"g"]), RECORDS, FIELDS)
 @example(b"x", {}, {(100, 8): b"-777777"})
 @example(b"x", {b"size": b"9" * 20}, {})

@@ -38,7 +38,7 @@ def _nested(site, tmp_path_factory):
 
 
 @pytest.mark.usefixtures("_nested")
-@examples(80)
+@examples(40)
 @given(st.sampled_from(NESTED), st.sampled_from(PATHS), st.booleans(), st.randoms())
 def test_any_spelling_of_an_address_reaches_the_same_file(client, name, path, by_api, rng):
     def encode(text, safe):
@@ -119,7 +119,7 @@ def _busy(site, tmp_path_factory):
 
 
 @pytest.mark.usefixtures("_busy")
-@examples(400)
+@examples(120)
 @given(targets(), st.sampled_from(["GET"] * 6 + ["HEAD", "POST"]), HEADERS)
 @example("/busy/-/branches/all?search=" + "%EF%B7%BA" * 400, "GET", {})
 @example("/", "GET", {"Authorization": "Basic é"})

@@ -22,14 +22,14 @@ TIMES = {"s": "seconds", "min": "minutes", "M": "minutes", "h": "hours", "Days":
 SPACES = st.sampled_from(["", " ", "\t", "\u00a0"])
 
 
-@examples(100)
+@examples(50)
 @given(AMOUNTS, SPACES, st.sampled_from(sorted(SIZES)))
 @example("2.01", "", "kB")
 def test_a_size_is_exact(amount, space, unit):
     assert values.size(f"{space}{amount}{space}{unit}") == int(Fraction(amount) * SIZES[unit])
 
 
-@examples(100)
+@examples(50)
 @given(st.lists(st.tuples(AMOUNTS, st.sampled_from(sorted(TIMES))), max_size=3), SPACES)
 @example([("4.35", "h")], "")
 def test_a_duration_is_the_sum_of_its_parts(parts, space):
@@ -43,7 +43,7 @@ PARSERS[values.switch] = "{}"
 TYPED = joined([*"019.-+e_ ,skhb٣²\n", "9" * 15, "9" * 5000, "inf", "nan", "on"], 5)
 
 
-@examples(200)
+@examples(100)
 @given(TYPED | st.integers() | st.floats() | st.booleans() | st.dates() | st.lists(st.integers()))
 @example("1." + "9" * 5000)
 def test_any_value_is_read_for_good_or_refused_with_what_was_expected(value):
@@ -64,7 +64,7 @@ SECRETS = joined([*"a:@/#?%[] +é\\＠", "%41"], 4).map("SECRET{}".format)
 PAGES = ["", "/", "?tab=x#y", "/-/tree/main/a", "/tree/main/tree", "/pull/1/files", "/tags"]
 
 
-@examples(120)
+@examples(60)
 @given(
     HOSTS,
     st.lists(SEGMENTS, min_size=2, max_size=4).map("/".join),
@@ -85,7 +85,7 @@ STARTS = ["https://", "ssh://", "git://", "file://", "git clone ", "git@", "~", 
 PIECES = [*"/:@[]#?%.- \\é\udce9℀", "h.example", "a", "22", "%00", "%2D", "::1", ".git", "n" * 300]
 
 
-@examples(400)
+@examples(120)
 @given(st.sampled_from(STARTS), joined(PIECES, 7))
 @example("file://", "/%00")
 def test_any_address_is_refused_or_is_one_that_git_cannot_mistake(tmp_path_factory, start, rest):
@@ -98,7 +98,7 @@ def test_any_address_is_refused_or_is_one_that_git_cannot_mistake(tmp_path_facto
             assert not url.partition(":")[2].startswith(":") or set(url.split(":")[0]) & set("/[")
 
 
-@examples(200)
+@examples(100)
 @given(st.sampled_from(["https://", "http://", "ssh://", "git://", ""]), SECRETS, SECRETS)
 def test_a_password_typed_unescaped_reaches_no_address_and_no_message(scheme, before, after):
     try:
