@@ -15,13 +15,13 @@ MAX_FILE_LINES = 3000
 MAX_FILE_BYTES = 2**18
 MAX_LINES = 20_000
 MAX_BYTES = 2**21
+MAX_TEXT_BYTES = 2**25  # git would hold both sides in memory; past this it calls them binary
 
 _MAX_SUMMARY_BYTES = 2**25  # over 100,000 files
 _EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 _NEXT_FILE = b"\ndiff --git "
 _CHUNK_BYTES = 2**16
-# Git would hold both sides of a larger file in memory; past this it calls them binary.
-_CONFIG = [("core.bigFileThreshold", "32m")]
+_CONFIG = [("core.bigFileThreshold", str(MAX_TEXT_BYTES))]
 
 
 @dataclass(frozen=True)

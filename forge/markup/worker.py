@@ -12,7 +12,7 @@ from typing import Any
 from forge.markup import comments, highlight, markdown, rst
 from forge.markup.sanitise import Base, sanitise
 
-_MEMORY_BYTES = 2**30
+MEMORY_BYTES = 2**30
 
 
 def _document(kind: str, text: str, base: list[str]) -> str:
@@ -33,7 +33,7 @@ _JOBS: dict[str, Callable[..., Any]] = {
 
 def main() -> None:
     with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES, _MEMORY_BYTES))
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, _MEMORY_BYTES))
     for line in sys.stdin.buffer:
         seconds, job, *arguments = json.loads(line)
         # With no handler, the alarm kills: nothing else can stop a regular expression.

@@ -23,7 +23,7 @@ MAX_RESPONSE_BYTES = 64 * 2**20
 MAX_PAGES = 200  # of one pull request's comments, or events
 _MAX_REDIRECTS = 5
 _SILENCE_SECONDS = 60
-_RESPONSE_SECONDS = 300
+RESPONSE_SECONDS = 300
 _LONGEST_PAUSE = 86400
 
 
@@ -126,7 +126,7 @@ class Client:
         # REST and GraphQL have a limit each.
         if (wait := self._exhausted_until.get(method, 0) - time.monotonic()) > 0:
             raise RateLimitedError(int(wait) + 1)
-        deadline, body = time.monotonic() + _RESPONSE_SECONDS, bytearray()
+        deadline, body = time.monotonic() + RESPONSE_SECONDS, bytearray()
         try:
             with self._http.stream(method, url, headers=headers, json=payload) as response:
                 for chunk in response.iter_bytes():

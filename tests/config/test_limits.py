@@ -1,0 +1,71 @@
+"""Each table of limits in the manual holds the numbers of the code, row by row."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from forge import records
+from forge.config import files as config_files
+from forge.db import search
+from forge.git import diffs, remote, repository, trees
+from forge.markup import files, plain, pool, worker
+from forge.mirror import names, parallel, sync, upstream
+from forge.server import http
+from forge.upstreams import client, values
+from forge.web import compression, routing, site
+from forge.web.pages import commits, pull, pull_list, tree
+from forge.web.pulls import prose
+
+UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "minutes": 60}
+LIMITS = {
+    "settings.md": [
+        [names.MAX_NAME_CHARS, records.MAX_NAME_SEGMENTS],
+        [upstream.MAX_ADDRESS_CHARS],
+        [remote.MAX_LISTING_BYTES],
+        [sync.LEAST_FREE_BYTES],
+        [parallel.MAX_JOBS_AT_ONCE, parallel.IMPORTS_AT_ONCE],
+        [config_files.MAX_FILE_BYTES],
+        [routing.MAX_URL_BYTES, routing.MAX_URL_SEGMENTS],
+        [http.MAX_HEADER_BYTES, http.MAX_BODY_BYTES],
+        [search.MAX_SEARCH_CHARS],
+        [repository.MAX_SUMMARY_CHARS],
+        [site.MAX_WAITING],
+        [compression.SMALLEST_BYTES, compression.LARGEST_BYTES],
+        [http.MAX_CONNECTIONS],
+    ],
+    "browsing.md": [
+        [files.MAX_FILE_BYTES],
+        [files.MAX_LINES, plain.MAX_LINE_CHARS],
+        [files.MAX_HIGHLIGHTED_CHARS],
+        [pool.SECONDS, worker.MEMORY_BYTES],
+        [tree.ENTRIES_ON_A_PAGE, trees.MAX_TREE_BYTES],
+        [diffs.MAX_FILE_LINES, diffs.MAX_FILE_BYTES],
+        [diffs.MAX_FILES, diffs.MAX_LINES, diffs.MAX_BYTES],
+        [diffs.MAX_TEXT_BYTES],
+        [commits.COMMITS_IN_A_COMPARISON],
+        [repository.MAX_MESSAGE_BYTES],
+        [],  # a setting
+    ],
+    "pulls.md": [
+        [client.MAX_RESPONSE_BYTES, client.RESPONSE_SECONDS],
+        [client.MAX_PAGES],
+        [values.MAX_TEXT_CHARS],
+        [prose.MOST_RENDERED_CHARS],
+        [pull.ITEMS_ON_A_PAGE, pull.COMMITS_ON_A_PAGE],
+        [pull_list.MOST_TERMS],
+    ],
+}
+
+
+def numbers_in(cell):
+    found = re.findall(rf"(?<!about )\b(?<!,)(\d[\d,]*) ?({'|'.join(UNITS)})?", cell)
+    return [int(digits.replace(",", "")) * UNITS.get(unit, 1) for digits, unit in found]
+
+
+@pytest.mark.parametrize("page", LIMITS)
+def test_the_manual_states_the_limits_of_the_code(page):
+    manual = (Path(__file__).parents[2] / "docs" / page).read_text()
+    table = manual.partition("\n## Limits")[2].partition("\n## ")[0]
+    cells = re.findall(r"^\| [^|]+ \| ([^|]+) \|", table, re.MULTILINE)[1:]
+    assert [numbers_in(cell) for cell in cells] == LIMITS[page]
