@@ -1,5 +1,6 @@
 """Reads pull requests, for the pages and the API."""
 
+import heapq
 from collections.abc import Collection, Sequence
 from itertools import chain
 from typing import Any, Literal, NamedTuple
@@ -18,6 +19,7 @@ Order = Literal["number", "updated_at"]
 
 HEAD_COLUMNS = pulls.c["ref", "head_id", "is_dropped", "landed_by", "landed_after", "rewrites"]
 _ROWS = select(*pulls.c[*Pull._fields[:-1]], *HEAD_COLUMNS)
+_MOST_IN_A_HEAP = 200
 _OF_MIRROR = pulls.c.mirror_id == bindparam("mirror")
 _BY_NUMBER = _ROWS.where(_OF_MIRROR, pulls.c.number.in_(bindparam("numbers", expanding=True)))
 _STATE = select(pull_states).where(pull_states.c.mirror_id == bindparam("mirror"))
@@ -119,8 +121,14 @@ def _filtered(found: dict[State, Tally], column: Order, start: int, count: int) 
     """Sort keys, in ascending order."""
     matches = next(iter(found.values())).matches
     if column == "updated_at":
-        keys = sorted(chain.from_iterable(block.keys_of(found) for block in matches))
-        return keys[start : start + count]
+        # Near either end, a heap that meets the likeliest blocks first beats sorting them all.
+        blocks = [block.keys_of(found) for block in matches]
+        latest = sum(tally.total for tally in found.values()) - start
+        if latest <= _MOST_IN_A_HEAP:
+            return heapq.nlargest(latest, chain(*reversed(blocks)))[::-1][:count]
+        if start + count <= _MOST_IN_A_HEAP:
+            return heapq.nsmallest(start + count, chain(*blocks))[start:]
+        return sorted(chain(*blocks))[start : start + count]
     keys = []
     for block in matches:
         total = block.mask_of(found).bit_count()
