@@ -33,7 +33,7 @@ _JOBS: dict[str, Callable[..., Any]] = {
 
 def main() -> None:
     with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, _MEMORY_BYTES))
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     for line in sys.stdin.buffer:
         seconds, job, *arguments = json.loads(line)
         # With no handler, the alarm kills: nothing else can stop a regular expression.
