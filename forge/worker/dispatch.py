@@ -27,7 +27,7 @@ HEARTBEAT_SECONDS = 3
 STALLED_SECONDS = 15
 
 
-class _Due(NamedTuple):
+class Due(NamedTuple):
     queue: str
     mirror: str
     priority: int = 0
@@ -49,7 +49,7 @@ class Dispatcher:
         await _retry_stalled(app)
         waiting = await app.job_manager.list_jobs_async(status=Status.TODO.value)
         keys = {job.queueing_lock for job in waiting}
-        for due in await asyncio.to_thread(_unattended, self._runner.store, keys):
+        for due in await asyncio.to_thread(unattended, self._runner.store, keys):
             job = app.configure_task(
                 TASK, queue=due.queue, queueing_lock=due.key, priority=due.priority
             )
@@ -82,10 +82,10 @@ async def _retry_stalled(app: App) -> None:
             continue
 
 
-def _unattended(store: Store, waiting: Collection[str | None]) -> list[_Due]:
+def unattended(store: Store, waiting: Collection[str | None]) -> list[Due]:
     """What is due, but neither waiting in the queue nor running."""
-    due = [_Due(SYNCS, each.name, _priority(store, each)) for each in schedule.due_mirrors(store)]
-    due += [_Due(IMPORTS, name) for name in schedule.due_imports(store)]
+    due = [Due(SYNCS, each.name, _priority(store, each)) for each in schedule.due_mirrors(store)]
+    due += [Due(IMPORTS, name) for name in schedule.due_imports(store)]
     locks = {SYNCS: store.lock, IMPORTS: store.import_lock}
     return [
         each for each in due if each.key not in waiting and is_free(locks[each.queue](each.mirror))

@@ -10,9 +10,14 @@ from pathlib import Path
 import pytest
 from procrastinate.schema import SchemaManager
 
+from forge.config.settings import Settings
+from forge.db.engine import UnavailableError
 from forge.db.job_schema import install_job_schema
 from forge.db.opening import postgresql_at
 from forge.errors import ForgeError
+from forge.mirror import index
+from forge.store import open_store
+from forge.worker.dispatch import unattended
 from tests.support.github_api import GitHubApi
 from tests.support.hosts import http_host, silent_host
 from tests.support.site import Forge
@@ -138,6 +143,28 @@ def test_a_worker_and_its_sync_outlive_an_outage(forge, upstream, gate, postgres
         with postgresql.stopped():
             assert "Traceback" not in stop(worker)
     assert forge.mirrors()["up"]["failures"] == 0
+
+
+def test_an_outage_is_not_the_mirrors_failure(forge, upstream, monkeypatch):
+    def lose_the_connection(*_):
+        raise UnavailableError("the database is unavailable")
+
+    forge.run("add", upstream)
+    upstream.commit()
+    make_due(forge)
+    monkeypatch.setattr(index, "write_rows", lose_the_connection)
+    assert "the database is unavailable" in forge.fail("sync")
+    assert forge.sql("SELECT failure_count, next_sync_at FROM mirrors") == [(0, 0)]
+
+
+def test_requested_syncs_go_first_and_failing_ones_last(forge, upstream):
+    for name, delay in (("failing", 300), ("regular", 3500), ("requested", 60), ("waiting", 60)):
+        forge.run("add", upstream, "--name", name)
+        times = "last_success_at = 0, next_sync_at = ?, failure_count = (name = 'failing')::int"
+        forge.sql(f"UPDATE mirrors SET {times} WHERE name = ?", delay, name)
+    with open_store(Settings(forge.data, forge.database_url)) as store:
+        ranks = {due.mirror: due.priority for due in unattended(store, {"syncs:waiting"})}
+    assert ranks == {"requested": 1, "regular": 0, "failing": -1}
 
 
 def test_a_signal_cuts_off_a_stuck_sync_and_leaves_its_job_to_others(forge, upstream, gate):
