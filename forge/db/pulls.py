@@ -129,7 +129,7 @@ def _filtered(found: dict[State, Tally], column: Order, start: int, count: int) 
         if start + count <= _MOST_IN_A_HEAP:
             return heapq.nsmallest(start + count, chain(*blocks))[start:]
         return sorted(chain(*blocks))[start : start + count]
-    keys = []
+    keys: list[int] = []
     for block in matches:
         total = block.mask_of(found).bit_count()
         if not keys and start >= total:
