@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, Table, insert, literal, select, text
 
-from forge.db.engine import Database, StorageError, is_postgresql
+from forge.db.engine import StorageError, is_postgresql
 from forge.db.pull_tables import pulls
 from forge.db.tables import mirrors, syncs, tokens
 from forge.errors import InvalidInputError
@@ -17,13 +17,6 @@ _NUMBERED = (mirrors, syncs, tokens)
 _BATCH_ROWS = 500
 
 _Batch = Sequence[Row[*tuple[Any, ...]]]
-
-
-def copy_database(source: Database, target: Database) -> dict[str, int]:
-    """From one snapshot, in one transaction. Both are migrated, and the target has no rows."""
-    with source.reading() as reader, target.writing() as writer:
-        refuse_unless_empty(writer, target.name)
-        return copy_rows(reader, writer)
 
 
 def refuse_unless_empty(connection: Connection, name: str) -> None:

@@ -53,7 +53,7 @@ def postgresql_at(url: str) -> Database:
 
 def missing_extra(error: ImportError) -> ForgeError:
     reason = str(error).partition("\n")[0]
-    return ForgeError(f"PostgreSQL needs `pip install 'forge-mirror[postgresql]'` ({reason})")
+    return ForgeError(f"PostgreSQL needs an extra; install forge-mirror[postgresql] ({reason})")
 
 
 def _prepare_postgresql(database: Database, folder: Path) -> None:
@@ -80,7 +80,7 @@ def _refuse_unless_both_new(
             f"but to the folder whose file {ID_FILE} holds {theirs}; "
             "check the URL, and that the shared volume is mounted"
         )
-    elif any(any((folder / name).glob("*")) for name in _NAMED_BY_ID):
+    elif any(any((folder / name).glob("[0-9]*")) for name in _NAMED_BY_ID):
         problem = "which holds mirrors, while the database is empty; check the URL, or restore it"
     else:
         return

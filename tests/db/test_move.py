@@ -98,13 +98,16 @@ def test_a_copy_that_differs_is_undone(forge, moved):
     moved.run("move-database")
 
 
+def copy_all(source, target):
+    with source.reading() as reader, target.writing() as writer:
+        return copy.copy_rows(reader, writer)
+
+
 def test_rows_are_copied_there_and_back(forge, moved, upstream, tmp_path):
     there, back = Forge(tmp_path / "there", moved.database_url), Forge(tmp_path / "back")
     for source, target in ((forge, there), (there, back)):
         with database_of(source) as old, database_of(target) as new:
-            assert copy.copy_database(old, new)["mirrors"] == 1
-            with pytest.raises(InvalidInputError, match="is not empty"):
-                copy.copy_database(old, new)
+            assert copy_all(old, new)["mirrors"] == 1
     assert rows_of(back) == rows_of(forge)
     back.run("add", upstream, "--name", "new")
     assert back.mirrors()["new"]["id"] == 3
@@ -115,4 +118,4 @@ def test_a_failed_copy_names_the_database_at_fault(forge, moved, tmp_path):
     with database_of(forge) as old, database_of(there) as new:
         forge.sql("DROP TABLE tokens")
         with pytest.raises(StorageError, match=r"forge\.db: no such table"):
-            copy.copy_database(old, new)
+            copy_all(old, new)

@@ -146,7 +146,7 @@ def test_only_postgresql_needs_the_extra(tmp_path):
     assert attempt("sync").returncode == 0
     for command in ("list", "worker", "move-database"):
         said = attempt(command, FORGE_DATABASE_URL="postgresql://127.0.0.1:0/db").stderr
-        assert "pip install 'forge-mirror[postgresql]'" in said
+        assert "install forge-mirror[postgresql]" in said
 
 
 def test_tokens_go_to_the_right_database_while_the_file_is_broken(forge):
