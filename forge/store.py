@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from forge.config.settings import Settings
+from forge.db.admin.opening import open_database
 from forge.db.engine import Database
-from forge.db.opening import open_database
 from forge.errors import ForgeError
 from forge.text import fold
 

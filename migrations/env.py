@@ -1,4 +1,4 @@
-"""Runs the revisions on the connection, and in the transaction, that `forge.db.migrate` opened."""
+"""Runs the revisions on the connection, and in the transaction, that `forge.db.admin.migrate` opened."""
 
 from alembic import context
 

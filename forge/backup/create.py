@@ -12,9 +12,9 @@ from forge.backup.manifest import DATA, Manifest, seal
 from forge.backup.mirrors import MirrorCopier, settle
 from forge.config.settings import Settings
 from forge.db import mirrors
-from forge.db.migrate import migrate
-from forge.db.mirror_copy import copy_site_rows
-from forge.db.opening import ID_FILE, SQLITE_FILE
+from forge.db.admin.migrate import migrate
+from forge.db.admin.mirror_copy import copy_site_rows
+from forge.db.admin.opening import ID_FILE, SQLITE_FILE
 from forge.db.sqlite import SqliteDatabase
 from forge.errors import ForgeError, InvalidInputError
 from forge.locks import is_free, locked_if_free

@@ -17,8 +17,8 @@ from forge.archives.formats import split_format
 from forge.backup import files
 from forge.backup.replica import Replica
 from forge.db import checksums, history, mirrors
+from forge.db.admin.mirror_copy import copy_mirror_rows
 from forge.db.engine import Connection, StorageError
-from forge.db.mirror_copy import copy_mirror_rows
 from forge.errors import ForgeError
 from forge.git import maintenance
 from forge.git import refs as ref_files

@@ -16,9 +16,10 @@ from forge.backup.manifest import DATA, SUMS, Listed, Manifest, damaged, listed_
 from forge.config.database import salvage_database_url, without_database_url
 from forge.config.files import read_text
 from forge.config.settings import CONFIG_FILE, Settings
-from forge.db import mirrors, move
-from forge.db.migrate import migrate
-from forge.db.opening import ID_FILE, SQLITE_FILE
+from forge.db import mirrors
+from forge.db.admin import move
+from forge.db.admin.migrate import migrate
+from forge.db.admin.opening import ID_FILE, SQLITE_FILE
 from forge.db.sqlite import SqliteDatabase
 from forge.errors import ForgeError, InvalidInputError
 from forge.git.refs import create_repository

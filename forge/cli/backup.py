@@ -13,7 +13,7 @@ from forge.cli.terminal import Terminal, counted
 from forge.config.database import database_url
 from forge.config.files import parse_value
 from forge.config.settings import find_data_dir
-from forge.db.opening import ID_FILE, SQLITE_FILE
+from forge.db.admin.opening import ID_FILE, SQLITE_FILE
 from forge.errors import InvalidInputError
 from forge.mirror.progress import Progress
 

@@ -13,7 +13,10 @@ def move_database() -> None:
 
     Stop the server and cron first. The repositories stay where they are.
     """
-    from forge.db.move import MOVED_FILE, move_to_postgresql  # late: no other command needs it
+    from forge.db.admin.move import (
+        MOVED_FILE,
+        move_to_postgresql,
+    )  # late: no other command needs it
 
     settings = current_settings()
     if not settings.database_url:

@@ -7,7 +7,7 @@ import click
 from forge.cli.common import current_settings, data_dir_option, data_folder
 from forge.cli.sync import report_result
 from forge.cli.terminal import Terminal
-from forge.db.opening import missing_extra
+from forge.db.admin.opening import missing_extra
 from forge.errors import InvalidInputError
 
 

@@ -3,20 +3,22 @@
 from flask import Flask
 
 from forge.resources import resource_dir
-from forge.web import clone, downloads, github_pages, raw, service, webhooks
 from forge.web.api import commits as api_commits
 from forge.web.api import files as api_files
 from forge.web.api import merge_requests as api_merge_requests
 from forge.web.api import projects as api_projects
 from forge.web.api import refs as api_refs
+from forge.web.display.language import install_translations
+from forge.web.display.rendering import configure_templates
 from forge.web.errors import install_error_handlers
 from forge.web.headers import finish_response
-from forge.web.language import install_translations
 from forge.web.metrics import note_kind
+from forge.web.operations import service, webhooks
 from forge.web.pages import (
     branches,
     commits,
     file,
+    github_pages,
     history,
     mirrors,
     pull,
@@ -25,9 +27,9 @@ from forge.web.pages import (
     tags,
     tree,
 )
-from forge.web.rendering import configure_templates
 from forge.web.routing import AnyPath, Encoded, route_request
 from forge.web.site import Site
+from forge.web.transfers import clone, downloads, raw
 
 _VIEWS = (
     *(mirrors, tree, file, commits, branches, tags, history, sign_in, github_pages),

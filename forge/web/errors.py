@@ -8,10 +8,10 @@ from werkzeug.http import HTTP_STATUS_CODES
 
 from forge import errors
 from forge.text import printable
-from forge.web import clone
 from forge.web.api.errors import error_body
 from forge.web.pages.error import error_page
 from forge.web.routing import is_api_request
+from forge.web.transfers import clone
 
 RETRY_AFTER_SECONDS = 10
 

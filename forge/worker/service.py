@@ -11,8 +11,8 @@ from procrastinate.exceptions import ConnectorException
 from procrastinate.schema import SchemaManager
 from psycopg import OperationalError
 
+from forge.db.admin.job_schema import install_job_schema
 from forge.db.engine import UnavailableError
-from forge.db.job_schema import install_job_schema
 from forge.db.postgresql import connection_options
 from forge.errors import ForgeError
 from forge.mirror.parallel import IMPORTS_AT_ONCE, MAX_JOBS_AT_ONCE

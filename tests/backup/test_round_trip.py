@@ -8,7 +8,7 @@ from alembic import command
 from alembic.config import Config
 
 from forge.config.settings import Settings
-from forge.db.copy import TABLES
+from forge.db.admin.copy import TABLES
 from forge.db.sqlite import SqliteDatabase
 from forge.resources import resource_dir
 from forge.store import open_store

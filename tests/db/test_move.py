@@ -5,9 +5,8 @@ import contextlib
 import pytest
 
 from forge.config.settings import Settings
-from forge.db import copy, opening
+from forge.db.admin import copy, opening
 from forge.db.engine import StorageError
-from forge.errors import InvalidInputError
 from forge.store import open_store
 from tests.support.site import Forge
 

@@ -12,9 +12,9 @@ import pytest
 from sqlalchemy import text
 
 from forge.config.settings import Settings, load_settings
-from forge.db.copy import TABLES
+from forge.db.admin.copy import TABLES
+from forge.db.admin.opening import postgresql_at
 from forge.db.engine import UnavailableError
-from forge.db.opening import postgresql_at
 from forge.db.postgresql import READERS_AT_ONCE
 from forge.store import open_store
 from tests.support.hosts import closed_port

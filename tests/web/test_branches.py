@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from forge.web.formatting import months_before
+from forge.web.display.formatting import months_before
 from tests.support.odd import MARKUP
 from tests.support.repos import Repo
 from tests.support.site import text_of

@@ -64,7 +64,7 @@ def test_every_message_is_translated_with_its_placeholders():
     found = (extract_from_dir(ROOT / top, methods, options) for top in ("forge/web", "templates"))
     used = {message for messages in found for _, _, message, _, _ in messages}
     used = {message[:2] if isinstance(message, tuple) else message for message in used}
-    with (ROOT / "forge/web/translations/zh-CN.po").open("rb") as file:
+    with (ROOT / "forge/web/display/translations/zh-CN.po").open("rb") as file:
         catalogue = [message for message in read_po(file) if message.id]
     assert {message.id for message in catalogue} == used, "run scripts/translations"
     for message in catalogue:

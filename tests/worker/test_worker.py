@@ -11,9 +11,9 @@ import pytest
 from procrastinate.schema import SchemaManager
 
 from forge.config.settings import Settings
+from forge.db.admin.job_schema import install_job_schema
+from forge.db.admin.opening import postgresql_at
 from forge.db.engine import UnavailableError
-from forge.db.job_schema import install_job_schema
-from forge.db.opening import postgresql_at
 from forge.errors import ForgeError
 from forge.mirror import index
 from forge.store import open_store

@@ -17,11 +17,11 @@ from forge.web.api import fields, lookup, parameters
 from forge.web.api.errors import Missing
 from forge.web.api.fields import Json
 from forge.web.api.pagination import paged_list
-from forge.web.downloads import send_archive
-from forge.web.raw import send_blob
 from forge.web.reading import Place, Reader, reading
 from forge.web.routing import PROJECT
 from forge.web.site import site
+from forge.web.transfers.downloads import send_archive
+from forge.web.transfers.raw import send_blob
 from forge.web.urls import encode
 
 blueprint = Blueprint("api_files", __name__, url_prefix=f"{PROJECT}/repository")

@@ -17,8 +17,8 @@ from forge.pulls import (
 )
 from forge.records import Mirror
 from forge.web.api.fields import Json, time
+from forge.web.display.references import is_on_gitlab
 from forge.web.pulls.lookup import Found
-from forge.web.references import is_on_gitlab
 from forge.web.urls import Links, absolute
 
 # GitLab has no word for the last, and calling it open or closed would be a guess.

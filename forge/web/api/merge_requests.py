@@ -16,10 +16,10 @@ from forge.web.api.errors import Missing
 from forge.web.api.fields import Json
 from forge.web.api.pagination import Window, paged, paged_list
 from forge.web.pulls.lookup import Found, find_pull, span_of
-from forge.web.raw import send_patch
 from forge.web.reading import reading
 from forge.web.routing import PROJECT
 from forge.web.site import site
+from forge.web.transfers.raw import send_patch
 
 blueprint = Blueprint("api_merge_requests", __name__, url_prefix=f"{PROJECT}/merge_requests")
 

@@ -16,11 +16,11 @@ from forge.web.access import offered_secrets, visitor_token
 from forge.web.api import fields, parameters
 from forge.web.api.fields import Json
 from forge.web.api.pagination import Window, paged
+from forge.web.operations.signatures import is_authentic
+from forge.web.operations.webhooks import SETTLE_SECONDS
 from forge.web.routing import API, PROJECT
-from forge.web.signatures import is_authentic
 from forge.web.site import site
 from forge.web.urls import absolute, site_url
-from forge.web.webhooks import SETTLE_SECONDS
 
 blueprint = Blueprint("api_projects", __name__)
 

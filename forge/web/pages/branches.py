@@ -12,8 +12,8 @@ from forge.db.engine import Connection
 from forge.pulls import State
 from forge.records import Branch, Mirror
 from forge.web import arguments
-from forge.web.formatting import months_before
-from forge.web.rendering import render
+from forge.web.display.formatting import months_before
+from forge.web.display.rendering import render
 from forge.web.routing import MIRROR
 from forge.web.site import site
 from forge.web.urls import Links

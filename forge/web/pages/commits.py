@@ -12,11 +12,11 @@ from forge.records import Mirror
 from forge.refs import Revision
 from forge.web import arguments
 from forge.web.access import charge_for_costly_work
-from forge.web.raw import send_patch, split_patch_suffix
+from forge.web.display.rendering import render, render_feed
 from forge.web.reading import locate, reading
-from forge.web.rendering import render, render_feed
 from forge.web.routing import MIRROR, raw_argument
 from forge.web.site import site
+from forge.web.transfers.raw import send_patch, split_patch_suffix
 from forge.web.urls import Links
 
 blueprint = Blueprint("commits", __name__, url_prefix=MIRROR)

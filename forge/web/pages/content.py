@@ -13,9 +13,9 @@ from forge.markup.plain import has_bidi_controls
 from forge.records import Mirror
 from forge.refs import Revision
 from forge.text import from_bytes
-from forge.web.raw import image_type
 from forge.web.reading import Reader
 from forge.web.site import site
+from forge.web.transfers.raw import image_type
 from forge.web.urls import Links
 
 

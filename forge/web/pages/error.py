@@ -10,7 +10,7 @@ from werkzeug.http import HTTP_STATUS_CODES
 from forge import errors
 from forge.db import history
 from forge.records import HEADS, TAGS, RefChange
-from forge.web.rendering import render
+from forge.web.display.rendering import render
 from forge.web.routing import request_path
 from forge.web.site import site
 

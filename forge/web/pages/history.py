@@ -6,7 +6,7 @@ from werkzeug.exceptions import NotFound
 from forge.db import history
 from forge.records import Mirror, Page, RefChange, SyncSummary
 from forge.web import arguments
-from forge.web.rendering import render, render_feed
+from forge.web.display.rendering import render, render_feed
 from forge.web.routing import MIRROR
 from forge.web.site import site
 

@@ -5,7 +5,7 @@ from flask import Blueprint
 from forge.db import mirrors
 from forge.web import arguments
 from forge.web.access import visitor_token
-from forge.web.rendering import render
+from forge.web.display.rendering import render
 from forge.web.site import site
 
 blueprint = Blueprint("mirrors", __name__)

@@ -13,16 +13,16 @@ from forge.pulls import Conversation, Event, Kind
 from forge.records import Mirror, Page
 from forge.upstreams.location import find_api
 from forge.web import arguments
+from forge.web.display.references import home_of, is_on_gitlab
+from forge.web.display.rendering import page_references, render
 from forge.web.pulls import timeline
 from forge.web.pulls.excerpts import excerpts_for
 from forge.web.pulls.lookup import Found, Span, find_pull, span_of
 from forge.web.pulls.prose import render_prose
-from forge.web.raw import send_patch
 from forge.web.reading import Reader, reading
-from forge.web.references import home_of, is_on_gitlab
-from forge.web.rendering import page_references, render
 from forge.web.routing import MIRROR
 from forge.web.site import site
+from forge.web.transfers.raw import send_patch
 from forge.web.urls import Links
 
 blueprint = Blueprint("pull", __name__, url_prefix=MIRROR)

@@ -12,7 +12,7 @@ from forge.pulls import State
 from forge.records import Mirror
 from forge.upstreams.location import find_api
 from forge.web import arguments
-from forge.web.rendering import render
+from forge.web.display.rendering import render
 from forge.web.routing import MIRROR
 from forge.web.site import site
 

@@ -8,7 +8,7 @@ from werkzeug.exceptions import Forbidden
 
 from forge.tokens import recognise_token
 from forge.web.access import COOKIE
-from forge.web.rendering import render
+from forge.web.display.rendering import render
 from forge.web.site import site
 from forge.web.urls import site_url
 

@@ -14,11 +14,11 @@ from forge.errors import NotFoundError
 from forge.records import TAGS, Checksum, Mirror, Tag
 from forge.refs import Revision
 from forge.web import arguments
-from forge.web.downloads import find_or_build
-from forge.web.rendering import render, render_feed
+from forge.web.display.rendering import render, render_feed
+from forge.web.display.snippets import snippets_for
 from forge.web.routing import MIRROR
 from forge.web.site import site
-from forge.web.snippets import snippets_for
+from forge.web.transfers.downloads import find_or_build
 from forge.web.urls import Links, absolute
 
 blueprint = Blueprint("tags", __name__, url_prefix=MIRROR)

@@ -13,9 +13,9 @@ from forge.markup.files import readme_rank
 from forge.records import Branch, Commit, Mirror, Page, Tag
 from forge.refs import Revision
 from forge.web import arguments
+from forge.web.display.rendering import render
 from forge.web.pages.content import Content, content_of
 from forge.web.reading import Reader, locate, reading
-from forge.web.rendering import render
 from forge.web.routing import MIRROR, raw_argument
 from forge.web.site import site
 from forge.web.urls import Links

@@ -8,8 +8,8 @@ from markupsafe import Markup
 
 from forge.pulls import Thread
 from forge.records import Mirror
+from forge.web.display.references import References, is_on_gitlab
 from forge.web.pulls.excerpts import Excerpt
-from forge.web.references import References, is_on_gitlab
 from forge.web.site import site
 
 MOST_RENDERED_CHARS = 2**21  # on one page; the rest is shown as it was typed

@@ -11,11 +11,12 @@ from forge.git.process import Limits
 from forge.git.trees import Entry, stream_blob
 from forge.markup.encodings import is_binary
 from forge.records import Mirror
-from forge.web import cached, compression
-from forge.web.files import HeadersOnly, attachment, send_open_file
+from forge.web import compression
 from forge.web.reading import locate, reading
 from forge.web.routing import MIRROR
 from forge.web.site import site
+from forge.web.transfers import cached
+from forge.web.transfers.files import HeadersOnly, attachment, send_open_file
 from forge.web.urls import Links
 
 blueprint = Blueprint("raw", __name__, url_prefix=MIRROR)

@@ -16,9 +16,9 @@ from forge.git.upload_pack import upload_pack
 from forge.records import Mirror
 from forge.text import printable
 from forge.web.access import visitor_token
-from forge.web.files import HeadersOnly
 from forge.web.routing import MIRROR, request_path
 from forge.web.site import Site, site
+from forge.web.transfers.files import HeadersOnly
 
 blueprint = Blueprint("clone", __name__, url_prefix=MIRROR)
 

@@ -12,11 +12,12 @@ from forge.markup.hunks import show_hunks
 from forge.markup.plain import has_bidi_controls, spell_bidi_controls
 from forge.records import Omission
 from forge.text import printable
-from forge.web import formatting, urls
+from forge.web import urls
 from forge.web.access import visitor_token
-from forge.web.fragments import Fragments
-from forge.web.language import LANGUAGES, language
-from forge.web.references import References, pull_sign
+from forge.web.display import formatting
+from forge.web.display.fragments import Fragments
+from forge.web.display.language import LANGUAGES, language
+from forge.web.display.references import References, pull_sign
 from forge.web.site import site
 
 

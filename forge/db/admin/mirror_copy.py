@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, Select, Table, insert, select
 
-from forge.db.copy import TABLES, carry_last_ids
+from forge.db.admin.copy import TABLES, carry_last_ids
 from forge.db.tables import mirrors
 
 _BATCH_ROWS = 500

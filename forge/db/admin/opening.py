@@ -12,8 +12,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection, column, insert, inspect, select, table
 
+from forge.db.admin.migrate import migrate
 from forge.db.engine import Database
-from forge.db.migrate import migrate
 from forge.db.sqlite import SqliteDatabase
 from forge.errors import ForgeError, InvalidInputError
 from forge.locks import locked

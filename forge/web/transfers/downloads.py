@@ -11,10 +11,11 @@ from forge.archives.formats import Format, split_format
 from forge.archives.spec import Archive, Recipe, Shape
 from forge.records import Mirror
 from forge.text import to_bytes
-from forge.web import arguments, cached
-from forge.web.files import HeadersOnly, attachment, send_open_file
+from forge.web import arguments
 from forge.web.routing import MIRROR, raw_argument
 from forge.web.site import site
+from forge.web.transfers import cached
+from forge.web.transfers.files import HeadersOnly, attachment, send_open_file
 from forge.web.urls import Links, absolute
 
 blueprint = Blueprint("downloads", __name__, url_prefix=MIRROR)

@@ -11,7 +11,7 @@ from flask.typing import ResponseReturnValue
 from forge.db import mirrors
 from forge.records import Mirror
 from forge.text import fold, printable
-from forge.web.signatures import is_authentic
+from forge.web.operations.signatures import is_authentic
 from forge.web.site import site
 
 blueprint = Blueprint("webhooks", __name__)

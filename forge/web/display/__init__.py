@@ -1,0 +1,1 @@
+"""What turns records into HTML: templates, languages, formats and links in text."""

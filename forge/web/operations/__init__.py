@@ -1,0 +1,1 @@
+"""Addresses for the machines around forge: probes, Prometheus, crawlers and webhooks."""

@@ -1,0 +1,1 @@
+"""Bytes for programs: archives, raw files, patches and clones."""
