@@ -1,4 +1,4 @@
-"""Runs the revisions on the connection, and in the transaction, that `forge.db.admin.migrate` opened."""
+"""Alembic runs this on the connection that `forge.db.admin.migrate` gives it."""
 
 from alembic import context
 

@@ -1,5 +1,7 @@
 """The settings. A flag beats a `FORGE_*` variable, which beats `forge.toml`."""
 
+import difflib
+import logging
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
@@ -37,7 +39,7 @@ class Settings:
     client_timeout: int = _setting(values.duration, "5m")
     drain_timeout: int = _setting(values.duration, "60s")
     rate_limit: Rate | None = _setting(values.rate, "1000/10m")
-    access_log: str | None = _setting(values.log_format, "off")
+    access_log: str = _setting(values.log_format, "")
     access_log_file: str = _setting(values.text, "")
     cache_dir: str = _setting(values.text, "")
     cache_size: int = _setting(values.size, "10GiB")
@@ -91,7 +93,17 @@ def load_database_setting(data_dir: Path | None) -> Settings:
     return Settings(folder, salvage_database_url(folder / CONFIG_FILE))
 
 
+def _warn_of_mistyped_variables() -> None:
+    """No error, since a token's variable may have any name."""
+    known = [f"FORGE_{name.upper()}" for name in (*SETTING_NAMES, "data_dir", "webhook_secret")]
+    for name in os.environ:
+        is_unknown = name.startswith("FORGE_") and name not in known
+        if is_unknown and (close := difflib.get_close_matches(name, known, n=1, cutoff=0.88)):
+            logging.getLogger(__name__).warning("%s is ignored; did you mean %s?", name, close[0])
+
+
 def load_settings(data_dir: Path | None, flags: Mapping[str, object]) -> Settings:
+    _warn_of_mistyped_variables()
     folder = find_data_dir(data_dir)
     config = read_config(folder / CONFIG_FILE)
     chosen = {}

@@ -91,11 +91,11 @@ def rate(value: object) -> Rate | None:
     raise ValueError(f"expected a rate such as 1000/10m, or off, not {value!r}")
 
 
-def log_format(value: object) -> str | None:
+def log_format(value: object) -> str:
     typed = str(value).strip().lower()
-    if typed not in (*_OFF, "plain", "json"):
+    if typed not in (*_OFF, "", "plain", "json"):
         raise ValueError(f"expected plain, json or off, not {value!r}")
-    return None if typed in _OFF else typed
+    return "off" if typed in _OFF else typed
 
 
 def port(value: object) -> int:

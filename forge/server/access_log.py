@@ -57,6 +57,11 @@ class AccessLog:
         self._handler.handle(logging.makeLogRecord({"msg": line}))
 
 
+def open_access_log(settings: Settings) -> AccessLog | None:
+    is_wanted = settings.access_log or settings.access_log_file
+    return AccessLog(settings) if is_wanted and settings.access_log != "off" else None
+
+
 def _harmless(text: str, most: int) -> str:
     redacted = _SECRET.sub(r"\1REDACTED", text[:most])
     return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", redacted)[:most] or "-"

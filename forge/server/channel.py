@@ -95,6 +95,21 @@ class Channel(HTTPChannel):
             return time.monotonic() - self._began_at
         return time.time() - self.last_activity
 
+    def send(self, data: bytes, do_close: bool = True) -> int:
+        try:
+            return super().send(data, do_close)
+        except TimeoutError:  # the kernel dropped a stalled client, which is no fault to log
+            if do_close:
+                self.handle_close()
+            return 0
+
+    def recv(self, buffer_size: int) -> bytes:
+        try:
+            return super().recv(buffer_size)
+        except TimeoutError:
+            self.handle_close()
+            return b""
+
     def writable(self) -> bool:
         # While a request's thread sends, the I/O loop would spin on the socket and fight it for
         # the GIL. That thread wakes the loop if it leaves anything unsent.

@@ -16,7 +16,7 @@ from waitress.task import ThreadedTaskDispatcher
 
 from forge.config.settings import Settings
 from forge.errors import ForgeError
-from forge.server.access_log import AccessLog, Exchange
+from forge.server.access_log import Exchange, open_access_log
 from forge.server.channel import Channel
 from forge.server.loop import BACKLOG, Loop
 from forge.server.proxy import BehindProxy
@@ -90,7 +90,7 @@ def serve(
     """Serves until SIGTERM or Ctrl-C, and then lets the answers under way finish."""
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a short queue is by design
     settings, threads = store.settings, _Threads(store.settings.threads)
-    access_log = AccessLog(settings) if settings.access_log else None
+    access_log = open_access_log(settings)
     with open_site(store, threads.long_wait, shared) as site:
 
         def observe(kind: str, exchange: Exchange) -> None:

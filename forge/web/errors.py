@@ -33,10 +33,8 @@ def _status_of(error: Exception) -> int:
             return 422
         case errors.OverRateError():
             return 429
-        case errors.BusyError():
-            return 503
     log.error("%s: %s", printable(request.path), printable(str(error)))
-    return 500
+    return 503 if isinstance(error, errors.BusyError) else 500
 
 
 def _respond(error: Exception) -> Response:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,7 +16,9 @@ from prometheus_client.registry import Collector
 from forge.archives.files import bytes_in
 from forge.archives.spec import Archive
 from forge.db import mirrors
+from forge.db.engine import StorageError
 from forge.records import Token
+from forge.slots import Slots
 from forge.store import Store
 
 KIND_KEY = "forge.kind"
@@ -48,6 +50,7 @@ class Metrics:
             os.environ[_FOLDER_VARIABLE] = str(shared_folder)
         values.ValueClass = values.get_value_class()
         prometheus_client.disable_created_metrics()
+        self._reports = Slots(running=1, waiting=100)
         own = CollectorRegistry()
         self._counted: Collector = MultiProcessCollector(None) if shared_folder else own
         self._requests = Histogram(
@@ -82,9 +85,16 @@ class Metrics:
         finally:
             self._builds.labels(archive.format, outcome).observe(time.monotonic() - started)
 
-    def report(self, store: Store, token: Token | None) -> bytes:
-        found = [*self._counted.collect(), *_disk_use(store), *_freshness(store, token)]
-        return prometheus_client.generate_latest(_Found(found))
+    def report(self, store: Store, visitor: Callable[[], Token | None]) -> bytes:
+        """It answers without the database too, which is when it is most needed."""
+        with self._reports.take():
+            try:
+                of_mirrors = _freshness(store, visitor())
+            except StorageError:
+                of_mirrors = []
+            up = GaugeMetricFamily("forge_database_up", "1 if it answers.", int(bool(of_mirrors)))
+            found = [*self._counted.collect(), *_disk_use(store), up, *of_mirrors]
+            return prometheus_client.generate_latest(_Found(found))
 
 
 class _Found(Collector):

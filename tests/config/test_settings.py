@@ -66,3 +66,10 @@ def test_the_reference_lists_each_setting_with_its_default():
     documented = dict(re.findall(r"^\| `(\w+)` \| `?([^`|]*?)`? ?\|", table, re.MULTILINE))
     fields = [field for field in dataclasses.fields(Settings) if field.metadata]
     assert documented == {field.name: field.metadata["default"] for field in fields}
+
+
+def test_a_mistyped_variable_is_pointed_out(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("FORGE_DATABSE_URL", "postgresql://")
+    monkeypatch.setenv("FORGE_TOKEN", "not a setting, nor near one")
+    load_settings(tmp_path, {})
+    assert caplog.messages == ["FORGE_DATABSE_URL is ignored; did you mean FORGE_DATABASE_URL?"]

@@ -197,8 +197,10 @@ def test_an_outage_gives_503_and_ends_by_itself(forge, upstream, postgresql):
             for url in (*pages, "/-/sign-in", "/-/nothing"):
                 server.fetch(url, 503, headers={"Cookie": f"forge_token={token}"})
             assert "is unavailable: connection failed" in forge.fail("sync")
+            assert "forge_database_up 0" in server.fetch("/-/metrics", auth=("", token)).text
         for url in pages:
             server.fetch(url)
+    assert "is unavailable" in server.log.read_text()
     assert "Traceback" not in server.log.read_text()
 
 

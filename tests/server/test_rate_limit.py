@@ -11,7 +11,7 @@ ANEW = {"Connection": "close"}
 
 def test_costly_work_is_limited_across_workers_and_the_rest_is_free(forge, upstream):
     old = upstream.git("rev-parse", "main")
-    upstream.commit()
+    upstream.commit(files={"f": "enough for its patch to be compressed\n" * 100})
     forge.run("add", upstream)
     token = forge.run("token", "create", "fleet", "--all").strip()
     compare = f"/api/v4/projects/up/repository/compare?from={old}&to=main"

@@ -74,6 +74,7 @@ def test_stalled_idle_and_trickling_clients_are_dropped(heavy):
         assert idle.recv(1) == b""
         wait_until(lambda: open_sockets(server) <= others)
         wait_until(lambda: not processes_mentioning(f"{heavy.data}/repos"))
+    assert server.log.read_text() == ""
 
 
 def test_a_slow_reader_is_not_dropped(heavy):

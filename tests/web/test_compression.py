@@ -35,9 +35,8 @@ def test_text_is_compressed_for_those_who_ask(server, url):
     assert (
         "Content-Encoding" not in server.get(url, headers={"Accept-Encoding": "gzip;q=0"}).headers
     )
-    if not url.endswith(".diff"):
-        assert packed.headers["ETag"].startswith("W/")
-        server.fetch(url, 304, headers={"If-None-Match": packed.headers["ETag"]})
+    assert packed.headers["ETag"].startswith("W/")
+    server.fetch(url, 304, headers={"If-None-Match": packed.headers["ETag"]})
 
 
 def test_archives_binaries_and_ranges_stay_as_they_are(server):

@@ -51,7 +51,6 @@ def health() -> Response:
 
 @blueprint.get("/-/metrics")
 def report() -> Response:
-    token = visitor_token()
-    with site().costly_read():
-        text = site().metrics.report(site().store, token)
+    with site().long_wait():
+        text = site().metrics.report(site().store, visitor_token)
     return Response(text, content_type=metrics.CONTENT_TYPE, headers=_NEVER_STORED)

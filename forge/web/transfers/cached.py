@@ -8,6 +8,7 @@ from typing import IO
 from forge.archives.cache import Write
 from forge.git.process import Limits
 from forge.records import Mirror
+from forge.web import compression
 from forge.web.access import charge_for_costly_work
 from forge.web.site import site
 
@@ -26,10 +27,23 @@ def found_or_built(name: str, found: IO[bytes] | None, build: Callable[[], IO[by
 
 
 def produced(mirror: Mirror, key: str, produce: Produce) -> IO[bytes]:
+    name = _name(mirror, key)
+    return found_or_built(name, site().archives.cache.find(name), lambda: _build(name, produce))
+
+
+def compressed(mirror: Mirror, key: str, plain: IO[bytes]) -> IO[bytes]:
+    """Of a file that `produced` gave, and has counted and charged for."""
+    with site().long_wait():
+        return _build(_name(mirror, f"gzip {key}"), lambda _: compression.compressed_pieces(plain))
+
+
+def _name(mirror: Mirror, key: str) -> str:
+    return f"{mirror.id}-{hashlib.sha256(key.encode()).hexdigest()}.raw"
+
+
+def _build(name: str, produce: Produce) -> IO[bytes]:
     def build(_file: IO[bytes], write: Write) -> None:
         with site().costly_read() as limits, closing(produce(limits)) as chunks:
             write(chunks)
 
-    cache = site().archives.cache
-    name = f"{mirror.id}-{hashlib.sha256(key.encode()).hexdigest()}.raw"
-    return found_or_built(name, cache.find(name), lambda: cache.get(name, build))
+    return site().archives.cache.get(name, build)

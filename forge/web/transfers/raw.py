@@ -86,11 +86,13 @@ def split_patch_suffix(name: str) -> tuple[str, str | None]:
 
 
 def send_patch(mirror: Mirror, suffix: str, old: str | None, new: str) -> Response:
-    headers = {**_SANDBOX, "Content-Type": _TEXT}
+    key = f"{suffix}-{old}-{new}"
+    headers = {**_SANDBOX, "Content-Type": _TEXT, "ETag": f'W/"{key}"'}
+    if request.if_none_match.contains_weak(key):
+        return Response(status=304, headers=headers)
     if request.method == "HEAD":
         return HeadersOnly(headers=headers)
     path, stream = site().store.repository(mirror.id), _PATCH_STREAMS[suffix]
-    key = f"{suffix} {old} {new}"
     patch = cached.produced(mirror, key, lambda limits: stream(path, old, new, limits))
     return _send_cached(mirror, key, patch, headers, allow_range=False)
 
@@ -102,9 +104,7 @@ def _send_cached(
     if not (compression.is_text(headers["Content-Type"]) and compression.is_wanted(size)):
         return send_open_file(file, headers, allow_range=allow_range)
     with file:
-        packed = cached.produced(
-            mirror, f"gzip {key}", lambda _: compression.compressed_pieces(file)
-        )
+        packed = cached.compressed(mirror, key, file)
     response = send_open_file(packed, headers, allow_range=False)
     compression.mark_as_compressed(response)
     return response
