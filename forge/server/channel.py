@@ -78,6 +78,8 @@ class Channel(HTTPChannel):
     def __init__(self, observe: Observer, *arguments: Any, **options: Any) -> None:
         self.observe = observe
         super().__init__(*arguments, **options)
+        # Waitress reads this much of a file for each send, however little the socket takes.
+        self.sendbuf_len = min(self.sendbuf_len, 2**19)
 
     def received(self, data: bytes) -> bool:
         self.asked_at = time.monotonic()

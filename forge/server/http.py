@@ -6,13 +6,11 @@ import logging
 import resource
 import socket
 import sys
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from waitress.server import create_server
-from waitress.task import ThreadedTaskDispatcher
 
 from forge.config.settings import Settings
 from forge.errors import ForgeError
@@ -20,6 +18,7 @@ from forge.server.access_log import Exchange, open_access_log
 from forge.server.channel import Channel
 from forge.server.loop import BACKLOG, Loop
 from forge.server.proxy import BehindProxy
+from forge.server.threads import Threads
 from forge.store import Store
 from forge.web.app import create_app
 from forge.web.site import Shared, open_site
@@ -28,29 +27,7 @@ MAX_CONNECTIONS = 4096
 MAX_BODY_BYTES = 25 * 2**20  # the largest webhook that GitHub sends
 MAX_HEADER_BYTES = 2**16
 _FILES_PER_CONNECTION = 3
-
-
-class _Threads:
-    """A few threads for quick work, and one more for each request that is only waiting."""
-
-    def __init__(self, count: int) -> None:
-        self.dispatcher = ThreadedTaskDispatcher()
-        self._lock = threading.Lock()
-        self._count = 0
-        self._change(count)
-
-    def _change(self, by: int) -> None:
-        with self._lock:
-            self._count += by
-            self.dispatcher.set_thread_count(self._count)
-
-    @contextlib.contextmanager
-    def long_wait(self) -> Iterator[None]:
-        try:
-            self._change(+1)
-            yield
-        finally:
-            self._change(-1)
+_MOST_UNSENT_BYTES = 2**19
 
 
 def listen(settings: Settings) -> socket.socket:
@@ -64,6 +41,8 @@ def listen(settings: Settings) -> socket.socket:
     if sys.platform == "linux":  # waitress's own time-out spares a client that stops reading
         timeout_ms = min(1000 * settings.client_timeout, 2**31 - 1)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, timeout_ms)
+        # Or the kernel takes megabytes for each client that reads nothing.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MOST_UNSENT_BYTES)
     return listener
 
 
@@ -89,7 +68,7 @@ def serve(
 ) -> None:
     """Serves until SIGTERM or Ctrl-C, and then lets the answers under way finish."""
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a short queue is by design
-    settings, threads = store.settings, _Threads(store.settings.threads)
+    settings, threads = store.settings, Threads(store.settings.threads)
     access_log = open_access_log(settings)
     with open_site(store, threads.long_wait, shared) as site:
 

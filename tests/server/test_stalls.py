@@ -3,8 +3,11 @@ import os
 import select
 import socket
 import time
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
+from forge.server.threads import Threads
 from tests.support.clients import stalled, stalled_clone, wait_for_first_byte
 from tests.support.tools import processes_mentioning, run, shim, wait_until
 
@@ -86,3 +89,14 @@ def test_a_slow_reader_is_not_dropped(heavy):
                 start += response.read(2**16)
                 time.sleep(0.2)
             assert start + response.read() == whole
+
+
+def test_a_page_does_not_queue_behind_every_download():
+    threads, served = Threads(0), []
+    for path in ("/a/archive/v1.zip", "/a.git/git-upload-pack", "/a/tarball", "/a/-/branches"):
+        request = SimpleNamespace(path=path)
+        channel = SimpleNamespace(requests=[request], service=partial(served.append, path))
+        threads.dispatcher.add_task(channel)
+    with threads.long_wait():
+        wait_until(lambda: len(served) == 4)
+    assert served.index("/a/-/branches") == 1

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable
-from itertools import islice
+from html import escape
 from urllib.parse import urlsplit
 
 from markupsafe import Markup
@@ -26,7 +26,6 @@ _PAGE = re.compile(
     r")/?(?P<anchor>#(?:issuecomment-|discussion_r|pullrequestreview-|note_)[0-9]+)?",
     re.ASCII,
 )
-_LINK = Markup('<a class="{}" href="{}"{}>{}</a>')
 
 Target = tuple[str, str]  # a URL, and the text to show
 
@@ -56,26 +55,36 @@ class References:
         self._own_names = {"", fold(home.path.strip("/"))}
         self._is_gitlab = is_on_gitlab(mirror)
         self._known: dict[str, Target | None] = {}
+        self._expected: Iterable[str] = ()
 
     def prepare(self, texts: Iterable[str]) -> dict[str, Target]:
         """The targets of the references, and of the upstream's URLs, in the texts."""
         found = {each.text: each for text in texts for each in self._find(text)}
-        room = max(0, MOST_REFERENCES - len(self._known))
-        if new := list(islice((found[text] for text in found if text not in self._known), room)):
-            self._look_up(new)
+        self._learn(found.values())
         return {text: target for text in found if (target := self._known.get(text))}
 
     def link(self, text: str, otherwise: str | None = None) -> Markup:
         """The text with links. With `otherwise`, all the rest of it links there."""
-        parts, done, targets = [], 0, self.prepare([text])
-        for each in find_references(text) if targets else ():
-            if each.text in targets and each.sign != "@":
-                url = targets[each.text][0]
-                nofollow = Markup("" if url.startswith("/") else ' rel="nofollow"')
-                parts += [_plain(text[done : each.start], otherwise)]
-                parts += [_LINK.format("reference", url, nofollow, targets[each.text][1])]
+        found = [each for each in find_references(text) if each.sign != "@"]
+        self._learn(found)
+        parts, done = [], 0
+        for each in found:
+            if target := self._known.get(each.text):
+                parts += [_plain(text[done : each.start], otherwise), _reference(*target)]
                 done = each.start + len(each.text)
-        return Markup().join([*parts, _plain(text[done:], otherwise)])
+        return Markup("".join([*parts, _plain(text[done:], otherwise)]))
+
+    def expect(self, texts: Iterable[str]) -> None:
+        """These join the first lookup, if there is one: the rows may all be remembered."""
+        self._expected = texts
+
+    def _learn(self, found: Iterable[Reference]) -> None:
+        new = {each.text: each for each in found if each.text not in self._known}
+        if new:
+            expected, self._expected = self._expected, ()
+            new |= {each.text: each for text in expected for each in find_references(text)}
+        if within_limit := [*new.values()][: max(0, MOST_REFERENCES - len(self._known))]:
+            self._look_up(within_limit)
 
     def outward(self, text: str) -> Hashable:
         """Where its links out of this mirror lead, for the key of a row that is remembered.
@@ -121,7 +130,7 @@ class References:
         return is_named_alike and own.hostname == theirs.hostname
 
     def _in_mirror(self, mirror: Mirror, group: list[Reference]) -> dict[str, str]:
-        links, urls = Links(mirror), {}
+        urls = {}
         numbered = [each for each in group if each.sign == pull_sign(self._mirror)]
         if numbered and mirror.pull_count:
             with site().store.db.reading() as connection:
@@ -129,11 +138,11 @@ class References:
             for each in numbered:
                 if int(each.name) in present:
                     anchor = "".join(each.text.partition("#")[1:]) if "://" in each.text else ""
-                    urls[each.text] = links.pull(int(each.name)) + anchor
+                    urls[each.text] = Links(mirror).pull(int(each.name)) + anchor
         if (commits := [each for each in group if not each.sign]) and mirror.last_success_at:
             with open_repository(site().store.repository(mirror.id)) as repository:
                 found = ((each.text, repository.expand(each.name)) for each in commits)
-                urls |= {text: links.commit(commit_id) for text, commit_id in found if commit_id}
+                urls |= {text: Links(mirror).commit(full) for text, full in found if full}
         return urls
 
     def _upstream_url(self, reference: Reference) -> str | None:
@@ -161,7 +170,12 @@ def _label(reference: Reference, is_own: bool) -> str:
     return f"{project}{sign}{name}"
 
 
-def _plain(text: str, url: str | None) -> Markup:
+def _reference(url: str, label: str) -> str:
+    nofollow = "" if url.startswith("/") else ' rel="nofollow"'
+    return f'<a class="reference" href="{escape(url)}"{nofollow}>{escape(label)}</a>'
+
+
+def _plain(text: str, url: str | None) -> str:
     if url and text.strip():
-        return _LINK.format("subject", url, "", text)
-    return Markup.escape(text)
+        return f'<a class="subject" href="{escape(url)}">{escape(text)}</a>'
+    return escape(text)

@@ -26,6 +26,8 @@ def configure_templates(app: Flask) -> None:
     environment.undefined = StrictUndefined
     environment.trim_blocks = environment.lstrip_blocks = True
     environment.autoescape = True
+    # Jinja's own chain of globals is walked for every import of a macro, on every page.
+    environment.make_globals = lambda d: {**environment.globals, **(d or {})}  # type: ignore[method-assign]
     environment.filters.update(
         url=urls.encode,
         hunks=show_hunks,
