@@ -56,6 +56,10 @@ class Matches(NamedTuple):
     masks: dict[State, int]
     sort_keys: Sequence[int]  # for the whole block: the time of update, then the number
 
+    @property
+    def block(self) -> int:
+        return number_in(self.sort_keys[0]) // BLOCK_SIZE
+
     def mask_of(self, states: Iterable[State]) -> int:
         return sum(self.masks[state] for state in states)
 
@@ -64,8 +68,12 @@ class Matches(NamedTuple):
         return compress(self.sort_keys, chosen)
 
 
-def number_in(sort_key: int) -> int:
-    return sort_key & ((1 << _NUMBER_BITS) - 1)
+def sort_key(updated_at: int, number: int) -> int:
+    return max(0, min(updated_at, _LATEST)) << _NUMBER_BITS | number
+
+
+def number_in(key: int) -> int:
+    return key & ((1 << _NUMBER_BITS) - 1)
 
 
 def _mask(places: Iterable[int]) -> int:
@@ -118,9 +126,8 @@ def _pack(rows: Sequence[Sequence[Any]], labels: Sequence[Sequence[Any]]) -> dic
     for word, codes in _coded(words, masks).items():
         for code in codes:
             words_by_code[code].append(word)
-    times = (max(0, min(at, _LATEST)) << _NUMBER_BITS for at in updated)
     return {
-        "sort_keys": array("q", map(int.__or__, times, numbers)).tobytes(),
+        "sort_keys": array("q", map(sort_key, updated, numbers)).tobytes(),
         "masks": b"".join(mask.to_bytes(_MASK_BYTES) for mask in masks),
         "created": array("q", created).tobytes(),
         "facets": facets + b"\n",

@@ -1,6 +1,5 @@
 """Reads pull requests, for the pages and the API."""
 
-import heapq
 from collections.abc import Collection, Sequence
 from itertools import chain
 from typing import Any, Literal, NamedTuple
@@ -8,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import json
 from sqlalchemy import Connection, Row, bindparam, select
 
-from forge.db.pull_search import Matches, number_in, search
+from forge.db.pull_search import BLOCK_SIZE, Matches, number_in, search, sort_key
 from forge.db.pull_search import PullQuery as PullQuery
 from forge.db.pull_tables import pull_states, pull_texts, pulls
 from forge.errors import Cause
@@ -19,7 +18,7 @@ Order = Literal["number", "updated_at"]
 
 HEAD_COLUMNS = pulls.c["ref", "head_id", "is_dropped", "landed_by", "landed_after", "rewrites"]
 _ROWS = select(*pulls.c[*Pull._fields[:-1]], *HEAD_COLUMNS)
-_MOST_IN_A_HEAP = 200
+_RECENT_ROWS = 400
 _OF_MIRROR = pulls.c.mirror_id == bindparam("mirror")
 _BY_NUMBER = _ROWS.where(_OF_MIRROR, pulls.c.number.in_(bindparam("numbers", expanding=True)))
 _STATE = select(pull_states).where(pull_states.c.mirror_id == bindparam("mirror"))
@@ -94,8 +93,11 @@ def page(
     start = total - start - count if descending else start
     if query == PullQuery():
         numbers = _unfiltered(connection, mirror_id, found, column, range(start, start + count))
+    elif column == "updated_at":
+        keys = _latest(connection, mirror_id, found, total - start)
+        numbers = [number_in(key) for key in keys[:count]]
     else:
-        numbers = [number_in(key) for key in _filtered(found, column, start, count)]
+        numbers = [number_in(key) for key in _by_number(found, start, count)]
     rows = by_number(connection, mirror_id, numbers)
     return Page([rows[n] for n in numbers[:: -1 if descending else 1]], number, size, total)
 
@@ -117,18 +119,28 @@ def _unfiltered(
     return list(connection.scalars(query.order_by(*keys).offset(window.start)))
 
 
-def _filtered(found: dict[State, Tally], column: Order, start: int, count: int) -> list[int]:
+def _latest(
+    connection: Connection, mirror_id: int, found: dict[State, Tally], count: int
+) -> list[int]:
+    """The sort keys of the matches updated last, in ascending order."""
+    matches = next(iter(found.values())).matches
+    if count <= _RECENT_ROWS < sum(tally.total for tally in found.values()):
+        # With many matches, a first page lies among the latest of all, and so in a few blocks.
+        rows = select(*pulls.c["updated_at", "number"]).where(pulls.c.mirror_id == mirror_id)
+        latest_first = rows.order_by(pulls.c.updated_at.desc(), pulls.c.number.desc())
+        recent = connection.execute(latest_first.limit(_RECENT_ROWS)).all()
+        numbers = {number for _, number in recent}
+        blocks, least = {number // BLOCK_SIZE for number in numbers}, sort_key(*recent[-1])
+        near = (each.keys_of(found) for each in matches if each.block in blocks)
+        keys = sorted(filter(least.__le__, chain(*near)))
+        if len(keys) >= count and all(number_in(key) in numbers for key in keys):
+            return keys[-count:]
+    return sorted(chain(*(each.keys_of(found) for each in matches)))[-count:]
+
+
+def _by_number(found: dict[State, Tally], start: int, count: int) -> list[int]:
     """Sort keys, in ascending order."""
     matches = next(iter(found.values())).matches
-    if column == "updated_at":
-        # Near either end, a heap that meets the likeliest blocks first beats sorting them all.
-        blocks = [block.keys_of(found) for block in matches]
-        latest = sum(tally.total for tally in found.values()) - start
-        if latest <= _MOST_IN_A_HEAP:
-            return heapq.nlargest(latest, chain(*reversed(blocks)))[::-1][:count]
-        if start + count <= _MOST_IN_A_HEAP:
-            return heapq.nsmallest(start + count, chain(*blocks))[start:]
-        return sorted(chain(*blocks))[start : start + count]
     keys: list[int] = []
     for block in matches:
         total = block.mask_of(found).bit_count()
