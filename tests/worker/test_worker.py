@@ -137,9 +137,12 @@ def test_a_worker_and_its_sync_outlive_an_outage(forge, upstream, gate, postgres
             assert "is unavailable; waiting for it" in worker.stderr.readline()
         wait_for_sync(forge, upstream)
         upstream.commit("later")
-        wait_until(lambda: not jobs(forge))
-        make_due(forge)
-        wait_for_sync(forge, upstream)
+
+        def follows_when_due():  # again each time, as the first sync may still set its next
+            make_due(forge)
+            return forge.served_refs("up") == upstream.branches_and_tags()
+
+        wait_until(follows_when_due)
         with postgresql.stopped():
             assert "Traceback" not in stop(worker)
     assert forge.mirrors()["up"]["failures"] == 0
@@ -194,13 +197,17 @@ def test_neither_imports_nor_silent_upstreams_delay_a_sync(forge, upstream):
             wait_until(lambda: forge.sql("SELECT 1 FROM pulls WHERE is_imported AND number = 2"))
             assert stop(worker) == ""
         forge.configure("sync_jobs = 1\n" + "".join(f"[[mirrors]]\n{each}\n" for each in entries))
-        imports = "SELECT status::text FROM procrastinate_jobs WHERE queue_name = 'imports'"
+        # Of four mirrors, two run. A waiting job may be there twice, or be left from above.
+        imports = (
+            "SELECT count(DISTINCT args->>'mirror'), count(*) FILTER (WHERE status = 'doing')"
+            " FROM procrastinate_jobs WHERE queue_name = 'imports' AND args->>'mirror' <> 'up'"
+        )
         with workers(forge):
-            wait_until(lambda: sorted(forge.sql(imports)) == [("doing",)] * 2 + [("todo",)] * 2)
+            wait_until(lambda: forge.sql(imports) == [(4, 2)])
             upstream.commit("fresh")
             make_due(forge)
             wait_for_sync(forge, upstream)
-            assert sorted(forge.sql(imports)) == [("doing",)] * 2 + [("todo",)] * 2
+            assert forge.sql(imports) == [(4, 2)]
 
 
 def test_the_queue_of_an_older_release_is_upgraded_and_a_newer_is_refused(forge, tmp_path):
