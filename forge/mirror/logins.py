@@ -88,7 +88,7 @@ def _token(store: Store, source: Credential) -> str:
 def _existing_file(store: Store, typed: str) -> Path | None:
     if not typed:
         return None
-    file = store.settings.data_dir / Path(typed).expanduser()
+    file = store.settings.path(typed)
     if not file.is_file():
         raise InvalidInputError(f"the credential's file {file} does not exist")
     return file
