@@ -11,12 +11,14 @@ from pathlib import Path
 from benchmarks import measure, servers
 from benchmarks.bench import Bench
 from benchmarks.upstreams import SPAN_SECONDS, WORDS
-from forge.db import mirrors, pull_search, pull_states
-from forge.db.pull_heads import summary_values
-from forge.db.pull_tables import pull_labels, pulls
+from forge.db import mirrors
+from forge.db.pulls import search as pull_search
+from forge.db.pulls import states as pull_states
+from forge.db.pulls.heads import summary_values
+from forge.db.pulls.tables import pull_labels, pulls
 from forge.db.rows import insert_all
 from forge.db.sqlite import SqliteDatabase
-from forge.pulls import Details, Label, State, User
+from forge.records.pulls import Details, Label, State, User
 
 COUNT = 100_000
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 from forge.archives import naming
 from forge.archives.formats import Format
 from forge.archives.spec import Archive, Shape
-from forge.errors import NoCommitError, NotFoundError
+from forge.base.errors import NoCommitError, NotFoundError
 from forge.git.repository import open_repository
 from forge.git.trees import find_entry
-from forge.records import Mirror
-from forge.refs import RefType, Revision, resolve, split_ref
-from forge.store import Store
+from forge.records.mirrors import Mirror
+from forge.store.folder import Store
+from forge.store.revisions import RefType, Revision, resolve, split_ref
 
 
 def gitlab_archive(

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 from forge.archives.spec import Recipe
 from forge.archives.tarstream import pieces
-from forge.errors import ForgeError
+from forge.base.errors import ForgeError
 from forge.git.archive import Source
 from forge.git.command import QUICK, clean_environment
 from forge.git.process import pipeline

@@ -1,29 +1,13 @@
 """How archives are named on disk, in the cache and among the kept ones."""
 
-import contextlib
-import os
 from collections.abc import Callable
-from pathlib import Path
 
 from forge.archives.spec import Archive
-from forge.store import Store
+from forge.store.folder import Store
 
 
 def stored_name(archive: Archive, key: str) -> str:
     return f"{archive.mirror_id}-{archive.commit_id}-{key}.{archive.format}"
-
-
-def list_files(folder: Path) -> list[tuple[Path, os.stat_result]]:
-    """Other processes add and remove files meanwhile."""
-    found = []
-    for path in folder.glob("*"):
-        with contextlib.suppress(FileNotFoundError):
-            found.append((path, path.stat()))
-    return found
-
-
-def bytes_in(folder: Path) -> int:
-    return sum(info.st_size for _, info in list_files(folder))
 
 
 def remove_archives(

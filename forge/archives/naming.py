@@ -3,8 +3,8 @@
 import hashlib
 import re
 
-from forge.records import HEADS, TAGS
-from forge.text import to_bytes
+from forge.base.text import to_bytes
+from forge.records.refs import HEADS, TAGS
 
 _MAX_FOLDER_BYTES = 255
 

@@ -9,7 +9,7 @@ from forge.archives.exact import exact_bytes
 from forge.archives.spec import Recipe
 from forge.git.archive import Attributes, Source
 from forge.git.command import QUICK, Git
-from forge.git.refs import create_repository
+from forge.git.ref_files import create_repository
 
 _ZIP_ADVICE = "install a git that is linked with classic zlib, not zlib-ng (Debian's is)"
 # The checksums come from the recipes run by hand: git 2.39.5, zlib 1.2.13, gzip 1.12, bzip2 1.0.8.

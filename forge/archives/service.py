@@ -12,22 +12,23 @@ from pathlib import Path
 from typing import IO
 
 from forge.archives import selftest
-from forge.archives.cache import Cache, Write, open_if_present
 from forge.archives.exact import exact_bytes
 from forge.archives.fast import build as fast
 from forge.archives.fast.pool import Pool
-from forge.archives.files import bytes_in, stored_name
+from forge.archives.files import stored_name
 from forge.archives.spec import Archive, Recipe
 from forge.archives.tarstream import BadTarError, pieces
+from forge.base.errors import BuildError, CommandError, ForgeError
+from forge.base.folders import bytes_in
+from forge.base.locks import locked
+from forge.base.slots import Slots
+from forge.base.text import printable
+from forge.cache.folder import Cache, Write, open_if_present
 from forge.db import checksums
-from forge.errors import BuildError, CommandError, ForgeError
 from forge.git.archive import Attributes, Source, read_attributes
 from forge.git.process import Limits
-from forge.locks import locked
-from forge.records import Checksum
-from forge.slots import Slots
-from forge.store import Store
-from forge.text import printable
+from forge.records.checksums import Checksum
+from forge.store.folder import Store
 
 AroundBuild = Callable[[Archive], AbstractContextManager[None]]
 

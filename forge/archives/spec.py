@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, StrEnum
 
 from forge.archives.formats import Format
-from forge.refs import RefKind
-from forge.text import to_bytes
+from forge.base.text import to_bytes
+from forge.store.revisions import RefKind
 
 
 class Shape(Enum):

@@ -10,15 +10,15 @@ from typing import NamedTuple
 from forge.backup import files
 from forge.backup.manifest import DATA, Manifest, seal
 from forge.backup.mirrors import MirrorCopier, settle
+from forge.base.errors import ForgeError, InvalidInputError
+from forge.base.locks import is_free, locked_if_free
 from forge.config.settings import Settings
 from forge.db import mirrors
 from forge.db.admin.migrate import migrate
 from forge.db.admin.mirror_copy import copy_site_rows
 from forge.db.admin.opening import ID_FILE, SQLITE_FILE
 from forge.db.sqlite import SqliteDatabase
-from forge.errors import ForgeError, InvalidInputError
-from forge.locks import is_free, locked_if_free
-from forge.store import CHOSEN_CACHE, Store
+from forge.store.folder import CHOSEN_CACHE, Store
 
 _DRAFT = ".unfinished-forge-backup"
 # Copied with their mirrors, or not at all.

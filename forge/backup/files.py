@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from forge.errors import ForgeError
+from forge.base.errors import ForgeError
 
 _PIECE_BYTES = 2**20
 _GONE = (errno.ENOENT, errno.ESTALE)  # the latter on NFS, if another machine deleted it

@@ -12,8 +12,8 @@ import msgspec
 
 from forge import __version__
 from forge.backup import files
-from forge.errors import InvalidInputError
-from forge.text import from_bytes, to_bytes
+from forge.base.errors import InvalidInputError
+from forge.base.text import from_bytes, to_bytes
 
 FORMAT = 1
 DATA = "data"

@@ -16,17 +16,16 @@ from pathlib import Path
 from forge.archives.formats import split_format
 from forge.backup import files
 from forge.backup.replica import Replica
+from forge.base.errors import ForgeError
+from forge.base.locks import locked
 from forge.db import checksums, history, mirrors
 from forge.db.admin.mirror_copy import copy_mirror_rows
 from forge.db.engine import Connection, StorageError
-from forge.errors import ForgeError
-from forge.git import maintenance
-from forge.git import refs as ref_files
+from forge.git import maintenance, ref_files
 from forge.git.repository import open_repository
-from forge.locks import locked
 from forge.mirror import index, logins
-from forge.records import Mirror
-from forge.store import Store
+from forge.records.mirrors import Mirror
+from forge.store.folder import Store
 
 _MOST_BYTES_UNDER_LOCK = 2**25
 _MOST_HEAD_STARTS = 3

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from forge.backup import files
-from forge.errors import ForgeError
+from forge.base.errors import ForgeError
 
 _MOST_PASSES = 50
 # Packs, loose objects, commit-graphs and kept archives are named by a hash, and never edited.

@@ -13,6 +13,8 @@ from pathlib import Path
 
 from forge.backup import files
 from forge.backup.manifest import DATA, SUMS, Listed, Manifest, damaged, listed_files, read_manifest
+from forge.base.errors import ForgeError, InvalidInputError
+from forge.base.locks import locked_if_free
 from forge.config.database import salvage_database_url, without_database_url
 from forge.config.files import read_text
 from forge.config.settings import CONFIG_FILE, Settings
@@ -21,10 +23,8 @@ from forge.db.admin import move
 from forge.db.admin.migrate import migrate
 from forge.db.admin.opening import ID_FILE, SQLITE_FILE
 from forge.db.sqlite import SqliteDatabase
-from forge.errors import ForgeError, InvalidInputError
-from forge.git.refs import create_repository
-from forge.locks import locked_if_free
-from forge.store import UNFINISHED_RESTORE, Store
+from forge.git.ref_files import create_repository
+from forge.store.folder import UNFINISHED_RESTORE, Store
 
 _HARMLESS = {"locks", "lost+found"}
 _NEVER_RESTORED = {*_HARMLESS, UNFINISHED_RESTORE, ID_FILE, move.MOVED_FILE}

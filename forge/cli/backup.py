@@ -8,13 +8,13 @@ import click
 from forge.backup.create import create_backup
 from forge.backup.manifest import Manifest
 from forge.backup.restore import restore_backup
+from forge.base.errors import InvalidInputError
 from forge.cli.common import data_dir_option, data_folder_without_settings
 from forge.cli.terminal import Terminal, counted
 from forge.config.database import database_url
 from forge.config.files import parse_value
 from forge.config.settings import find_data_dir
 from forge.db.admin.opening import ID_FILE, SQLITE_FILE
-from forge.errors import InvalidInputError
 from forge.mirror.progress import Progress
 
 _URL_VARIABLE = "FORGE_DATABASE_URL"

@@ -8,17 +8,17 @@ from typing import Any
 
 import click
 
+from forge.base.errors import InvalidInputError
 from forge.cli.terminal import Terminal
 from forge.config import values
 from forge.config.files import parse_value
 from forge.config.settings import Settings, load_database_setting, load_settings
-from forge.errors import InvalidInputError
 from forge.git.command import require_git
 from forge.mirror import declared
 from forge.mirror.logins import reference
 from forge.mirror.registry import Choices
-from forge.store import Store, open_store
-from forge.upstreams.location import clean_api_kind, clean_api_url
+from forge.store.folder import Store, open_store
+from forge.upstreams.api import clean_api_kind, clean_api_url
 
 Command = Callable[..., None]
 

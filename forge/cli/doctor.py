@@ -4,10 +4,10 @@ import click
 
 from forge.archives.selftest import find_mismatches
 from forge.archives.spec import Recipe
+from forge.base.text import printable
 from forge.cli.common import data_dir_option, data_folder
 from forge.git.command import require_git
 from forge.mirror import checks, registry
-from forge.text import printable
 
 
 @click.command()

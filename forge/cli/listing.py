@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 
 import click
 
+from forge.base.text import printable
 from forge.cli.common import apply_declarations, data_dir_option, data_folder
 from forge.cli.terminal import Terminal, describe_pulls, describe_time, print_table
+from forge.jobs.syncs import pulls_state
 from forge.mirror import registry
-from forge.mirror.schedule import pulls_state
-from forge.pulls import PullsState, State
-from forge.records import Mirror
-from forge.text import printable
-from forge.upstreams.location import find_api
+from forge.records.mirrors import Mirror
+from forge.records.pulls import PullsState, State
+from forge.upstreams.api import find_api
 
 _HEADINGS = ("NAME", "STATE", "BRANCHES", "TAGS", "SUCCESS", "ATTEMPT", "NEXT", "UPSTREAM")
 

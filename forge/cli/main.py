@@ -6,10 +6,10 @@ import logging
 import click
 
 from forge import __version__
+from forge.base.errors import ForgeError
 from forge.cli import backup, doctor, listing, mirrors, move_database, serve, sync, tokens, worker
 from forge.cli.common import data_dir_option
 from forge.cli.terminal import Terminal
-from forge.errors import ForgeError
 
 
 class _Commands(click.Group):

@@ -6,17 +6,18 @@ from pathlib import Path
 
 import click
 
+from forge.base.errors import ForgeError
 from forge.cli.common import data_dir_option, data_folder, mirror_options
 from forge.cli.sync import report_result
 from forge.cli.terminal import Terminal, counted, describe_size
-from forge.errors import ForgeError
-from forge.mirror import declared, registry, schedule
+from forge.jobs import syncs
+from forge.jobs.parallel import Job, run_jobs
+from forge.mirror import declared, registry
 from forge.mirror import forget as forgetting
-from forge.mirror.parallel import Job, run_jobs
 from forge.mirror.registry import Choices
-from forge.mirror.upstream import Upstream, parse_upstream
-from forge.records import Mirror
-from forge.store import Store
+from forge.records.mirrors import Mirror
+from forge.store.folder import Store
+from forge.upstreams.address import Upstream, parse_upstream
 
 
 @click.command()
@@ -83,9 +84,9 @@ def add_missing(
 def _import_pulls(store: Store, added: list[Mirror], terminal: Terminal) -> None:
     """The mirrors stay whatever happens here, and the next syncs go on with it."""
     for mirror in added:
-        if problem := schedule.heads_problem(store, mirror):
+        if problem := syncs.heads_problem(store, mirror):
             terminal.error(f"{mirror.name}: {problem}")
-    for job, result in run_jobs([], 1, terminal.progress, schedule.each_import_once(store, added)):
+    for job, result in run_jobs([], 1, terminal.progress, syncs.each_import_once(store, added)):
         report_result(job, result, terminal)
 
 

@@ -2,8 +2,8 @@
 
 import click
 
+from forge.base.errors import InvalidInputError
 from forge.cli.common import current_settings, data_dir_option
-from forge.errors import InvalidInputError
 
 
 @click.command("move-database")

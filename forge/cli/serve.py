@@ -14,7 +14,7 @@ from forge.config.files import read_secret
 from forge.config.settings import Settings
 from forge.mirror import declared, registry
 from forge.mirror.registry import Choices
-from forge.mirror.upstream import parse_upstream
+from forge.upstreams.address import parse_upstream
 
 
 @click.command()

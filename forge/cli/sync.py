@@ -7,12 +7,13 @@ import click
 
 from forge.cli.common import apply_declarations, data_dir_option, data_folder
 from forge.cli.terminal import Terminal, describe_pulls, describe_sync
-from forge.mirror import registry, schedule
-from forge.mirror.parallel import run_jobs
-from forge.mirror.schedule import Outcome, SyncJob, due_mirrors, sync_jobs
-from forge.pulls import PullsState
-from forge.records import Mirror
-from forge.store import Store
+from forge.jobs import syncs
+from forge.jobs.parallel import run_jobs
+from forge.jobs.syncs import Outcome, SyncJob, due_mirrors, sync_jobs
+from forge.mirror import registry
+from forge.records.mirrors import Mirror
+from forge.records.pulls import PullsState
+from forge.store.folder import Store
 
 
 @click.command()
@@ -53,16 +54,14 @@ def sync(
         succeeded = apply_declarations(store, terminal)
         chosen = _choose(store, names, due)
         for mirror in chosen if reread_pulls else ():
-            schedule.reread_pulls(store, mirror)
+            syncs.reread_pulls(store, mirror)
         jobs = sync_jobs(store, chosen, only_due=due, allow_deletions=allow_deletions)
 
         def newly_due() -> list[SyncJob]:
-            imports = schedule.import_jobs(store, schedule.due_imports(store))
+            imports = syncs.import_jobs(store, syncs.due_imports(store))
             return sync_jobs(store, due_mirrors(store), only_due=True) + imports
 
-        more = (
-            newly_due if for_server else schedule.each_import_once(store, chosen if names else None)
-        )
+        more = newly_due if for_server else syncs.each_import_once(store, chosen if names else None)
         for job, result in run_jobs(jobs, store.settings.sync_jobs, terminal.progress, more):
             succeeded &= report_result(job, result, terminal)
         if not jobs:

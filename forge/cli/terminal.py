@@ -7,10 +7,11 @@ import time
 
 import click
 
+from forge.base.text import printable
 from forge.mirror.progress import Progress
-from forge.pulls import PullsState
-from forge.records import Mirror, SyncSummary
-from forge.text import printable
+from forge.records.mirrors import Mirror
+from forge.records.pulls import PullsState
+from forge.records.refs import SyncSummary
 
 _ERASE_LINE = "\r\x1b[K"
 

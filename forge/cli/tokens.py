@@ -2,10 +2,10 @@
 
 import click
 
-from forge import tokens
 from forge.cli.common import data_dir_option, data_folder_without_settings
 from forge.cli.terminal import Terminal, describe_time, print_table
 from forge.mirror.registry import find_mirror
+from forge.store import tokens
 
 
 @click.group()

@@ -4,11 +4,11 @@ from functools import partial
 
 import click
 
+from forge.base.errors import InvalidInputError
 from forge.cli.common import current_settings, data_dir_option, data_folder
 from forge.cli.sync import report_result
 from forge.cli.terminal import Terminal
 from forge.db.admin.opening import missing_extra
-from forge.errors import InvalidInputError
 
 
 @click.command()
@@ -25,7 +25,7 @@ def worker(verbose: bool) -> None:
             "on SQLite, `forge serve` or `forge sync --due` runs the syncs"
         )
     try:
-        from forge.worker.service import run_worker  # late, as it is optional
+        from forge.jobs.queue.service import run_worker  # late, as it is optional
     except ImportError as error:
         raise missing_extra(error) from None
 

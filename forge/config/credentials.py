@@ -3,9 +3,9 @@
 from dataclasses import dataclass, fields
 from pathlib import Path
 
+from forge.base.errors import InvalidInputError
 from forge.config.files import refuse_unknown_keys
 from forge.config.settings import read_config
-from forge.errors import InvalidInputError
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import re
 import tomllib
 from pathlib import Path
 
+from forge.base.errors import InvalidInputError
 from forge.config.files import parse_value, read_text
-from forge.errors import InvalidInputError
 
 _URL = re.compile(r"postgres(ql)?(\+psycopg)?://[^\0\r\n]*", re.IGNORECASE)
 _SETTING_LINE = re.compile(r"""^[ \t"']*database_url\b.*""", re.MULTILINE)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from forge.errors import InvalidInputError
+from forge.base.errors import InvalidInputError
 
 MAX_FILE_BYTES = 16 * 2**20
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import platformdirs
 
+from forge.base.rates import Rate
 from forge.config import network, values
 from forge.config.database import database_url, salvage_database_url
 from forge.config.files import parse_value, read_toml, refuse_unknown_keys
-from forge.rates import Rate
 
 CONFIG_FILE = "forge.toml"
 _TABLES = ("mirrors", "credentials")

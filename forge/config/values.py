@@ -4,7 +4,7 @@ import contextlib
 import re
 from decimal import Decimal
 
-from forge.rates import Rate
+from forge.base.rates import Rate
 
 _SIZE_UNITS = {"": 1, "b": 1} | {
     prefix + suffix: base**power

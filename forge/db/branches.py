@@ -17,7 +17,9 @@ from forge.db.rows import (
 )
 from forge.db.search import Search
 from forge.db.tables import branches
-from forge.records import Branch, Commit, Mirror, Page
+from forge.records.mirrors import Mirror
+from forge.records.pages import Page
+from forge.records.refs import Branch, Commit
 
 SORTS: dict[str, tuple[ColumnElement[Any], ...]] = {
     "name_asc": (branches.c.name,),

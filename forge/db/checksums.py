@@ -6,7 +6,7 @@ from sqlalchemy import Connection, insert, select, update
 
 from forge.db.rows import delete_all
 from forge.db.tables import checksums
-from forge.records import Checksum
+from forge.records.checksums import Checksum
 
 _ROWS = select(*checksums.c[*Checksum._fields])
 

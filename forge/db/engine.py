@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 from sqlalchemy import Connection
 
-from forge.errors import BusyError, ForgeError
+from forge.base.errors import BusyError, ForgeError
 
 __all__ = ["Connection", "Database", "StorageError", "UnavailableError", "is_postgresql"]
 

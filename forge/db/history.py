@@ -16,7 +16,8 @@ from forge.db.rows import (
 )
 from forge.db.search import Search
 from forge.db.tables import kept_tips, ref_changes, syncs
-from forge.records import HEADS, Action, Page, RefChange, SyncSummary
+from forge.records.pages import Page
+from forge.records.refs import HEADS, Action, RefChange, SyncSummary
 
 DELETED_SORTS = {
     "name_asc": (ref_changes.c.ref, ref_changes.c.at.desc()),

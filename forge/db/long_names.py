@@ -16,9 +16,9 @@ from sqlalchemy import (
     literal_column,
 )
 
+from forge.base.text import to_bytes
 from forge.db.engine import is_postgresql
 from forge.db.tables import branches, ref_changes, tags
-from forge.text import to_bytes
 
 INDEXED_BYTES = 256  # as in revision 0003
 

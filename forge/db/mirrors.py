@@ -18,13 +18,14 @@ from sqlalchemy import (
     update,
 )
 
+from forge.base.errors import Cause
+from forge.base.text import fold
 from forge.db.rows import PAGE_SIZE, fetch_page
 from forge.db.search import Search
 from forge.db.tables import mirrors, token_mirrors
-from forge.errors import Cause
-from forge.pulls import HostKind
-from forge.records import Mirror, MirrorOptions, Page, Token
-from forge.text import fold
+from forge.records.mirrors import Mirror, MirrorOptions, Token
+from forge.records.pages import Page
+from forge.records.pulls import HostKind
 
 _STATE = [field.name for field in fields(Mirror) if field.name != "options"]
 _RENAMED = {"branches": "branch_filter", "tags": "tag_filter"}

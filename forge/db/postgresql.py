@@ -12,8 +12,8 @@ from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, create_engine, event
 from sqlalchemy.exc import DBAPIError
 
+from forge.base.errors import InvalidInputError
 from forge.db.engine import WRITER_WAIT_SECONDS, Database, StorageError, UnavailableError
-from forge.errors import InvalidInputError
 
 READERS_AT_ONCE = 6
 WRITERS_LOCK = int.from_bytes(b"forge")

@@ -15,9 +15,10 @@ from sqlalchemy import (
     insert,
 )
 
+from forge.base.text import fold
 from forge.db.long_names import among
-from forge.records import Commit, Page
-from forge.text import fold
+from forge.records.pages import Page
+from forge.records.refs import Commit
 
 PAGE_SIZE = 20
 _BATCH_ROWS = 5000

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement
 
-from forge.text import fold
+from forge.base.text import fold
 
 MAX_SEARCH_CHARS = 500
 

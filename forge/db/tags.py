@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select
 
+from forge.base.text import to_bytes
 from forge.db.long_names import among, in_order
 from forge.db.rows import (
     commit_columns,
@@ -17,8 +18,8 @@ from forge.db.rows import (
 )
 from forge.db.search import Search
 from forge.db.tables import tags
-from forge.records import Page, Tag
-from forge.text import to_bytes
+from forge.records.pages import Page
+from forge.records.refs import Tag
 
 _BY_VERSION = (tags.c.version_key, tags.c.name)
 _BY_DATE = (tags.c.updated_at, *_BY_VERSION)

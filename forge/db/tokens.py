@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from sqlalchemy import Connection, delete, insert, select
 
 from forge.db.tables import mirrors, token_mirrors, tokens
-from forge.records import Token
+from forge.records.mirrors import Token
 
 _ROWS = select(*tokens.c[*Token._fields])
 

@@ -5,7 +5,7 @@ import re
 import sqlalchemy
 from sqlalchemy import BigInteger, Dialect, LargeBinary, TypeDecorator
 
-from forge.text import from_bytes, to_bytes
+from forge.base.text import from_bytes, to_bytes
 
 _MARK = "\uffff"  # not a character, and never in the folded text that is searched
 _ESCAPED = re.compile(f"{_MARK}([0{_MARK}])")

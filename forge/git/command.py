@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
-from forge.errors import ForgeError
+from forge.base.errors import ForgeError
 from forge.git.process import Limits, pipeline
 
 OLDEST_GIT = (2, 34)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
-from forge.errors import TooLargeError
+from forge.base.errors import TooLargeError
+from forge.base.text import from_bytes
 from forge.git.command import Git
 from forge.git.process import Limits
-from forge.text import from_bytes
 
 MAX_FILES = 1000
 MAX_FILE_LINES = 3000

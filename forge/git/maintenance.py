@@ -7,7 +7,7 @@ from pathlib import Path
 
 from forge.git.command import Git, as_lines
 from forge.git.process import Limits
-from forge.git.refs import read_refs
+from forge.git.ref_files import read_refs
 
 MAX_PACKS = 20
 SEED_FOLDER = "seed"  # where the first clone lands, inside the repository

@@ -4,7 +4,7 @@ import re
 
 from forge.git.repository import Repository
 from forge.git.trees import LFS_POINTER_START, TREE_ENTRY
-from forge.records import Commit, Omission
+from forge.records.refs import Commit, Omission
 
 # Enough for every tree of most repositories. Past it, as with thousands of new branches, only
 # what the top folder declares is looked at, which is where git and Git LFS themselves put it.

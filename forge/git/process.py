@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO
 
-from forge.errors import CommandError, ForgeError
-from forge.text import printable, to_bytes
+from forge.base.errors import CommandError, ForgeError
+from forge.base.text import printable, to_bytes
 
 _STDERR_TAIL_BYTES = 8192
 _BUFFER_BYTES = 2**18  # each read gives up the GIL, and getting it back can take milliseconds

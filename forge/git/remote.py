@@ -6,15 +6,15 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from forge.errors import Cause, CommandError, SyncError
+from forge.base.errors import Cause, CommandError, SyncError
+from forge.base.text import from_bytes
 from forge.git.command import Git, as_lines
 from forge.git.maintenance import SEED_FOLDER
 from forge.git.process import Limits
-from forge.git.refs import is_valid_ref
+from forge.git.ref_files import is_valid_ref
 from forge.git.transport import Login, Transport, transport_for
-from forge.pulls import PULL_REFS
-from forge.records import HEADS, TAGS
-from forge.text import from_bytes
+from forge.records.pulls import PULL_REFS
+from forge.records.refs import HEADS, TAGS
 
 MAX_LISTING_BYTES = 256 * 2**20  # over two million refs
 

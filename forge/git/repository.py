@@ -8,10 +8,10 @@ from pathlib import Path
 import pygit2
 from pygit2.enums import ObjectType, RepositoryOpenFlag
 
-from forge.errors import AmbiguousIdError, ForgeError
+from forge.base.errors import AmbiguousIdError, ForgeError
+from forge.base.text import printable
 from forge.git.command import Git
-from forge.records import Commit, FullCommit, Person
-from forge.text import printable
+from forge.records.refs import Commit, FullCommit, Person
 
 MAX_SUMMARY_CHARS = 500
 MAX_MESSAGE_BYTES = 2**17

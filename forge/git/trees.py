@@ -5,11 +5,11 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from forge.errors import NotFoundError, TooLargeError
+from forge.base.errors import NotFoundError, TooLargeError
+from forge.base.text import from_bytes, to_bytes
 from forge.git.command import Git
 from forge.git.process import Limits
 from forge.git.repository import Repository
-from forge.text import from_bytes, to_bytes
 
 MAX_TREE_BYTES = 2**23  # about 200,000 entries
 MAX_LISTING_BYTES = 2**25

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from forge.git.command import Git
 from forge.git.process import Limits
-from forge.records import KEPT
+from forge.records.refs import KEPT
 
 _CONFIG = (
     ("transfer.hideRefs", KEPT.rstrip("/")),

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from forge.base.text import from_bytes
 from forge.git.command import Git
 from forge.git.process import Limits
-from forge.text import from_bytes
 
 _BLAME_GROUP = re.compile(rb"^([0-9a-f]{40}) \d+ (\d+) (\d+)$", re.MULTILINE)
 _MOST_SKIPPED = 2**31 - 1

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from forge.markup import plain
 from forge.markup.encodings import Text
-from forge.markup.pool import Workers
+from forge.markup.pool import Sandboxes
 
 MAX_FILE_BYTES = 2**20
 MAX_LINES = 20_000
@@ -29,20 +29,20 @@ def readme_rank(file_name: str) -> int | None:
     return _README_ORDER.index(name) if (name := file_name.lower()) in _README_ORDER else None
 
 
-def show_code(workers: Workers, file_name: str, text: Text) -> Code:
+def show_code(sandboxes: Sandboxes, file_name: str, text: Text) -> Code:
     lines, is_cut = plain.split_lines(text.content)
     shown = lines[:MAX_LINES]
     source, html = "\n".join(shown), None
     if shown and len(source) <= MAX_HIGHLIGHTED_CHARS:
-        html = workers.run("code", file_name, source)
+        html = sandboxes.run("code", file_name, source)
     return Code(html or [*map(plain.escape, shown)], len(lines), is_cut or len(shown) < len(lines))
 
 
 def show_document(
-    workers: Workers, file_name: str, text: Text, base: tuple[str, ...]
+    sandboxes: Sandboxes, file_name: str, text: Text, base: tuple[str, ...]
 ) -> str | None:
     """Sanitised HTML, or None if the file is no document or cannot be rendered."""
     kind = document_kind(file_name)
     source = plain.spell_bidi_controls(text.content)
-    html: str | None = kind and workers.run("document", kind, source, base)
+    html: str | None = kind and sandboxes.run("document", kind, source, base)
     return html

@@ -1,4 +1,4 @@
-"""Hands untrusted text to worker processes, and remembers the results.
+"""Hands untrusted text to sandbox processes, and remembers the results.
 
 A regular expression that backtracks holds the GIL for as long as it runs, and would freeze every
 thread of the server. In a process of its own it can be killed.
@@ -15,29 +15,29 @@ from collections import OrderedDict
 from typing import Any
 
 SECONDS = 5
-_WORKERS = 3
+_SANDBOXES = 3
 _CACHE_BYTES = 2**24
 
-_Worker = subprocess.Popen[bytes]
+_Sandbox = subprocess.Popen[bytes]
 
 
-def _start() -> _Worker:
-    command = [sys.executable, "-P", "-m", "forge.markup.worker"]
+def _start() -> _Sandbox:
+    command = [sys.executable, "-P", "-m", "forge.markup.sandbox"]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0)
 
 
-def _stop(worker: _Worker) -> None:
-    worker.kill()
-    with contextlib.suppress(BrokenPipeError), worker:
+def _stop(sandbox: _Sandbox) -> None:
+    sandbox.kill()
+    with contextlib.suppress(BrokenPipeError), sandbox:
         pass
 
 
-class Workers:
+class Sandboxes:
     """Started when first needed. An idle one ends when its input closes, as it does if we die."""
 
     def __init__(self) -> None:
-        self._idle: queue.LifoQueue[_Worker | None] = queue.LifoQueue()
-        for _ in range(_WORKERS):
+        self._idle: queue.LifoQueue[_Sandbox | None] = queue.LifoQueue()
+        for _ in range(_SANDBOXES):
             self._idle.put(None)
         self._lock = threading.Lock()
         self._answers: OrderedDict[bytes, bytes] = OrderedDict()
@@ -56,23 +56,23 @@ class Workers:
         return json.loads(answer)
 
     def _ask(self, request: bytes) -> bytes:
-        worker, answer = self._idle.get(), b""
+        sandbox, answer = self._idle.get(), b""
         try:
-            if worker and worker.poll() is not None:
-                _stop(worker)
-                worker = None
-            worker = worker or _start()
-            assert worker.stdin
-            assert worker.stdout
+            if sandbox and sandbox.poll() is not None:
+                _stop(sandbox)
+                sandbox = None
+            sandbox = sandbox or _start()
+            assert sandbox.stdin
+            assert sandbox.stdout
             with contextlib.suppress(BrokenPipeError):
-                worker.stdin.write(request)
-                worker.stdin.flush()
-                answer = worker.stdout.readline()
+                sandbox.stdin.write(request)
+                sandbox.stdin.flush()
+                answer = sandbox.stdout.readline()
         finally:
-            if worker and not answer.endswith(b"\n"):
-                _stop(worker)
-                worker, answer = None, b"null"
-            self._idle.put(worker)
+            if sandbox and not answer.endswith(b"\n"):
+                _stop(sandbox)
+                sandbox, answer = None, b"null"
+            self._idle.put(sandbox)
         return answer
 
     def _remember(self, key: bytes, answer: bytes) -> None:
@@ -85,8 +85,8 @@ class Workers:
 
     def close(self) -> None:
         while not self._idle.empty():
-            if worker := self._idle.get():
-                _stop(worker)
+            if sandbox := self._idle.get():
+                _stop(sandbox)
 
 
 def _cost(answer: bytes) -> int:

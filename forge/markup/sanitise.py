@@ -8,8 +8,8 @@ from urllib.parse import quote, unquote_to_bytes
 
 import nh3
 
+from forge.base.text import to_bytes
 from forge.markup.highlight import CLASS_FOR_NAME
-from forge.text import to_bytes
 
 # None of the site's own classes, with which a README could pose as part of the page.
 _PLAIN_CLASSES = (

@@ -3,19 +3,19 @@
 import time
 from collections.abc import Mapping
 
+from forge.base.errors import ForgeError
+from forge.base.text import printable
 from forge.db import checksums
-from forge.errors import ForgeError
-from forge.git import maintenance
-from forge.git import refs as ref_files
+from forge.git import maintenance, ref_files
 from forge.git.process import Limits
 from forge.git.repository import open_repository
 from forge.mirror import index
 from forge.mirror.forget import erase_traces
 from forge.mirror.selection import under
-from forge.pulls import PULL_REFS
-from forge.records import HEADS, KEPT, Branch, Mirror, SyncSummary, Tag
-from forge.store import Store
-from forge.text import printable
+from forge.records.mirrors import Mirror
+from forge.records.pulls import PULL_REFS
+from forge.records.refs import HEADS, KEPT, Branch, SyncSummary, Tag
+from forge.store.folder import Store
 
 _REBUILD = "run `forge doctor --rebuild-index`"
 

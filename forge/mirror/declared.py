@@ -7,21 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from forge.base.errors import InvalidInputError
+from forge.base.locks import locked_if_free
+from forge.base.text import fold
 from forge.config import values
 from forge.config.credentials import read_credentials
 from forge.config.files import parse_value, read_text, refuse_unknown_keys
 from forge.config.settings import SETTING_NAMES, read_config
 from forge.db import mirrors
-from forge.errors import InvalidInputError
-from forge.locks import locked_if_free
 from forge.mirror import logins, registry
 from forge.mirror.names import clean_name, refuse_collision
 from forge.mirror.registry import Choices
-from forge.mirror.upstream import Upstream, parse_upstream
-from forge.records import MirrorOptions
-from forge.store import Store
-from forge.text import fold
-from forge.upstreams.location import clean_api_kind, clean_api_url
+from forge.records.mirrors import MirrorOptions
+from forge.store.folder import Store
+from forge.upstreams.address import Upstream, parse_upstream
+from forge.upstreams.api import clean_api_kind, clean_api_url
 
 _PARSERS = {
     "upstream": values.text,

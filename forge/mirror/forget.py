@@ -4,17 +4,18 @@ from dataclasses import dataclass
 from itertools import filterfalse
 
 from forge.archives.files import remove_archives
-from forge.db import checksums, history, pull_heads, pull_states
+from forge.base.errors import InvalidInputError, NotFoundError
+from forge.base.text import printable
+from forge.db import checksums, history
 from forge.db.engine import Connection
-from forge.errors import InvalidInputError, NotFoundError
-from forge.git import maintenance
-from forge.git import refs as ref_files
+from forge.db.pulls import heads as pull_heads
+from forge.db.pulls import states as pull_states
+from forge.git import maintenance, ref_files
 from forge.git.process import Limits
 from forge.git.repository import Repository, open_repository
 from forge.mirror import index
-from forge.records import Mirror
-from forge.store import Store
-from forge.text import printable
+from forge.records.mirrors import Mirror
+from forge.store.folder import Store
 
 _LONGEST_SLACK = 86400
 

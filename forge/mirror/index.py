@@ -10,17 +10,19 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from forge.db import branches, history, mirrors, pull_heads, tags
+from forge.db import branches, history, mirrors, tags
 from forge.db.engine import Connection
-from forge.git import refs as ref_files
+from forge.db.pulls import heads as pull_heads
+from forge.git import ref_files
 from forge.git.ancestry import Comparison, compare_branches
 from forge.git.maintenance import extend_commit_graph
 from forge.git.process import Limits
 from forge.git.repository import Repository, open_repository
 from forge.mirror.rows import Describer
 from forge.mirror.selection import under
-from forge.records import HEADS, KEPT, TAGS, Action, Branch, Mirror, RefChange, SyncSummary, Tag
-from forge.store import Store
+from forge.records.mirrors import Mirror
+from forge.records.refs import HEADS, KEPT, TAGS, Action, Branch, RefChange, SyncSummary, Tag
+from forge.store.folder import Store
 
 Row = TypeVar("Row", Branch, Tag)
 

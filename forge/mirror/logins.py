@@ -6,13 +6,13 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from forge.base.errors import InvalidInputError
 from forge.config.credentials import Credential, read_credentials
 from forge.config.files import read_secret
-from forge.errors import InvalidInputError
 from forge.git.transport import Login
-from forge.records import Mirror
-from forge.store import Store
-from forge.upstreams.location import Api, find_api
+from forge.records.mirrors import Mirror
+from forge.store.folder import Store
+from forge.upstreams.api import Api, find_api
 
 # GitHub, GitLab and Gitea take a token with any user name, but git wants one.
 _TOKEN_USERNAME = "oauth2"

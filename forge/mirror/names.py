@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from forge.errors import InvalidInputError
-from forge.records import MAX_NAME_SEGMENTS
-from forge.text import fold, printable
+from forge.base.errors import InvalidInputError
+from forge.base.text import fold, printable
+from forge.records.mirrors import MAX_NAME_SEGMENTS
 
 MAX_NAME_CHARS = 200
 

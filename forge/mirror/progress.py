@@ -5,9 +5,9 @@ import logging
 from collections.abc import Callable
 from typing import NamedTuple
 
+from forge.base.errors import Cause, ForgeError, SyncError
+from forge.base.text import printable
 from forge.db.engine import UnavailableError
-from forge.errors import Cause, ForgeError, SyncError
-from forge.text import printable
 
 log = logging.getLogger(__name__)
 

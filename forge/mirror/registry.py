@@ -7,20 +7,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 
 from forge.archives.files import remove_archives
-from forge.db import mirrors, pull_states
-from forge.errors import Cause, InvalidInputError, NotFoundError, SyncError
+from forge.base.errors import Cause, InvalidInputError, NotFoundError, SyncError
+from forge.base.locks import locked, locked_if_free
+from forge.db import mirrors
+from forge.db.pulls import states as pull_states
 from forge.git.remote import Remote
 from forge.git.transport import Login
-from forge.locks import locked, locked_if_free
 from forge.mirror import logins
 from forge.mirror.names import clean_name, refuse_collision
 from forge.mirror.progress import Progress, Report
 from forge.mirror.sync import sync_locked, upstream_limits
-from forge.mirror.upstream import Upstream, reading_of
-from forge.pulls import HostKind
-from forge.records import Mirror, MirrorOptions
-from forge.store import Store
-from forge.upstreams.location import NO_API, find_api
+from forge.records.mirrors import Mirror, MirrorOptions
+from forge.records.pulls import HostKind
+from forge.store.folder import Store
+from forge.upstreams.address import Upstream, reading_of
+from forge.upstreams.api import NO_API, find_api
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from forge.git.ancestry import Comparison
 from forge.git.omissions import OmissionFinder
 from forge.git.repository import Repository, shorten
-from forge.records import Branch, Commit, Tag
+from forge.records.refs import Branch, Commit, Tag
 
 
 class Describer:

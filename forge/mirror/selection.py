@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from forge.errors import Cause, SyncError
+from forge.base.errors import Cause, SyncError
 from forge.git.remote import Listing
-from forge.records import HEADS, TAGS, MirrorOptions
+from forge.records.mirrors import MirrorOptions
+from forge.records.refs import HEADS, TAGS
 
 LARGE_SET = 20
 

@@ -7,21 +7,23 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from forge.db import mirrors, pull_states
+from forge.base.errors import Cause, ForgeError, SyncError
+from forge.base.text import printable, to_bytes
+from forge.db import mirrors
 from forge.db.engine import StorageError
-from forge.errors import Cause, ForgeError, SyncError
-from forge.git import maintenance
-from forge.git import refs as ref_files
+from forge.db.pulls import states as pull_states
+from forge.git import maintenance, ref_files
 from forge.git.process import Limits
 from forge.git.remote import Listing, Remote
 from forge.git.repository import open_repository
-from forge.mirror import index, logins, pull_heads, selection, timing
+from forge.mirror import index, logins, schedule, selection
 from forge.mirror.forget import expire_tips
 from forge.mirror.progress import Progress, Report, as_sync_error
-from forge.records import HEADS, Mirror, SyncSummary
-from forge.store import Store
-from forge.text import printable, to_bytes
-from forge.upstreams.location import find_api
+from forge.mirror.pulls import heads as pull_heads
+from forge.records.mirrors import Mirror
+from forge.records.refs import HEADS, SyncSummary
+from forge.store.folder import Store
+from forge.upstreams.api import find_api
 
 LEAST_FREE_BYTES = 16 * 2**20
 
@@ -156,7 +158,7 @@ class _Run:
 
     def _next_sync(self) -> int:
         interval = self.mirror.interval(self.store.settings.sync_interval)
-        return max(self.started + timing.delay_after_success(interval), int(time.time()) + 1)
+        return max(self.started + schedule.delay_after_success(interval), int(time.time()) + 1)
 
 
 def _start_over_if_damaged(path: Path) -> None:
@@ -174,7 +176,7 @@ def _require_free_space(path: Path) -> None:
 
 def _record_failure(store: Store, mirror: Mirror, failure: SyncError) -> None:
     interval = mirror.interval(store.settings.sync_interval)
-    retry_at = int(time.time()) + timing.delay_after_failure(interval, mirror.failure_count + 1)
+    retry_at = int(time.time()) + schedule.delay_after_failure(interval, mirror.failure_count + 1)
     # On a full disk either step may fail too, and the first failure is the one to tell.
     with contextlib.suppress(OSError, ForgeError):
         maintenance.clear_leftovers(store.repository(mirror.id))

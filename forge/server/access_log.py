@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from logging.handlers import WatchedFileHandler
 from typing import NamedTuple
 
+from forge.base.errors import ForgeError
 from forge.config.settings import Settings
-from forge.errors import ForgeError
 
 # So that a line is one write of at most 4 KiB, which no other worker's line can split.
 _LONGEST = {"method": 20, "target": 2000, "protocol": 20, "referer": 1000, "user_agent": 500}

@@ -11,9 +11,9 @@ import sys
 import threading
 from collections.abc import Iterator
 
-from forge.errors import ForgeError
-from forge.mirror.schedule import config_stamp, has_work
-from forge.store import Store
+from forge.base.errors import ForgeError
+from forge.jobs.syncs import config_stamp, has_work
+from forge.store.folder import Store
 
 _POLL_SECONDS = 0.5
 _PAUSE_AFTER_FAILURE_SECONDS = 3

@@ -12,14 +12,14 @@ from typing import Any
 
 from waitress.server import create_server
 
+from forge.base.errors import ForgeError
 from forge.config.settings import Settings
-from forge.errors import ForgeError
 from forge.server.access_log import Exchange, open_access_log
 from forge.server.channel import Channel
 from forge.server.loop import BACKLOG, Loop
 from forge.server.proxy import BehindProxy
 from forge.server.threads import Threads
-from forge.store import Store
+from forge.store.folder import Store
 from forge.web.app import create_app
 from forge.web.site import Shared, open_site
 

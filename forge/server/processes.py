@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from forge.base.rates import RateLimit
 from forge.config.settings import Settings
-from forge.rates import RateLimit
 from forge.server import http
 from forge.server.background import background_sync
 from forge.server.supervisor import Announce, Supervisor, Work
-from forge.store import open_store
+from forge.store.folder import open_store
 from forge.web.site import Shared
 
 _SECONDS_TO_EXIT = 5  # after the drain's own deadline

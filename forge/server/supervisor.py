@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
-from forge.errors import ForgeError
+from forge.base.errors import ForgeError
 
 Announce = Callable[[], None]
 Work = Callable[[Announce], None]  # calls its argument once it is ready

@@ -14,8 +14,8 @@ import httpx
 import msgspec
 
 from forge import __version__
-from forge.errors import Cause, SyncError
-from forge.upstreams.location import Api
+from forge.base.errors import Cause, SyncError
+from forge.upstreams.api import Api
 from forge.upstreams.values import Value
 
 PAGE_SIZE = 100

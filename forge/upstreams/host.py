@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from forge.pulls import Details, Reading
+from forge.records.pulls import Details, Snapshot
 from forge.upstreams.client import Answer, RefusedError, Revalidator
 
 
@@ -38,13 +38,13 @@ class Host(Protocol):
     def listed(self, page: Answer) -> tuple[list[Details], str | None]:
         """A page's pull requests, and the next page."""
 
-    def read(self, number: int, source: Revalidator, listed: Details | None) -> Reading:
+    def read(self, number: int, source: Revalidator, listed: Details | None) -> Snapshot:
         """`listed` is what is known of it so far."""
 
     def touched(self, feeds: dict[str, Feed], since: int) -> Iterator[Touch]:
         """Updates the feeds, which start at `since` if they are new."""
 
-    def audit(self, candidates: list[Reading]) -> dict[int, bool]:
+    def audit(self, candidates: list[Snapshot]) -> dict[int, bool]:
         """For as many as a few requests can cover: whether each has changed since it was read.
 
         Together with the first page and the feeds, this is at most five requests.

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
-from forge.text import printable
+from forge.base.text import printable
 
 MAX_LINE_CHARS = 500
 MAX_TEXT_CHARS = 2**20  # GitLab's own limit; GitHub's is a sixteenth of it

@@ -4,8 +4,8 @@ import ipaddress
 
 from flask import g, request
 
-from forge.records import Token
-from forge.tokens import recognise_token
+from forge.records.mirrors import Token
+from forge.store.tokens import recognise_token
 from forge.web.site import site
 
 COOKIE = "forge_token"

@@ -2,15 +2,15 @@
 
 from flask import Flask
 
-from forge.resources import resource_dir
-from forge.web.api import commits as api_commits
-from forge.web.api import files as api_files
-from forge.web.api import merge_requests as api_merge_requests
-from forge.web.api import projects as api_projects
-from forge.web.api import refs as api_refs
+from forge.base.resources import resource_dir
 from forge.web.display.language import install_translations
 from forge.web.display.rendering import configure_templates
 from forge.web.errors import install_error_handlers
+from forge.web.gitlab_api import branches_and_tags as api_refs
+from forge.web.gitlab_api import commits as api_commits
+from forge.web.gitlab_api import files as api_files
+from forge.web.gitlab_api import merge_requests as api_merge_requests
+from forge.web.gitlab_api import projects as api_projects
 from forge.web.headers import finish_response
 from forge.web.metrics import note_kind
 from forge.web.operations import service, webhooks
@@ -21,22 +21,21 @@ from forge.web.pages import (
     github_pages,
     history,
     mirrors,
-    pull,
-    pull_list,
     sign_in,
     tags,
     tree,
 )
+from forge.web.pulls import listing as pull_listing
+from forge.web.pulls import page as pull_page
 from forge.web.routing import AnyPath, Encoded, route_request
 from forge.web.site import Site
 from forge.web.transfers import clone, downloads, raw
 
-_VIEWS = (
-    *(mirrors, tree, file, commits, branches, tags, history, sign_in, github_pages),
-    *(pull_list, pull),
-    *(api_projects, api_refs, api_commits, api_files, api_merge_requests),
-    *(downloads, raw, clone, webhooks, service),
-)
+_PAGES = (mirrors, tree, file, commits, branches, tags, history, sign_in, github_pages)
+_PULL_PAGES = (pull_listing, pull_page)
+_GITLAB_API = (api_projects, api_refs, api_commits, api_files, api_merge_requests)
+_TRANSFERS = (downloads, raw, clone)
+_OPERATIONS = (webhooks, service)
 
 
 def create_app(site: Site) -> Flask:
@@ -51,6 +50,6 @@ def create_app(site: Site) -> Flask:
     install_translations(app)
     configure_templates(app)
     install_error_handlers(app)
-    for module in _VIEWS:
+    for module in _PAGES + _PULL_PAGES + _GITLAB_API + _TRANSFERS + _OPERATIONS:
         app.register_blueprint(module.blueprint)
     return app

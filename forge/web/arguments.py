@@ -7,9 +7,9 @@ from flask import request
 from flask_babel import gettext
 from werkzeug.exceptions import BadRequest
 
+from forge.base.text import printable
 from forge.db.search import MAX_SEARCH_CHARS, Search
-from forge.refs import RefType
-from forge.text import printable
+from forge.store.revisions import RefType
 
 
 def page_number() -> int:

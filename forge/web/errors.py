@@ -6,9 +6,9 @@ from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, RequestedRangeNotSatisfiable
 from werkzeug.http import HTTP_STATUS_CODES
 
-from forge import errors
-from forge.text import printable
-from forge.web.api.errors import error_body
+from forge.base import errors
+from forge.base.text import printable
+from forge.web.gitlab_api.errors import error_body
 from forge.web.pages.error import error_page
 from forge.web.routing import is_api_request
 from forge.web.transfers import clone

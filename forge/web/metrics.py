@@ -13,13 +13,13 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from forge.archives.files import bytes_in
 from forge.archives.spec import Archive
+from forge.base.folders import bytes_in
+from forge.base.slots import Slots
 from forge.db import mirrors
 from forge.db.engine import StorageError
-from forge.records import Token
-from forge.slots import Slots
-from forge.store import Store
+from forge.records.mirrors import Token
+from forge.store.folder import Store
 
 KIND_KEY = "forge.kind"
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

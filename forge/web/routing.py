@@ -12,10 +12,10 @@ from flask import current_app, g, request
 from werkzeug.exceptions import NotFound, RequestURITooLarge
 from werkzeug.routing import BaseConverter, PathConverter
 
+from forge.base.errors import NotFoundError
+from forge.base.text import fold, from_bytes
 from forge.db import mirrors
-from forge.errors import NotFoundError
-from forge.records import MAX_NAME_SEGMENTS, Mirror
-from forge.text import fold, from_bytes
+from forge.records.mirrors import MAX_NAME_SEGMENTS, Mirror
 from forge.web.access import visitor_token
 from forge.web.site import site
 

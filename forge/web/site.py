@@ -8,11 +8,11 @@ from pathlib import Path
 from flask import current_app
 
 from forge.archives.service import Archives
+from forge.base.rates import RateLimit
+from forge.base.slots import Slots
 from forge.git.process import Limits
-from forge.markup.pool import Workers
-from forge.rates import RateLimit
-from forge.slots import Slots
-from forge.store import Store
+from forge.markup.pool import Sandboxes
+from forge.store.folder import Store
 from forge.web.metrics import Metrics
 
 MAX_WAITING = 500
@@ -33,7 +33,7 @@ class Shared:
 class Site:
     store: Store
     archives: Archives
-    workers: Workers
+    sandboxes: Sandboxes
     reads: Slots
     clones: Slots
     # Wraps a long wait. The server adds a thread meanwhile, so that pages are not starved.
@@ -52,7 +52,7 @@ class Site:
 def open_site(store: Store, long_wait: LongWait, shared: Shared) -> Iterator[Site]:
     reads, clones = (Slots(n, MAX_WAITING) for n in (store.settings.reads, store.settings.clones))
     metrics = Metrics(shared.metrics_folder)
-    with closing(Archives(store, metrics.timing_build)) as archives, closing(Workers()) as markup:
+    with closing(Archives(store, metrics.timing_build)) as archives, closing(Sandboxes()) as markup:
         yield Site(store, archives, markup, reads, clones, long_wait, metrics, shared)
 
 

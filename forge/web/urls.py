@@ -6,9 +6,9 @@ from flask import request
 
 from forge.archives.formats import Format
 from forge.archives.naming import gitlab_stem
-from forge.records import Mirror
-from forge.refs import RefType, Revision
-from forge.text import to_bytes
+from forge.base.text import to_bytes
+from forge.records.mirrors import Mirror
+from forge.store.revisions import RefType, Revision
 from forge.web.routing import request_path
 
 Argument = str | int | None

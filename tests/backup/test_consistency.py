@@ -10,13 +10,13 @@ import pytest
 
 from forge.backup import files, mirrors
 from forge.backup.replica import Replica
+from forge.base.locks import locked, locked_if_free
 from forge.config.settings import Settings
-from forge.locks import locked, locked_if_free
 from forge.mirror import index, registry
 from forge.mirror.forget import forget
 from forge.mirror.sync import sync_locked
-from forge.mirror.upstream import parse_upstream
-from forge.store import open_store
+from forge.store.folder import open_store
+from forge.upstreams.address import parse_upstream
 from tests.backup.test_round_trip import SUBSTITUTED
 from tests.support.repos import Repo
 from tests.support.site import Forge

@@ -7,11 +7,11 @@ import pytest
 from alembic import command
 from alembic.config import Config
 
+from forge.base.resources import resource_dir
 from forge.config.settings import Settings
 from forge.db.admin.copy import TABLES
 from forge.db.sqlite import SqliteDatabase
-from forge.resources import resource_dir
-from forge.store import open_store
+from forge.store.folder import open_store
 from tests.support.github_api import GitHubApi
 from tests.support.reference_pulls import add_reference_pulls
 from tests.support.repos import Repo

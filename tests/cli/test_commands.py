@@ -12,7 +12,7 @@ from alembic.migration import MigrationContext
 from forge.cli.main import forge as forge_command
 from forge.config.settings import Settings
 from forge.db.tables import metadata
-from forge.store import open_store
+from forge.store.folder import open_store
 
 
 def test_cron_hears_nothing_and_a_terminal_sees_progress(forge, upstream):

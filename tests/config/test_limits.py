@@ -5,23 +5,24 @@ from pathlib import Path
 
 import pytest
 
-from forge import records
 from forge.config import files as config_files
 from forge.db import search
 from forge.git import diffs, remote, repository, trees
-from forge.markup import files, plain, pool, worker
-from forge.mirror import names, parallel, sync, upstream
+from forge.jobs import parallel
+from forge.markup import files, plain, pool, sandbox
+from forge.mirror import names, sync
+from forge.records import mirrors
 from forge.server import http
-from forge.upstreams import client, values
+from forge.upstreams import address, client, values
 from forge.web import compression, routing, site
-from forge.web.pages import commits, pull, pull_list, tree
-from forge.web.pulls import prose
+from forge.web.pages import commits, tree
+from forge.web.pulls import listing, page, prose
 
 UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "minutes": 60}
 LIMITS = {
     "settings.md": [
-        [names.MAX_NAME_CHARS, records.MAX_NAME_SEGMENTS],
-        [upstream.MAX_ADDRESS_CHARS],
+        [names.MAX_NAME_CHARS, mirrors.MAX_NAME_SEGMENTS],
+        [address.MAX_ADDRESS_CHARS],
         [remote.MAX_LISTING_BYTES],
         [sync.LEAST_FREE_BYTES],
         [parallel.MAX_JOBS_AT_ONCE, parallel.IMPORTS_AT_ONCE],
@@ -38,7 +39,7 @@ LIMITS = {
         [files.MAX_FILE_BYTES],
         [files.MAX_LINES, plain.MAX_LINE_CHARS],
         [files.MAX_HIGHLIGHTED_CHARS],
-        [pool.SECONDS, worker.MEMORY_BYTES],
+        [pool.SECONDS, sandbox.MEMORY_BYTES],
         [tree.ENTRIES_ON_A_PAGE, trees.MAX_TREE_BYTES],
         [diffs.MAX_FILE_LINES, diffs.MAX_FILE_BYTES],
         [diffs.MAX_FILES, diffs.MAX_LINES, diffs.MAX_BYTES],
@@ -52,8 +53,8 @@ LIMITS = {
         [client.MAX_PAGES],
         [values.MAX_TEXT_CHARS],
         [prose.MOST_RENDERED_CHARS],
-        [pull.ITEMS_ON_A_PAGE, pull.COMMITS_ON_A_PAGE],
-        [pull_list.MOST_TERMS],
+        [page.ITEMS_ON_A_PAGE, page.COMMITS_ON_A_PAGE],
+        [listing.MOST_TERMS],
     ],
 }
 

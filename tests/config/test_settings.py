@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from forge.base.errors import InvalidInputError
 from forge.config import values
 from forge.config.settings import Settings, load_settings
-from forge.errors import InvalidInputError
 
 
 def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path, monkeypatch):

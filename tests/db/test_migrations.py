@@ -8,7 +8,7 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import create_engine
 
-from forge.resources import resource_dir
+from forge.base.resources import resource_dir
 from tests.support.site import Forge
 
 pytestmark = pytest.mark.sqlite

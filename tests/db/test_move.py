@@ -7,7 +7,7 @@ import pytest
 from forge.config.settings import Settings
 from forge.db.admin import copy, opening
 from forge.db.engine import StorageError
-from forge.store import open_store
+from forge.store.folder import open_store
 from tests.support.site import Forge
 
 pytestmark = pytest.mark.sqlite

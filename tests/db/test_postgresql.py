@@ -16,7 +16,7 @@ from forge.db.admin.copy import TABLES
 from forge.db.admin.opening import postgresql_at
 from forge.db.engine import UnavailableError
 from forge.db.postgresql import READERS_AT_ONCE
-from forge.store import open_store
+from forge.store.folder import open_store
 from tests.support.hosts import closed_port
 from tests.support.postgresql import PASSWORD
 from tests.support.site import Forge

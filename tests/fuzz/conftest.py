@@ -1,7 +1,7 @@
 import pytest
 
 from forge.config.settings import Settings
-from forge.store import open_store
+from forge.store.folder import open_store
 from tests.support.site import Forge
 
 

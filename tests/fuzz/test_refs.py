@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from forge.archives import addresses, naming
 from forge.archives.formats import Format, split_format
-from forge.errors import NotFoundError
+from forge.base.errors import NotFoundError
+from forge.base.text import from_bytes, to_bytes
 from forge.mirror.registry import find_mirror
-from forge.records import Mirror
-from forge.refs import resolve, split_ref
-from forge.text import from_bytes, to_bytes
+from forge.records.mirrors import Mirror
+from forge.store.revisions import resolve, split_ref
 from tests.fuzz.strategies import examples, joined
 from tests.support.repos import Repo, raw
 

@@ -9,13 +9,15 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from forge.db import branches, pull_imports, pull_states
+from forge.base.text import fold
+from forge.db import branches
 from forge.db.branches import BranchQuery
-from forge.db.pulls import PullQuery
+from forge.db.pulls import imports as pull_imports
+from forge.db.pulls import states as pull_states
+from forge.db.pulls.queries import PullQuery
 from forge.db.search import Search
 from forge.mirror.registry import find_mirror
-from forge.pulls import Details, Label, State, User
-from forge.text import fold
+from forge.records.pulls import Details, Label, State, User
 from tests.fuzz.strategies import examples, joined
 from tests.support.repos import Repo
 

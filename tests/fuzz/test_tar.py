@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from forge.archives.fast import zip as fast_zip
 from forge.archives.fast.pool import Pool
 from forge.archives.tarstream import BadTarError, TarReader
-from forge.text import to_bytes
+from forge.base.text import to_bytes
 from tests.fuzz.strategies import examples, joined
 from tests.support.repos import LINK, PROGRAM, SUBMODULE, Repo
 

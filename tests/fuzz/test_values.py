@@ -9,10 +9,10 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from forge.base.errors import InvalidInputError
 from forge.config import values
-from forge.errors import InvalidInputError
 from forge.git.transport import Login
-from forge.mirror.upstream import parse_upstream
+from forge.upstreams.address import parse_upstream
 from tests.fuzz.strategies import examples, joined
 
 AMOUNTS = st.builds("{}{}".format, st.integers(0, 9999), st.sampled_from(["", ".5", ".35", ".07"]))

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from forge.errors import CommandError, ForgeError
+from forge.base.errors import CommandError, ForgeError
 from forge.git.process import Limits, pipeline
-from forge.git.refs import is_valid_ref
+from forge.git.ref_files import is_valid_ref
 from tests.support.tools import processes_mentioning, wait_until
 
 ENV = {"PATH": os.environ["PATH"]}

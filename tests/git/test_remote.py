@@ -1,6 +1,6 @@
 import pytest
 
-from forge.errors import Cause, CommandError
+from forge.base.errors import Cause, CommandError
 from forge.git.remote import _explain
 from forge.git.transport import Login, transport_for
 

@@ -210,15 +210,15 @@ def test_a_short_text_cannot_stand_for_a_huge_one(text):
     assert texts(page, "*") == texts(page, ".as-typed") == [text.strip()]
 
 
-def test_pathological_text_is_rendered_before_the_worker_gives_up():
+def test_pathological_text_is_rendered_before_the_sandbox_gives_up():
     units = ("a/", "a.", "a-", "a@", "@", "www.", "://", "https://a)", "<img ", "<a ", ":a", "> ")
-    with contextlib.closing(pool.Workers()) as workers:
+    with contextlib.closing(pool.Sandboxes()) as sandboxes:
         for text in (
             *(unit * (20_000 // len(unit)) for unit in units),
             "![" * 500,
             "**中，" * 2000,
         ):
-            [html] = workers.run("comments", SETTING, [[f"{text}\n\n#12", [], 0, 0]])
+            [html] = sandboxes.run("comments", SETTING, [[f"{text}\n\n#12", [], 0, 0]])
             assert PULL in html, text[:20]
 
 

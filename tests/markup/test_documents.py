@@ -17,18 +17,18 @@ BASE = ("/m/-/blob/main", "/m/-/raw/main", "?ref_type=heads", "docs")
 
 
 @pytest.fixture(scope="module")
-def workers():
-    with contextlib.closing(pool.Workers()) as workers:
-        yield workers
+def sandboxes():
+    with contextlib.closing(pool.Sandboxes()) as sandboxes:
+        yield sandboxes
 
 
-def render(workers, name, text):
-    return BeautifulSoup(show_document(workers, name, Text(text, ""), BASE), "html.parser")
+def render(sandboxes, name, text):
+    return BeautifulSoup(show_document(sandboxes, name, Text(text, ""), BASE), "html.parser")
 
 
-def test_githubs_extensions_to_markdown(workers):
+def test_githubs_extensions_to_markdown(sandboxes):
     page = render(
-        workers,
+        sandboxes,
         "a.md",
         "## Two Words\n\n|a|\n|-:|\n|1|\n\n- [x] done\n\n~~no~~ setup.py https://h.example/x\n\n"
         "```python\nimport os\n```\n",
@@ -40,9 +40,9 @@ def test_githubs_extensions_to_markdown(workers):
     assert page.select_one("pre .k").text == "import"
 
 
-def test_nothing_active_or_foreign_survives(workers):
+def test_nothing_active_or_foreign_survives(sandboxes):
     page = render(
-        workers,
+        sandboxes,
         "a.md",
         '<script>x()</script><iframe src="/"></iframe><form><button>b</button></form>'
         '<svg onload="x()"></svg><style>*{}</style><input type="password">'
@@ -67,17 +67,17 @@ def test_nothing_active_or_foreign_survives(workers):
         ("#top", "#top"),
     ],
 )
-def test_a_relative_link_never_leaves_its_ref(workers, written, link):
-    assert render(workers, "a.md", f'<a href="{written}">x</a>').a["href"] == link
+def test_a_relative_link_never_leaves_its_ref(sandboxes, written, link):
+    assert render(sandboxes, "a.md", f'<a href="{written}">x</a>').a["href"] == link
 
 
-def test_restructured_text_reads_no_file(workers, tmp_path):
+def test_restructured_text_reads_no_file(sandboxes, tmp_path):
     for name in ("secret.txt", "secret.svg"):
         (tmp_path / name).write_text(
             '<svg xmlns="http://www.w3.org/2000/svg"><text>CONTENT</text></svg>'
         )
     page = render(
-        workers,
+        sandboxes,
         "a.rst",
         f"Top\n===\n\n.. include:: {tmp_path}/secret.txt\n\n"
         f".. raw:: html\n   :file: {tmp_path}/secret.txt\n\n"
@@ -91,7 +91,7 @@ def test_restructured_text_reads_no_file(workers, tmp_path):
     assert "intro" in page.text
     assert "See :func:`f`." in page.text
     assert page.select_one("pre .k").text == "def"
-    assert render(workers, "a.rst", "``x``").select_one(".literal").text == "x"
+    assert render(sandboxes, "a.rst", "``x``").select_one(".literal").text == "x"
 
 
 @settings(max_examples=150)
@@ -108,11 +108,13 @@ def test_highlighting_changes_no_character_and_no_line(name, text):
     assert plain(highlight_file(name, text)) == plain(escape(text).split("\n"))
 
 
-def test_a_runaway_job_is_killed_while_others_go_on(workers, monkeypatch):
+def test_a_runaway_job_is_killed_while_others_go_on(sandboxes, monkeypatch):
     monkeypatch.setattr(pool, "SECONDS", 3)
     with ThreadPoolExecutor(1) as thread:
-        runaway = thread.submit(workers.run, "matching", "(a+)+$", ["a" * 60 + "b"])
+        runaway = thread.submit(sandboxes.run, "matching", "(a+)+$", ["a" * 60 + "b"])
         wait_until(runaway.running)
-        assert show_code(workers, "a.py", Text("pass", "")).lines == ['<span class="k">pass</span>']
+        assert show_code(sandboxes, "a.py", Text("pass", "")).lines == [
+            '<span class="k">pass</span>'
+        ]
         assert runaway.result() is None
-    assert workers.run("matching", "b", ["a", "b"]) == ["b"]
+    assert sandboxes.run("matching", "b", ["a", "b"]) == ["b"]

@@ -1,8 +1,8 @@
 import pytest
 
-from forge.errors import InvalidInputError
+from forge.base.errors import InvalidInputError
 from forge.mirror.names import clean_name, refuse_collision
-from forge.mirror.upstream import parse_upstream
+from forge.upstreams.address import parse_upstream
 
 ZLIB = "https://github.com/madler/zlib"
 

@@ -1,7 +1,7 @@
 import subprocess
 import time
 
-from forge.mirror.timing import delay_after_failure, delay_after_success
+from forge.mirror.schedule import delay_after_failure, delay_after_success
 from tests.support.hosts import silent_host
 from tests.support.repos import Repo
 from tests.support.site import text_of

@@ -8,9 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from forge.pulls import Conversation, Details, Event, Kind, Reading, State, User
-from forge.upstreams import github_fields, github_graphql, gitlab_fields, gitlab_notes
+from forge.records.pulls import Conversation, Details, Event, Kind, Snapshot, State, User
 from forge.upstreams.client import Answer, RateLimitedError, RefusedError
+from forge.upstreams.github import fields as github_fields
+from forge.upstreams.github import graphql as github_graphql
+from forge.upstreams.gitlab import fields as gitlab_fields
+from forge.upstreams.gitlab import notes as gitlab_notes
 from forge.upstreams.values import Value
 
 NOON, NOON_SECONDS, LATER = "2023-04-27T12:00:00Z", 1682596800, "2023-04-27T13:00:00Z"
@@ -125,9 +128,9 @@ def test_a_bots_forced_push_gains_its_commits_and_keeps_its_author():
     told = events({"event": "head_ref_force_pushed", "actor": {"login": "up[bot]", "type": "Bot"}})
     node = {"createdAt": NOON, "actor": {"login": "up"}}
     node |= {"beforeCommit": {"oid": OLD_COMMIT}, "afterCommit": {"oid": COMMIT}}
-    reading = Reading(Details(1), Conversation(events=tuple(told)), "")
-    reading = github_graphql.with_extras(reading, [Value({"timelineItems": {"nodes": [node]}})])
-    assert reading.conversation.events == (
+    snapshot = Snapshot(Details(1), Conversation(events=tuple(told)), "")
+    snapshot = github_graphql.with_extras(snapshot, [Value({"timelineItems": {"nodes": [node]}})])
+    assert snapshot.conversation.events == (
         Event(
             Kind.FORCE_PUSHED, NOON_SECONDS, User("up[bot]", is_bot=True), "", OLD_COMMIT, COMMIT
         ),
@@ -198,6 +201,6 @@ def test_any_json_gives_records_that_can_be_stored(random):
         ),
         checks=(gitlab_fields.job(item), *gitlab_fields.pipeline(item)),
     )
-    extended = github_graphql.with_extras(Reading(pull, github, ""), [item, *items])
+    extended = github_graphql.with_extras(Snapshot(pull, github, ""), [item, *items])
     for record in (*extended[:2], request, gitlab, gitlab_notes.conversation(items)):
         assert msgspec.json.decode(msgspec.json.encode(record), type=type(record)) == record

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from forge.mirror import pull_import
+from forge.mirror.pulls import importing as pull_import
 from tests.support.github_api import GitHubApi, label, user
 from tests.support.hosts import closed_port, http_host
 from tests.support.rest import Reply

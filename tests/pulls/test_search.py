@@ -7,13 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from forge.base.text import fold
 from forge.config.settings import Settings
-from forge.db import mirrors, pull_imports, pull_states, pulls
-from forge.db.pulls import PullQuery
-from forge.pulls import MAX_NUMBER, Conversation, Details, Label, Reading, State, User
-from forge.records import MirrorOptions
-from forge.store import open_store
-from forge.text import fold
+from forge.db import mirrors
+from forge.db.pulls import imports as pull_imports
+from forge.db.pulls import queries as pulls
+from forge.db.pulls import states as pull_states
+from forge.db.pulls.queries import PullQuery
+from forge.records.mirrors import MirrorOptions
+from forge.records.pulls import MAX_NUMBER, Conversation, Details, Label, Snapshot, State, User
+from forge.store.folder import open_store
 
 WORDS = ["Fix", "prefix", "a", "Straße", "修复文档", "文档", "100%", "a.c", "abc", "[x]", "\\"]
 PEOPLE, LABELS = ["one", "One-Two", "two", "rare"], ["bug", "Bug fix", "文档", "rare"]
@@ -46,7 +49,7 @@ def stored(module_forge):
             pull_imports.store_listed(connection, other.id, [generate(rng, 1001)])
             pull_imports.store_listed(connection, mirror.id, every.values())
             every[1500] = replace(every[1500], title="Retitled")
-            read = Reading(every[1500], Conversation(), "")
+            read = Snapshot(every[1500], Conversation(), "")
             pull_imports.store_read(connection, mirror.id, read, None, 0)
             pull_imports.withdraw(connection, mirror.id, every.pop(1002).number, None)
             pull_states.recount(connection, mirror.id)

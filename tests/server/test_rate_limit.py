@@ -2,9 +2,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from forge import rates
+from forge.base import rates
+from forge.base.errors import OverRateError
 from forge.config import values
-from forge.errors import OverRateError
 
 ANEW = {"Connection": "close"}
 

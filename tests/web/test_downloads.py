@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from forge.git.refs import is_valid_ref
+from forge.git.ref_files import is_valid_ref
 from tests.support.odd import BRANCHES, LONG_PATH
 from tests.support.packages import DEMO_PACKAGE, pip_install
 from tests.support.repos import LFS_POINTER, SUBMODULE, Repo, raw

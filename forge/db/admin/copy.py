@@ -6,10 +6,10 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, Table, insert, literal, select, text
 
+from forge.base.errors import InvalidInputError
 from forge.db.engine import StorageError, is_postgresql
-from forge.db.pull_tables import pulls
+from forge.db.pulls.tables import pulls
 from forge.db.tables import mirrors, syncs, tokens
-from forge.errors import InvalidInputError
 
 TABLES = pulls.metadata.sorted_tables  # all of them, each after those that it refers to
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection, column, insert, select, table
 
+from forge.base.errors import ForgeError
 from forge.db.engine import Database
-from forge.errors import ForgeError
 
 _APPLIED = table("procrastinate_applied", column("migration"))
 

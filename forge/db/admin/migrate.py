@@ -4,9 +4,9 @@ from pathlib import Path
 
 from sqlalchemy import inspect, text
 
+from forge.base.errors import ForgeError
+from forge.base.resources import resource_dir
 from forge.db.engine import Database
-from forge.errors import ForgeError
-from forge.resources import resource_dir
 
 
 def migrate(database: Database) -> None:

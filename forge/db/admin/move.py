@@ -3,13 +3,13 @@
 from contextlib import closing
 from pathlib import Path
 
+from forge.base.errors import InvalidInputError
+from forge.base.locks import locked
 from forge.db.admin import opening
 from forge.db.admin.copy import copy_rows, refuse_unless_empty
 from forge.db.admin.migrate import migrate
 from forge.db.engine import Connection, Database
 from forge.db.sqlite import SqliteDatabase
-from forge.errors import InvalidInputError
-from forge.locks import locked
 
 MOVED_FILE = f"{opening.SQLITE_FILE}.moved"
 

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from sqlalchemy import Connection, column, insert, inspect, select, table
 
+from forge.base.errors import ForgeError, InvalidInputError
+from forge.base.locks import locked
 from forge.db.admin.migrate import migrate
 from forge.db.engine import Database
 from forge.db.sqlite import SqliteDatabase
-from forge.errors import ForgeError, InvalidInputError
-from forge.locks import locked
 
 SQLITE_FILE = "forge.db"
 ID_FILE = "database-id"

@@ -12,8 +12,8 @@ from babel.dates import format_date, format_timedelta
 from flask_babel import gettext
 from markupsafe import Markup
 
-from forge.records import Commit
-from forge.text import to_bytes
+from forge.base.text import to_bytes
+from forge.records.refs import Commit
 
 _DAY = 86400
 _Unit = Literal["month", "week", "day", "hour", "minute"]

@@ -7,13 +7,14 @@ from urllib.parse import urlsplit
 
 from markupsafe import Markup
 
-from forge.db import mirrors, pulls
+from forge.base.text import fold
+from forge.db import mirrors
+from forge.db.pulls import queries as pulls
 from forge.git.repository import open_repository
 from forge.markup.addresses import Reference, find_references, find_urls
-from forge.pulls import HostKind
-from forge.records import Mirror
-from forge.text import fold
-from forge.upstreams.location import web_address
+from forge.records.mirrors import Mirror
+from forge.records.pulls import HostKind
+from forge.upstreams.api import web_address
 from forge.web.site import site
 from forge.web.urls import Links
 

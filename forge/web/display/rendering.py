@@ -8,10 +8,10 @@ from flask import Flask, Response, current_app, g, request
 from jinja2 import StrictUndefined
 
 from forge import __version__
+from forge.base.text import printable
 from forge.markup.hunks import show_hunks
 from forge.markup.plain import has_bidi_controls, spell_bidi_controls
-from forge.records import Omission
-from forge.text import printable
+from forge.records.refs import Omission
 from forge.web import urls
 from forge.web.access import visitor_token
 from forge.web.display import formatting

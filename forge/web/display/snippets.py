@@ -5,8 +5,8 @@ import re
 import shlex
 
 from forge.archives.spec import Archive
-from forge.records import Mirror
-from forge.text import printable
+from forge.base.text import printable
+from forge.records.mirrors import Mirror
 
 
 def snippets_for(mirror: Mirror, archive: Archive, url: str, sha256: str) -> dict[str, str]:

@@ -8,9 +8,9 @@ import time
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
+from forge.base.text import fold, printable
 from forge.db import mirrors
-from forge.records import Mirror
-from forge.text import fold, printable
+from forge.records.mirrors import Mirror
 from forge.web.operations.signatures import is_authentic
 from forge.web.site import site
 

@@ -6,11 +6,13 @@ from flask import Blueprint, redirect, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import NotFound
 
-from forge.db import branches, history, pulls
+from forge.db import branches, history
 from forge.db.branches import BranchQuery
 from forge.db.engine import Connection
-from forge.pulls import State
-from forge.records import Branch, Mirror
+from forge.db.pulls import queries as pulls
+from forge.records.mirrors import Mirror
+from forge.records.pulls import State
+from forge.records.refs import Branch
 from forge.web import arguments
 from forge.web.display.formatting import months_before
 from forge.web.display.rendering import render

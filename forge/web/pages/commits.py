@@ -3,17 +3,17 @@
 from flask import Blueprint, redirect, request
 from flask.typing import ResponseReturnValue
 
-from forge import refs
-from forge.errors import NotFoundError
+from forge.base.errors import NotFoundError
 from forge.git import walks
 from forge.git.diffs import read_diff
 from forge.git.walks import LogQuery
-from forge.records import Mirror
-from forge.refs import Revision
+from forge.records.mirrors import Mirror
+from forge.store import revisions
+from forge.store.revisions import Revision
 from forge.web import arguments
 from forge.web.access import charge_for_costly_work
 from forge.web.display.rendering import render, render_feed
-from forge.web.reading import locate, reading
+from forge.web.repository import locate, reading
 from forge.web.routing import MIRROR, raw_argument
 from forge.web.site import site
 from forge.web.transfers.raw import send_patch, split_patch_suffix
@@ -50,9 +50,9 @@ def log(mirror: Mirror, ref_and_path: str | None = None) -> ResponseReturnValue:
 def _resolve(mirror: Mirror, name: str) -> Revision:
     """`ref_type` only breaks a tie here, since one end may be a branch and the other a tag."""
     try:
-        return refs.resolve(site().store, mirror, name, arguments.ref_type())
+        return revisions.resolve(site().store, mirror, name, arguments.ref_type())
     except NotFoundError:
-        return refs.resolve(site().store, mirror, name)
+        return revisions.resolve(site().store, mirror, name)
 
 
 @blueprint.get("/-/commit/<path:name>")
@@ -86,7 +86,7 @@ def _two_ends(mirror: Mirror, spec: str) -> tuple[Revision, Revision, bool]:
     dots = "..." if "..." in spec else ".."
     base, _, head = spec.rpartition(dots)
     is_straight = (bool(base) and dots == "..") or request.args.get("straight") == "true"
-    start = _resolve(mirror, base) if base else refs.default_revision(site().store, mirror)
+    start = _resolve(mirror, base) if base else revisions.default_revision(site().store, mirror)
     return start, _resolve(mirror, head), is_straight
 
 

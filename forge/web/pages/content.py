@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 from markupsafe import Markup
 
-from forge.errors import NotFoundError
+from forge.base.errors import NotFoundError
+from forge.base.text import from_bytes
 from forge.git.trees import Entry, find_entry, lfs_size
 from forge.markup import files
 from forge.markup.encodings import decode, is_binary
 from forge.markup.plain import has_bidi_controls
-from forge.records import Mirror
-from forge.refs import Revision
-from forge.text import from_bytes
-from forge.web.reading import Reader
+from forge.records.mirrors import Mirror
+from forge.store.revisions import Revision
+from forge.web.repository import Reader
 from forge.web.site import site
 from forge.web.transfers.raw import image_type
 from forge.web.urls import Links
@@ -62,9 +62,9 @@ def content_of(
     if rendered and is_image:
         return replace(content, form="image")
     base = _base(mirror, revision, entry)
-    if rendered and (html := files.show_document(site().workers, entry.name, text, base)):
+    if rendered and (html := files.show_document(site().sandboxes, entry.name, text, base)):
         return replace(content, form="document", document=Markup(html))
-    code = files.show_code(site().workers, entry.name, text)
+    code = files.show_code(site().sandboxes, entry.name, text)
     return replace(content, code=code, rendering_failed=rendered and can_be_rendered)
 
 

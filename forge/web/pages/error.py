@@ -7,9 +7,9 @@ from flask_babel import gettext as _
 from werkzeug.exceptions import BadRequest
 from werkzeug.http import HTTP_STATUS_CODES
 
-from forge import errors
+from forge.base import errors
 from forge.db import history
-from forge.records import HEADS, TAGS, RefChange
+from forge.records.refs import HEADS, TAGS, RefChange
 from forge.web.display.rendering import render
 from forge.web.routing import request_path
 from forge.web.site import site

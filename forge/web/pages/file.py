@@ -4,11 +4,11 @@ from flask import Blueprint, redirect, request
 from flask.typing import ResponseReturnValue
 
 from forge.git import walks
-from forge.records import Mirror
+from forge.records.mirrors import Mirror
 from forge.web.access import charge_for_costly_work
 from forge.web.display.rendering import render
 from forge.web.pages.content import content_of
-from forge.web.reading import locate, reading
+from forge.web.repository import locate, reading
 from forge.web.routing import MIRROR
 from forge.web.urls import Links
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from flask import Blueprint, redirect, request
 from flask.typing import ResponseReturnValue
 
-from forge.records import Mirror
+from forge.records.mirrors import Mirror
 from forge.web.routing import MIRROR
 from forge.web.urls import Links
 

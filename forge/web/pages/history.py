@@ -4,7 +4,9 @@ from flask import Blueprint, Response
 from werkzeug.exceptions import NotFound
 
 from forge.db import history
-from forge.records import Mirror, Page, RefChange, SyncSummary
+from forge.records.mirrors import Mirror
+from forge.records.pages import Page
+from forge.records.refs import RefChange, SyncSummary
 from forge.web import arguments
 from forge.web.display.rendering import render, render_feed
 from forge.web.routing import MIRROR

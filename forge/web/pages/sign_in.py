@@ -6,7 +6,7 @@ from flask import Blueprint, redirect, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import Forbidden
 
-from forge.tokens import recognise_token
+from forge.store.tokens import recognise_token
 from forge.web.access import COOKIE
 from forge.web.display.rendering import render
 from forge.web.site import site

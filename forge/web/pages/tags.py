@@ -9,10 +9,12 @@ from werkzeug.exceptions import BadRequest
 from forge.archives.addresses import tag_archive
 from forge.archives.formats import Format
 from forge.archives.spec import Archive, Shape
+from forge.base.errors import NotFoundError
 from forge.db import checksums, history, tags
-from forge.errors import NotFoundError
-from forge.records import TAGS, Checksum, Mirror, Tag
-from forge.refs import Revision
+from forge.records.checksums import Checksum
+from forge.records.mirrors import Mirror
+from forge.records.refs import TAGS, Tag
+from forge.store.revisions import Revision
 from forge.web import arguments
 from forge.web.display.rendering import render, render_feed
 from forge.web.display.snippets import snippets_for

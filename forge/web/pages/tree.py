@@ -10,12 +10,14 @@ from forge.db.branches import BranchQuery
 from forge.git.omissions import OmissionFinder
 from forge.git.trees import Entry, list_folder, submodule_urls
 from forge.markup.files import readme_rank
-from forge.records import Branch, Commit, Mirror, Page, Tag
-from forge.refs import Revision
+from forge.records.mirrors import Mirror
+from forge.records.pages import Page
+from forge.records.refs import Branch, Commit, Tag
+from forge.store.revisions import Revision
 from forge.web import arguments
 from forge.web.display.rendering import render
 from forge.web.pages.content import Content, content_of
-from forge.web.reading import Reader, locate, reading
+from forge.web.repository import Reader, locate, reading
 from forge.web.routing import MIRROR, raw_argument
 from forge.web.site import site
 from forge.web.urls import Links

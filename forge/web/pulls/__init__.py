@@ -1,1 +1,1 @@
-"""Works out what the pages and the API show of a pull request."""
+"""The pages of pull requests, and what the API shares with them."""

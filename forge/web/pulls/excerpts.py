@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 from functools import cache
 
-from forge.errors import NotFoundError, TooLargeError
+from forge.base.errors import NotFoundError, TooLargeError
+from forge.base.text import to_bytes
 from forge.git.diffs import MAX_FILE_BYTES, read_diff
 from forge.git.trees import find_entry
 from forge.markup import plain
 from forge.markup.hunks import Line, hunks_as_text, show_hunks
-from forge.pulls import Position, Thread
-from forge.text import to_bytes
-from forge.web.reading import Reader
+from forge.records.pulls import Position, Thread
+from forge.web.repository import Reader
 
 LINES_ABOVE = 3
 MOST_DIFFS_READ = 50

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from forge.db import branches, pulls
-from forge.errors import NotFoundError
+from forge.base.errors import NotFoundError
+from forge.db import branches
+from forge.db.pulls import queries as pulls
 from forge.git import walks
 from forge.git.walks import LogQuery
-from forge.pulls import MAX_NUMBER, Conversation, Details, Pull, State
-from forge.records import Mirror
-from forge.web.reading import Reader
+from forge.records.mirrors import Mirror
+from forge.records.pulls import MAX_NUMBER, Conversation, Details, Pull, State
+from forge.web.repository import Reader
 from forge.web.site import site
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from flask_babel import gettext
 from markupsafe import Markup
 
-from forge.pulls import Thread
-from forge.records import Mirror
+from forge.records.mirrors import Mirror
+from forge.records.pulls import Thread
 from forge.web.display.references import References, is_on_gitlab
 from forge.web.pulls.excerpts import Excerpt
 from forge.web.site import site
@@ -55,7 +55,7 @@ def render_prose(
     for batch in _batches(dict.fromkeys(piece for piece in pieces if piece[0])):
         links = references.prepare(text for text, _ in batch)
         comments = [arguments(*piece) for piece in batch]
-        if results := site().workers.run("comments", {**setting, "links": links}, comments):
+        if results := site().sandboxes.run("comments", {**setting, "links": links}, comments):
             rendered.update(zip(batch, results, strict=True))
         elif (failures := failures + 1) == MOST_FAILED_BATCHES:
             break

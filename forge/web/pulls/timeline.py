@@ -4,8 +4,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from forge.pulls import Comment, Conversation, Event, Kind, Review, State, Thread, User, Verdict
-from forge.records import FullCommit
+from forge.records.pulls import (
+    Comment,
+    Conversation,
+    Event,
+    Kind,
+    Review,
+    State,
+    Thread,
+    User,
+    Verdict,
+)
+from forge.records.refs import FullCommit
 from forge.web.pulls.lookup import Found
 
 _ONE_ACTION_SECONDS = 120

@@ -5,9 +5,9 @@ from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import IO
 
-from forge.archives.cache import Write
+from forge.cache.folder import Write
 from forge.git.process import Limits
-from forge.records import Mirror
+from forge.records.mirrors import Mirror
 from forge.web import compression
 from forge.web.access import charge_for_costly_work
 from forge.web.site import site

@@ -10,11 +10,11 @@ from flask import Blueprint, Response, request
 from werkzeug.exceptions import BadRequest, RequestEntityTooLarge, UnsupportedMediaType
 from werkzeug.wsgi import ClosingIterator
 
-from forge.errors import CommandError
+from forge.base.errors import CommandError
+from forge.base.text import printable
 from forge.git.process import Limits
 from forge.git.upload_pack import upload_pack
-from forge.records import Mirror
-from forge.text import printable
+from forge.records.mirrors import Mirror
 from forge.web.access import visitor_token
 from forge.web.routing import MIRROR, request_path
 from forge.web.site import Site, site

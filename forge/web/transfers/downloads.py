@@ -9,8 +9,8 @@ from werkzeug.exceptions import NotFound
 from forge.archives import addresses
 from forge.archives.formats import Format, split_format
 from forge.archives.spec import Archive, Recipe, Shape
-from forge.records import Mirror
-from forge.text import to_bytes
+from forge.base.text import to_bytes
+from forge.records.mirrors import Mirror
 from forge.web import arguments
 from forge.web.routing import MIRROR, raw_argument
 from forge.web.site import site

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from flask import Response, request
 from werkzeug.wsgi import wrap_file
 
-from forge.text import printable
+from forge.base.text import printable
 
 
 class HeadersOnly(Response):

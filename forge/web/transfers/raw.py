@@ -10,9 +10,9 @@ from forge.git import diffs
 from forge.git.process import Limits
 from forge.git.trees import Entry, stream_blob
 from forge.markup.encodings import is_binary
-from forge.records import Mirror
+from forge.records.mirrors import Mirror
 from forge.web import compression
-from forge.web.reading import locate, reading
+from forge.web.repository import locate, reading
 from forge.web.routing import MIRROR
 from forge.web.site import site
 from forge.web.transfers import cached

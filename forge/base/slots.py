@@ -1,0 +1,23 @@
+"""A bound on costly work: so many at once, so many waiting, and the rest refused."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from forge.base.errors import BusyError
+
+
+class Slots:
+    def __init__(self, running: int, waiting: int) -> None:
+        self._running = threading.Semaphore(running)
+        self._admitted = threading.Semaphore(running + waiting)
+
+    @contextmanager
+    def take(self) -> Iterator[None]:
+        if not self._admitted.acquire(blocking=False):
+            raise BusyError("too many requests are waiting")
+        try:
+            with self._running:
+                yield
+        finally:
+            self._admitted.release()

@@ -1,0 +1,177 @@
+"""Writes what an upstream's API says of pull requests."""
+
+import hashlib
+from collections.abc import Collection, Iterable
+from itertools import zip_longest
+
+from msgspec import json
+from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, update
+
+from forge.base.text import fold
+from forge.db.pulls.heads import described_by, summary_values
+from forge.db.pulls.search import packed_values, repack
+from forge.db.pulls.states import as_json
+from forge.db.pulls.tables import pull_labels, pull_texts, pulls
+from forge.db.rows import insert_all
+from forge.records.pulls import Conversation, Details, Head, Snapshot
+from forge.records.refs import Commit
+
+ENDED_TURNS = 2**60  # added to the turn of a pull request that is merged or closed
+
+
+def _row(table: Table, mirror_id: int, number: int) -> tuple[ColumnElement[bool], ...]:
+    return table.c.mirror_id == mirror_id, table.c.number == number
+
+
+def _put(
+    connection: Connection, table: Table, mirror_id: int, number: int, /, **values: object
+) -> None:
+    change = update(table).where(*_row(table, mirror_id, number))
+    if not connection.execute(change, values).rowcount:
+        connection.execute(insert(table), {"mirror_id": mirror_id, "number": number, **values})
+
+
+def _store_details(
+    connection: Connection, mirror_id: int, details: Details, **more: object
+) -> bool:
+    """Tells whether the mirror's totals may have changed."""
+    number, labels = details.number, as_json(details.labels)
+    old = select(*pulls.c["state", "labels", "head_id"]).where(*_row(pulls, mirror_id, number))
+    before = connection.execute(old).first()
+    _put(
+        connection,
+        pulls,
+        mirror_id,
+        number,
+        **summary_values(number, details.title, details.author.login),
+        state=details.state,
+        created_at=details.created_at,
+        updated_at=details.updated_at,
+        is_imported=True,
+        is_withdrawn=False,
+        is_draft=details.is_draft,
+        labels=labels,
+        source_branch=details.source_branch,
+        target_branch=details.target_branch,
+        is_from_fork=details.is_from_fork,
+        sought_id=None if before and before.head_id else details.head_id or None,
+        **more,
+    )
+    if before and (before.state, before.labels) == (details.state, labels):
+        return False
+    connection.execute(delete(pull_labels).where(*_row(pull_labels, mirror_id, number)))
+    rows = (
+        {"mirror_id": mirror_id, "number": number, "key": key}
+        for key in {fold(label.name) for label in details.labels}
+    )
+    insert_all(connection, pull_labels, rows)
+    return True
+
+
+def store_listed(connection: Connection, mirror_id: int, listed: Iterable[Details]) -> bool:
+    """Marks each that differs from its last listing to be read, and tells whether any did."""
+    entries = {details.number: details for details in listed}
+    known = select(*pull_texts.c["number", "listed"]).where(
+        pull_texts.c.mirror_id == mirror_id, pull_texts.c.number.in_(entries)
+    )
+    digests: dict[int, str] = dict(connection.execute(known).all())
+    changed = []
+    for number, details in entries.items():
+        text = as_json(details)
+        digest = hashlib.sha256(text.encode()).hexdigest()[:32]
+        if digests.get(number) != digest:
+            _store_details(connection, mirror_id, details, read_at=0)
+            _put(connection, pull_texts, mirror_id, number, details=text, listed=digest)
+            changed.append(number)
+    repack(connection, mirror_id, changed)
+    return bool(changed)
+
+
+def store_read(
+    connection: Connection, mirror_id: int, read: Snapshot, responses: bytes | None, audit_at: int
+) -> bool:
+    """Tells whether the mirror's totals may have changed."""
+    details, conversation, mark = read
+    _put(
+        connection,
+        pull_texts,
+        mirror_id,
+        details.number,
+        details=as_json(details),
+        conversation=as_json(conversation),
+        mark=mark,
+        responses=responses,
+    )
+    progress = {"comment_count": conversation.comment_count, "read_at": None, "audit_at": audit_at}
+    before = packed_values(connection, mirror_id, details.number)
+    changes_totals = _store_details(connection, mirror_id, details, **progress)
+    if packed_values(connection, mirror_id, details.number) != before:
+        repack(connection, mirror_id, [details.number])
+    return changes_totals
+
+
+def withdraw(
+    connection: Connection, mirror_id: int, number: int, from_git: tuple[Head, Commit] | None
+) -> None:
+    """Follows the deletion of a pull request. Its head stays, as every served commit does."""
+    for table in (pull_texts, pull_labels, *(() if from_git else (pulls,))):
+        connection.execute(delete(table).where(*_row(table, mirror_id, number)))
+    if from_git:
+        values = {
+            **described_by(number, *from_git),
+            **dict.fromkeys(("source_branch", "target_branch", "read_at", "audit_at")),
+            **dict.fromkeys(("is_imported", "is_draft", "is_from_fork"), False),
+            "is_withdrawn": True,
+            "labels": "[]",
+            "comment_count": 0,
+        }
+        connection.execute(update(pulls).where(*_row(pulls, mirror_id, number)).values(values))
+    repack(connection, mirror_id, [number])
+
+
+def next_unread(connection: Connection, mirror_id: int, now: int) -> int | None:
+    """The most recently updated first, and those that failed before last."""
+    query = select(pulls.c.number).where(pulls.c.mirror_id == mirror_id).limit(1)
+    fresh = query.where(pulls.c.read_at == 0).order_by(
+        pulls.c.updated_at.desc(), pulls.c.number.desc()
+    )
+    retried = query.where(pulls.c.read_at <= now).order_by(pulls.c.read_at)
+    number: int | None = connection.scalar(fresh) or connection.scalar(retried)
+    return number
+
+
+def responses_of(connection: Connection, mirror_id: int, number: int) -> bytes | None:
+    query = select(pull_texts.c.responses).where(*_row(pull_texts, mirror_id, number))
+    responses: bytes | None = connection.scalar(query)
+    return responses
+
+
+def mark_unread(
+    connection: Connection, mirror_id: int, numbers: Collection[int] | None, at: int = 0
+) -> None:
+    """With no `numbers`, all of the mirror's."""
+    chosen = [] if numbers is None else [pulls.c.number.in_(numbers)]
+    statement = update(pulls).where(pulls.c.mirror_id == mirror_id, *chosen)
+    connection.execute(statement.values(read_at=at))
+
+
+def next_audited(connection: Connection, mirror_id: int, count: int) -> list[Snapshot]:
+    """From two queues in turn, so that neither the open nor the ended ones starve the others."""
+    turn = select(pulls.c.number).where(pulls.c.mirror_id == mirror_id).order_by(pulls.c.audit_at)
+    lanes = (pulls.c.audit_at < ENDED_TURNS, pulls.c.audit_at >= ENDED_TURNS)
+    queues = (connection.scalars(turn.where(lane).limit(count)).all() for lane in lanes)
+    numbers = [number for pair in zip_longest(*queues) for number in pair if number][:count]
+    texts = select(*pull_texts.c["number", "details", "conversation", "mark"]).where(
+        pull_texts.c.mirror_id == mirror_id, pull_texts.c.number.in_(numbers)
+    )
+    found = {
+        number: Snapshot(
+            json.decode(details, type=Details), json.decode(said, type=Conversation), mark
+        )
+        for number, details, said, mark in connection.execute(texts)
+    }
+    return [found[number] for number in numbers]
+
+
+def set_audit_turn(connection: Connection, mirror_id: int, number: int, at: int) -> None:
+    connection.execute(update(pulls).where(*_row(pulls, mirror_id, number)).values(audit_at=at))

@@ -1,0 +1,128 @@
+"""For each mirror: the totals of its pull requests, and the state of their import."""
+
+from msgspec import json
+from sqlalchemy import Connection, Row, case, func, insert, select, update
+
+from forge.base.errors import Cause
+from forge.base.text import fold
+from forge.db import mirrors
+from forge.db.pulls.tables import pull_labels, pull_states, pulls
+from forge.db.tables import mirrors as mirrors_table
+from forge.records.pulls import Label, State
+
+MOST_LABELS_LISTED = 100
+
+
+def _set(connection: Connection, mirror_id: int, **values: object) -> None:
+    statement = update(pull_states).where(pull_states.c.mirror_id == mirror_id).values(**values)
+    if not connection.execute(statement).rowcount:
+        connection.execute(insert(pull_states).values(mirror_id=mirror_id))
+        connection.execute(statement)
+
+
+def _get(connection: Connection, mirror_id: int, column: str) -> str | None:
+    query = select(pull_states.c[column]).where(pull_states.c.mirror_id == mirror_id)
+    value: str | None = connection.scalar(query)
+    return value
+
+
+def recount(connection: Connection, mirror_id: int) -> None:
+    """Counted here once, so that no page has to."""
+    by_state = select(pulls.c.state, func.count()).where(pulls.c.mirror_id == mirror_id)
+    counts = dict(connection.execute(by_state.group_by(pulls.c.state)).all())
+    labels = _most_used_labels(connection, mirror_id)
+    _set(connection, mirror_id, counts=as_json(counts), labels=as_json(labels))
+    count_unread(connection, mirror_id)
+    mirrors.set_pull_counts(connection, mirror_id, sum(counts.values()), counts.get(State.OPEN, 0))
+
+
+def as_json(value: object) -> str:
+    return json.encode(value).decode()
+
+
+def count_unread(connection: Connection, mirror_id: int) -> None:
+    unread = select(func.count()).where(pulls.c.mirror_id == mirror_id, pulls.c.read_at >= 0)
+    _set(connection, mirror_id, unread=unread.scalar_subquery())
+
+
+def _most_used_labels(connection: Connection, mirror_id: int) -> list[Label]:
+    used = select(pull_labels.c.key, func.max(pull_labels.c.number).label("latest"))
+    used = used.where(pull_labels.c.mirror_id == mirror_id).group_by(pull_labels.c.key)
+    ranked = used.order_by(func.count().desc(), "latest", pull_labels.c.key)
+    top = ranked.limit(MOST_LABELS_LISTED).subquery()
+    query = select(top.c.key, pulls.c.labels).join(pulls, pulls.c.number == top.c.latest)
+
+    def label(row: Row[str, str]) -> Label:
+        labels = json.decode(row.labels, type=list[Label])
+        return next(each for each in labels if fold(each.name) == row.key)
+
+    rows = connection.execute(query.where(pulls.c.mirror_id == mirror_id))
+    return sorted(map(label, rows), key=lambda each: fold(each.name))
+
+
+def compared_with(connection: Connection, mirror_id: int) -> str | None:
+    return _get(connection, mirror_id, "compared_with")
+
+
+def record_heads(connection: Connection, mirror_id: int, default_tip: str | None) -> None:
+    _set(connection, mirror_id, compared_with=default_tip, heads_error=None)
+
+
+def record_heads_failure(connection: Connection, mirror_id: int, message: str) -> None:
+    _set(connection, mirror_id, heads_error=message)
+
+
+def request_import(connection: Connection, mirror_id: int, now: int) -> None:
+    """At once, or when a rate limit ends."""
+    paused = pull_states.c.paused_until
+    _set(connection, mirror_id, next_import_at=case((paused > now, paused), else_=now))
+
+
+def reset_import(connection: Connection, mirror_id: int) -> None:
+    """The API or its token has changed, so any pause or failure no longer holds."""
+    outcome = dict.fromkeys(("next_import_at", "paused_until", "import_error", "import_cause"))
+    _set(connection, mirror_id, **outcome)
+
+
+def due_imports(connection: Connection, now: int) -> list[str]:
+    query = select(mirrors_table.c.name).join(pull_states).where(~mirrors_table.c.pending)
+    query = query.where(pull_states.c.next_import_at <= now)
+    return list(connection.scalars(query.order_by(pull_states.c.next_import_at)))
+
+
+def next_import_at(connection: Connection, mirror_id: int) -> int | None:
+    query = select(pull_states.c.next_import_at).where(pull_states.c.mirror_id == mirror_id)
+    at: int | None = connection.scalar(query)
+    return at
+
+
+def bookmark(connection: Connection, mirror_id: int) -> str | None:
+    return _get(connection, mirror_id, "bookmark")
+
+
+def set_bookmark(connection: Connection, mirror_id: int, text: str, is_listing: bool) -> None:
+    _set(connection, mirror_id, bookmark=text, is_listing=is_listing)
+
+
+def record_import(
+    connection: Connection,
+    mirror_id: int,
+    *,
+    served_request: int | None,
+    again_at: int | None = None,
+    completed_at: int | None = None,
+    paused_until: int | None = None,
+    failure: tuple[Cause, str] | None = None,
+) -> None:
+    """A request that came during the run still stands, unless a rate limit is in the way."""
+    requested = pull_states.c.next_import_at
+    is_new = requested != (served_request or 0)
+    _set(
+        connection,
+        mirror_id,
+        next_import_at=paused_until or again_at or case((is_new, requested), else_=None),
+        imported_at=completed_at or pull_states.c.imported_at,
+        paused_until=paused_until,
+        import_cause=failure and failure[0],
+        import_error=failure and failure[1],
+    )

@@ -1,0 +1,1 @@
+"""Runs syncs and imports, for cron, the server and `forge worker`."""

@@ -1,0 +1,1 @@
+"""Follows pull requests: their heads through git, and the rest through an API."""

@@ -1,0 +1,184 @@
+"""The step of a sync that follows pull requests' heads. The branches are done by then."""
+
+from collections.abc import Mapping
+
+from forge.base.errors import Cause, SyncError
+from forge.db import branches, history, mirrors
+from forge.db.pulls import heads as pull_heads
+from forge.db.pulls import states as pull_states
+from forge.git import ref_files, walks
+from forge.git.landings import Landing, find_landings
+from forge.git.maintenance import extend_commit_graph
+from forge.git.process import Limits
+from forge.git.remote import Remote
+from forge.git.repository import Repository, open_repository
+from forge.mirror import index
+from forge.records.mirrors import Mirror
+from forge.records.pulls import GITHUB_REFS, GITLAB_REFS, PULL_REF, Head, HostKind, Rewrite
+from forge.store.folder import Store
+
+MOST_SOUGHT = 500
+MOST_RETRIED_FETCHES = 20
+MOST_REWRITES_NOTED = 100
+
+
+def is_seeking(store: Store, mirror: Mirror) -> bool:
+    with store.db.reading() as connection:
+        return mirror.options.pulls and bool(pull_heads.sought(connection, mirror.id, 1))
+
+
+def follow_heads(
+    store: Store,
+    mirror: Mirror,
+    remote: Remote,
+    listed: Mapping[str, str],
+    default_branch: str | None,
+    now: int,
+) -> None:
+    """Refs first and rows last, as for branches, so that it can be cut off at any step."""
+    path, limits = store.repository(mirror.id), Limits(store.settings.sync_timeout)
+    with store.db.reading() as connection:
+        old = pull_heads.every(connection, mirror.id)
+        sought = pull_heads.sought(connection, mirror.id, MOST_SOUGHT)
+        default = branches.by_name(connection, mirror.id, [default_branch or ""])
+        earlier_tip = pull_states.compared_with(connection, mirror.id)
+    tip = next((branch.commit.id for branch in default.values()), None)
+    prefix, current = _numbered(listed, mirror)
+    sought = {number: commit_id for number, commit_id in sought.items() if number not in current}
+    on_disk = ref_files.read_refs(path)
+    fetcher = _Fetcher(store, mirror, remote, set(on_disk.values()))
+    failure = fetcher.bring(set(current.values()) - fetcher.present)
+    fetcher.bring(set(sought.values()) - fetcher.present)
+
+    with open_repository(path) as repository:
+        heads = {n: head._replace(is_dropped=n not in current) for n, head in old.items()}
+        for number, commit_id in (sought | current).items():
+            if commit_id in fetcher.present and _is_usable(repository, commit_id, old.get(number)):
+                head = Head(f"{prefix}{number}/head", commit_id, number not in current)
+                heads[number] = _succeeding(store, mirror, old.get(number), head, now)
+        extend_commit_graph(path, {h.commit_id for h in heads.values()} & fetcher.fetched, limits)
+        if tip != earlier_tip or heads != old:
+            wanted = {each for h in heads.values() for each in (h.commit_id, h.landed_by) if each}
+            landings = find_landings(path, tip, wanted, limits) if tip else {}
+            heads = {n: _landed(h, old.get(n), landings, earlier_tip) for n, h in heads.items()}
+        changed = {
+            number: (head, repository.commit(head.commit_id))
+            for number, head in heads.items()
+            if head != old.get(number) and head.commit_id in fetcher.present
+        }
+        newly_kept = {
+            old[number].commit_id
+            for number, (head, _) in changed.items()
+            if number in old and head.rewrites[-1:] != old[number].rewrites[-1:]
+        }
+        refs = {h.ref: h.commit_id for h in heads.values() if h.commit_id in fetcher.present}
+        if refs.items() - on_disk.items():  # with no row changed, if the repository was lost
+            _write_refs(store, mirror, repository, refs, newly_kept)
+
+    with store.db.writing() as connection:
+        history.keep(connection, mirror.id, newly_kept, now)
+        pull_heads.write(connection, mirror.id, changed)
+        pull_heads.stop_seeking(
+            connection, mirror.id, [*fetcher.settled(sought), *changed.keys() & sought]
+        )
+        pull_states.record_heads(connection, mirror.id, tip)
+        if changed:
+            pull_states.recount(connection, mirror.id)
+        if current and not mirror.host_kind:
+            kind = HostKind.GITLAB if prefix == GITLAB_REFS else HostKind.GITHUB
+            mirrors.set_host(connection, mirror.id, kind, None)
+    if failure:
+        raise failure
+
+
+def _numbered(listed: Mapping[str, str], mirror: Mirror) -> tuple[str, dict[int, str]]:
+    """A project that moved from GitHub to GitLab has both kinds of ref, and lives on GitLab."""
+    numbers = {match[0]: int(match[1]) for match in map(PULL_REF.fullmatch, listed) if match}
+    is_gitlab = any(ref.startswith(GITLAB_REFS) for ref in numbers)
+    is_gitlab |= not numbers and mirror.host_kind is HostKind.GITLAB
+    prefix = GITLAB_REFS if is_gitlab else GITHUB_REFS
+    return prefix, {n: listed[ref] for ref, n in numbers.items() if ref.startswith(prefix)}
+
+
+def _is_usable(repository: Repository, commit_id: str, old: Head | None) -> bool:
+    return bool(old and old.commit_id == commit_id) or repository.is_commit(commit_id)
+
+
+class _Fetcher:
+    """Anyone can open a pull request, so one head that cannot be had must not hold up the rest."""
+
+    def __init__(self, store: Store, mirror: Mirror, remote: Remote, present: set[str]) -> None:
+        self._path = store.repository(mirror.id)
+        self._remote = remote
+        self._retries_left = MOST_RETRIED_FETCHES
+        self._refused: set[str] = set()
+        self.present = present
+        self.fetched: set[str] = set()
+
+    def bring(self, commit_ids: set[str]) -> SyncError | None:
+        """Returns the first failure, after bringing all that it can."""
+        failure = None
+        batches = [sorted(commit_ids)] if commit_ids else []
+        while batches and self._retries_left:
+            batch = batches.pop()
+            try:
+                self._remote.fetch(self._path, batch)
+            except SyncError as error:
+                if error.cause not in (Cause.OTHER, Cause.UNREACHABLE):
+                    return error
+                failure = failure or error
+                self._retries_left -= 1
+                # Git usually names the culprit. If not, halving finds it.
+                named = {commit_id for commit_id in batch if commit_id in str(error)}
+                if named or len(batch) == 1:
+                    culprits = named or {*batch}
+                    if named or error.cause is Cause.OTHER:  # an outage refuses nothing for good
+                        self._refused |= culprits
+                    halves = [[each for each in batch if each not in culprits]]
+                else:
+                    halves = [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
+                batches += filter(None, halves)
+            else:
+                self.present.update(batch)
+                self.fetched.update(batch)
+        return failure
+
+    def settled(self, sought: Mapping[int, str]) -> list[int]:
+        known = self.present | self._refused
+        return [number for number, commit_id in sought.items() if commit_id in known]
+
+
+def _succeeding(store: Store, mirror: Mirror, old: Head | None, new: Head, now: int) -> Head:
+    if old is None:
+        return new
+    if old.commit_id == new.commit_id:
+        return old._replace(ref=new.ref, is_dropped=new.is_dropped)
+    path, limits = store.repository(mirror.id), Limits(store.settings.sync_timeout)
+    rewrites = old.rewrites
+    if not walks.is_ancestor(path, old.commit_id, new.commit_id, limits):
+        rewrites = (*rewrites, Rewrite(old.commit_id, new.commit_id, now))[-MOST_REWRITES_NOTED:]
+    return new._replace(rewrites=rewrites)
+
+
+def _landed(
+    head: Head, old: Head | None, landings: Mapping[str, Landing], earlier_tip: str | None
+) -> Head:
+    if head.landed_by in landings:
+        return head  # later merges may move the line of first parents, but not the past
+    by, after = landings.get(head.commit_id, (None, None))
+    if by and not after and old and old.commit_id == head.commit_id:
+        # A fast-forward leaves no merge, but the branch was seen without the head before.
+        after = old.landed_after if old.landed_by else earlier_tip
+    return head._replace(landed_by=by, landed_after=after)
+
+
+def _write_refs(
+    store: Store,
+    mirror: Mirror,
+    repository: Repository,
+    pulls: dict[str, str],
+    newly_kept: set[str],
+) -> None:
+    served = index.read_served(store, mirror)
+    refs = index.with_kept(repository, served.refs | pulls, served.kept | newly_kept)
+    ref_files.write_refs(store.repository(mirror.id), refs, repository.peel)

@@ -1,0 +1,69 @@
+"""A mirror, and the tokens that open it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from forge.base.errors import Cause
+from forge.records.pulls import HostKind
+
+MAX_NAME_SEGMENTS = 20
+
+_LEAST_GRACE = 600
+
+
+@dataclass(frozen=True)
+class MirrorOptions:
+    """What the operator chooses for a mirror."""
+
+    upstream: str
+    description: str = ""
+    interval: int | None = None  # None follows the `sync_interval` setting
+    branches: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    credential: str | None = None
+    private: bool = False
+    pulls: bool = False
+    api: str | None = None  # github, gitlab or none; None goes by the addresses
+    api_url: str | None = None
+    api_credential: str | None = None
+
+
+@dataclass(frozen=True)
+class Mirror:
+    id: int
+    name: str
+    options: MirrorOptions
+    pending: bool  # being added or removed, and so shown to nobody
+    created_at: int
+    default_branch: str | None
+    default_commit_count: int
+    branch_count: int
+    tag_count: int
+    refs_digest: str | None
+    last_attempt_at: int | None
+    last_success_at: int | None
+    last_error: str | None
+    last_cause: Cause | None
+    failure_count: int
+    next_sync_at: int
+    sync_requests: int
+    host_kind: HostKind | None  # as its refs or its API have shown
+    web_url: str | None  # the upstream's home page, as its API gives it
+    pull_count: int
+    open_pull_count: int
+
+    def interval(self, default: int) -> int:
+        return self.options.interval or default
+
+    def is_overdue(self, now: int, default_interval: int) -> bool:
+        """Whether a whole further interval has passed with no run, as when cron has stopped."""
+        return now - self.next_sync_at > max(self.interval(default_interval), _LEAST_GRACE)
+
+
+class Token(NamedTuple):
+    """A visitor's right to see private mirrors."""
+
+    id: int
+    name: str
+    all_mirrors: bool
+    created_at: int

@@ -1,0 +1,32 @@
+"""One page of a list."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    items: list[T]
+    number: int
+    size: int
+    total: int
+
+    @classmethod
+    def of(cls, everything: list[T], number: int, size: int) -> "Page[T]":
+        number = min(number, cls([], 1, size, len(everything)).last)
+        return cls(everything[(number - 1) * size : number * size], number, size, len(everything))
+
+    @property
+    def last(self) -> int:
+        return max(1, -(-self.total // self.size))
+
+    @property
+    def nearby(self) -> list[int | None]:
+        """The page numbers worth a link, with None for each gap."""
+        wanted = {1, self.number - 1, self.number, self.number + 1, self.last}
+        numbers: list[int | None] = []
+        for number in sorted(each for each in wanted if 1 <= each <= self.last):
+            numbers += [number] if number == 1 or number - 1 in wanted else [None, number]
+        return numbers

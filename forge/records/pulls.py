@@ -1,0 +1,254 @@
+"""The plain values that describe pull requests, whichever host they came from.
+
+`Details` and `Conversation` are stored as JSON, so a field may be added, with a default, but never
+renamed. Times are seconds since 1970, UTC.
+"""
+
+import re
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+from forge.base.errors import Cause
+
+GITHUB_REFS = "refs/pull/"
+GITLAB_REFS = "refs/merge-requests/"
+PULL_REFS = (GITHUB_REFS, GITLAB_REFS)
+PULL_REF = re.compile("(?:refs/)?(?:pull|merge-requests)/([1-9][0-9]{0,8})/head")
+MAX_NUMBER = 999_999_999
+
+
+class HostKind(StrEnum):
+    GITHUB = "github"
+    GITLAB = "gitlab"
+
+
+class State(StrEnum):
+    OPEN = "open"
+    MERGED = "merged"
+    CLOSED = "closed"
+    UNKNOWN = "unknown"  # git alone cannot tell open from closed, or from squashed
+
+
+@dataclass(frozen=True)
+class User:
+    login: str = ""  # empty for an account that was deleted
+    name: str = ""
+    id: int = 0
+    is_bot: bool = False
+
+
+@dataclass(frozen=True)
+class Label:
+    name: str
+    color: str = ""  # six hexadecimal digits
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Details:
+    """What an upstream's API says of a pull request itself."""
+
+    number: int
+    id: int = 0
+    title: str = ""
+    body: str = ""
+    state: State = State.OPEN
+    is_draft: bool = False
+    author: User = User()
+    role: str = ""  # the author's: owner, member, collaborator or contributor
+    created_at: int = 0
+    updated_at: int = 0
+    ended_at: int | None = None  # merged or closed
+    ended_by: User | None = None
+    source_branch: str = ""
+    is_from_fork: bool = False
+    fork_owner: str = ""
+    target_branch: str = ""
+    head_id: str = ""
+    base_id: str = ""
+    merge_id: str = ""
+    squash_id: str = ""
+    labels: tuple[Label, ...] = ()
+    assignees: tuple[User, ...] = ()
+    reviewers: tuple[User, ...] = ()
+    milestone: str = ""
+    url: str = ""
+    is_edited: bool = False
+
+
+@dataclass(frozen=True)
+class Comment:
+    id: int
+    author: User
+    at: int
+    body: str = ""
+    updated_at: int = 0
+    is_edited: bool = False
+    role: str = ""
+
+
+class Verdict(StrEnum):
+    APPROVED = "approved"
+    CHANGES_REQUESTED = "changes_requested"
+    COMMENTED = "commented"
+    DISMISSED = "dismissed"
+
+
+@dataclass(frozen=True)
+class Review:
+    comment: Comment
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Position:
+    """The lines of a diff that a thread is about."""
+
+    path: str
+    old_path: str = ""
+    side: Literal["old", "new"] = "new"
+    line: int | None = None  # None for a whole file
+    line_count: int = 1
+    hunk: str = ""  # as it was then, down to the last of those lines; GitLab gives none
+    base_id: str = ""
+    head_id: str = ""
+    is_outdated: bool = False
+
+
+@dataclass(frozen=True)
+class Thread:
+    comments: tuple[Comment, ...]
+    id: str = ""
+    position: Position | None = None
+    review_id: int = 0
+    is_resolved: bool | None = None  # None where the upstream does not say
+    resolved_by: User | None = None
+
+
+class Kind(StrEnum):
+    """What an event's `text`, `old` and `new` hold depends on this."""
+
+    MERGED = "merged"  # new: the commit
+    CLOSED = "closed"
+    REOPENED = "reopened"
+    RETITLED = "retitled"  # old and new titles
+    RETARGETED = "retargeted"  # old and new branches, if known
+    LABELED = "labeled"
+    UNLABELED = "unlabeled"
+    ASSIGNED = "assigned"  # text: a login or a team, as for the next three
+    UNASSIGNED = "unassigned"
+    REVIEW_REQUESTED = "review_requested"
+    REVIEW_UNREQUESTED = "review_unrequested"
+    REVIEW_DISMISSED = "review_dismissed"  # text: the reason
+    MILESTONED = "milestoned"  # text: its title
+    DEMILESTONED = "demilestoned"
+    DRAFTED = "drafted"
+    READIED = "readied"
+    FORCE_PUSHED = "force_pushed"  # old and new commits, if known
+    PUSHED = "pushed"  # the same, where only git can tell whether it was forced
+    BRANCH_DELETED = "branch_deleted"
+    BRANCH_RESTORED = "branch_restored"
+    MENTIONED = "mentioned"  # new: a reference such as owner/repo#1; text: that one's title
+    LOCKED = "locked"
+    UNLOCKED = "unlocked"
+    NOTED = "noted"  # text: GitLab's own sentence, in Markdown
+    OTHER = "other"  # text: the upstream's name for a kind that is new to us
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: Kind
+    at: int
+    actor: User | None = None  # None where only git tells of it
+    text: str = ""
+    old: str = ""
+    new: str = ""
+    label: Label | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    outcome: Literal["passed", "failed", "running", "skipped"]
+    description: str = ""
+    url: str = ""
+
+
+@dataclass(frozen=True)
+class Conversation:
+    comments: tuple[Comment, ...] = ()
+    reviews: tuple[Review, ...] = ()
+    threads: tuple[Thread, ...] = ()
+    events: tuple[Event, ...] = ()
+    checks: tuple[Check, ...] = ()
+    system_notes: tuple[Comment, ...] = ()  # GitLab's own words for some events, for its API
+    needs_token: bool = False  # GitLab shows comments to nobody without one
+
+    @property
+    def comment_count(self) -> int:
+        in_reviews = sum(bool(review.comment.body) for review in self.reviews)
+        return len(self.comments) + in_reviews + sum(len(each.comments) for each in self.threads)
+
+    @property
+    def has_running_checks(self) -> bool:
+        return any(check.outcome == "running" for check in self.checks)
+
+
+class Snapshot(NamedTuple):
+    """A pull request as it was read from an API."""
+
+    details: Details
+    conversation: Conversation
+    mark: str  # what a cheaper request gave at the time; if that differs, something has changed
+
+
+class Rewrite(NamedTuple):
+    """A head that a sync found replaced."""
+
+    old_id: str
+    new_id: str
+    at: int
+
+
+class Head(NamedTuple):
+    """What git alone says of a pull request."""
+
+    ref: str
+    commit_id: str
+    is_dropped: bool = False  # the upstream no longer lists the ref
+    landed_by: str | None = None  # the commit with which the default branch gained the head
+    landed_after: str | None = None  # the default branch's tip before that, if git can tell
+    rewrites: tuple[Rewrite, ...] = ()
+
+
+class Pull(NamedTuple):
+    """A row of the list. Until it is imported, its head commit gives title, author and dates."""
+
+    number: int
+    state: State
+    title: str
+    author: str
+    created_at: int
+    updated_at: int
+    is_imported: bool
+    is_withdrawn: bool  # the upstream's API once had it, and now has not
+    is_draft: bool
+    comment_count: int
+    labels: tuple[Label, ...]
+    head: Head | None
+
+
+@dataclass(frozen=True)
+class PullsState:
+    """How many pull requests a mirror has, and how fresh they are."""
+
+    counts: dict[State, int] = field(default_factory=dict)
+    labels: tuple[Label, ...] = ()  # the most used
+    unread: int = 0  # conversations that wait to be read
+    heads_error: str | None = None
+    is_listing: bool = False  # the upstream has more than have been listed so far
+    imported_at: int | None = None
+    paused_until: int | None = None
+    import_error: str | None = None
+    import_cause: Cause | None = None

@@ -1,0 +1,110 @@
+"""Commits, branches, tags, and the history of their changes."""
+
+import re
+from enum import IntFlag, StrEnum
+from typing import NamedTuple
+
+HEADS = "refs/heads/"
+TAGS = "refs/tags/"
+KEPT = "refs/kept/"
+
+
+_CO_AUTHOR = re.compile(r"^co-authored-by:([^<\n]{1,200})<", re.IGNORECASE | re.MULTILINE)
+
+
+class Omission(IntFlag):
+    """Content that lives outside the repository, and so outside its archives."""
+
+    SUBMODULES = 1
+    LFS = 2
+
+
+class Commit(NamedTuple):
+    """What a list shows of a commit."""
+
+    id: str
+    subject: str
+    author: str
+    authored_at: int
+    committed_at: int
+    omits: int = 0  # `Omission` flags; worked out only for the tips of refs
+
+
+class Person(NamedTuple):
+    name: str
+    email: str
+    at: int
+    utc_offset_minutes: int
+
+
+class FullCommit(NamedTuple):
+    summary: Commit
+    parents: list[str]
+    message: str
+    author: Person
+    committer: Person
+
+    @property
+    def body(self) -> str:
+        return self.message.strip().partition("\n")[2].strip("\r\n").replace("\r\n", "\n")
+
+    @property
+    def co_authors(self) -> list[str]:
+        names = (name.strip() for name in _CO_AUTHOR.findall(self.body))
+        return [name for name in dict.fromkeys(names) if name and name != self.author.name][:20]
+
+
+class Branch(NamedTuple):
+    name: str
+    commit: Commit
+    # Commits in common with the default branch. Unlike "behind", this number stays the same
+    # when the default branch moves on, so one new commit there rewrites one row, not all.
+    shared: int
+    ahead: int
+
+
+class Tag(NamedTuple):
+    name: str
+    object_id: str
+    commit: Commit | None  # None for a tag of a tree or a blob
+    message: str
+    updated_at: int
+    moved_at: int | None = None
+
+
+class Action(StrEnum):
+    CREATED = "created"
+    REWRITTEN = "rewritten"
+    DELETED = "deleted"
+
+
+class RefChange(NamedTuple):
+    """One line of a mirror's history."""
+
+    ref: str  # the full name
+    action: Action
+    old_id: str | None
+    new_id: str | None
+    commit: Commit | None  # the old tip's commit, or the new one's for a created ref
+    at: int
+    kept: bool = True  # False once the old tip has expired or was forgotten
+
+    @property
+    def is_tag(self) -> bool:
+        return self.ref.startswith(TAGS)
+
+    @property
+    def name(self) -> str:
+        return self.ref.removeprefix(TAGS if self.is_tag else HEADS)
+
+
+class SyncSummary(NamedTuple):
+    """How many refs one sync changed. `advanced` counts branches that only gained commits."""
+
+    at: int
+    first: bool = False
+    created: int = 0
+    advanced: int = 0
+    rewritten: int = 0
+    deleted: int = 0
+    id: int = 0

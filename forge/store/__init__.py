@@ -1,0 +1,1 @@
+"""The data folder, and what is looked up in it by name."""

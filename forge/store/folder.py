@@ -1,0 +1,63 @@
+"""The data folder: its layout and its database. docs/data-folder.md describes the format."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from forge.base.errors import ForgeError
+from forge.base.text import fold
+from forge.config.settings import Settings
+from forge.db.admin.opening import open_database
+from forge.db.engine import Database
+
+CHOSEN_CACHE = "forge-cache"
+UNFINISHED_RESTORE = "unfinished-restore"
+
+
+@dataclass(frozen=True)
+class Store:
+    """Folders are named by a mirror's id, so no name can lead out of the data folder."""
+
+    settings: Settings
+    db: Database
+
+    def repository(self, mirror_id: int) -> Path:
+        return self.settings.data_dir / "repos" / f"{mirror_id}.git"
+
+    def secret(self, mirror_id: int) -> Path:
+        return self.settings.data_dir / "secrets" / str(mirror_id)
+
+    def lock(self, name: str) -> Path:
+        """A mirror's lock. It goes by name, so it can be held before the mirror exists."""
+        return self.settings.data_dir / "locks" / hashlib.sha256(fold(name).encode()).hexdigest()
+
+    def import_lock(self, name: str) -> Path:
+        """Apart from the mirror's own, so that an import never delays a sync."""
+        return self.lock(f"{name}/-/import")
+
+    @property
+    def cached_archives(self) -> Path:
+        # A folder of our own, since eviction deletes whatever it finds there.
+        chosen = self.settings.cache_dir
+        return self.settings.path(chosen) / CHOSEN_CACHE if chosen else self.settings.path("cache")
+
+    @property
+    def kept_archives(self) -> Path:
+        return self.settings.data_dir / "archives"
+
+
+@contextmanager
+def open_store(settings: Settings) -> Iterator[Store]:
+    """Creates the data folder and migrates its database when needed."""
+    folder = settings.data_dir
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it may hold private mirrors
+        (folder / "locks").mkdir(exist_ok=True)
+    except OSError as error:
+        raise ForgeError(f"cannot use {folder} as the data folder: {error.strerror}") from None
+    if (folder / UNFINISHED_RESTORE).exists():
+        raise ForgeError(f"a restore into {folder} is unfinished; if it was cut off, run it again")
+    with open_database(folder, settings.database_url) as database:
+        yield Store(settings, database)

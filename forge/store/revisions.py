@@ -1,0 +1,130 @@
+"""Turns a name from a URL into a commit. Branches and tags are those of the rows."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from forge.base.errors import NoCommitError, NotFoundError
+from forge.db import branches, tags
+from forge.db.pulls import queries as pulls
+from forge.git import walks
+from forge.git.repository import open_repository
+from forge.records.mirrors import Mirror
+from forge.records.pulls import PULL_REF
+from forge.records.refs import HEADS, TAGS
+from forge.store.folder import Store
+
+RefKind = Literal["branch", "tag", "commit"]
+RefType = Literal["heads", "tags"] | None
+
+_NAMESPACES: tuple[tuple[str, RefType], ...] = ((HEADS, "heads"), (TAGS, "tags"))
+_FULL_ID = re.compile("[0-9a-fA-F]{40}")
+_ANCESTOR = re.compile(r"([^~^]+)((?:[~^][0-9]{0,3}){1,9})")
+_ANY_ID = re.compile("[0-9a-fA-F]{4,40}")
+
+
+@dataclass(frozen=True)
+class Revision:
+    name: str  # as it was asked for, less any refs/heads/ or refs/tags/
+    kind: RefKind
+    commit_id: str
+    tag_id: str | None = None  # what a tag's ref points at: a tag object, if it is annotated
+
+    @property
+    def ref_type(self) -> RefType:
+        return "heads" if self.kind == "branch" else "tags" if self.kind == "tag" else None
+
+
+def resolve(store: Store, mirror: Mirror, name: str, ref_type: RefType = None) -> Revision:
+    """The revision of exactly that name."""
+    return split_ref(store, mirror, name, ref_type, most=0)[0]
+
+
+def default_revision(store: Store, mirror: Mirror) -> Revision:
+    return resolve(store, mirror, mirror.default_branch or "HEAD", "heads")
+
+
+def split_ref(
+    store: Store,
+    mirror: Mirror,
+    ref_and_path: str,
+    ref_type: RefType = None,
+    *,
+    most: int | None = None,
+) -> tuple[Revision, str]:
+    """The revision that starts a path, and the rest, of which `most` limits the segments.
+
+    A full commit id comes first, then the longest tag or branch (the tag, if both match), then
+    HEAD, then an abbreviated id. A leading refs/heads/ or refs/tags/ chooses as `ref_type` does.
+    """
+    for prefix, namespace in _NAMESPACES:
+        if ref_and_path.startswith(prefix) and not ref_type:
+            return _split(store, mirror, ref_and_path[len(prefix) :], namespace, most)
+    return _split(store, mirror, ref_and_path, ref_type, most)
+
+
+def _split(
+    store: Store, mirror: Mirror, ref_and_path: str, ref_type: RefType, most: int | None
+) -> tuple[Revision, str]:
+    segments = ref_and_path.split("/")
+    shortest = 1 if most is None else max(1, len(segments) - most)
+    names = ["/".join(segments[:count]) for count in range(len(segments), shortest - 1, -1)]
+    first = names[-1] if shortest == 1 else ""
+    revision = None
+    if not ref_type and _FULL_ID.fullmatch(first):
+        revision = _commit(store, mirror, first)
+    revision = revision or _named(store, mirror, names, ref_type) or _other(store, mirror, first)
+    revision = revision or _pull_head(store, mirror, names)
+    revision = revision or _ancestor(store, mirror, names, ref_type)
+    if revision is None:
+        raise NotFoundError("ref", ref_and_path if most is None else names[-1])
+    return revision, ref_and_path[len(revision.name) + 1 :]
+
+
+def _named(store: Store, mirror: Mirror, names: list[str], ref_type: RefType) -> Revision | None:
+    with store.db.reading() as connection:
+        found_tags = {} if ref_type == "heads" else tags.by_name(connection, mirror.id, names)
+        found_heads = {} if ref_type == "tags" else branches.by_name(connection, mirror.id, names)
+    for name in names:
+        if tag := found_tags.get(name):
+            if tag.commit is None:
+                raise NoCommitError(name)
+            return Revision(name, "tag", tag.commit.id, tag.object_id)
+        if branch := found_heads.get(name):
+            return Revision(name, "branch", branch.commit.id)
+    return None
+
+
+def _other(store: Store, mirror: Mirror, name: str) -> Revision | None:
+    if name == "HEAD" and mirror.default_branch:
+        default = _named(store, mirror, [mirror.default_branch], "heads")
+        return default and Revision(name, "branch", default.commit_id)
+    return _commit(store, mirror, name) if _ANY_ID.fullmatch(name) else None
+
+
+def _pull_head(store: Store, mirror: Mirror, names: list[str]) -> Revision | None:
+    """`refs/pull/N/head`, and the like. It moves as a branch does."""
+    for match in filter(None, map(PULL_REF.fullmatch, names)):
+        with store.db.reading() as connection:
+            for pull in pulls.by_number(connection, mirror.id, [int(match[1])]).values():
+                return pull.head and Revision(match[0], "branch", pull.head.commit_id)
+    return None
+
+
+def _ancestor(store: Store, mirror: Mirror, names: list[str], ref_type: RefType) -> Revision | None:
+    """`main~2` or `v1.0^`. No ref's name holds either character."""
+    match = next(filter(None, map(_ANCESTOR.fullmatch, reversed(names))), None)
+    if match is None:
+        return None
+    base = resolve(store, mirror, match[1], ref_type)
+    found = walks.ancestor(store.repository(mirror.id), base.commit_id, match[2])
+    kind: RefKind = "branch" if base.kind == "branch" else "commit"  # it moves if its base does
+    return Revision(match[0], kind, found) if found else None
+
+
+def _commit(store: Store, mirror: Mirror, name: str) -> Revision | None:
+    if mirror.last_success_at is None:  # there may be no repository yet
+        return None
+    with open_repository(store.repository(mirror.id)) as repository:
+        commit_id = repository.find_commit(name)
+    return Revision(name, "commit", commit_id) if commit_id else None

@@ -1,0 +1,1 @@
+"""Reads merge requests from GitLab's API."""

@@ -1,0 +1,131 @@
+"""Which of GitLab's endpoints are asked for what."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from urllib.parse import quote
+
+from forge.records.pulls import Check, Conversation, Details, Snapshot, State, Thread
+from forge.upstreams.client import PAGE_SIZE, Answer, Client, RefusedError, Revalidator
+from forge.upstreams.gitlab import fields, notes
+from forge.upstreams.host import Feed, GoneError, Touch
+from forge.upstreams.values import Value
+
+_AUDIT_REQUESTS = 4
+_MOST_EARLIER_DIFFS = 20
+
+
+class GitLab:
+    first_page = (
+        "merge_requests?state=all&order_by=updated_at&sort=desc&with_labels_details=true"
+        f"&per_page={PAGE_SIZE}"
+    )
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def listed(self, page: Answer) -> tuple[list[Details], str | None]:
+        items = page.items
+        listed, next_page = [fields.details(item) for item in items], page.next_page
+        # By time where possible: a deletion shifts numbered pages, and GitLab limits their depth.
+        if next_page and listed and 0 < listed[-1].updated_at < listed[0].updated_at - 1:
+            before = fields.iso_time(listed[-1].updated_at + 1)
+            next_page = f"{self.first_page}&updated_before={quote(before)}"
+        return listed, next_page
+
+    def read(self, number: int, source: Revalidator, listed: Details | None) -> Snapshot:
+        path = f"merge_requests/{number}"
+        try:
+            request = source.get(f"{path}?with_labels_details=true").data
+        except RefusedError as error:
+            raise GoneError(error) if error.status == 404 else error from None
+        details = replace(fields.details(request), number=number)
+        conversation = Conversation(checks=fields.pipeline(request), needs_token=True)
+        if not self._client.api.token:
+            return Snapshot(details, conversation, _request_mark(request))
+        mark = _request_mark(request) + self._notes_mark(number)
+        conversation = notes.conversation(source.all(f"{path}/discussions"))
+        versions = self._optional(source, f"{path}/versions")
+        threads = notes.marked_outdated(conversation.threads, details.head_id)
+        diffs = self._earlier_diffs(source, path, versions, threads)
+        events = (
+            *conversation.events,
+            *fields.label_events(self._optional(source, f"{path}/resource_label_events")),
+            *fields.state_events(self._optional(source, f"{path}/resource_state_events"), details),
+            *fields.milestone_events(self._optional(source, f"{path}/resource_milestone_events")),
+            *notes.with_pushers(fields.pushes(versions), conversation.system_notes),
+        )
+        conversation = replace(
+            conversation,
+            threads=tuple(notes.with_hunk(thread, diffs) for thread in threads),
+            events=tuple(sorted(events, key=lambda event: event.at)),
+            checks=self._jobs(source, request) or fields.pipeline(request),
+        )
+        return Snapshot(details, conversation, mark)
+
+    @staticmethod
+    def _earlier_diffs(
+        source: Revalidator, path: str, versions: list[Value], threads: tuple[Thread, ...]
+    ) -> dict[str, list[Value]]:
+        """Git lacks the lines of an outdated thread if they were force-pushed away unseen."""
+        places = (thread.position for thread in threads if thread.position)
+        heads = {place.head_id for place in places if place.is_outdated and place.line}
+        ids = {each["head_commit_sha"].commit_id: each["id"].number for each in versions}
+        diffs = {}
+        for head in [head for head in ids if head in heads][:_MOST_EARLIER_DIFFS]:
+            with suppress(RefusedError):  # a huge one may time out, and is not worth the rest
+                diffs[head] = source.get(f"{path}/versions/{ids[head]}").data["diffs"].each
+        return diffs
+
+    @staticmethod
+    def _optional(source: Revalidator, path: str) -> list[Value]:
+        return source.all_or_none(path) or []
+
+    def _jobs(self, source: Revalidator, request: Value) -> tuple[Check, ...]:
+        head, project = request["sha"].commit_id, request["head_pipeline"]["project_id"].number
+        # A fork's pipeline runs in the fork, whose jobs this project does not list.
+        if not head or project not in (0, request["project_id"].number):
+            return ()
+        return tuple(map(fields.job, self._optional(source, f"repository/commits/{head}/statuses")))
+
+    def _notes_mark(self, number: int) -> str:
+        query = "order_by=updated_at&sort=desc&per_page=1"
+        try:
+            page = self._client.get(f"merge_requests/{number}/notes?{query}")
+        except RefusedError as error:
+            if error.status != 404:
+                raise
+            return "[gone]"
+        latest = "".join(f"{note['updated_at'].line} {note['resolved'].raw}" for note in page.items)
+        return f"[{page.total} {latest}]"
+
+    def touched(self, feeds: dict[str, Feed], since: int) -> Iterator[Touch]:
+        """GitLab lists no comments across a project."""
+        return iter(())
+
+    def audit(self, candidates: list[Snapshot]) -> dict[int, bool]:
+        changed, requests_left = {}, _AUDIT_REQUESTS
+        for details, conversation, mark in candidates:
+            number, has_token = details.number, bool(self._client.api.token)
+            # A pipeline ends, or is retried, without touching the merge request or its notes.
+            may_be_retried = details.state is State.OPEN and any(
+                check.outcome == "failed" for check in conversation.checks
+            )
+            asks_request = conversation.has_running_checks or may_be_retried or not has_token
+            if (requests_left := requests_left - has_token - asks_request) < 0:
+                break
+            try:
+                changed[number] = has_token and not mark.endswith(self._notes_mark(number))
+                if asks_request:
+                    request = self._client.get(f"merge_requests/{number}").data
+                    changed[number] |= not mark.startswith(_request_mark(request))
+            except RefusedError as error:
+                if error.status != 404:
+                    raise
+                changed[number] = True
+        return changed
+
+
+def _request_mark(request: Value) -> str:
+    pipeline = " ".join(request["head_pipeline"][key].line for key in ("status", "updated_at"))
+    return f"{request['user_notes_count'].number} {pipeline};"

@@ -1,0 +1,92 @@
+"""Branches and tags."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from flask import Blueprint, Response, jsonify, request
+from werkzeug.exceptions import BadRequest
+
+from forge.db import branches, tags
+from forge.db.branches import BranchQuery
+from forge.db.search import Search
+from forge.records.mirrors import Mirror
+from forge.web.gitlab_api import fields, parameters
+from forge.web.gitlab_api.errors import Missing
+from forge.web.gitlab_api.fields import Json
+from forge.web.gitlab_api.pagination import Window, is_keyset, paged, paged_list
+from forge.web.repository import reading
+from forge.web.routing import PROJECT
+from forge.web.site import site
+
+blueprint = Blueprint("api_refs", __name__, url_prefix=f"{PROJECT}/repository")
+
+
+def _describe_branches(mirror: Mirror, names: Sequence[str]) -> list[Json]:
+    with site().store.db.reading() as connection:
+        found = branches.by_name(connection, mirror.id, names)
+    if not found:
+        return []
+    with reading(mirror) as reader:
+        rows = (found[name] for name in names if name in found)
+        return [fields.branch(mirror, r, reader.repository.full_commit(r.commit.id)) for r in rows]
+
+
+def _describe_tags(mirror: Mirror, names: Sequence[str]) -> list[Json]:
+    with site().store.db.reading() as connection:
+        found = tags.by_name(connection, mirror.id, names)
+    if not found:
+        return []
+    with reading(mirror) as reader:
+        return [
+            fields.tag(
+                mirror,
+                row,
+                row.commit and reader.repository.full_commit(row.commit.id),
+                reader.repository.annotation(row.object_id)[0],
+            )
+            for row in (found[name] for name in names if name in found)
+        ]
+
+
+@blueprint.get("/branches")
+def list_branches(mirror: Mirror) -> Response:
+    sort = parameters.choice("sort", branches.SORTS, "name_asc")
+    query = BranchQuery(sort, Search.parse(parameters.pattern("search")))
+    regex, window = parameters.pattern("regex"), Window.requested()
+    if not (regex or is_keyset()):
+        with site().store.db.reading() as connection:
+            page = branches.page(connection, mirror, query, window.number, window.size)
+        names = [row.name for row in page.items if page.number == window.number]
+        return paged(_describe_branches(mirror, names), window, page.total)
+    with site().store.db.reading() as connection:
+        names = branches.names(connection, mirror.id, query)
+    if regex:
+        with site().costly_read():
+            names = site().sandboxes.run("matching", regex, names)
+        if names is None:
+            raise BadRequest("regex is invalid, or takes too long")
+    return paged_list(names, partial(_describe_branches, mirror), str)
+
+
+@blueprint.get("/branches/<encoded:name>")
+def show_branch(mirror: Mirror, name: str) -> Response:
+    for described in _describe_branches(mirror, [name]):
+        return Response(status=204) if request.method == "HEAD" else jsonify(described)
+    raise Missing("Branch")
+
+
+@blueprint.get("/tags")
+def list_tags(mirror: Mirror) -> Response:
+    order = parameters.choice("order_by", ("name", "updated", "version"), "updated")
+    descending = parameters.choice("sort", ("asc", "desc"), "desc") == "desc"
+    search = Search.parse(parameters.pattern("search"))
+    with site().store.db.reading() as connection:
+        names = tags.names(connection, mirror.id, f"{order}_asc", search)
+    return paged_list(names[::-1] if descending else names, partial(_describe_tags, mirror), str)
+
+
+@blueprint.get("/tags/<encoded:name>")
+def show_tag(mirror: Mirror, name: str) -> Json:
+    for described in _describe_tags(mirror, [name]):
+        return described
+    raise Missing("Tag")

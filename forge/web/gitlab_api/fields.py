@@ -1,0 +1,139 @@
+"""Records as the JSON that GitLab gives for them."""
+
+import re
+from datetime import UTC, datetime, timedelta, timezone
+
+from forge.base.text import printable, to_bytes
+from forge.git.diffs import FileDiff
+from forge.markup.hunks import hunks_as_text
+from forge.records.mirrors import Mirror
+from forge.records.refs import Branch, FullCommit, Person, Tag
+from forge.web.urls import Links, absolute, site_url
+
+Json = dict[str, object]
+
+_LATEST_SHIFTABLE = 253402300799 - 86400
+_TRAILER = re.compile(r"^([A-Za-z][\w-]*): (.+)$", re.MULTILINE)
+
+
+def name(from_git: str) -> str:
+    """JSON has no way to hold bytes that are not UTF-8."""
+    return to_bytes(from_git).decode("utf-8", "replace")
+
+
+def time(seconds: int | None) -> str | None:
+    if seconds is None:
+        return None
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def _local_time(person: Person) -> str:
+    zone = timezone(timedelta(minutes=person.utc_offset_minutes))
+    return datetime.fromtimestamp(min(person.at, _LATEST_SHIFTABLE), zone).isoformat(
+        "T", "milliseconds"
+    )
+
+
+def project(mirror: Mirror) -> Json:
+    group, _, path = mirror.name.rpartition("/")
+    home = absolute(Links(mirror).home)
+    return {
+        "id": mirror.id,
+        "description": mirror.options.description or None,
+        "name": path,
+        "name_with_namespace": mirror.name.replace("/", " / "),
+        "path": path,
+        "path_with_namespace": mirror.name,
+        "created_at": time(mirror.created_at),
+        "last_activity_at": time(mirror.last_success_at or mirror.created_at),
+        "default_branch": mirror.default_branch and name(mirror.default_branch),
+        "http_url_to_repo": f"{home}.git",
+        "web_url": home,
+        "visibility": "private" if mirror.options.private else "public",
+        "empty_repo": not mirror.branch_count,
+        "mirror": True,
+        "archived": False,
+        **{key: [] for key in ("tag_list", "topics")},
+        **dict.fromkeys(("forks_count", "star_count"), 0),
+        **dict.fromkeys(("ssh_url_to_repo", "readme_url", "avatar_url")),
+        "namespace": {
+            **dict.fromkeys(("id", "parent_id", "avatar_url")),
+            **dict.fromkeys(("name", "path"), group.rpartition("/")[2]),
+            "kind": "group",
+            "full_path": group,
+            "web_url": absolute(site_url("/", search=group and f"^{group}/")),
+        },
+    }
+
+
+def commit(mirror: Mirror, full: FullCommit, *, with_trailers: bool = False) -> Json:
+    trailers: dict[str, list[str]] = {}
+    if with_trailers and "\n\n" in full.message.strip():
+        for key, value in _TRAILER.findall(full.message.strip().rpartition("\n\n")[2]):
+            trailers.setdefault(key, []).append(value)
+    return {
+        "id": full.summary.id,
+        "short_id": full.summary.id[:8],
+        "created_at": _local_time(full.committer),
+        "parent_ids": full.parents,
+        "title": full.summary.subject,
+        "message": full.message,
+        "author_name": full.author.name,
+        "author_email": full.author.email,
+        "authored_date": _local_time(full.author),
+        "committer_name": full.committer.name,
+        "committer_email": full.committer.email,
+        "committed_date": _local_time(full.committer),
+        "trailers": {key: found[-1] for key, found in trailers.items()},
+        "extended_trailers": trailers,
+        "web_url": absolute(Links(mirror).commit(full.summary.id)),
+    }
+
+
+def branch(mirror: Mirror, row: Branch, tip: FullCommit) -> Json:
+    is_default = row.name == mirror.default_branch
+    return {
+        "name": name(row.name),
+        "commit": commit(mirror, tip),
+        "merged": bool(row.shared and not row.ahead and not is_default),
+        "default": is_default,
+        **dict.fromkeys(("protected", "developers_can_push", "developers_can_merge"), False),
+        "can_push": False,
+        "web_url": absolute(Links(mirror).page(f"tree/{row.name}", ref_type="heads")),
+    }
+
+
+def tag(mirror: Mirror, row: Tag, tip: FullCommit | None, message: str) -> Json:
+    is_annotated = bool(message) or (row.commit is not None and row.object_id != row.commit.id)
+    return {
+        "name": name(row.name),
+        "message": message,
+        "target": row.object_id,
+        "commit": tip and commit(mirror, tip),
+        "release": None,
+        "protected": False,
+        "created_at": time(row.updated_at) if is_annotated else None,
+    }
+
+
+def file_diff(file: FileDiff, *, with_headers: bool) -> Json:
+    old = "/dev/null" if file.status == "A" else f"a/{printable(file.old_path)}"
+    new = "/dev/null" if file.status == "D" else f"b/{printable(file.new_path)}"
+    text = hunks_as_text(file.hunks or b"")
+    if file.is_binary:
+        text = f"Binary files {old} and {new} differ\n"
+    elif text and with_headers:
+        text = f"--- {old}\n+++ {new}\n{text}"
+    return {
+        "diff": text,
+        "old_path": name(file.old_path),
+        "new_path": name(file.new_path),
+        "a_mode": file.old_mode.lstrip("0") or "0",
+        "b_mode": file.new_mode.lstrip("0") or "0",
+        "new_file": file.status == "A",
+        "renamed_file": file.status == "R",
+        "deleted_file": file.status == "D",
+        "generated_file": None,
+        "collapsed": False,
+        "too_large": file.hunks is None,
+    }

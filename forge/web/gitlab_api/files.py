@@ -1,0 +1,146 @@
+"""Trees, files, blobs and archives."""
+
+import base64
+import hashlib
+import re
+
+from flask import Blueprint, Response, jsonify, request
+from werkzeug.exceptions import BadRequest, NotFound
+
+from forge.archives.addresses import api_archive
+from forge.archives.formats import split_format
+from forge.base.errors import NotFoundError, TooLargeError
+from forge.git import trees, walks
+from forge.git.trees import Entry
+from forge.records.mirrors import Mirror
+from forge.web.gitlab_api import fields, lookup, parameters
+from forge.web.gitlab_api.errors import Missing
+from forge.web.gitlab_api.fields import Json
+from forge.web.gitlab_api.pagination import paged_list
+from forge.web.repository import Place, Reader, reading
+from forge.web.routing import PROJECT
+from forge.web.site import site
+from forge.web.transfers.downloads import send_archive
+from forge.web.transfers.raw import send_blob
+from forge.web.urls import encode
+
+blueprint = Blueprint("api_files", __name__, url_prefix=f"{PROJECT}/repository")
+
+MAX_ENCODED_BYTES = 10 * 2**20
+
+_TYPES = {"folder": "tree", "file": "blob", "link": "blob", "submodule": "commit"}
+_TYPE_ORDER = ("tree", "blob", "commit")
+
+
+def _describe_entry(entry: Entry) -> Json:
+    names = {"name": fields.name(entry.name), "path": fields.name(entry.path)}
+    return {"id": entry.id, "type": _TYPES[entry.kind], "mode": f"{entry.mode:06o}", **names}
+
+
+@blueprint.get("/tree")
+def tree(mirror: Mirror) -> Response:
+    place = Place(lookup.revision(mirror, parameters.text("ref"), "Tree"), parameters.path())
+    with reading(mirror) as reader:
+        try:
+            folder = place.entry(reader)
+        except NotFoundError:
+            raise Missing("Tree") from None
+        if folder.kind != "folder":
+            raise Missing("Tree")
+        if parameters.flag("recursive"):
+            entries = trees.list_recursively(reader.path, folder, reader.limits)
+        else:
+            entries = trees.list_folder(reader.repository, folder)
+        entries.sort(key=lambda entry: _TYPE_ORDER.index(_TYPES[entry.kind]))
+    # By path: GitLab's token, the object's id, is the same for two files with one content.
+    return paged_list(entries, lambda some: [*map(_describe_entry, some)], lambda entry: entry.path)
+
+
+def _find_file(mirror: Mirror, path: str, ref: str) -> tuple[Entry, Json]:
+    place = Place(lookup.revision(mirror, ref), path.lstrip("/"))
+    with reading(mirror) as reader:
+        entry = place.entry(reader)
+        if _TYPES[entry.kind] != "blob":
+            raise Missing("File")
+        query = walks.LogQuery([place.revision.commit_id], path=entry.path)
+        return entry, {
+            "file_name": fields.name(entry.name),
+            "file_path": fields.name(entry.path),
+            "size": reader.repository.size(entry.id),
+            "encoding": "base64",
+            "ref": fields.name(ref or place.revision.name),
+            "blob_id": entry.id,
+            "commit_id": place.revision.commit_id,
+            "last_commit_id": walks.log(reader.path, query, 0, 1, reader.limits)[0],
+            "execute_filemode": entry.is_program,
+            "content_sha256": _sha256(reader, entry.id),
+        }
+
+
+def _sha256(reader: Reader, blob_id: str) -> str:
+    digest = hashlib.sha256()
+    for chunk in trees.stream_blob(reader.path, blob_id, reader.limits):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _with_headers(response: Response, facts: Json) -> Response:
+    for name, value in facts.items():
+        shown = str(value).lower() if isinstance(value, bool) else str(value)
+        response.headers[f"X-Gitlab-{name.replace('_', '-').title()}"] = (
+            shown if shown.isascii() and shown.isprintable() else encode(shown)
+        )
+    return response
+
+
+def _encoded(mirror: Mirror, blob_id: str) -> Json:
+    with reading(mirror) as reader:
+        size = reader.repository.size(blob_id)
+        if size > MAX_ENCODED_BYTES:
+            raise TooLargeError("the file is over 10 MiB; ask for its raw form")
+        content = base64.b64encode(reader.repository.content(blob_id)).decode()
+    return {"size": size, "encoding": "base64", "content": content}
+
+
+@blueprint.get("/files/<encoded:path>")
+def file(mirror: Mirror, path: str) -> Response:
+    entry, facts = _find_file(mirror, path, parameters.text("ref", required=True))
+    content = {} if request.method == "HEAD" else _encoded(mirror, entry.id)
+    return _with_headers(jsonify(facts | content), facts)
+
+
+@blueprint.get("/files/<encoded:path>/raw")
+def raw_file(mirror: Mirror, path: str) -> Response:
+    entry, facts = _find_file(mirror, path, parameters.text("ref"))
+    return _with_headers(send_blob(mirror, entry), facts)
+
+
+def _find_blob(mirror: Mirror, sha: str) -> str:
+    with reading(mirror) as reader:
+        if not (re.fullmatch("[0-9a-fA-F]{40}", sha) and reader.repository.is_blob(sha)):
+            raise Missing("Blob")
+    return sha.lower()
+
+
+@blueprint.get("/blobs/<encoded:sha>")
+def blob(mirror: Mirror, sha: str) -> Json:
+    return {**_encoded(mirror, _find_blob(mirror, sha)), "sha": sha.lower()}
+
+
+@blueprint.get("/blobs/<encoded:sha>/raw")
+def raw_blob(mirror: Mirror, sha: str) -> Response:
+    return send_blob(mirror, Entry(sha, 0o100644, _find_blob(mirror, sha)))
+
+
+@blueprint.get("/archive")
+@blueprint.get("/archive.<encoded:suffix>")
+def archive(mirror: Mirror, suffix: str = "") -> Response:
+    parts = split_format(f".{suffix or parameters.text('format') or 'tar.gz'}")
+    if parts is None or parts[0]:
+        raise NotFound
+    if parameters.text("exclude_paths"):  # ignoring it would hand over files that are not wanted
+        raise BadRequest("exclude_paths is not supported")
+    revision = lookup.revision(mirror, parameters.text("sha"), "File")
+    return send_archive(
+        mirror, api_archive(site().store, mirror, revision, parts[1], parameters.path())
+    )

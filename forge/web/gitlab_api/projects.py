@@ -1,0 +1,125 @@
+"""The server, the visitor, projects, and their mirroring."""
+
+import hmac
+import time
+
+from flask import Blueprint, Response, request
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import Forbidden, Unauthorized
+
+from forge import __version__
+from forge.db import mirrors, tokens
+from forge.db.search import Search
+from forge.records.mirrors import Mirror
+from forge.store.tokens import looks_like_token
+from forge.web.access import offered_secrets, visitor_token
+from forge.web.gitlab_api import fields, parameters
+from forge.web.gitlab_api.fields import Json
+from forge.web.gitlab_api.pagination import Window, paged
+from forge.web.operations.signatures import is_authentic
+from forge.web.operations.webhooks import SETTLE_SECONDS
+from forge.web.routing import API, PROJECT
+from forge.web.site import site
+from forge.web.urls import absolute, site_url
+
+blueprint = Blueprint("api_projects", __name__)
+
+# The release whose fields these are. Clients compare it to choose features.
+GITLAB_VERSION = "18.9.0"
+
+_ORDERS = {
+    **dict.fromkeys(("id", "created_at"), "id"),
+    **dict.fromkeys(("name", "path"), "name_key"),
+    **dict.fromkeys(("updated_at", "last_activity_at"), "last_success_at"),
+}
+
+
+@blueprint.get(f"{API}/version")
+@blueprint.get(f"{API}/metadata")
+def version() -> Json:
+    return {"version": GITLAB_VERSION, "revision": f"forge-{__version__}", "enterprise": False}
+
+
+@blueprint.get(f"{API}/user")
+def user() -> Json:
+    """Clients call this first if they hold any token, even the one meant for the upstream."""
+    token, offered = visitor_token(), offered_secrets()
+    if token is None and (not offered or any(map(looks_like_token, offered))):
+        raise Unauthorized
+    name = token.name if token else "anonymous"
+    return {
+        "id": token.id if token else 0,
+        **dict.fromkeys(("username", "name"), name),
+        "state": "active",
+        "locked": False,
+        "avatar_url": None,
+        "web_url": absolute(site_url(f"/{name}")),
+    }
+
+
+@blueprint.get(f"{API}/projects")
+def index() -> Response:
+    order = _ORDERS[parameters.choice("order_by", _ORDERS, "created_at")]
+    descending = parameters.choice("sort", ("asc", "desc"), "desc") == "desc"
+    search, window, token = (
+        Search.parse(parameters.pattern("search")),
+        Window.requested(),
+        visitor_token(),
+    )
+    with site().store.db.reading() as connection:
+        page = mirrors.page(
+            connection, search, token, window.number, window.size, order, descending
+        )
+    items = page.items if page.number == window.number else []
+    return paged([fields.project(mirror) for mirror in items], window, page.total)
+
+
+@blueprint.get(PROJECT)
+def show(mirror: Mirror) -> Json:
+    return fields.project(mirror)
+
+
+@blueprint.get(f"{PROJECT}/mirror/pull")
+def pull_state(mirror: Mirror) -> Json:
+    state = "failed" if mirror.last_error else "finished" if mirror.last_success_at else "none"
+    return {
+        "id": mirror.id,
+        "url": fields.name(mirror.options.upstream),
+        "enabled": True,
+        "update_status": "scheduled"
+        if mirror.next_sync_at <= time.time() + SETTLE_SECONDS
+        else state,
+        "last_error": mirror.last_cause,  # git's own message may hold private detail
+        "last_update_at": fields.time(mirror.last_attempt_at),
+        "last_update_started_at": fields.time(mirror.last_attempt_at),
+        "last_successful_update_at": fields.time(mirror.last_success_at),
+        "mirror_trigger_builds": False,
+        "only_mirror_protected_branches": False,
+        "mirror_overwrites_diverged_branches": True,
+        "mirror_branch_regex": None,
+    }
+
+
+@blueprint.post(f"{PROJECT}/mirror/pull")
+def start_pull(mirror: Mirror) -> ResponseReturnValue:
+    token = visitor_token()
+    with site().store.db.writing() as connection:
+        if not _is_signed():
+            if token is None:
+                raise Unauthorized
+            if not token.all_mirrors and mirror.name not in tokens.mirror_names(
+                connection, token.id
+            ):
+                raise Forbidden
+        mirrors.request_sync(connection, mirror.id, int(time.time()) + SETTLE_SECONDS)
+    return Response("200", mimetype="application/json")
+
+
+def _is_signed() -> bool:
+    """GitLab takes GitHub's older, SHA-1 signature here."""
+    secret, body = site().shared.webhook_secret, request.get_data()
+    legacy = b"sha1=" + hmac.new(secret.encode(), body, "sha1").hexdigest().encode()
+    offered = request.headers.get("X-Hub-Signature", "").encode("latin-1")
+    return bool(secret) and (
+        hmac.compare_digest(offered, legacy) or is_authentic(request.headers, body, secret)
+    )

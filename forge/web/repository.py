@@ -1,0 +1,70 @@
+"""Opens a mirror's repository for a view, and finds the place in it that a URL names."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from flask import g
+
+from forge.base.errors import NotFoundError
+from forge.git import walks
+from forge.git.process import Limits
+from forge.git.repository import Repository, open_repository
+from forge.git.trees import Entry, find_entry
+from forge.records.mirrors import Mirror
+from forge.records.refs import FullCommit
+from forge.store import revisions
+from forge.store.revisions import Revision
+from forge.web import arguments
+from forge.web.site import site
+
+
+@dataclass(frozen=True)
+class Reader:
+    path: Path
+    repository: Repository
+    limits: Limits
+
+    def first_parent(self, commit: FullCommit) -> str | None:
+        """None also at the edge of a shallow upstream, where the parents are missing."""
+        return next(filter(self.repository.has, commit.parents[:1]), None)
+
+    def log(self, query: walks.LogQuery, skip: int, count: int) -> list[FullCommit]:
+        commit_ids = walks.log(self.path, query, skip, count, self.limits)
+        return [self.repository.full_commit(commit_id) for commit_id in commit_ids]
+
+
+@contextmanager
+def reading(mirror: Mirror) -> Iterator[Reader]:
+    if mirror.last_success_at is None:  # there may be no repository yet
+        raise NotFoundError("ref", "HEAD")
+    path = site().store.repository(mirror.id)
+    with site().costly_read() as limits, open_repository(path) as repository:
+        yield Reader(path, repository, limits)
+
+
+@dataclass(frozen=True)
+class Place:
+    revision: Revision
+    path: str = ""
+
+    def entry(self, reader: Reader) -> Entry:
+        return find_entry(reader.repository, self.revision.commit_id, self.path)
+
+    @property
+    def trail(self) -> list[tuple[str, str]]:
+        """The name and path of each step down from the top."""
+        names = self.path.split("/") if self.path else []
+        return [(name, "/".join(names[: n + 1])) for n, name in enumerate(names)]
+
+
+def locate(mirror: Mirror, ref_and_path: str | None) -> Place:
+    """With nothing named, the top of the default branch."""
+    if not ref_and_path:
+        return Place(revisions.default_revision(site().store, mirror))
+    revision, path = revisions.split_ref(site().store, mirror, ref_and_path, arguments.ref_type())
+    if revision.kind == "commit":  # links then outlast any later clash of short ids
+        revision = replace(revision, name=revision.commit_id)
+    g.revision = revision  # so that an error page can lead to its top folder
+    return Place(revision, path)

@@ -1,0 +1,226 @@
+"""`forge worker`, as real processes on a real PostgreSQL."""
+
+import contextlib
+import signal
+import subprocess
+import threading
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from procrastinate.schema import SchemaManager
+
+from forge.base.errors import ForgeError
+from forge.config.settings import Settings
+from forge.db.admin.job_schema import install_job_schema
+from forge.db.admin.opening import postgresql_at
+from forge.db.engine import UnavailableError
+from forge.jobs.queue.dispatch import unattended
+from forge.mirror import index
+from forge.store.folder import open_store
+from tests.support.github_api import GitHubApi
+from tests.support.hosts import http_host, silent_host
+from tests.support.site import Forge
+from tests.support.tools import processes_mentioning, wait_until
+
+MIGRATIONS = Path(SchemaManager.get_migrations_path())
+
+
+@pytest.fixture
+def forge(tmp_path, database_url):
+    return Forge(tmp_path / "data", database_url)
+
+
+@contextlib.contextmanager
+def workers(forge, count=1):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with contextlib.ExitStack() as stack:
+        started = [stack.enter_context(forge.spawn("worker", **pipes)) for _ in range(count)]
+        for worker in started:
+            stack.callback(worker.kill)
+        for worker in started:
+            assert worker.stdout.readline().startswith("Working"), worker.stderr.read()
+        yield started
+
+
+def stop(worker):
+    worker.terminate()
+    assert worker.wait(60) == 0
+    return worker.stderr.read()
+
+
+def jobs(forge):
+    return forge.sql("SELECT args->>'mirror', status::text FROM procrastinate_jobs ORDER BY id")
+
+
+def make_due(forge):
+    forge.sql("UPDATE mirrors SET next_sync_at = 0")
+
+
+def wait_for_sync(forge, upstream, name="up"):
+    wait_until(lambda: forge.served_refs(name) == upstream.branches_and_tags())
+
+
+@pytest.fixture
+def gate(forge, upstream, tmp_path):
+    """The host of the mirror `up`, which is due. It answers nothing until `opened` is set."""
+    with http_host(tmp_path) as host:
+        forge.run("add", f"{host.url}/up.git")
+        upstream.commit("fresh")
+        make_due(forge)
+        host.logins.clear()
+        host.opened = threading.Event()
+        host.before = lambda _: host.opened.wait()
+        yield host
+        host.opened.set()
+
+
+def test_a_worker_needs_postgresql(tmp_path):
+    assert "a worker needs PostgreSQL" in Forge(tmp_path / "data").fail("worker")
+    assert not (tmp_path / "data").exists()
+
+
+def test_workers_follow_declarations_requests_and_back_off(forge, upstream, tmp_path):
+    with workers(forge, 3) as started:  # together, on an empty database
+        declare = f'[[mirrors]]\nupstream = "{upstream}"\n'
+        forge.configure(f'{declare}[[mirrors]]\nupstream = "{tmp_path}/no.git"\n')
+        wait_for_sync(forge, upstream)
+        wait_until(lambda: forge.mirrors().get("no", {}).get("failures"))
+        forge.configure("this is no TOML")
+        upstream.rewrite("main")
+        forge.sql("UPDATE mirrors SET next_sync_at = 0 WHERE name = 'up'")
+        wait_for_sync(forge, upstream)
+        wait_until(lambda: not jobs(forge))
+        said = "".join(map(stop, started))
+    assert said.count("forge: no: there is no git repository") == 1
+    assert "forge.toml" in said
+    assert "Traceback" not in said
+    assert forge.sql("SELECT count(*) FROM syncs") == [(2,)]
+    assert forge.sql("SELECT * FROM procrastinate_workers") == []
+
+
+def test_one_worker_syncs_a_mirror_and_another_takes_over_when_it_dies(forge, upstream, gate):
+    with workers(forge) as [first]:
+        wait_until(lambda: gate.logins)
+        with workers(forge) as [second]:
+            forge.configure(f'[[mirrors]]\nupstream = "{upstream}"\nname = "other"\n')
+            wait_for_sync(forge, upstream, "other")
+            wait_until(lambda: jobs(forge) == [("up", "doing")])
+            assert len(gate.logins) == 1
+
+            first.kill()
+            gate.opened.set()
+            wait_for_sync(forge, upstream)
+            # The dead worker's job runs again too, since the mirror need not be due any more.
+            forge.sql("UPDATE procrastinate_jobs SET worker_id = NULL WHERE status = 'doing'")
+            wait_until(lambda: not jobs(forge))
+            assert stop(second) == ""
+
+
+def test_the_job_of_a_silent_worker_runs_again_though_it_is_not_due(forge, upstream, gate):
+    with workers(forge) as [worker]:
+        wait_until(lambda: gate.logins)
+        worker.kill()
+    gate.opened.set()
+    forge.sql("UPDATE mirrors SET next_sync_at = 9999999999")
+    forge.sql("UPDATE procrastinate_workers SET last_heartbeat = now() - interval '1 minute'")
+    with workers(forge):
+        wait_for_sync(forge, upstream)
+        wait_until(lambda: not jobs(forge))
+
+
+def test_a_worker_and_its_sync_outlive_an_outage(forge, upstream, gate, postgresql):
+    with workers(forge) as [worker]:
+        wait_until(lambda: gate.logins)
+        with postgresql.stopped(crash=True):
+            gate.opened.set()
+            assert "is unavailable; waiting for it" in worker.stderr.readline()
+        wait_for_sync(forge, upstream)
+        upstream.commit("later")
+
+        def follows_when_due():  # again each time, as the first sync may still set its next
+            make_due(forge)
+            return forge.served_refs("up") == upstream.branches_and_tags()
+
+        wait_until(follows_when_due)
+        with postgresql.stopped():
+            assert "Traceback" not in stop(worker)
+    assert forge.mirrors()["up"]["failures"] == 0
+
+
+def test_an_outage_is_not_the_mirrors_failure(forge, upstream, monkeypatch):
+    def lose_the_connection(*_):
+        raise UnavailableError("the database is unavailable")
+
+    forge.run("add", upstream)
+    upstream.commit()
+    make_due(forge)
+    monkeypatch.setattr(index, "write_rows", lose_the_connection)
+    assert "the database is unavailable" in forge.fail("sync")
+    assert forge.sql("SELECT failure_count, next_sync_at FROM mirrors") == [(0, 0)]
+
+
+def test_requested_syncs_go_first_and_failing_ones_last(forge, upstream):
+    for name, delay in (("failing", 300), ("regular", 3500), ("requested", 60), ("waiting", 60)):
+        forge.run("add", upstream, "--name", name)
+        times = "last_success_at = 0, next_sync_at = ?, failure_count = (name = 'failing')::int"
+        forge.sql(f"UPDATE mirrors SET {times} WHERE name = ?", delay, name)
+    with open_store(Settings(forge.data, forge.database_url)) as store:
+        ranks = {due.mirror: due.priority for due in unattended(store, {"syncs:waiting"})}
+    assert ranks == {"requested": 1, "regular": 0, "failing": -1}
+
+
+def test_a_signal_cuts_off_a_stuck_sync_and_leaves_its_job_to_others(forge, upstream, gate):
+    with workers(forge) as [worker]:
+        wait_until(lambda: gate.logins)
+        assert stop(worker) == ""
+    wait_until(lambda: not processes_mentioning(gate.url))
+    assert forge.sql("SELECT status::text, worker_id FROM procrastinate_jobs") == [("doing", None)]
+    gate.opened.set()
+    with workers(forge) as [worker]:
+        wait_for_sync(forge, upstream)
+        wait_until(lambda: not jobs(forge))
+        worker.send_signal(signal.SIGINT)
+        assert worker.wait(60) == 0
+
+
+def test_neither_imports_nor_silent_upstreams_delay_a_sync(forge, upstream):
+    with GitHubApi(upstream) as github, silent_host() as silent:
+        github.open(1)
+        forge.run("add", upstream, *github.options)
+        github.open(2)
+        stuck = f'upstream = "{upstream}"\npulls = true\napi = "github"\napi_url = "{silent}"\n'
+        entries = [f'{stuck}name = "stuck{n}"' for n in range(4)]
+        entries += [f'upstream = "{silent}/silent{n}"' for n in range(2)]
+        make_due(forge)
+        with workers(forge) as [worker]:
+            wait_until(lambda: forge.sql("SELECT 1 FROM pulls WHERE is_imported AND number = 2"))
+            assert stop(worker) == ""
+        forge.configure("sync_jobs = 1\n" + "".join(f"[[mirrors]]\n{each}\n" for each in entries))
+        # Of four mirrors, two run. A waiting job may be there twice, or be left from above.
+        imports = (
+            "SELECT count(DISTINCT args->>'mirror'), count(*) FILTER (WHERE status = 'doing')"
+            " FROM procrastinate_jobs WHERE queue_name = 'imports' AND args->>'mirror' <> 'up'"
+        )
+        with workers(forge):
+            wait_until(lambda: forge.sql(imports) == [(4, 2)])
+            upstream.commit("fresh")
+            make_due(forge)
+            wait_for_sync(forge, upstream)
+            assert forge.sql(imports) == [(4, 2)]
+
+
+def test_the_queue_of_an_older_release_is_upgraded_and_a_newer_is_refused(forge, tmp_path):
+    forge.run("list")
+    older = tmp_path / "older"
+    older.mkdir()
+    scripts = sorted(MIGRATIONS.glob("*.sql"))
+    (older / scripts[0].name).symlink_to(scripts[0])
+    with closing(postgresql_at(forge.database_url)) as database:
+        install_job_schema(database, scripts[0].read_text(), older)
+        with workers(forge, 2) as started:
+            wait_until(lambda: len(forge.sql("SELECT * FROM procrastinate_workers")) == 2)
+            assert [*map(stop, started)] == ["", ""]
+        assert len(forge.sql("SELECT * FROM procrastinate_applied")) == len(scripts)
+        with pytest.raises(ForgeError, match="a newer Procrastinate"):
+            install_job_schema(database, "", older)
