@@ -38,6 +38,7 @@ pulls = Table(
     Index("ix_pulls_state", "mirror_id", "state", "number"),
     Index("ix_pulls_state_updated", "mirror_id", "state", "updated_at", "number"),
     Index("ix_pulls_updated", "mirror_id", "updated_at", "number"),
+    Index("ix_pulls_created", "mirror_id", "created_at"),
     Index("ix_pulls_branch", "mirror_id", "source_branch"),
     Index("ix_pulls_head", "mirror_id", "head_id"),
     Index("ix_pulls_sought", "mirror_id", "sought_id"),
