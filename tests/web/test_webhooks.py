@@ -1,12 +1,17 @@
 import base64
+import contextlib
 import hmac
 import json
+import select
 import threading
 import time
 from urllib.parse import urlencode
 
 import pytest
 
+from forge.config.settings import Settings
+from forge.store.folder import open_store
+from tests.support.clients import stalled
 from tests.support.hosts import http_host
 from tests.support.tools import wait_until
 
@@ -85,8 +90,49 @@ def test_a_private_mirror_is_synced_but_not_revealed(receiver):
     private, due = receiver(b"", signed, "/-/hooks/team/secret")
     assert due == ["team/secret"]
     assert private.content == receiver(b"", signed, "/-/hooks/team/absent")[0].content
-    for body in (b"[]", b"{", b'{"repository": 1}', b"[" * 100_000):
-        assert receiver(body, signed)[1] == []
+
+
+def test_a_malformed_payload_is_refused_with_its_cause(receiver):
+    signed = {"X-Gitlab-Token": SECRET}
+    for body, status, message in (
+        (b"[]", 202, "accepted"),
+        (b'{"repository": 1}', 202, "accepted"),
+        (rb'{"repository": {"clone_url": "https://h.example/\u0000"}}', 202, "accepted"),
+        (b"{", 400, "not valid JSON"),
+        (b'{"a": "\xff"}', 400, "not valid JSON"),
+        (b"[" * 100_000, 400, "nested too deeply"),
+        (b'{"a":' * 100_000 + b"1" + b"}" * 100_000, 400, "nested too deeply"),
+        (rb'{"repository": {"clone_url": "\ud800"}}', 400, "not valid Unicode"),
+        (rb'{"project": {"web_url": "https://h.example/\udfff"}}', 400, "not valid Unicode"),
+    ):
+        response, due = receiver(body, signed)
+        assert (response.status_code, due) == (status, [])
+        assert message in response.json()["message"]
+    elsewhere = GITHUB[:-1] + rb', "commits": [{"message": "\ud800"}]}'
+    assert receiver(elsewhere, signed)[1] == ["Team/App"]
+
+
+def test_pages_and_refusals_do_not_wait_for_the_databases_writer(forge, upstream):
+    forge.run("add", upstream)
+    pull, signed = "/api/v4/projects/up/mirror/pull", {"X-Gitlab-Token": SECRET}
+    with (
+        forge.serve(FORGE_WEBHOOK_SECRET=SECRET) as server,
+        open_store(Settings(forge.data, forge.database_url)) as store,
+        contextlib.ExitStack() as clients,
+    ):
+        with store.db.writing():
+            waiting = [
+                stalled(server.url + url, signed, b"{}") for url in [pull, "/-/hooks/up"] * 3
+            ]
+            for each in waiting:
+                clients.callback(each.close)
+            for url in [pull, "/-/hooks/up"] * 3:
+                assert server.post(url, timeout=20).status_code == 401
+            server.fetch("/-/healthz", timeout=20)
+            assert server.names("/up/-/branches", timeout=20) == ["main"]
+            assert not select.select([each.sock for each in waiting], [], [], 0)[0]
+        assert [each.getresponse().status for each in waiting] == [200, 202] * 3
+    assert forge.sql("SELECT sync_requests FROM mirrors") == [(6,)]
 
 
 def test_without_a_secret_webhooks_are_off(server):

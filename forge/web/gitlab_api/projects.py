@@ -17,7 +17,7 @@ from forge.web.gitlab_api import fields, parameters
 from forge.web.gitlab_api.fields import Json
 from forge.web.gitlab_api.pagination import Window, paged
 from forge.web.operations.signatures import is_authentic
-from forge.web.operations.webhooks import SETTLE_SECONDS
+from forge.web.operations.webhooks import SETTLE_SECONDS, request_syncs
 from forge.web.routing import API, PROJECT
 from forge.web.site import site
 from forge.web.urls import absolute, site_url
@@ -102,17 +102,18 @@ def pull_state(mirror: Mirror) -> Json:
 
 @blueprint.post(f"{PROJECT}/mirror/pull")
 def start_pull(mirror: Mirror) -> ResponseReturnValue:
-    token = visitor_token()
-    with site().store.db.writing() as connection:
-        if not _is_signed():
-            if token is None:
-                raise Unauthorized
-            if not token.all_mirrors and mirror.name not in tokens.mirror_names(
-                connection, token.id
-            ):
-                raise Forbidden
-        mirrors.request_sync(connection, mirror.id, int(time.time()) + SETTLE_SECONDS)
+    if not _is_signed():
+        _require_token_for(mirror)
+    request_syncs([mirror])
     return Response("200", mimetype="application/json")
+
+
+def _require_token_for(mirror: Mirror) -> None:
+    if (token := visitor_token()) is None:
+        raise Unauthorized
+    with site().store.db.reading() as connection:
+        if not (token.all_mirrors or mirror.name in tokens.mirror_names(connection, token.id)):
+            raise Forbidden
 
 
 def _is_signed() -> bool:
