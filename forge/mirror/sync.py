@@ -23,7 +23,6 @@ from forge.mirror.pulls import heads as pull_heads
 from forge.records.mirrors import Mirror
 from forge.records.refs import HEADS, SyncSummary
 from forge.store.folder import Store
-from forge.upstreams.api import find_api
 
 LEAST_FREE_BYTES = 16 * 2**20
 
@@ -73,13 +72,11 @@ class _Run:
         if is_unchanged and not pull_heads.is_seeking(self.store, self.mirror):
             summary = SyncSummary(self.started)
             with self.store.db.writing() as connection:
-                mirrors.record_success(connection, self.mirror, self.started, self._next_sync())
+                schedule.record_success(connection, self.store.settings, self.mirror, self.started)
         else:
             summary = self._follow(remote, listing)
         expire_tips(self.store, self.mirror, self.started)
-        if find_api(self.mirror.options, self.mirror.name):
-            with self.store.db.writing() as connection:
-                pull_states.request_import(connection, self.mirror.id, int(time.time()))
+        schedule.request_import_after_sync(self.store, self.mirror)
         return summary
 
     def _list(self, remote: Remote) -> Listing:
@@ -108,7 +105,7 @@ class _Run:
         )
         with store.db.writing() as connection:
             index.write_rows(connection, mirror, served, update)
-            mirrors.record_success(connection, mirror, self.started, self._next_sync())
+            schedule.record_success(connection, store.settings, mirror, self.started)
         pulls_error = self._follow_pulls(remote, listing) if mirror.options.pulls else None
         self.report(Progress("Tidying the repository", on_upstream=False))
         maintenance.merge_packs(self.path, Limits(store.settings.sync_timeout))
@@ -156,10 +153,6 @@ class _Run:
         if missing:
             remote.fetch(self.path, sorted(missing))
 
-    def _next_sync(self) -> int:
-        interval = self.mirror.interval(self.store.settings.sync_interval)
-        return max(self.started + schedule.delay_after_success(interval), int(time.time()) + 1)
-
 
 def _start_over_if_damaged(path: Path) -> None:
     """With no refs, git takes no object for granted. The rows bring the refs back."""
@@ -175,10 +168,8 @@ def _require_free_space(path: Path) -> None:
 
 
 def _record_failure(store: Store, mirror: Mirror, failure: SyncError) -> None:
-    interval = mirror.interval(store.settings.sync_interval)
-    retry_at = int(time.time()) + schedule.delay_after_failure(interval, mirror.failure_count + 1)
     # On a full disk either step may fail too, and the first failure is the one to tell.
     with contextlib.suppress(OSError, ForgeError):
         maintenance.clear_leftovers(store.repository(mirror.id))
     with contextlib.suppress(StorageError), store.db.writing() as connection:
-        mirrors.record_failure(connection, mirror, failure.cause, printable(str(failure)), retry_at)
+        schedule.record_failure(connection, store.settings, mirror, failure)
