@@ -36,6 +36,7 @@ _PULL_PAGES = (pull_listing, pull_page)
 _GITLAB_API = (api_projects, api_refs, api_commits, api_files, api_merge_requests)
 _TRANSFERS = (downloads, raw, clone)
 _OPERATIONS = (webhooks, service)
+_VIEWS = _PAGES + _PULL_PAGES + _GITLAB_API + _TRANSFERS + _OPERATIONS
 
 
 def create_app(site: Site) -> Flask:
@@ -50,6 +51,6 @@ def create_app(site: Site) -> Flask:
     install_translations(app)
     configure_templates(app)
     install_error_handlers(app)
-    for module in _PAGES + _PULL_PAGES + _GITLAB_API + _TRANSFERS + _OPERATIONS:
+    for module in _VIEWS:
         app.register_blueprint(module.blueprint)
     return app
