@@ -2,9 +2,11 @@ import contextlib
 import itertools
 import os
 
+import hypothesis
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, is_hypothesis_test, settings
 
+from tests.support import effort
 from tests.support.odd import make_odd
 from tests.support.postgresql import find_programs, running_postgresql
 from tests.support.repos import Repo
@@ -12,7 +14,7 @@ from tests.support.site import Forge
 
 settings.register_profile(
     "seeded",
-    derandomize=True,
+    derandomize=not effort.LONG,
     database=None,
     deadline=None,
     suppress_health_check=list(HealthCheck),
@@ -28,6 +30,17 @@ def pytest_configure(config):
     if _ENGINE not in ("sqlite", "postgresql"):
         raise pytest.UsageError(f"TEST_DATABASE must be sqlite or postgresql, not {_ENGINE}")
     config.addinivalue_line("markers", "sqlite: `forge` is on SQLite whatever TEST_DATABASE says")
+
+
+def pytest_collection_modifyitems(items):
+    if effort.LONG:
+        for test in {item.function for item in items if is_hypothesis_test(item.function)}:
+            hypothesis.seed(effort.seed(0))(test)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if effort.LONG:
+        terminalreporter.write_line(f"To repeat this run: TEST_LONG=1 TEST_SEED={effort.seed(0)}")
 
 
 @pytest.hookimpl(wrapper=True)

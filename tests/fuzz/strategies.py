@@ -1,15 +1,13 @@
-"""What the fuzz tests share. `FUZZ_SCALE=50` runs fifty times as many examples."""
-
-import os
+"""What the fuzz tests share."""
 
 from hypothesis import settings
 from hypothesis import strategies as st
 
-_SCALE = int(os.environ.get("FUZZ_SCALE", "1"))
+from tests.support.effort import scaled
 
 
 def examples(count):
-    return settings(max_examples=count * _SCALE)
+    return settings(max_examples=scaled(count, 50 * count))
 
 
 def joined(pieces, most, least=0, between=""):

@@ -11,11 +11,12 @@ import pytest
 
 from forge.git import maintenance
 from forge.mirror import index
+from tests.support.effort import scaled, seed
 from tests.support.hosts import http_host
 from tests.support.site import Forge
 from tests.support.tools import need, processes_mentioning, run, wait_until
 
-KILLS = int(os.environ.get("TEST_KILLS", "6"))
+KILLS = scaled(6, 200)
 
 
 def assert_recovers(forge, upstream, served_before):
@@ -39,7 +40,7 @@ def churn(upstream, rng):
 
 
 def test_kill_9_at_random_moments(forge, upstream):
-    rng = random.Random(9)
+    rng = random.Random(seed(9))
     for number in range(5):
         upstream.commit(f"b{number}")
     forge.run("add", upstream)
