@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, case, func, select
 
 from forge.db.long_names import among, in_order
 from forge.db.rows import (
@@ -46,7 +46,7 @@ def _branch(row: Row[*tuple[Any, ...]]) -> Branch:
 def _select(mirror_id: int, query: BranchQuery) -> Select[*tuple[Any, ...]]:
     conditions = [branches.c.mirror_id == mirror_id]
     conditions += query.search.conditions(branches.c.search_name, branches.c.search_author)
-    # The sum hides the date's index from the planner, which would sort all that it finds there.
+    # With `+ 0` the planner reads in the order of names. By the date's index it would have to sort.
     date = branches.c.committed_at + 0 if query.sort == "name_asc" else branches.c.committed_at
     if query.since is not None:
         conditions.append(date >= query.since)
@@ -62,7 +62,7 @@ def page(
     total = mirror.branch_count
     if query != BranchQuery(query.sort):
         is_exact = branches.c.search_name == (query.search.exact or "")
-        counts = matching.with_only_columns(func.count(), func.count().filter(is_exact))
+        counts = matching.with_only_columns(func.count(), func.count(case((is_exact, 1))))
         total, exact = connection.execute(counts).one()
         if exact:  # only then, since this order cannot come from an index
             order.insert(0, ~is_exact)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from sqlalchemy import Connection, Row, case, exists, insert, select, update
+from sqlalchemy import Connection, Row, case, exists, select, update
 
 from forge.db.long_names import among, in_order
 from forge.db.rows import (
@@ -13,6 +13,7 @@ from forge.db.rows import (
     delete_all,
     fetch_page,
     insert_all,
+    insert_numbered,
 )
 from forge.db.search import Search
 from forge.db.tables import kept_tips, ref_changes, syncs
@@ -46,8 +47,7 @@ def record(
     connection: Connection, mirror_id: int, summary: SyncSummary, changes: Iterable[RefChange]
 ) -> None:
     values = {name: value for name, value in summary._asdict().items() if name != "id"}
-    statement = insert(syncs).values(mirror_id=mirror_id, **values).returning(syncs.c.id)
-    sync_id = connection.scalar(statement)
+    sync_id = insert_numbered(connection, syncs, {"mirror_id": mirror_id, **values})
     rows = (
         commit_values(change.name, change.commit)
         | {"sync_id": sync_id, "mirror_id": mirror_id, "ref": change.ref, "at": change.at}

@@ -12,7 +12,6 @@ from sqlalchemy import (
     case,
     delete,
     func,
-    insert,
     select,
     true,
     update,
@@ -20,7 +19,7 @@ from sqlalchemy import (
 
 from forge.base.errors import Cause
 from forge.base.text import fold
-from forge.db.rows import PAGE_SIZE, fetch_page
+from forge.db.rows import PAGE_SIZE, fetch_page, insert_numbered
 from forge.db.search import Search
 from forge.db.tables import mirrors, token_mirrors
 from forge.records.mirrors import Mirror, MirrorOptions, Token
@@ -115,16 +114,19 @@ def page(
             for column in (mirrors.c.name_key, mirrors.c.search_text)
         )
         query = query.where(in_name | in_text)
-    keys = mirrors.c[order_by], mirrors.c.id  # the engines disagree on where nulls go
-    order = (key.desc().nulls_last() if descending else key.asc().nulls_first() for key in keys)
+    chosen = mirrors.c[order_by]
+    # The engines disagree on where nulls sort, and NULLS FIRST needs SQLite 3.30.
+    keys = [chosen.is_not(None), chosen] if chosen.nullable else [chosen]
+    order = (key.desc() if descending else key.asc() for key in (*keys, mirrors.c.id))
     return fetch_page(connection, query.order_by(*order), _mirror, number, size)
 
 
 def create(connection: Connection, name: str, options: MirrorOptions, now: int) -> Mirror:
     """A pending mirror, due at once."""
     values = {"name": name, "name_key": fold(name), "created_at": now, "next_sync_at": now}
-    statement = insert(mirrors).values(pending=True, **values, **_option_values(options))
-    return _mirror(connection.execute(statement.returning(*_ROWS.selected_columns)).one())
+    row = {"pending": True, **values, **_option_values(options)}
+    mirror_id = insert_numbered(connection, mirrors, row)
+    return _mirror(connection.execute(_ROWS.where(mirrors.c.id == mirror_id)).one())
 
 
 def _update(connection: Connection, mirror_id: int, **values: object) -> None:

@@ -1,6 +1,6 @@
 """What the queries of branches, tags and history have in common."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -22,7 +22,7 @@ from forge.records.refs import Commit
 
 PAGE_SIZE = 20
 _BATCH_ROWS = 5000
-_BATCH_KEYS = 500
+_BATCH_KEYS = 500  # SQLite before 3.32 takes at most 999 parameters in one statement
 _COMMIT_COLUMNS = ("commit_id", "subject", "author", "authored_at", "committed_at", "omits")
 
 T = TypeVar("T")
@@ -43,17 +43,29 @@ def commit_values(name: str, commit: Commit | None) -> dict[str, object]:
     return {**values, "search_name": fold(name), "search_author": fold(author)}
 
 
+def batches(items: Iterable[T], size: int = _BATCH_KEYS) -> Iterator[list[T]]:
+    """Splits the values of an `IN (...)` into lists that are short enough for one statement."""
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def insert_numbered(connection: Connection, table: Table, values: dict[str, object]) -> int:
+    """Inserts one row and returns its new id, without RETURNING, which needs SQLite 3.35."""
+    key = connection.execute(insert(table), values).inserted_primary_key
+    assert key is not None
+    return int(key.id)
+
+
 def insert_all(connection: Connection, table: Table, rows: Iterable[dict[str, object]]) -> None:
-    remaining = iter(rows)
-    while batch := list(islice(remaining, _BATCH_ROWS)):
+    for batch in batches(rows, _BATCH_ROWS):
         connection.execute(insert(table), batch)
 
 
 def delete_all(
     connection: Connection, table: Table, mirror_id: int, column: str, keys: Iterable[str]
 ) -> None:
-    remaining = iter(keys)
-    while batch := list(islice(remaining, _BATCH_KEYS)):
+    for batch in batches(keys):
         doomed = among(connection, table.c[column], batch)
         connection.execute(delete(table).where(table.c.mirror_id == mirror_id, doomed))
 

@@ -10,6 +10,8 @@ from sqlalchemy.exc import DatabaseError, OperationalError
 
 from forge.db.engine import WRITER_WAIT_SECONDS, Database, StorageError
 
+OLDEST_VERSION = (3, 26)  # that of RHEL 8
+
 _PRAGMAS = (
     "foreign_keys = ON",
     "synchronous = NORMAL",  # under WAL, a power cut can undo the last commits but not corrupt
@@ -21,6 +23,7 @@ _PRAGMAS = (
 
 class SqliteDatabase(Database):
     def __init__(self, path: Path) -> None:
+        _refuse_old_library()
         self.path = path
         self.name = str(path)
         # The driver would delay BEGIN until the first write, so transactions are begun here.
@@ -56,7 +59,10 @@ class SqliteDatabase(Database):
             connection.commit()
 
     def lock_others_out(self, wait_seconds: int) -> bool:
-        """Until `close`, for one transaction at a time. Fails while another has the file open."""
+        """Keeps other processes out until `close`. Returns False if one has the file open.
+
+        The lock belongs to one connection, so the caller must run one transaction at a time.
+        """
         self.close()
         with self._connect("PRAGMA locking_mode = EXCLUSIVE") as connection:
             connection.exec_driver_sql(f"PRAGMA busy_timeout = {wait_seconds * 1000}")
@@ -78,6 +84,15 @@ class SqliteDatabase(Database):
 
     def close(self) -> None:
         self._engine.dispose()
+
+
+def _refuse_old_library() -> None:
+    if sqlite3.sqlite_version_info < OLDEST_VERSION:
+        oldest = ".".join(map(str, OLDEST_VERSION))
+        raise StorageError(
+            f"SQLite {oldest} or newer is needed, but this Python uses SQLite "
+            f"{sqlite3.sqlite_version}; run forge with a Python that has a newer one"
+        )
 
 
 def _configure(connection: sqlite3.Connection, _record: object) -> None:

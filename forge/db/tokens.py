@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from sqlalchemy import Connection, delete, insert, select
 
+from forge.db.rows import insert_numbered
 from forge.db.tables import mirrors, token_mirrors, tokens
 from forge.records.mirrors import Token
 
@@ -15,7 +16,7 @@ def create(
 ) -> None:
     """With no `mirror_ids`, the token opens every mirror."""
     values = {"name": name, "sha256": sha256, "all_mirrors": mirror_ids is None, "created_at": now}
-    token_id = connection.scalar(insert(tokens).values(values).returning(tokens.c.id))
+    token_id = insert_numbered(connection, tokens, values)
     for mirror_id in mirror_ids or ():
         connection.execute(insert(token_mirrors).values(token_id=token_id, mirror_id=mirror_id))
 

@@ -25,7 +25,7 @@ def create_database(path, revision):
 
 
 def columns_of(forge):
-    tables = forge.sql("SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY rowid")
+    tables = forge.sql("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY rowid")
     return {
         table: ", ".join(f'"{row[1]}"' for row in forge.sql(f"PRAGMA table_info({table})"))
         for (table,) in tables
@@ -89,8 +89,8 @@ def test_a_migration_that_fails_leaves_format_1_as_it_was(forge):
     forge.data.mkdir()
     create_database(forge.data / "forge.db", "0001")
     forge.sql("CREATE TABLE pull_states (in_the_way)")
-    before = forge.sql("SELECT * FROM sqlite_schema")
+    before = forge.sql("SELECT * FROM sqlite_master")
     assert "pull_states already exists" in forge.fail("list")
-    assert forge.sql("SELECT * FROM sqlite_schema") == before
+    assert forge.sql("SELECT * FROM sqlite_master") == before
     forge.sql("DROP TABLE pull_states")
     assert forge.mirrors() == {}

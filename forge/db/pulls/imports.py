@@ -12,7 +12,7 @@ from forge.db.pulls.heads import described_by, summary_values
 from forge.db.pulls.search import packed_values, repack
 from forge.db.pulls.states import as_json
 from forge.db.pulls.tables import pull_labels, pull_texts, pulls
-from forge.db.rows import insert_all
+from forge.db.rows import batches, insert_all
 from forge.records.pulls import Conversation, Details, Head, Snapshot
 from forge.records.refs import Commit
 
@@ -71,10 +71,10 @@ def _store_details(
 def store_listed(connection: Connection, mirror_id: int, listed: Iterable[Details]) -> bool:
     """Marks each that differs from its last listing to be read, and tells whether any did."""
     entries = {details.number: details for details in listed}
-    known = select(*pull_texts.c["number", "listed"]).where(
-        pull_texts.c.mirror_id == mirror_id, pull_texts.c.number.in_(entries)
-    )
-    digests: dict[int, str] = dict(connection.execute(known).all())
+    known = select(*pull_texts.c["number", "listed"]).where(pull_texts.c.mirror_id == mirror_id)
+    digests: dict[int, str] = {}
+    for batch in batches(entries):
+        digests.update(connection.execute(known.where(pull_texts.c.number.in_(batch))).all())
     changed = []
     for number, details in entries.items():
         text = as_json(details)
@@ -150,9 +150,12 @@ def mark_unread(
     connection: Connection, mirror_id: int, numbers: Collection[int] | None, at: int = 0
 ) -> None:
     """With no `numbers`, all of the mirror's."""
-    chosen = [] if numbers is None else [pulls.c.number.in_(numbers)]
-    statement = update(pulls).where(pulls.c.mirror_id == mirror_id, *chosen)
-    connection.execute(statement.values(read_at=at))
+    statement = update(pulls).where(pulls.c.mirror_id == mirror_id).values(read_at=at)
+    if numbers is None:
+        connection.execute(statement)
+    else:
+        for batch in batches(numbers):
+            connection.execute(statement.where(pulls.c.number.in_(batch)))
 
 
 def next_audited(connection: Connection, mirror_id: int, count: int) -> list[Snapshot]:

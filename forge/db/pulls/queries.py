@@ -11,6 +11,7 @@ from forge.base.errors import Cause
 from forge.db.pulls.search import BLOCK_SIZE, Matches, number_in, search, sort_key
 from forge.db.pulls.search import PullQuery as PullQuery
 from forge.db.pulls.tables import pull_states, pull_texts, pulls
+from forge.db.rows import batches
 from forge.records.pages import Page
 from forge.records.pulls import Conversation, Details, Head, Label, Pull, PullsState, Rewrite, State
 from forge.records.refs import Branch
@@ -44,8 +45,11 @@ def _pull(row: Row[*tuple[Any, ...]]) -> Pull:
 
 
 def by_number(connection: Connection, mirror_id: int, numbers: Collection[int]) -> dict[int, Pull]:
-    rows = connection.execute(_BY_NUMBER, {"mirror": mirror_id, "numbers": list(numbers)})
-    return {row[0]: _pull(row) for row in rows}
+    return {
+        row[0]: _pull(row)
+        for batch in batches(numbers)
+        for row in connection.execute(_BY_NUMBER, {"mirror": mirror_id, "numbers": batch})
+    }
 
 
 def state_of(connection: Connection, mirror_id: int) -> PullsState:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, delete, insert, select
+from sqlalchemy import Connection, Row, bindparam, delete, insert, select
 
 from forge.base.text import fold, to_bytes
 from forge.db.pulls.tables import pull_blocks, pull_labels, pulls
@@ -165,7 +165,9 @@ def search(connection: Connection, mirror_id: int, query: PullQuery) -> list[Mat
     blocks = select(*columns).where(pull_blocks.c.mirror_id == mirror_id)
     found = []
     if numbers is not None:
-        blocks = blocks.where(pull_blocks.c.block.in_({n // BLOCK_SIZE for n in numbers}))
+        # Written into the SQL, as SQLite before 3.32 takes at most 999 parameters.
+        wanted = [n // BLOCK_SIZE for n in numbers]
+        blocks = blocks.where(pull_blocks.c.block.in_(bindparam("b", wanted, literal_execute=True)))
     for block in connection.execute(blocks.order_by(pull_blocks.c.block)):
         keys = memoryview(block.sort_keys).cast("q")
         mask = _in_periods(block, query)
