@@ -78,6 +78,7 @@ class Cause(StrEnum):
     TIMEOUT = "timeout"
     DISK_FULL = "disk_full"
     MASS_DELETION = "mass_deletion"
+    CUT_OFF = "cut_off"
     OTHER = "other"
 
 

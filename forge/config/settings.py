@@ -4,7 +4,7 @@ import difflib
 import logging
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +104,15 @@ def _warn_of_mistyped_variables() -> None:
 
 def load_settings(data_dir: Path | None, flags: Mapping[str, object]) -> Settings:
     _warn_of_mistyped_variables()
-    folder = find_data_dir(data_dir)
+    return _read_settings(find_data_dir(data_dir), flags)
+
+
+def reload_settings(old: Settings) -> Settings:
+    """For a process that has no flags, and whose database is already open."""
+    return replace(_read_settings(old.data_dir, {}), database_url=old.database_url)
+
+
+def _read_settings(folder: Path, flags: Mapping[str, object]) -> Settings:
     config = read_config(folder / CONFIG_FILE)
     chosen = {}
     for setting in fields(Settings):

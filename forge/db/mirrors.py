@@ -19,6 +19,7 @@ from sqlalchemy import (
 
 from forge.base.errors import Cause
 from forge.base.text import fold
+from forge.db.attempts import no_sooner_than
 from forge.db.rows import PAGE_SIZE, fetch_page, insert_numbered
 from forge.db.search import Search
 from forge.db.tables import mirrors, token_mirrors
@@ -134,7 +135,8 @@ def _update(connection: Connection, mirror_id: int, **values: object) -> None:
 
 
 def set_options(connection: Connection, mirror: Mirror, options: MirrorOptions) -> None:
-    _update(connection, mirror.id, **_option_values(options))
+    """The change may cure a sync that kept being cut off, so requests count again."""
+    _update(connection, mirror.id, held_until=None, **_option_values(options))
 
 
 def set_pending(connection: Connection, mirror_id: int, pending: bool) -> None:
@@ -210,12 +212,13 @@ def record_failure(
 
 
 def request_sync(connection: Connection, mirror_id: int, at: int) -> None:
-    """Brings the next sync forward to that time. It is never put off."""
+    """Brings the next sync forward to that time, or to the end of a hold. It is never put off."""
+    asked = no_sooner_than(mirrors.c.held_until, at)
     _update(
         connection,
         mirror_id,
         sync_requests=mirrors.c.sync_requests + 1,
-        next_sync_at=case((mirrors.c.next_sync_at > at, at), else_=mirrors.c.next_sync_at),
+        next_sync_at=case((mirrors.c.next_sync_at > asked, asked), else_=mirrors.c.next_sync_at),
     )
 
 

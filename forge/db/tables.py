@@ -26,6 +26,16 @@ def mirror_id_column(*, primary_key: bool = True) -> Column[int]:
     return Column("mirror_id", Integer, owner, primary_key=primary_key, nullable=False)
 
 
+def attempt_columns() -> list[Column[Any]]:
+    """For a row that stands for scheduled work. `db/attempts.py` keeps them."""
+    return [
+        Column("is_running", Boolean, nullable=False, server_default=false(), index=True),
+        # How many attempts since the last success ended with the death of their process.
+        Column("cut_offs", Integer, nullable=False, server_default="0"),
+        Column("held_until", BigInteger),  # no request starts the work before this time
+    ]
+
+
 def _commit_columns(*, optional: bool) -> list[Column[Any]]:
     return [
         Column("commit_id", Text, nullable=optional),
@@ -78,6 +88,7 @@ mirrors = Table(
     Column("web_url", Text),
     Column("pull_count", Integer, nullable=False, server_default="0"),
     Column("open_pull_count", Integer, nullable=False, server_default="0"),
+    *attempt_columns(),
     sqlite_autoincrement=True,  # an id names folders on disk, so it is never used twice
 )
 

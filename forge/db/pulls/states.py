@@ -6,6 +6,7 @@ from sqlalchemy import Connection, Row, case, func, insert, select, update
 from forge.base.errors import Cause
 from forge.base.text import fold
 from forge.db import mirrors
+from forge.db.attempts import no_sooner_than
 from forge.db.pulls.tables import pull_labels, pull_states, pulls
 from forge.db.tables import mirrors as mirrors_table
 from forge.records.pulls import Label, State
@@ -73,21 +74,26 @@ def record_heads_failure(connection: Connection, mirror_id: int, message: str) -
 
 
 def request_import(connection: Connection, mirror_id: int, now: int) -> None:
-    """At once, or when a rate limit ends."""
-    paused = pull_states.c.paused_until
-    _set(connection, mirror_id, next_import_at=case((paused > now, paused), else_=now))
+    """At once, or when a rate limit and a hold have ended."""
+    unpaused = no_sooner_than(pull_states.c.paused_until, now)
+    _set(connection, mirror_id, next_import_at=no_sooner_than(pull_states.c.held_until, unpaused))
 
 
 def reset_import(connection: Connection, mirror_id: int) -> None:
     """The API or its token has changed, so any pause or failure no longer holds."""
     outcome = dict.fromkeys(("next_import_at", "paused_until", "import_error", "import_cause"))
-    _set(connection, mirror_id, **outcome)
+    _set(connection, mirror_id, held_until=None, **outcome)
 
 
 def due_imports(connection: Connection, now: int) -> list[str]:
     query = select(mirrors_table.c.name).join(pull_states).where(~mirrors_table.c.pending)
     query = query.where(pull_states.c.next_import_at <= now)
     return list(connection.scalars(query.order_by(pull_states.c.next_import_at)))
+
+
+def failing_imports(connection: Connection) -> set[str]:
+    query = select(mirrors_table.c.name).join(pull_states)
+    return set(connection.scalars(query.where(pull_states.c.import_error.is_not(None))))
 
 
 def next_import_at(connection: Connection, mirror_id: int) -> int | None:

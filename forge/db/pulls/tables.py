@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, LargeBinary, Table
 
-from forge.db.tables import metadata, mirror_id_column
+from forge.db.tables import attempt_columns, metadata, mirror_id_column
 from forge.db.types import Integer, Name, Text
 
 # Narrow, for the list. The sync writes the head's columns and the import most others.
@@ -95,4 +95,5 @@ pull_states = Table(
     Column("paused_until", BigInteger),
     Column("import_error", Text),
     Column("import_cause", Text),
+    *attempt_columns(),
 )
