@@ -7,7 +7,6 @@ from forge.archives import naming
 from forge.archives.formats import Format
 from forge.archives.spec import Archive, Shape
 from forge.base.errors import NoCommitError, NotFoundError
-from forge.git.repository import open_repository
 from forge.git.trees import find_entry
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
@@ -96,7 +95,7 @@ def archive_of(
 def _limited_to(store: Store, path: str, archive: Archive) -> Archive:
     if not (path := path.strip("/")):
         return archive
-    with open_repository(store.repository(archive.mirror_id)) as repository:
+    with store.looking_up(archive.mirror_id) as repository:
         find_entry(repository, archive.commit_id, path)
     stem = naming.unpackable(f"{archive.stem}-{path.replace('/', '-')}")
     return replace(archive, stem=stem, path=path)

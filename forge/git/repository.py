@@ -1,16 +1,19 @@
 """Reads commits, tags and trees through pygit2."""
 
 import contextlib
+import math
 import re
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import pygit2
 from pygit2.enums import ObjectType, RepositoryOpenFlag
 
-from forge.base.errors import AmbiguousIdError, ForgeError
+from forge.base.errors import AmbiguousIdError, ForgeError, TooLargeError
 from forge.base.text import printable
-from forge.git.command import Git
+from forge.git.command import QUICK, Git
+from forge.git.process import Limits
 from forge.records.refs import Commit, FullCommit, Person
 
 MAX_SUMMARY_CHARS = 500
@@ -25,9 +28,21 @@ _SIGNATURE = re.compile(rb"^-----BEGIN [A-Z ]*(SIGNATURE|MESSAGE)-----", re.MULT
 class Repository:
     """An open repository. Not safe across threads: open one for each piece of work."""
 
-    def __init__(self, handle: pygit2.Repository) -> None:
+    def __init__(self, handle: pygit2.Repository, path: Path, limits: Limits | None) -> None:
+        self.path = path
         self._handle = handle
         self._objects = handle.odb
+        self._deadline = time.monotonic() + (limits.seconds if limits else math.inf)
+
+    @property
+    def limits(self) -> Limits:
+        """For a git command that is part of the same piece of work: the time that remains."""
+        return QUICK if self._deadline == math.inf else Limits(self._seconds_left())
+
+    def _seconds_left(self) -> float:
+        if (seconds := self._deadline - time.monotonic()) <= 0:
+            raise TooLargeError("reading the repository takes too long")
+        return seconds
 
     def is_commit(self, object_id: str) -> bool:
         return self._type(object_id) == ObjectType.COMMIT
@@ -49,8 +64,8 @@ class Repository:
             return None
         candidates = [prefix.lower()]
         if len(prefix) < 40:  # pygit2 would have to load the object, which may be a huge blob
-            git = Git(Path(self._handle.path))
-            candidates = git.run("rev-parse", f"--disambiguate={prefix}").decode().split()
+            found = Git(self.path).run("rev-parse", f"--disambiguate={prefix}", limits=self.limits)
+            candidates = found.decode().split()
         commits = set(filter(self.is_commit, map(self.peel, candidates)))
         if len(commits) > 1:
             raise AmbiguousIdError(prefix)
@@ -100,6 +115,7 @@ class Repository:
 
     def content(self, object_id: str) -> bytes:
         """The whole object, read without releasing the GIL: check a blob's size first."""
+        self._seconds_left()
         return self._objects.read(object_id)[1]
 
     def _type(self, object_id: str) -> ObjectType | None:
@@ -114,13 +130,14 @@ class Repository:
 
 
 @contextlib.contextmanager
-def open_repository(path: Path) -> Iterator[Repository]:
+def open_repository(path: Path, limits: Limits | None = None) -> Iterator[Repository]:
+    """With `limits`, all reading through it shares one deadline."""
     try:
         handle = pygit2.Repository(str(path), RepositoryOpenFlag.NO_SEARCH)
     except pygit2.GitError as error:
         raise ForgeError(f"cannot open the repository {path}: {error}") from None
     try:
-        yield Repository(handle)
+        yield Repository(handle, path, limits)
     except pygit2.GitError as error:
         raise ForgeError(f"cannot read the repository {path}: {error}") from error
     finally:

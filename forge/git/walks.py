@@ -58,8 +58,9 @@ def count(path: Path, query: LogQuery, limits: Limits) -> int:
     return int(Git(path).run("rev-list", "--count", *query.arguments(), limits=limits))
 
 
-def ancestor(path: Path, commit_id: str, steps: str) -> str | None:
-    found = Git(path).run("rev-parse", "--quiet", "--verify", commit_id + steps, success=(0, 1))
+def ancestor(path: Path, commit_id: str, steps: str, limits: Limits) -> str | None:
+    arguments = ("rev-parse", "--quiet", "--verify", commit_id + steps)
+    found = Git(path).run(*arguments, limits=limits, success=(0, 1))
     return found.decode().strip() or None
 
 

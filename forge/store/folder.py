@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from forge.base.text import fold
 from forge.config.settings import Settings
 from forge.db.admin.opening import open_database
 from forge.db.engine import Database
+from forge.git.repository import Repository, open_repository
 
 CHOSEN_CACHE = "forge-cache"
 UNFINISHED_RESTORE = "unfinished-restore"
@@ -26,6 +27,10 @@ class Store:
     def repository(self, mirror_id: int) -> Path:
         return self.settings.data_dir / "repos" / f"{mirror_id}.git"
 
+    def looking_up(self, mirror_id: int) -> AbstractContextManager[Repository]:
+        """Opens the repository to find an id or a path. The web server bounds such reads."""
+        return open_repository(self.repository(mirror_id))
+
     def secret(self, mirror_id: int) -> Path:
         return self.settings.data_dir / "secrets" / str(mirror_id)
 
@@ -34,12 +39,12 @@ class Store:
         return self.settings.data_dir / "locks" / hashlib.sha256(fold(name).encode()).hexdigest()
 
     def import_lock(self, name: str) -> Path:
-        """Apart from the mirror's own, so that an import never delays a sync."""
+        """Separate from the mirror's own lock, so that an import never delays a sync."""
         return self.lock(f"{name}/-/import")
 
     @property
     def cached_archives(self) -> Path:
-        # A folder of our own, since eviction deletes whatever it finds there.
+        # A subfolder, because eviction would also delete the operator's own files.
         chosen = self.settings.cache_dir
         return self.settings.path(chosen) / CHOSEN_CACHE if chosen else self.settings.path("cache")
 

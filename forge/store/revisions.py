@@ -1,4 +1,4 @@
-"""Turns a name from a URL into a commit. Branches and tags are those of the rows."""
+"""Turns a name from a URL into a commit. Branches and tags are looked up in the database."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ from forge.base.errors import NoCommitError, NotFoundError
 from forge.db import branches, tags
 from forge.db.pulls import queries as pulls
 from forge.git import walks
-from forge.git.repository import open_repository
 from forge.records.mirrors import Mirror
 from forge.records.pulls import PULL_REF
 from forge.records.refs import HEADS, TAGS
@@ -52,10 +51,11 @@ def split_ref(
     *,
     most: int | None = None,
 ) -> tuple[Revision, str]:
-    """The revision that starts a path, and the rest, of which `most` limits the segments.
+    """Splits `REF/PATH` into a revision and a path of at most `most` segments.
 
-    A full commit id comes first, then the longest tag or branch (the tag, if both match), then
-    HEAD, then an abbreviated id. A leading refs/heads/ or refs/tags/ chooses as `ref_type` does.
+    The readings are tried in this order: a full commit id, the longest tag or branch (the tag, if
+    both match), HEAD, an abbreviated id, a pull request's head, and an ancestor such as `main~2`.
+    A leading refs/heads/ or refs/tags/ has the same effect as `ref_type`.
     """
     for prefix, namespace in _NAMESPACES:
         if ref_and_path.startswith(prefix) and not ref_type:
@@ -103,7 +103,7 @@ def _other(store: Store, mirror: Mirror, name: str) -> Revision | None:
 
 
 def _pull_head(store: Store, mirror: Mirror, names: list[str]) -> Revision | None:
-    """`refs/pull/N/head`, and the like. It moves as a branch does."""
+    """`refs/pull/N/head`, and the like. It counts as a branch, because it can move."""
     for match in filter(None, map(PULL_REF.fullmatch, names)):
         with store.db.reading() as connection:
             for pull in pulls.by_number(connection, mirror.id, [int(match[1])]).values():
@@ -112,19 +112,21 @@ def _pull_head(store: Store, mirror: Mirror, names: list[str]) -> Revision | Non
 
 
 def _ancestor(store: Store, mirror: Mirror, names: list[str], ref_type: RefType) -> Revision | None:
-    """`main~2` or `v1.0^`. No ref's name holds either character."""
+    """`main~2` or `v1.0^`. Git forbids both characters in a ref's name, so nothing clashes."""
     match = next(filter(None, map(_ANCESTOR.fullmatch, reversed(names))), None)
     if match is None:
         return None
     base = resolve(store, mirror, match[1], ref_type)
-    found = walks.ancestor(store.repository(mirror.id), base.commit_id, match[2])
-    kind: RefKind = "branch" if base.kind == "branch" else "commit"  # it moves if its base does
+    with store.looking_up(mirror.id) as repository:
+        found = walks.ancestor(repository.path, base.commit_id, match[2], repository.limits)
+    # The ancestor of a branch moves with that branch, so it must not be cached like a commit.
+    kind: RefKind = "branch" if base.kind == "branch" else "commit"
     return Revision(match[0], kind, found) if found else None
 
 
 def _commit(store: Store, mirror: Mirror, name: str) -> Revision | None:
     if mirror.last_success_at is None:  # there may be no repository yet
         return None
-    with open_repository(store.repository(mirror.id)) as repository:
+    with store.looking_up(mirror.id) as repository:
         commit_id = repository.find_commit(name)
     return Revision(name, "commit", commit_id) if commit_id else None

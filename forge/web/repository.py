@@ -22,12 +22,20 @@ from forge.web.site import site
 
 @dataclass(frozen=True)
 class Reader:
-    path: Path
+    """A repository that a view may read, with pygit2 or with the git program."""
+
     repository: Repository
-    limits: Limits
+
+    @property
+    def path(self) -> Path:
+        return self.repository.path
+
+    @property
+    def limits(self) -> Limits:
+        return self.repository.limits
 
     def first_parent(self, commit: FullCommit) -> str | None:
-        """None also at the edge of a shallow upstream, where the parents are missing."""
+        """None for a root commit, and where a shallow upstream did not send the parent."""
         return next(filter(self.repository.has, commit.parents[:1]), None)
 
     def log(self, query: walks.LogQuery, skip: int, count: int) -> list[FullCommit]:
@@ -37,11 +45,14 @@ class Reader:
 
 @contextmanager
 def reading(mirror: Mirror) -> Iterator[Reader]:
+    """Waits for one of the `reads` places. Everything read inside shares one `read_timeout`."""
     if mirror.last_success_at is None:  # there may be no repository yet
         raise NotFoundError("ref", "HEAD")
-    path = site().store.repository(mirror.id)
-    with site().costly_read() as limits, open_repository(path) as repository:
-        yield Reader(path, repository, limits)
+    with (
+        site().costly_read() as limits,
+        open_repository(site().store.repository(mirror.id), limits) as repository,
+    ):
+        yield Reader(repository)
 
 
 @dataclass(frozen=True)
@@ -54,7 +65,7 @@ class Place:
 
     @property
     def trail(self) -> list[tuple[str, str]]:
-        """The name and path of each step down from the top."""
+        """The name and path of each folder on the way here, for the breadcrumbs."""
         names = self.path.split("/") if self.path else []
         return [(name, "/".join(names[: n + 1])) for n, name in enumerate(names)]
 
@@ -64,7 +75,7 @@ def locate(mirror: Mirror, ref_and_path: str | None) -> Place:
     if not ref_and_path:
         return Place(revisions.default_revision(site().store, mirror))
     revision, path = revisions.split_ref(site().store, mirror, ref_and_path, arguments.ref_type())
-    if revision.kind == "commit":  # links then outlast any later clash of short ids
+    if revision.kind == "commit":  # a short id in our links could become ambiguous later
         revision = replace(revision, name=revision.commit_id)
     g.revision = revision  # so that an error page can lead to its top folder
     return Place(revision, path)

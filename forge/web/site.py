@@ -1,6 +1,6 @@
-"""What a view works with, beyond the request."""
+"""The services that every view can use: the data folder, archives, sandboxes and limits."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +13,8 @@ from forge.base.slots import Slots
 from forge.git.process import Limits
 from forge.markup.pool import Sandboxes
 from forge.store.folder import Store
+from forge.web.gate import MAX_WAITING, AddThread, Gate, GuardedStore
 from forge.web.metrics import Metrics
-
-MAX_WAITING = 500
-
-LongWait = Callable[[], AbstractContextManager[None]]
 
 
 @dataclass(frozen=True)
@@ -34,26 +31,26 @@ class Site:
     store: Store
     archives: Archives
     sandboxes: Sandboxes
-    reads: Slots
+    gate: Gate
     clones: Slots
-    # Wraps a long wait. The server adds a thread meanwhile, so that pages are not starved.
-    long_wait: LongWait
     metrics: Metrics
     shared: Shared
 
-    @contextmanager
-    def costly_read(self) -> Iterator[Limits]:
-        """Wraps work whose size an upstream decides, and gives git's deadline. Do not nest it."""
-        with self.long_wait(), self.reads.take():
-            yield Limits(self.store.settings.read_timeout)
+    def long_wait(self) -> AbstractContextManager[None]:
+        return self.gate.long_wait()
+
+    def costly_read(self) -> AbstractContextManager[Limits]:
+        return self.gate.costly_read()
 
 
 @contextmanager
-def open_site(store: Store, long_wait: LongWait, shared: Shared) -> Iterator[Site]:
-    reads, clones = (Slots(n, MAX_WAITING) for n in (store.settings.reads, store.settings.clones))
+def open_site(store: Store, add_thread: AddThread, shared: Shared) -> Iterator[Site]:
+    gate = Gate(store.settings, add_thread)
+    guarded = GuardedStore.around(store, gate)
+    clones = Slots(store.settings.clones, MAX_WAITING)
     metrics = Metrics(shared.metrics_folder)
     with closing(Archives(store, metrics.timing_build)) as archives, closing(Sandboxes()) as markup:
-        yield Site(store, archives, markup, reads, clones, long_wait, metrics, shared)
+        yield Site(guarded, archives, markup, gate, clones, metrics, shared)
 
 
 def site() -> Site:

@@ -10,7 +10,6 @@ from markupsafe import Markup
 from forge.base.text import fold
 from forge.db import mirrors
 from forge.db.pulls import queries as pulls
-from forge.git.repository import open_repository
 from forge.markup.addresses import Reference, find_references, find_urls
 from forge.records.mirrors import Mirror
 from forge.records.pulls import HostKind
@@ -141,7 +140,7 @@ class References:
                     anchor = "".join(each.text.partition("#")[1:]) if "://" in each.text else ""
                     urls[each.text] = Links(mirror).pull(int(each.name)) + anchor
         if (commits := [each for each in group if not each.sign]) and mirror.last_success_at:
-            with open_repository(site().store.repository(mirror.id)) as repository:
+            with site().store.looking_up(mirror.id) as repository:
                 found = ((each.text, repository.expand(each.name)) for each in commits)
                 urls |= {text: Links(mirror).commit(full) for text, full in found if full}
         return urls

@@ -49,7 +49,7 @@ def receive(name: str | None = None) -> ResponseReturnValue:
 
 def request_syncs(wanted: list[Mirror]) -> None:
     """Call this only for an authenticated request: it waits for the database's other writers."""
-    with site().long_wait(), site().store.db.writing() as connection:
+    with site().store.db.writing() as connection:
         for mirror in wanted:
             mirrors.request_sync(connection, mirror.id, int(time.time()) + SETTLE_SECONDS)
 

@@ -92,8 +92,10 @@ def send_patch(mirror: Mirror, suffix: str, old: str | None, new: str) -> Respon
         return Response(status=304, headers=headers)
     if request.method == "HEAD":
         return HeadersOnly(headers=headers)
-    path, stream = site().store.repository(mirror.id), _PATCH_STREAMS[suffix]
-    patch = cached.produced(mirror, key, lambda limits: stream(path, old, new, limits))
+    store, stream = site().store, _PATCH_STREAMS[suffix]
+    patch = cached.produced(
+        mirror, key, lambda limits: stream(store.repository(mirror.id), old, new, limits)
+    )
     return _send_cached(mirror, key, patch, headers, allow_range=False)
 
 
