@@ -106,10 +106,9 @@ def _answer(mirror: Mirror, body: bytes | None, content_type: str) -> Response:
 
 def _run_git(current: Site, mirror: Mirror, protocol: str, body: bytes | None) -> Generator[bytes]:
     """Runs on after the request's context has ended."""
-    path = current.store.repository(mirror.id)
     limits = Limits(current.store.settings.clone_timeout, niceness=_NICENESS)
     with current.long_wait(), current.clones.take():
-        chunks = upload_pack(path, protocol, body, limits)
+        chunks = upload_pack(current.store.repository(mirror.id), protocol, body, limits)
         try:
             yield next(chunks, b"")
             try:
