@@ -12,9 +12,9 @@ from benchmarks import measure, servers
 from benchmarks.bench import Bench
 from benchmarks.upstreams import SPAN_SECONDS, WORDS
 from forge.db import mirrors
-from forge.db.pulls import search as pull_search
 from forge.db.pulls import states as pull_states
 from forge.db.pulls.heads import summary_values
+from forge.db.pulls.imports import label_rows
 from forge.db.pulls.tables import pull_labels, pulls
 from forge.db.rows import insert_all
 from forge.db.sqlite import SqliteDatabase
@@ -73,13 +73,8 @@ def _with_pulls(bench: Bench) -> Path:
     with database.writing() as connection:
         [mirror] = mirrors.every(connection)
         insert_all(connection, pulls, (_row(mirror.id, details) for details in described))
-        labelled: Iterator[dict[str, object]] = (
-            {"mirror_id": mirror.id, "number": each.number, "key": label.name}
-            for each in described
-            for label in each.labels
-        )
-        insert_all(connection, pull_labels, labelled)
-        pull_search.repack(connection, mirror.id, range(1, COUNT + 1))
+        labels = (row for each in described for row in label_rows(mirror.id, each))
+        insert_all(connection, pull_labels, labels)
         pull_states.recount(connection, mirror.id)
     database.close()
     return data

@@ -13,7 +13,30 @@ def upgrade() -> None:
 
 
 def _index_pulls_for_search() -> None:
-    op.create_index("ix_pulls_created", "pulls", ["mirror_id", "created_at"])
+    """Searches use these indexes in place of the table `pull_blocks`."""
+    op.drop_table("pull_blocks")
+    op.drop_index("ix_pulls_branch")
+    for name, columns in {
+        "ix_pulls_text": "state, search_text, number, updated_at",
+        "ix_pulls_author": "search_author, state, number, updated_at",
+        "ix_pulls_branch": "source_branch, state, number, updated_at",
+        "ix_pulls_target": "target_branch, state, number, updated_at",
+        "ix_pulls_created": "state, created_at, number, updated_at",
+    }.items():
+        op.execute(f"CREATE INDEX {name} ON pulls (mirror_id, {columns})")
+
+    is_postgresql = op.get_bind().dialect.name == "postgresql"
+    text = 'TEXT COLLATE "C"' if is_postgresql else "TEXT"
+    op.execute(f"ALTER TABLE pull_labels ADD COLUMN state {text} NOT NULL DEFAULT ''")
+    op.execute("ALTER TABLE pull_labels ADD COLUMN updated_at BIGINT NOT NULL DEFAULT 0")
+    op.execute(
+        "UPDATE pull_labels SET (state, updated_at) = (SELECT state, updated_at FROM pulls"
+        " WHERE pulls.mirror_id = pull_labels.mirror_id AND pulls.number = pull_labels.number)"
+    )
+    if not is_postgresql:  # PostgreSQL's index leaves out `key`, which may be too long for it
+        op.drop_index("ix_pull_labels_key")
+        columns = "mirror_id, key, state, number, updated_at"
+        op.execute(f"CREATE INDEX ix_pull_labels_key ON pull_labels ({columns})")
 
 
 def _track_attempts() -> None:

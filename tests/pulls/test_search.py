@@ -1,10 +1,10 @@
-"""The packed search, against a plain reading of each filter."""
+"""The search of pull requests, against a loop that applies each filter."""
 
 import random
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from forge.base.text import fold
@@ -19,6 +19,7 @@ from forge.records.pulls import MAX_NUMBER, Conversation, Details, Label, Snapsh
 from forge.store.folder import open_store
 
 WORDS = ["Fix", "prefix", "a", "Straße", "修复文档", "文档", "100%", "a.c", "abc", "[x]", "\\"]
+WORDS += ["a_c", "a/c", "a%c"]  # LIKE's wildcards, and the character that escapes them
 PEOPLE, LABELS = ["one", "One-Two", "two", "rare"], ["bug", "Bug fix", "文档", "rare"]
 STATES = [State.OPEN, State.MERGED, State.CLOSED]
 
@@ -40,7 +41,7 @@ def generate(rng, number):
 
 @pytest.fixture(scope="module")
 def stored(module_forge):
-    """A full block, parts of two more, and rows that were changed or withdrawn afterwards."""
+    """A thousand pull requests, of which some were changed or withdrawn after their listing."""
     rng = random.Random(1)
     every = {n: generate(rng, n) for n in (*range(1000, 2060), MAX_NUMBER)}
     with open_store(Settings(module_forge.data, module_forge.database_url)) as store:
@@ -48,9 +49,12 @@ def stored(module_forge):
             other, mirror = (mirrors.create(connection, n, MirrorOptions(n), 0) for n in "ab")
             pull_imports.store_listed(connection, other.id, [generate(rng, 1001)])
             pull_imports.store_listed(connection, mirror.id, every.values())
-            every[1500] = replace(every[1500], title="Retitled")
-            read = Snapshot(every[1500], Conversation(), "")
-            pull_imports.store_read(connection, mirror.id, read, None, 0)
+            changes = [{"title": "Retitled"}, {"updated_at": 99}, {"state": State.OPEN}]
+            changes += [{"labels": (Label("rare"),)}, {"labels": ()}]
+            for number, change in enumerate(changes * 10, start=1500):
+                every[number] = replace(every[number], **change)
+                read = Snapshot(every[number], Conversation(), "")
+                pull_imports.store_read(connection, mirror.id, read, None, 0)
             pull_imports.withdraw(connection, mirror.id, every.pop(1002).number, None)
             pull_states.recount(connection, mirror.id)
         yield store, mirror.id, every.values  # a function, so that no failure prints them all
@@ -100,15 +104,20 @@ queries = st.lists(st.sampled_from(list(FILTERS)), max_size=3).flatmap(
     st.tuples(st.sampled_from(["number", "updated_at"]), st.booleans()),
     st.integers(1, 12),
 )
+@example(PullQuery(labels=("bug",)), {*STATES}, ("updated_at", True), 1)
+@example(PullQuery(words=("a_c", "a%c")), {*STATES}, ("number", True), 1)
+@example(PullQuery(words=("a/c", "\\")), {*STATES}, ("number", True), 1)
+@example(PullQuery(words=(" ",)), {*STATES}, ("number", True), 1)
+@example(PullQuery(labels=("x" * 60_000,)), {*STATES}, ("number", True), 1)
 def test_counts_and_pages_are_those_of_a_plain_filter(stored, query, states, order, at):
     store, mirror_id, every = stored
     with store.db.reading() as connection:
-        tallies = pulls.tallies(connection, mirror_id, query, pulls.state_of(connection, mirror_id))
-        chosen = {state: tally for state, tally in tallies.items() if state in states}
-        page = pulls.page(connection, mirror_id, query, chosen, order, at, 100)
+        known = pulls.state_of(connection, mirror_id)
+        found = pulls.matching(connection, mirror_id, query, order[0], known)
+        page = pulls.page(connection, found, states, descending=order[1], number=at, size=100)
     matches = [pull for pull in every() if is_match(pull, query)]
     counts = {state: sum(pull.state is state for pull in matches) for state in STATES}
-    assert {state: tallies[state].total if state in tallies else 0 for state in STATES} == counts
+    assert found.counts == {state: count for state, count in counts.items() if count}
     matches.sort(key=lambda pull: (getattr(pull, order[0]), pull.number), reverse=order[1])
     numbers = [pull.number for pull in matches if pull.state in states]
     assert [pull.number for pull in page.items] == numbers[(page.number - 1) * 100 :][:100]

@@ -6,7 +6,6 @@ from sqlalchemy import Connection, bindparam, delete, select, update
 
 from forge.base.text import fold
 from forge.db.pulls.queries import HEAD_COLUMNS, head_from
-from forge.db.pulls.search import repack
 from forge.db.pulls.states import as_json
 from forge.db.pulls.tables import pulls
 from forge.db.rows import insert_all
@@ -91,7 +90,6 @@ def write(
         if number not in is_imported
     )
     insert_all(connection, pulls, new_rows)
-    repack(connection, mirror_id, from_git)
 
 
 def set_rewrites(
@@ -107,4 +105,3 @@ def erase(connection: Connection, mirror_id: int, numbers: Collection[int]) -> N
     _update_each(connection, mirror_id, dict.fromkeys(numbers, blank))
     headless = pulls.c.mirror_id == mirror_id, pulls.c.head_id.is_(None), ~pulls.c.is_imported
     connection.execute(delete(pulls).where(*headless))
-    repack(connection, mirror_id, numbers)

@@ -9,7 +9,6 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select,
 
 from forge.base.text import fold
 from forge.db.pulls.heads import described_by, summary_values
-from forge.db.pulls.search import packed_values, repack
 from forge.db.pulls.states import as_json
 from forge.db.pulls.tables import pull_labels, pull_texts, pulls
 from forge.db.rows import batches, insert_all
@@ -36,8 +35,8 @@ def _store_details(
 ) -> bool:
     """Tells whether the mirror's totals may have changed."""
     number, labels = details.number, as_json(details.labels)
-    old = select(*pulls.c["state", "labels", "head_id"]).where(*_row(pulls, mirror_id, number))
-    before = connection.execute(old).first()
+    old = select(*pulls.c["state", "labels", "updated_at", "head_id"])
+    before = connection.execute(old.where(*_row(pulls, mirror_id, number))).first()
     _put(
         connection,
         pulls,
@@ -57,15 +56,21 @@ def _store_details(
         sought_id=None if before and before.head_id else details.head_id or None,
         **more,
     )
-    if before and (before.state, before.labels) == (details.state, labels):
-        return False
-    connection.execute(delete(pull_labels).where(*_row(pull_labels, mirror_id, number)))
-    rows = (
-        {"mirror_id": mirror_id, "number": number, "key": key}
-        for key in {fold(label.name) for label in details.labels}
-    )
-    insert_all(connection, pull_labels, rows)
-    return True
+    changes_totals = not before or (before.state, before.labels) != (details.state, labels)
+    if changes_totals or (before and before.updated_at != details.updated_at):
+        connection.execute(delete(pull_labels).where(*_row(pull_labels, mirror_id, number)))
+        insert_all(connection, pull_labels, label_rows(mirror_id, details))
+    return changes_totals
+
+
+def label_rows(mirror_id: int, details: Details) -> list[dict[str, object]]:
+    shared = {
+        "mirror_id": mirror_id,
+        "number": details.number,
+        "state": details.state,
+        "updated_at": details.updated_at,
+    }
+    return [{**shared, "key": key} for key in {fold(label.name) for label in details.labels}]
 
 
 def store_listed(connection: Connection, mirror_id: int, listed: Iterable[Details]) -> bool:
@@ -75,16 +80,15 @@ def store_listed(connection: Connection, mirror_id: int, listed: Iterable[Detail
     digests: dict[int, str] = {}
     for batch in batches(entries):
         digests.update(connection.execute(known.where(pull_texts.c.number.in_(batch))).all())
-    changed = []
+    changed = False
     for number, details in entries.items():
         text = as_json(details)
         digest = hashlib.sha256(text.encode()).hexdigest()[:32]
         if digests.get(number) != digest:
             _store_details(connection, mirror_id, details, read_at=0)
             _put(connection, pull_texts, mirror_id, number, details=text, listed=digest)
-            changed.append(number)
-    repack(connection, mirror_id, changed)
-    return bool(changed)
+            changed = True
+    return changed
 
 
 def store_read(
@@ -103,11 +107,7 @@ def store_read(
         responses=responses,
     )
     progress = {"comment_count": conversation.comment_count, "read_at": None, "audit_at": audit_at}
-    before = packed_values(connection, mirror_id, details.number)
-    changes_totals = _store_details(connection, mirror_id, details, **progress)
-    if packed_values(connection, mirror_id, details.number) != before:
-        repack(connection, mirror_id, [details.number])
-    return changes_totals
+    return _store_details(connection, mirror_id, details, **progress)
 
 
 def withdraw(
@@ -126,7 +126,6 @@ def withdraw(
             "comment_count": 0,
         }
         connection.execute(update(pulls).where(*_row(pulls, mirror_id, number)).values(values))
-    repack(connection, mirror_id, [number])
 
 
 def next_unread(connection: Connection, mirror_id: int, now: int) -> int | None:

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from itertools import chain
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import json
 from sqlalchemy import Connection, Row, bindparam, select
 
 from forge.base.errors import Cause
-from forge.db.pulls.search import BLOCK_SIZE, Matches, number_in, search, sort_key
+from forge.db.pulls.search import Found, search
+from forge.db.pulls.search import Order as Order
 from forge.db.pulls.search import PullQuery as PullQuery
 from forge.db.pulls.tables import pull_states, pull_texts, pulls
 from forge.db.rows import batches
@@ -16,19 +17,20 @@ from forge.records.pages import Page
 from forge.records.pulls import Conversation, Details, Head, Label, Pull, PullsState, Rewrite, State
 from forge.records.refs import Branch
 
-Order = Literal["number", "updated_at"]
-
 HEAD_COLUMNS = pulls.c["ref", "head_id", "is_dropped", "landed_by", "landed_after", "rewrites"]
 _ROWS = select(*pulls.c[*Pull._fields[:-1]], *HEAD_COLUMNS)
-_RECENT_ROWS = 400
 _OF_MIRROR = pulls.c.mirror_id == bindparam("mirror")
 _BY_NUMBER = _ROWS.where(_OF_MIRROR, pulls.c.number.in_(bindparam("numbers", expanding=True)))
 _STATE = select(pull_states).where(pull_states.c.mirror_id == bindparam("mirror"))
 
 
-class Tally(NamedTuple):
-    total: int  # in one state
-    matches: Sequence[Matches] = ()  # in every state, if there is a filter
+class Matches(NamedTuple):
+    """The pull requests of a mirror that match a query, and the order in which to list them."""
+
+    mirror_id: int
+    order: Order
+    counts: dict[State, int]  # only of the states that have a match
+    found: Found | None  # None if the query filters nothing
 
 
 def head_from(values: Sequence[Any]) -> Head:
@@ -69,91 +71,62 @@ def state_of(connection: Connection, mirror_id: int) -> PullsState:
     )
 
 
-def tallies(
-    connection: Connection, mirror_id: int, query: PullQuery, known: PullsState
-) -> dict[State, Tally]:
-    if query == PullQuery():
-        return {state: Tally(count) for state, count in known.counts.items()}
-    matches = search(connection, mirror_id, query)
-    totals = {state: sum(block.masks[state].bit_count() for block in matches) for state in State}
-    return {state: Tally(total, matches) for state, total in totals.items() if total}
+def matching(
+    connection: Connection, mirror_id: int, query: PullQuery, order: Order, known: PullsState
+) -> Matches:
+    """Searches in every state. An unfiltered list takes its counts from `known` instead."""
+    found = search(connection, mirror_id, query, order)
+    if found is None:
+        return Matches(mirror_id, order, dict(known.counts), None)
+    counts = {state: len(numbers) for state, numbers in found.numbers.items() if numbers}
+    return Matches(mirror_id, order, counts, found)
 
 
 def page(
     connection: Connection,
-    mirror_id: int,
-    query: PullQuery,
-    found: dict[State, Tally],
-    order: tuple[Order, bool],
+    matches: Matches,
+    states: Collection[State],
+    *,
+    descending: bool,
     number: int,
     size: int,
 ) -> Page[Pull]:
-    """A page of the matches in the states of `found`. `order` is a column and "descending"."""
-    total = sum(tally.total for tally in found.values())
+    """A page of the matches that are in one of `states`. A page past the end is the last page."""
+    states = [state for state in matches.counts if state in states]
+    total = sum(matches.counts[state] for state in states)
     number = min(number, Page([], 1, size, total).last)
-    start, (column, descending) = (number - 1) * size, order
+    start = (number - 1) * size
     count = min(size, total - start)
     if not count:
         return Page([], number, size, total)
     start = total - start - count if descending else start
-    if query == PullQuery():
-        numbers = _unfiltered(connection, mirror_id, found, column, range(start, start + count))
-    elif column == "updated_at":
-        keys = _latest(connection, mirror_id, found, total - start)
-        numbers = [number_in(key) for key in keys[:count]]
+    if matches.found is None:
+        numbers = _unfiltered(connection, matches, states, range(start, start + count))
     else:
-        numbers = [number_in(key) for key in _by_number(found, start, count)]
-    rows = by_number(connection, mirror_id, numbers)
+        numbers = sorted(chain(*(matches.found.numbers[state] for state in states)))
+        if matches.order == "updated_at":  # the sort is stable, so ties stay in order of number
+            numbers.sort(key=matches.found.updated_at.__getitem__)
+        numbers = numbers[start : start + count]
+    rows = by_number(connection, matches.mirror_id, numbers)
     return Page([rows[n] for n in numbers[:: -1 if descending else 1]], number, size, total)
 
 
 def _unfiltered(
-    connection: Connection, mirror_id: int, found: dict[State, Tally], column: Order, window: range
+    connection: Connection, matches: Matches, states: Sequence[State], window: range
 ) -> list[int]:
-    """In ascending order. Read from the nearer end, which halves the longest skip."""
-    keys = pulls.c[*dict.fromkeys((column, "number"))]
-    query = select(pulls.c.number).where(pulls.c.mirror_id == mirror_id).limit(len(window))
-    if len(found) == 1:
-        query = query.where(pulls.c.state == next(iter(found)))
-    elif len(found) < len(state_of(connection, mirror_id).counts):
-        query = query.where(pulls.c.state.in_(found))
-    beyond = sum(tally.total for tally in found.values()) - window.stop
+    """The numbers at these positions of the list in ascending order."""
+    keys = pulls.c[*dict.fromkeys((matches.order, "number"))]
+    query = select(pulls.c.number).where(pulls.c.mirror_id == matches.mirror_id).limit(len(window))
+    if len(states) == 1:
+        query = query.where(pulls.c.state == states[0])
+    elif len(states) < len(matches.counts):
+        query = query.where(pulls.c.state.in_(states))
+    # OFFSET reads the rows that it skips, so start from the nearer end of the list.
+    beyond = sum(matches.counts[state] for state in states) - window.stop
     if beyond < window.start:
         query = query.order_by(*(key.desc() for key in keys)).offset(beyond)
         return list(connection.scalars(query))[::-1]
     return list(connection.scalars(query.order_by(*keys).offset(window.start)))
-
-
-def _latest(
-    connection: Connection, mirror_id: int, found: dict[State, Tally], count: int
-) -> list[int]:
-    """The sort keys of the matches updated last, in ascending order."""
-    matches = next(iter(found.values())).matches
-    if count <= _RECENT_ROWS < sum(tally.total for tally in found.values()):
-        # With many matches, a first page lies among the latest of all, and so in a few blocks.
-        rows = select(*pulls.c["updated_at", "number"]).where(pulls.c.mirror_id == mirror_id)
-        latest_first = rows.order_by(pulls.c.updated_at.desc(), pulls.c.number.desc())
-        recent = connection.execute(latest_first.limit(_RECENT_ROWS)).all()
-        numbers = {number for _, number in recent}
-        blocks, least = {number // BLOCK_SIZE for number in numbers}, sort_key(*recent[-1])
-        near = (each.keys_of(found) for each in matches if each.block in blocks)
-        keys = sorted(filter(least.__le__, chain(*near)))
-        if len(keys) >= count and all(number_in(key) in numbers for key in keys):
-            return keys[-count:]
-    return sorted(chain(*(each.keys_of(found) for each in matches)))[-count:]
-
-
-def _by_number(found: dict[State, Tally], start: int, count: int) -> list[int]:
-    """Sort keys, in ascending order."""
-    matches = next(iter(found.values())).matches
-    keys: list[int] = []
-    for block in matches:
-        total = block.mask_of(found).bit_count()
-        if not keys and start >= total:
-            start -= total
-        elif len(keys) < start + count:
-            keys += block.keys_of(found)
-    return keys[start : start + count]
 
 
 def details_of(

@@ -38,12 +38,16 @@ pulls = Table(
     Index("ix_pulls_state", "mirror_id", "state", "number"),
     Index("ix_pulls_state_updated", "mirror_id", "state", "updated_at", "number"),
     Index("ix_pulls_updated", "mirror_id", "updated_at", "number"),
-    Index("ix_pulls_created", "mirror_id", "created_at"),
-    Index("ix_pulls_branch", "mirror_id", "source_branch"),
     Index("ix_pulls_head", "mirror_id", "head_id"),
     Index("ix_pulls_sought", "mirror_id", "sought_id"),
     Index("ix_pulls_read", "mirror_id", "read_at", "updated_at", "number"),
     Index("ix_pulls_audit", "mirror_id", "audit_at"),
+    # Each holds all that one filter of `search.py` reads, so that it need not touch the table.
+    Index("ix_pulls_text", "mirror_id", "state", "search_text", "number", "updated_at"),
+    Index("ix_pulls_author", "mirror_id", "search_author", "state", "number", "updated_at"),
+    Index("ix_pulls_branch", "mirror_id", "source_branch", "state", "number", "updated_at"),
+    Index("ix_pulls_target", "mirror_id", "target_branch", "state", "number", "updated_at"),
+    Index("ix_pulls_created", "mirror_id", "state", "created_at", "number", "updated_at"),
 )
 
 pull_labels = Table(
@@ -51,20 +55,11 @@ pull_labels = Table(
     metadata,
     mirror_id_column(),
     Column("number", Integer, primary_key=True, autoincrement=False),
-    Column("key", Text, primary_key=True),
-    Index("ix_pull_labels_key", "mirror_id", "key", "number"),
-)
-
-# Derived from the two tables above by `pull_search`. Long columns last, as SQLite reads in order.
-pull_blocks = Table(
-    "pull_blocks",
-    metadata,
-    mirror_id_column(),
-    Column("block", Integer, primary_key=True, autoincrement=False),
-    *(
-        Column(name, LargeBinary, nullable=False)
-        for name in ("sort_keys", "masks", "created", "facets", "words")
-    ),
+    Column("key", Text, primary_key=True),  # the label's name, folded
+    # Copied from `pulls`, so that a search by label needs no join. Write both tables together.
+    Column("state", Text, nullable=False),
+    Column("updated_at", BigInteger, nullable=False),
+    Index("ix_pull_labels_key", "mirror_id", "key", "state", "number", "updated_at"),
 )
 
 pull_texts = Table(

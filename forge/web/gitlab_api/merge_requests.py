@@ -63,15 +63,20 @@ def _is_descending() -> bool:
 def index(mirror: Mirror) -> Response:
     query, window = _query(), Window.requested()
     wanted = parameters.choice("state", _STATES, "all")
-    order = _ORDERS[parameters.choice("order_by", _ORDERS, "created_at")], _is_descending()
+    states = [state for state in State if wanted in ("all", merge_request_fields.STATES[state])]
+    order = _ORDERS[parameters.choice("order_by", _ORDERS, "created_at")]
+    descending = _is_descending()
     with site().store.db.reading() as connection:
-        tallies = pulls.tallies(connection, mirror.id, query, pulls.state_of(connection, mirror.id))
-        chosen = {
-            state: tallies[state]
-            for state in State
-            if state in tallies and wanted in ("all", merge_request_fields.STATES[state])
-        }
-        page = pulls.page(connection, mirror.id, query, chosen, order, window.number, window.size)
+        known = pulls.state_of(connection, mirror.id)
+        matches = pulls.matching(connection, mirror.id, query, order, known)
+        page = pulls.page(
+            connection,
+            matches,
+            states,
+            descending=descending,
+            number=window.number,
+            size=window.size,
+        )
         rows = page.items if page.number == window.number else []
         details = pulls.details_of(connection, mirror.id, [row.number for row in rows])
     with_labels = parameters.flag("with_labels_details")

@@ -91,21 +91,25 @@ def term(key: str, value: str) -> str:
 @blueprint.get("/pulls")
 def listing(mirror: Mirror) -> str:
     wish = _wish()
+    order, descending = _SORTS[wish.sort]
     with site().store.db.reading() as connection:
         known = pulls.state_of(connection, mirror.id)
-        tallies = pulls.tallies(connection, mirror.id, wish.query, known)
-        # A search looks everywhere, as does a list with nothing open.
-        state = wish.state or ("open" if State.OPEN in tallies and not wish.typed else "all")
-        shown = {each: tally for each, tally in tallies.items() if state in (each, "all")}
+        matches = pulls.matching(connection, mirror.id, wish.query, order, known)
+        # The default tab is Open. It is All for a search, or if nothing is open.
+        state = wish.state or ("open" if State.OPEN in matches.counts and not wish.typed else "all")
         page = pulls.page(
-            *(connection, mirror.id, wish.query, shown, _SORTS[wish.sort]),
-            *(arguments.page_number(), PAGE_SIZE),
+            connection,
+            matches,
+            [each for each in State if state in (each, "all")],
+            descending=descending,
+            number=arguments.page_number(),
+            size=PAGE_SIZE,
         )
     return render(
         "pulls/list.html",
         wish=wish,
         state=state,
-        counts={each.value: tally.total for each, tally in tallies.items()},
+        counts={each.value: count for each, count in matches.counts.items()},
         page=page,
         term=term,
         pulls_state=known,
