@@ -13,9 +13,16 @@ from forge.git.command import Git
 
 _NETWORK_VARIABLES = re.compile(
     r"(?i:(https?|all|no)_proxy)|GIT_SSL_\w+|GIT_PROXY_\w+|SSL_CERT_(FILE|DIR)|CURL_CA_BUNDLE|"
-    r"SSH_AUTH_SOCK|GIT_SSH_VARIANT|KRB5\w+|USER|LOGNAME"
+    r"GIT_HTTP_PROXY_AUTHMETHOD|SSH_AUTH_SOCK|GIT_SSH_VARIANT|KRB5\w+|USER|LOGNAME"
 )
-# Not `url.*.insteadOf`: on a site that points github.com at this mirror, it would mirror itself.
+_CONFIG_VARIABLES = (
+    "HOME",
+    "XDG_CONFIG_HOME",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_SYSTEM",
+    "GIT_CONFIG_NOSYSTEM",
+)
+# `url.*.insteadOf` is left out: a site that points github.com at this server would mirror itself.
 _NETWORK_KEYS = (
     r"^(http\.(.*\.)?(proxy[a-z]*|ssl[a-z]+|version|pinnedpubkey)"
     r"|core\.(sshcommand|gitproxy)|safe\.directory)$"
@@ -24,6 +31,8 @@ _NETWORK_KEYS = (
 _CREDENTIAL_HELPER = (
     '!f() { printf "username=%s\\npassword=%s\\n" "$FORGE_GIT_USERNAME" "$FORGE_GIT_PASSWORD"; }; f'
 )
+
+Config = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
@@ -49,30 +58,48 @@ class Transport:
         return re.sub(r"//[^/@\s]*:[^/@\s]*@", "//***@", text)  # a proxy's password
 
 
-@functools.cache
-def _site_config() -> tuple[tuple[str, str], ...]:
+def site_config() -> Config:
     """The network settings in the user's and the system's git configuration."""
-    locations = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")
-    env = {name: os.environ[name] for name in locations if name in os.environ}
-    env["GIT_CONFIG_NOSYSTEM"] = os.environ.get("GIT_CONFIG_NOSYSTEM", "0")
-    output = Git(env=env).run("config", "-z", "--get-regexp", _NETWORK_KEYS, success=(0, 1))
-    config = []
-    for entry in filter(None, os.fsdecode(output).split("\0")):
-        key, has_value, value = entry.partition("\n")
-        if value.startswith("~/"):  # git will run without a home
-            value = str(Path(value).expanduser())
-        config.append((key, value if has_value else "true"))
-    return tuple(config)
+    variables = tuple((name, os.environ[name]) for name in _CONFIG_VARIABLES if name in os.environ)
+    return _read_site_config(variables)
+
+
+@functools.cache
+def _read_site_config(variables: tuple[tuple[str, str], ...]) -> Config:
+    git = Git(env={"GIT_CONFIG_NOSYSTEM": "0", **dict(variables)})
+    found = read_config(git, "--get-regexp", _NETWORK_KEYS)
+    # A fetch runs without a home folder, so git could not expand `~` itself.
+    return tuple(
+        (key, str(Path(value).expanduser()) if value.startswith("~/") else value)
+        for key, value in found
+    )
+
+
+def read_config(git: Git, *query: str) -> Config:
+    """The keys and values that `git config` prints. A key with no value means true."""
+    output = os.fsdecode(git.run("config", "-z", *query, success=(0, 1)))
+    entries = (entry.partition("\n") for entry in output.split("\0") if entry)
+    return tuple((key, value if has_value else "true") for key, has_value, value in entries)
+
+
+def site_variables() -> dict[str, str]:
+    """The network settings in the environment."""
+    env = {name: value for name, value in os.environ.items() if _NETWORK_VARIABLES.fullmatch(name)}
+    for name in env.keys() & {"no_proxy", "NO_PROXY"}:
+        # Only some versions of curl accept `[::1]`, or spaces in place of commas. Rewrite the
+        # list in the form that all accept, so that git and our own requests agree.
+        env[name] = ",".join(re.sub(r"[][]", "", env[name]).replace(",", " ").split())
+    return env
 
 
 def transport_for(url: str, login: Login) -> Transport:
-    config = list(_site_config())
-    env = {name: value for name, value in os.environ.items() if _NETWORK_VARIABLES.fullmatch(name)}
+    config = list(site_config())
+    env = site_variables()
     env["GIT_ALLOW_PROTOCOL"] = "https:http:ssh:git:file"
     env["GIT_SSH_COMMAND"] = _ssh_command(dict(config).get("core.sshcommand"), login)
     options: tuple[str, ...] = ()
     if url.startswith(("http://", "https://")) and (login.username or login.password):
-        # Scoped to one origin, so a redirect to another host gets nothing.
+        # The helper serves one origin only, so a redirect to another host gets no login.
         origin = urlsplit(url)
         config.append((f"credential.{origin.scheme}://{origin.netloc}.helper", _CREDENTIAL_HELPER))
         env |= {"FORGE_GIT_USERNAME": login.username, "FORGE_GIT_PASSWORD": login.password}
@@ -91,6 +118,6 @@ def _ssh_command(configured: str | None, login: Login) -> str:
         options += ["-oIdentitiesOnly=yes", "-i", str(login.ssh_key)]
     if login.known_hosts:
         options.append(f'-oUserKnownHostsFile="{login.known_hosts}"')
-    # ssh finds ~/.ssh through the password file; only the shell needs help with `~` and $HOME.
+    # Git runs without $HOME, so expand it here. ssh itself finds ~/.ssh in the password file.
     command = re.sub(r"(?<!\S)~(?=/)|\$HOME\b", lambda _: str(Path.home()), command)
     return f"{command} {shlex.join(options)}"

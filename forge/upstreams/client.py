@@ -1,8 +1,6 @@
 """HTTP for both APIs: redirects, paging, conditional requests and rate limits."""
 
 import json
-import os
-import ssl
 import time
 import zlib
 from collections.abc import Iterator
@@ -13,16 +11,15 @@ from typing import NamedTuple
 import httpx
 import msgspec
 
-from forge import __version__
 from forge.base.errors import Cause, SyncError
 from forge.upstreams.api import Api
+from forge.upstreams.http.client import explain, open_http
 from forge.upstreams.values import Value
 
 PAGE_SIZE = 100
 MAX_RESPONSE_BYTES = 64 * 2**20
 MAX_PAGES = 200  # of one pull request's comments, or events
 _MAX_REDIRECTS = 5
-_SILENCE_SECONDS = 60
 RESPONSE_SECONDS = 300
 _LONGEST_PAUSE = 86400
 
@@ -64,20 +61,17 @@ class Answer(NamedTuple):
 class Client:
     """Talks to one origin only, whatever a redirect or a Link header says."""
 
-    def __init__(self, api: Api, project_path: str | None) -> None:
+    def __init__(self, api: Api, project_path: str | None, upstream: str) -> None:
         self.api = api
         self._origin = httpx.URL(api.root)
         # Where the project was last found. It moves when the repository is renamed.
         self.project_path = project_path or f"{self._origin.path.rstrip('/')}/{api.project}"
         self._exhausted_until: dict[str, float] = {}
-        authorities = ssl.create_default_context()
-        if site_authorities := os.environ.get("GIT_SSL_CAINFO"):
-            authorities.load_verify_locations(site_authorities)
-        headers = {"User-Agent": f"forge/{__version__}", "Accept": "application/json"}
-        if api.token:
-            headers["Authorization"] = f"Bearer {api.token}"
-        self._http = httpx.Client(headers=headers, verify=authorities, timeout=_SILENCE_SECONDS)
+        self._http = open_http(upstream)
         self.headers = self._http.headers
+        self.headers["Accept"] = "application/json"
+        if api.token:
+            self.headers["Authorization"] = f"Bearer {api.token}"
 
     def close(self) -> None:
         self._http.close()
@@ -136,18 +130,10 @@ class Client:
                     if time.monotonic() > deadline:
                         raise httpx.ReadTimeout("the answer is too slow")
         except httpx.HTTPError as error:
-            raise self._unreachable(error) from None
+            raise explain(error, "the API") from None
         if seconds := _seconds_to_reset(response.headers):
             self._exhausted_until[method] = time.monotonic() + seconds
         return response, body.decode("utf-8", "replace")
-
-    def _unreachable(self, error: httpx.HTTPError) -> SyncError:
-        said = self._redact(str(error))
-        if isinstance(error, httpx.TimeoutException):
-            return SyncError(Cause.TIMEOUT, f"the API did not answer in time ({said})")
-        if "CERTIFICATE" in said:
-            return SyncError(Cause.UNTRUSTED, f"the API's TLS certificate is not trusted ({said})")
-        return SyncError(Cause.UNREACHABLE, f"the API cannot be reached ({said})")
 
     def _redact(self, text: str) -> str:
         return text.replace(self.api.token, "***") if self.api.token else text

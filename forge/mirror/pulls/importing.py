@@ -95,7 +95,7 @@ def _run(store: Store, mirror: Mirror, report: Report) -> dict[str, int]:
             pull_imports.mark_unread(connection, mirror.id, None)
             bookmark = Bookmark(source, bool(api.token))
             pull_states.set_bookmark(connection, mirror.id, pull_states.as_json(bookmark), True)
-    with closing(Client(api, bookmark.project_path)) as client:
+    with closing(Client(api, bookmark.project_path, mirror.options.upstream)) as client:
         return _Import(store, mirror, client, bookmark, report).run()
 
 
