@@ -6,9 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from waitress.channel import HTTPChannel
+from waitress.parser import HTTPRequestParser, ParsingError
 from waitress.task import ErrorTask, Task, WSGITask
 
 from forge.server.access_log import Exchange
+from forge.web.gate import AddThread
 from forge.web.metrics import KIND_KEY
 
 Observer = Callable[[str, Exchange], None]  # given the kind of request too
@@ -16,8 +18,27 @@ Observer = Callable[[str, Exchange], None]  # given the kind of request too
 log = logging.getLogger(__name__)
 
 
+class _Parser(HTTPRequestParser):
+    """Gives a 400 for the malformed requests that waitress would leave unanswered."""
+
+    def parse_header(self, header_plus: bytes) -> None:
+        if not header_plus.partition(b"\r\n")[0].isascii():
+            raise ParsingError("The URL holds bytes that must be percent-encoded")
+        try:
+            super().parse_header(header_plus)
+        except ValueError:
+            has_url = hasattr(self, "path")  # the URL is parsed first, and the length last
+            raise ParsingError(f"The {'Content-Length' if has_url else 'URL'} is invalid") from None
+
+    def received(self, data: bytes) -> int:
+        consumed = super().received(data)
+        if self.completed:  # or waitress would invite a body, and wait for it, after an error
+            self.expect_continue = False
+        return consumed
+
+
 class _Observed(Task):
-    """Watched from here, since a middleware around a file's body would cost a thread."""
+    """Reports each response. Middleware could too, but wrapping a file's body holds a thread."""
 
     channel: "Channel"
     _body_bytes = 0
@@ -69,14 +90,18 @@ class _Task(_Observed, WSGITask):
 
 
 class Channel(HTTPChannel):
+    parser_class = _Parser
     task_class = _Task
     error_task_class = _ErrorTask
     asked_at = 0.0  # when the last bytes of a request came
     _began_at = 0.0
     _is_sending = False
 
-    def __init__(self, observe: Observer, *arguments: Any, **options: Any) -> None:
+    def __init__(
+        self, observe: Observer, long_wait: AddThread, *arguments: Any, **options: Any
+    ) -> None:
         self.observe = observe
+        self._long_wait = long_wait
         super().__init__(*arguments, **options)
         # Waitress reads this much of a file for each send, however little the socket takes.
         self.sendbuf_len = min(self.sendbuf_len, 2**19)
@@ -116,6 +141,12 @@ class Channel(HTTPChannel):
         # While a request's thread sends, the I/O loop would spin on the socket and fight it for
         # the GIL. That thread wakes the loop if it leaves anything unsent.
         return not self._is_sending and super().writable()
+
+    def _flush_outbufs_below_high_watermark(self) -> None:
+        # Here a thread waits for a slow reader, as when a second request follows a download.
+        if self.total_outbufs_len > self.adj.outbuf_high_watermark:
+            with self._long_wait():
+                super()._flush_outbufs_below_high_watermark()  # type: ignore[misc]
 
     def _flush_some(self, do_close: bool = True) -> bool:
         self._is_sending = True

@@ -89,7 +89,7 @@ def serve(
             max_request_body_size=MAX_BODY_BYTES,
             max_request_header_size=MAX_HEADER_BYTES,
         )
-        server.channel_class = partial(Channel, observe)
+        server.channel_class = partial(Channel, observe, site.long_wait)
         loop = Loop(server, settings)
         gc.freeze()  # what exists now lives for good, so collections need not walk it
         on_ready()

@@ -53,6 +53,17 @@ def test_pages_answer_while_clients_stall_and_wait(heavy, tmp_path):
         assert builds.read_text() == "\n"
 
 
+def test_pages_answer_while_clients_stall_with_more_requests_in_the_pipeline(heavy):
+    with heavy.serve() as server, contextlib.ExitStack() as clients:
+        server.fetch(f"{TAR}.sha256")
+        for _ in range(4):
+            address = ("127.0.0.1", server.base_url.port)
+            client = clients.enter_context(socket.create_connection(address, timeout=20))
+            client.sendall(f"GET {TAR} HTTP/1.1\r\nHost: x\r\n\r\n".encode() * 2)
+            assert client.recv(12) == b"HTTP/1.1 200"
+        server.fetch("/-/healthz", timeout=20)
+
+
 def test_stalled_idle_and_trickling_clients_are_dropped(heavy):
     with heavy.serve(FORGE_CLIENT_TIMEOUT="2s") as server, contextlib.ExitStack() as clients:
         server.fetch(f"{TAR}.sha256", headers={"Connection": "close"})
