@@ -91,6 +91,10 @@ def visible_among(
     return [_mirror(row) for row in connection.execute(query, {"keys": [*map(fold, names)]})]
 
 
+def any_is_private(connection: Connection) -> bool:
+    return connection.scalar(select(mirrors.c.id).where(mirrors.c.private).limit(1)) is not None
+
+
 def freshness(connection: Connection, token: Token | None) -> list[tuple[str, int, int]]:
     """Each visible mirror's name, its last success or else its creation, and its failures."""
     since = func.coalesce(mirrors.c.last_success_at, mirrors.c.created_at)

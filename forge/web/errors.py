@@ -41,13 +41,17 @@ def _respond(error: Exception) -> Response:
     status = _status_of(error)
     if is_api_request():
         response = error_body(error, status)
+    elif clone.is_git_request() and status == 404:
+        response = clone.missing_mirror()
     elif clone.is_git_request():
         is_explained = isinstance(error, HTTPException) and status == 400
         response = clone.refusal(status, str(error) if is_explained else HTTP_STATUS_CODES[status])
     else:
         try:
             response = Response(error_page(error, status), status)
-        except errors.BusyError as outage:  # of the database, which the page itself consulted
+        except (
+            errors.BusyError
+        ) as outage:  # the error page's own query found the database unavailable
             return _respond(outage)
     if status == 503:
         response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)

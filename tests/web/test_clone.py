@@ -75,6 +75,26 @@ def test_a_private_mirror_is_cloned_with_a_token(shared, server, publish, upstre
     )
 
 
+@PROTOCOLS
+def test_a_missing_mirror_is_called_missing_unless_it_could_be_private(forge, upstream, protocol):
+    forge.run("add", upstream)
+    with forge.serve() as server:
+
+        def said(name, login=""):
+            url = server.url.replace("//", f"//{login}") + f"/{name}.git"
+            return failure_of("-c", protocol, "ls-remote", url).replace(name, "NAME")
+
+        for name in ("absent", "group/absent", "up/absent"):
+            assert "remote: There is no such mirror." in said(name)
+            assert "remote: There is no such mirror." in said(name, "x:wrong@")
+        forge.run("add", upstream, "--name", "hidden", "--private")
+        token = forge.run("token", "create", "other", "--mirror", "up").strip()
+        for login in ("", "x:wrong@", f"x:{token}@"):
+            assert said("hidden", login) == said("absent", login)
+        assert "could not read Username" in said("absent")
+        assert "your token does not open it" in said("absent", f"x:{token}@")
+
+
 def test_bad_requests_are_refused(server):
     url, gzipped = "/acme/odd.git/git-upload-pack", {"Content-Encoding": "gzip"}
     assert (

@@ -12,6 +12,7 @@ from werkzeug.wsgi import ClosingIterator
 
 from forge.base.errors import CommandError
 from forge.base.text import printable
+from forge.db import mirrors
 from forge.git.process import Limits
 from forge.git.upload_pack import upload_pack
 from forge.records.mirrors import Mirror
@@ -38,12 +39,21 @@ def is_git_request() -> bool:
 
 def refusal(status: int, message: str) -> Response:
     """Git shows a plain-text body to its user."""
-    if status == 404 and visitor_token() is None:
-        # Git offers a token only when challenged, and private must look like missing.
-        challenge = {"WWW-Authenticate": 'Basic realm="forge"'}
-        message = "There is no such mirror, or it is private and needs a token as the password."
-        return Response(f"{message}\n", 401, challenge, mimetype="text/plain")
     return Response(f"{printable(message)}\n", status, mimetype="text/plain")
+
+
+def missing_mirror() -> Response:
+    """The answer never depends on the name, so a private mirror looks like a missing one."""
+    with site().store.db.reading() as connection:
+        may_be_private = mirrors.any_is_private(connection)
+    if not may_be_private:
+        return refusal(404, "There is no such mirror.")
+    if visitor_token():
+        return refusal(404, "There is no such mirror, or your token does not open it.")
+    message = "There is no such mirror, or it is private and needs a token as the password."
+    response = refusal(401, message)
+    response.headers["WWW-Authenticate"] = 'Basic realm="forge"'  # or git would send no token
+    return response
 
 
 @blueprint.get("/info/refs")
@@ -91,7 +101,7 @@ def _answer(mirror: Mirror, body: bytes | None, content_type: str) -> Response:
     protocol = max(versions, default="")
     chunks = _run_git(site(), mirror, protocol, body)
     try:
-        # Started here, so that a full queue or a refused request still gets its status.
+        # Git starts before the response does, so that a failure can still set the status.
         first = next(chunks, b"")
     except CommandError:
         if body is None:
@@ -105,7 +115,7 @@ def _answer(mirror: Mirror, body: bytes | None, content_type: str) -> Response:
 
 
 def _run_git(current: Site, mirror: Mirror, protocol: str, body: bytes | None) -> Generator[bytes]:
-    """Runs on after the request's context has ended."""
+    """Takes the site as an argument, because it still runs when Flask's context has ended."""
     limits = Limits(current.store.settings.clone_timeout, niceness=_NICENESS)
     with current.long_wait(), current.clones.take():
         chunks = upload_pack(current.store.repository(mirror.id), protocol, body, limits)
@@ -113,7 +123,7 @@ def _run_git(current: Site, mirror: Mirror, protocol: str, body: bytes | None) -
             yield next(chunks, b"")
             try:
                 yield from chunks
-            except CommandError as error:  # the protocol's own framing has told the client
+            except CommandError as error:  # git has already sent the error to the client
                 log.warning("a fetch from %s failed: %s", mirror.name, error)
         finally:
             chunks.close()
