@@ -24,9 +24,9 @@ def offered_secrets() -> list[str]:
 
 
 def visitor_token() -> Token | None:
-    """An unknown token counts as none: scripts go on sending the one meant for the upstream."""
+    """An unknown token is ignored, because scripts often still send the upstream's token."""
     if "token" not in g:
-        g.token = None  # if the database is out of reach, the error's page must not ask again
+        g.token = None  # set first, so that a database error's own page does not query again
         known = (recognise_token(site().store, secret) for secret in offered_secrets())
         g.token = next(filter(None, known), None)
     token: Token | None = g.token
@@ -34,10 +34,16 @@ def visitor_token() -> Token | None:
 
 
 def charge_for_costly_work() -> None:
-    """A token has an allowance of its own. One IPv6 host may well have a whole /64."""
+    """Spends one request of the client's allowance, however often a request calls it.
+
+    A client is a token, an IPv4 address, or an IPv6 /64, since one host often has all of that.
+    """
+    if g.get("is_charged"):
+        return
     client = request.remote_addr or ""
     if token := visitor_token():
         client = f"token {token.id}"
     elif ":" in client:
         client = str(ipaddress.ip_network(f"{client}/64", strict=False))
     site().shared.rate_limit.charge(client)
+    g.is_charged = True

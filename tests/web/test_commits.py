@@ -169,3 +169,23 @@ def test_git_that_takes_too_long_is_ended_and_the_raw_form_offered(forge, upstre
     with forge.serve(PATH=path, FORGE_READ_TIMEOUT="1s") as server:
         page = server.page("/up/-/blame/main/f", 422)
         assert server.fetch(page.select_one(".actions a")["href"]).text == "1\n"
+
+
+def test_a_patch_that_the_client_has_is_confirmed_without_reading_or_charging(forge, upstream):
+    upstream.commit("topic")
+    forge.run("add", upstream)
+    places = ("commit/topic", "compare/main...topic", "compare/main..topic")
+    urls = [f"/up/-/{place}.{suffix}" for place in places for suffix in ("diff", "patch")]
+    with forge.serve() as server:
+        had = {url: {"If-None-Match": server.fetch(url).headers["ETag"]} for url in urls}
+    repository = forge.repository("up").path
+    away = repository.rename(repository.with_name("away"))
+    with forge.serve(FORGE_RATE_LIMIT="1/1h") as server:
+        for url in urls:
+            server.fetch(url, 304, headers=had[url])
+    away.rename(repository)
+    upstream.commit("topic")
+    forge.run("sync", "up")
+    with forge.serve() as server:
+        for url in urls:
+            assert "+3" in server.fetch(url, headers=had[url]).text

@@ -1,6 +1,7 @@
-"""Files and patches as they are. None of them can run as a page of this site."""
+"""Raw files and patches, sent so that a browser never runs one as a page of this site."""
 
 import os
+from collections.abc import Callable
 from typing import IO
 
 from flask import Blueprint, Response, redirect, request
@@ -73,7 +74,7 @@ def send_blob(mirror: Mirror, entry: Entry) -> Response:
 
 def _presentation(name: str, start: bytes) -> dict[str, str]:
     kind = image_type(name) or ("application/octet-stream" if is_binary(start) else _TEXT)
-    # An <img> still shows such an SVG, but opening its address only downloads it.
+    # An SVG can hold scripts, so its address gives a download. An <img> still shows it.
     is_download = kind in ("application/octet-stream", "image/svg+xml")
     if is_download or request.args.get("inline") == "false":
         return {"Content-Type": kind, "Content-Disposition": attachment(name)}
@@ -85,10 +86,30 @@ def split_patch_suffix(name: str) -> tuple[str, str | None]:
     return (stem, suffix) if stem and suffix in _PATCH_STREAMS else (name, None)
 
 
-def send_patch(mirror: Mirror, suffix: str, old: str | None, new: str) -> Response:
+def send_diff_from_base(
+    mirror: Mirror, version: str, find_base: Callable[[], str | None], new: str
+) -> Response:
+    """For a diff whose base must be read from git, which a client that has it is spared.
+
+    `version` is its ETag, and holds every commit id that decides the base.
+    """
+    if request.if_none_match.contains_weak(version):
+        return Response(status=304, headers=_patch_headers(version))
+    old = find_base()
+    # A base that a shallow mirror lacks may arrive later, and the diff will then be another.
+    return send_patch(mirror, "diff", old, new, version if old else None)
+
+
+def _patch_headers(version: str) -> dict[str, str]:
+    return {**_SANDBOX, "Content-Type": _TEXT, "ETag": f'W/"{version}"'}
+
+
+def send_patch(
+    mirror: Mirror, suffix: str, old: str | None, new: str, version: str | None = None
+) -> Response:
     key = f"{suffix}-{old}-{new}"
-    headers = {**_SANDBOX, "Content-Type": _TEXT, "ETag": f'W/"{key}"'}
-    if request.if_none_match.contains_weak(key):
+    headers = _patch_headers(version or key)
+    if request.if_none_match.contains_weak(version or key):
         return Response(status=304, headers=headers)
     if request.method == "HEAD":
         return HeadersOnly(headers=headers)
