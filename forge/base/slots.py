@@ -21,3 +21,12 @@ class Slots:
                 yield
         finally:
             self._admitted.release()
+
+    @contextmanager
+    def stepping_aside(self) -> Iterator[None]:
+        """Inside `take`: lets another run meanwhile, and then waits for a turn again."""
+        self._running.release()
+        try:
+            yield
+        finally:
+            self._running.acquire()

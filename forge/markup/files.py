@@ -44,5 +44,5 @@ def show_document(
     """Sanitised HTML, or None if the file is no document or cannot be rendered."""
     kind = document_kind(file_name)
     source = plain.spell_bidi_controls(text.content)
-    html: str | None = kind and sandboxes.run("document", kind, source, base)
+    html: str | None = kind and sandboxes.run("document", kind, source, context=[base])
     return html

@@ -2,92 +2,162 @@
 
 A regular expression that backtracks holds the GIL for as long as it runs, and would freeze every
 thread of the server. In a process of its own it can be killed.
+
+Every job starts in one of the places for quick jobs. If it turns out slow, it must move to one of
+the places for slow jobs, so that however many of those arrive, the quick ones keep their turn.
 """
 
-import contextlib
 import hashlib
 import json
-import queue
-import subprocess
-import sys
 import threading
 from collections import OrderedDict
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from typing import Any, NamedTuple
+
+from forge.base.slots import Slots
+from forge.markup.processes import FAILED, SLOW, Process, Processes
 
 SECONDS = 5
-_SANDBOXES = 3
-_CACHE_BYTES = 2**24
+QUICK_SECONDS = 0.3  # of processor time, so that a busy machine makes no job count as slow
+MOST_SLOW_WAITING = 8
 
-_Sandbox = subprocess.Popen[bytes]
+_MOST_QUICK_WAITING = 500
+_MEMORY_BYTES = 2**24
 
-
-def _start() -> _Sandbox:
-    command = [sys.executable, "-P", "-m", "forge.markup.sandbox"]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0)
+Around = Callable[[], AbstractContextManager[None]]
 
 
-def _stop(sandbox: _Sandbox) -> None:
-    sandbox.kill()
-    with contextlib.suppress(BrokenPipeError), sandbox:
-        pass
+class Size(NamedTuple):
+    quick: int
+    slow: int
+    niceness: int = 0
+
+
+FOR_PAGES = Size(quick=3, slow=2)
+FOR_PATTERNS = Size(quick=2, slow=1, niceness=10)  # of visitors' own regular expressions
+
+
+class _Memory:
+    """The lines that were used most recently, up to `_MEMORY_BYTES`."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._lines: OrderedDict[bytes, bytes] = OrderedDict()
+        self._bytes = 0
+
+    def get(self, key: bytes) -> bytes | None:
+        with self._lock:
+            if key in self._lines:
+                self._lines.move_to_end(key)
+            return self._lines.get(key)
+
+    def set(self, key: bytes, line: bytes) -> None:
+        with self._lock:
+            if key in self._lines:
+                self._bytes -= _cost(self._lines.pop(key))
+            self._lines[key] = line
+            self._bytes += _cost(line)
+            while self._bytes > _MEMORY_BYTES:
+                self._bytes -= _cost(self._lines.popitem(last=False)[1])
+
+
+def _cost(line: bytes) -> int:
+    return len(line) + 200  # the key and the entry
+
+
+class _Job:
+    def __init__(self, processes: Processes, request: bytes) -> None:
+        self._processes = processes
+        self._request = request
+        self._process: Process | None = None
+
+    def next_line(self) -> bytes:
+        """`SLOW`, or the answer. Starts the job if it is not running."""
+        if self._process is None:
+            self._process = self._processes.take()
+            self._process.send(self._request)
+        if (line := self._process.receive()) != SLOW:
+            self._processes.put_back(self._process)
+            self._process = None
+        return line
+
+    def close(self) -> None:
+        if self._process:
+            self._process.stop()
+            self._process = None
 
 
 class Sandboxes:
-    """Started when first needed. An idle one ends when its input closes, as it does if we die."""
+    def __init__(
+        self,
+        size: Size = FOR_PAGES,
+        around_any: Around = nullcontext,
+        around_slow: Around = nullcontext,
+    ) -> None:
+        """`around_any` wraps each wait for a job. `around_slow` wraps, or refuses, a slow one."""
+        self._around_any = around_any
+        self._around_slow = around_slow
+        self._processes = Processes(size.quick, size.niceness)
+        self._quick = Slots(size.quick, _MOST_QUICK_WAITING)
+        self._slow = threading.Semaphore(size.slow)
+        self._slow_queue = threading.Semaphore(MOST_SLOW_WAITING)
+        self._memory = _Memory()
 
-    def __init__(self) -> None:
-        self._idle: queue.LifoQueue[_Sandbox | None] = queue.LifoQueue()
-        for _ in range(_SANDBOXES):
-            self._idle.put(None)
-        self._lock = threading.Lock()
-        self._answers: OrderedDict[bytes, bytes] = OrderedDict()
-        self._cached_bytes = 0
+    def run(self, name: str, *arguments: object, context: Sequence[object] = ()) -> Any:
+        """The job's result. None if it failed, ran out of time, or was slow and found no place.
 
-    def run(self, job: str, *arguments: object) -> Any:
-        """The job's result, or None if it failed or ran out of time."""
-        request = json.dumps([SECONDS, job, *arguments]).encode() + b"\n"
-        key = hashlib.sha256(request).digest()
-        with self._lock:
-            if answer := self._answers.get(key):
-                self._answers.move_to_end(key)
-        if not answer:
-            answer = self._ask(request)
-            self._remember(key, answer)  # a failure too, so that it costs its time only once
+        `context` holds further arguments, which change the result but not its cost. So a text
+        that was slow under one branch's name is known to be slow under every other.
+        """
+        work = _digest([name, *arguments])
+        key = work + _digest(context)
+        if (answer := self._memory.get(key)) is None:
+            request = json.dumps([QUICK_SECONDS, SECONDS, name, *arguments, *context]) + "\n"
+            with self._around_any(), closing(_Job(self._processes, request.encode())) as job:
+                answer = self._run_quickly(work, job) or self._run_slowly(work, job)
+            if answer is None:
+                return None
+            self._memory.set(key, answer)
         return json.loads(answer)
 
-    def _ask(self, request: bytes) -> bytes:
-        sandbox, answer = self._idle.get(), b""
-        try:
-            if sandbox and sandbox.poll() is not None:
-                _stop(sandbox)
-                sandbox = None
-            sandbox = sandbox or _start()
-            assert sandbox.stdin
-            assert sandbox.stdout
-            with contextlib.suppress(BrokenPipeError):
-                sandbox.stdin.write(request)
-                sandbox.stdin.flush()
-                answer = sandbox.stdout.readline()
-        finally:
-            if sandbox and not answer.endswith(b"\n"):
-                _stop(sandbox)
-                sandbox, answer = None, b"null"
-            self._idle.put(sandbox)
-        return answer
+    def _run_quickly(self, work: bytes, job: _Job) -> bytes | None:
+        """None for a slow job, which may then be running."""
+        # The second look is for work that another request found slow while this one waited.
+        if not (line := self._memory.get(work)):
+            with self._quick.take():
+                if not (line := self._memory.get(work)) and (line := job.next_line()) == SLOW:
+                    self._memory.set(work, SLOW)
+        return None if line == SLOW else line
 
-    def _remember(self, key: bytes, answer: bytes) -> None:
-        with self._lock:
-            if key not in self._answers:
-                self._answers[key] = answer
-                self._cached_bytes += _cost(answer)
-            while self._cached_bytes > _CACHE_BYTES:
-                self._cached_bytes -= _cost(self._answers.popitem(last=False)[1])
+    def _run_slowly(self, work: bytes, job: _Job) -> bytes | None:
+        with self._around_slow(), self._slow_place(job) as has_place:
+            if self._memory.get(work) == FAILED:
+                return FAILED
+            if not has_place:
+                return None
+            while (line := job.next_line()) == SLOW:
+                pass
+            if line == FAILED:  # so that it costs its time only once
+                self._memory.set(work, FAILED)
+            return line
+
+    @contextmanager
+    def _slow_place(self, job: _Job) -> Iterator[bool]:
+        if not (has_place := self._slow.acquire(blocking=False)):
+            job.close()  # it starts again when its turn comes
+            if self._slow_queue.acquire(blocking=False):
+                has_place = self._slow.acquire(timeout=SECONDS)
+                self._slow_queue.release()
+        try:
+            yield has_place
+        finally:
+            if has_place:
+                self._slow.release()
 
     def close(self) -> None:
-        while not self._idle.empty():
-            if sandbox := self._idle.get():
-                _stop(sandbox)
+        self._processes.close()
 
 
-def _cost(answer: bytes) -> int:
-    return len(answer) + 200  # the key and the entry
+def _digest(values: Sequence[object]) -> bytes:
+    return hashlib.sha256(json.dumps(values).encode()).digest()

@@ -1,6 +1,7 @@
 """The process that runs regular expressions over untrusted text. One JSON line in, one out."""
 
 import json
+import os
 import re
 import resource
 import signal
@@ -10,6 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from forge.markup import comments, highlight, markdown, rst
+from forge.markup.processes import SLOW
 from forge.markup.sanitise import Base, sanitise
 
 MEMORY_BYTES = 2**30
@@ -23,6 +25,12 @@ def _matching(pattern: str, names: list[str]) -> list[str]:
     return list(filter(re.compile(pattern).search, names))
 
 
+def _load_lexer(file_name: str) -> None:
+    """Before the clock starts, since the first use of a lexer would make any file look slow."""
+    with suppress(Exception):
+        highlight.highlight_file(file_name, "")
+
+
 _JOBS: dict[str, Callable[..., Any]] = {
     "code": highlight.highlight_file,
     "comments": comments.to_html,
@@ -34,8 +42,12 @@ _JOBS: dict[str, Callable[..., Any]] = {
 def main() -> None:
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+    signal.signal(signal.SIGPROF, lambda *_: os.write(sys.stdout.fileno(), SLOW))
     for line in sys.stdin.buffer:
-        seconds, job, *arguments = json.loads(line)
+        quick_seconds, seconds, job, *arguments = json.loads(line)
+        if job == "code":
+            _load_lexer(arguments[0])
+        signal.setitimer(signal.ITIMER_PROF, quick_seconds)
         # With no handler, the alarm kills: nothing else can stop a regular expression.
         signal.alarm(seconds)
         try:
@@ -43,6 +55,7 @@ def main() -> None:
         except Exception:  # parsers do fail on odd input, and the caller has a plainer form
             result = None
         signal.alarm(0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
         sys.stdout.write(json.dumps(result) + "\n")
         sys.stdout.flush()
 

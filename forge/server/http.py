@@ -20,6 +20,7 @@ from forge.server.loop import BACKLOG, Loop
 from forge.server.proxy import BehindProxy
 from forge.server.threads import Threads
 from forge.store.folder import Store
+from forge.web.access import charge_for_costly_work
 from forge.web.app import create_app
 from forge.web.site import Shared, open_site
 
@@ -70,7 +71,7 @@ def serve(
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a short queue is by design
     settings, threads = store.settings, Threads(store.settings.threads)
     access_log = open_access_log(settings)
-    with open_site(store, threads.long_wait, shared) as site:
+    with open_site(store, shared, threads.long_wait, charge_for_costly_work) as site:
 
         def observe(kind: str, exchange: Exchange) -> None:
             site.metrics.count_request(kind, exchange.status, exchange.seconds)

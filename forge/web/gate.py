@@ -6,7 +6,7 @@ passes through the gate by itself, or raises `GateError` when it is tried outsid
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,6 +70,10 @@ class Gate:
                 yield self._limits
             finally:
                 self._thread.is_reading = False
+
+    def stepping_aside(self) -> AbstractContextManager[None]:
+        """Frees this request's place among the reads, if it has one, for a wait elsewhere."""
+        return self._reads.stepping_aside() if self._thread.is_reading else nullcontext()
 
     @contextmanager
     def lookup(self) -> Iterator[Limits]:

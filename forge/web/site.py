@@ -1,6 +1,6 @@
 """The services that every view can use: the data folder, archives, sandboxes and limits."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ from forge.archives.service import Archives
 from forge.base.rates import RateLimit
 from forge.base.slots import Slots
 from forge.git.process import Limits
-from forge.markup.pool import Sandboxes
+from forge.markup.pool import FOR_PAGES, FOR_PATTERNS, Sandboxes
 from forge.store.folder import Store
 from forge.web.gate import MAX_WAITING, AddThread, Gate, GuardedStore
 from forge.web.metrics import Metrics
@@ -31,6 +31,7 @@ class Site:
     store: Store
     archives: Archives
     sandboxes: Sandboxes
+    pattern_sandboxes: Sandboxes  # separate, so that no page waits for a visitor's pattern
     gate: Gate
     clones: Slots
     metrics: Metrics
@@ -44,13 +45,24 @@ class Site:
 
 
 @contextmanager
-def open_site(store: Store, add_thread: AddThread, shared: Shared) -> Iterator[Site]:
+def open_site(
+    store: Store, shared: Shared, add_thread: AddThread, charge_client: Callable[[], None]
+) -> Iterator[Site]:
     gate = Gate(store.settings, add_thread)
     guarded = GuardedStore.around(store, gate)
     clones = Slots(store.settings.clones, MAX_WAITING)
     metrics = Metrics(shared.metrics_folder)
-    with closing(Archives(store, metrics.timing_build)) as archives, closing(Sandboxes()) as markup:
-        yield Site(guarded, archives, markup, gate, clones, metrics, shared)
+
+    def around_slow_job() -> AbstractContextManager[None]:
+        charge_client()
+        return gate.stepping_aside()
+
+    with (
+        closing(Archives(store, metrics.timing_build)) as archives,
+        closing(Sandboxes(FOR_PAGES, gate.long_wait, around_slow_job)) as for_pages,
+        closing(Sandboxes(FOR_PATTERNS, gate.long_wait, around_slow_job)) as for_patterns,
+    ):
+        yield Site(guarded, archives, for_pages, for_patterns, gate, clones, metrics, shared)
 
 
 def site() -> Site:

@@ -1,5 +1,6 @@
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 from bs4 import BeautifulSoup
@@ -118,3 +119,29 @@ def test_a_runaway_job_is_killed_while_others_go_on(sandboxes, monkeypatch):
         ]
         assert runaway.result() is None
     assert sandboxes.run("matching", "b", ["a", "b"]) == ["b"]
+
+
+def test_a_slow_job_keeps_its_result_and_one_without_a_place_is_not_remembered(monkeypatch):
+    monkeypatch.setattr(pool, "QUICK_SECONDS", 0.01)
+    monkeypatch.setattr(pool, "SECONDS", 60)
+    monkeypatch.setattr(pool, "MOST_SLOW_WAITING", 0)
+    note_slow_job = mock.Mock(side_effect=contextlib.nullcontext)
+    job = ("matching", "(a+)+$", ["a" * 21 + "b", "a"])
+    with contextlib.closing(pool.Sandboxes(pool.Size(1, 0), around_slow=note_slow_job)) as full:
+        assert full.run(*job) is full.run(*job) is None
+        assert full.run("matching", "b", ["a", "b"]) == ["b"]
+    assert note_slow_job.call_count == 2
+    with contextlib.closing(pool.Sandboxes(pool.Size(1, 1), around_slow=note_slow_job)) as free:
+        assert free.run(*job) == free.run(*job) == ["a"]
+    assert note_slow_job.call_count == 3
+
+
+def test_a_runaway_document_costs_its_time_once_under_any_name(monkeypatch):
+    monkeypatch.setattr(pool, "QUICK_SECONDS", 0.01)
+    monkeypatch.setattr(pool, "SECONDS", 1)
+    around_slow = mock.Mock(side_effect=contextlib.nullcontext)
+    text = Text(("*a " * 1000 + "\n") * 100, "")
+    with contextlib.closing(pool.Sandboxes(around_slow=around_slow)) as sandboxes:
+        for ref in ("main", "main~0", "v1"):
+            assert show_document(sandboxes, "a.rst", text, (ref, *BASE[1:])) is None
+    assert around_slow.call_count == 1

@@ -13,7 +13,8 @@ def stalled(url, headers=(), body=None):
     connection.sock.settimeout(120)
     connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**16)
     connection.sock.connect((parts.hostname, parts.port))
-    connection.request("POST" if body else "GET", parts.path, body, dict(headers))
+    target = parts._replace(scheme="", netloc="").geturl()
+    connection.request("POST" if body else "GET", target, body, dict(headers))
     return connection
 
 

@@ -10,6 +10,7 @@ from forge.db import branches, tags
 from forge.db.branches import BranchQuery
 from forge.db.search import Search
 from forge.records.mirrors import Mirror
+from forge.web.access import charge_for_costly_work
 from forge.web.gitlab_api import fields, parameters
 from forge.web.gitlab_api.errors import Missing
 from forge.web.gitlab_api.fields import Json
@@ -61,8 +62,8 @@ def list_branches(mirror: Mirror) -> Response:
     with site().store.db.reading() as connection:
         names = branches.names(connection, mirror.id, query)
     if regex:
-        with site().costly_read():
-            names = site().sandboxes.run("matching", regex, names)
+        charge_for_costly_work()
+        names = site().pattern_sandboxes.run("matching", regex, names)
         if names is None:
             raise BadRequest("regex is invalid, or takes too long")
     return paged_list(names, partial(_describe_branches, mirror), str)
