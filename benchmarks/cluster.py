@@ -1,4 +1,4 @@
-"""Two web nodes and two workers, of which one each is killed, and a PostgreSQL that crashes."""
+"""Runs two web nodes and two workers under load, kills one of each, and crashes PostgreSQL."""
 
 import contextlib
 import hashlib
@@ -37,7 +37,7 @@ class Upstream:
         self.push("main")
 
     def push(self, branch: str) -> None:
-        """On top of main, so for any other branch it is a forced push."""
+        """Commits on top of main, so a second push to any other branch is a force-push."""
         content = f"{self.name} {len(self.contents)}\n".encode() * 100
         tree = self._repository.TreeBuilder()
         tree.insert("file", self._repository.create_blob(content), pygit2.enums.FileMode.BLOB)
@@ -68,7 +68,7 @@ class Cluster:
         return self._stack.enter_context(serving(process, log))
 
     def _start_worker(self, number: int) -> tuple[subprocess.Popen[str], int]:
-        """With its id in the queue."""
+        """Returns the worker's process, and its id in the job queue."""
         with (self.folder / f"worker-{number}.log").open("w") as stderr:
             process = self.forge.spawn("worker", stdout=subprocess.PIPE, stderr=stderr)
         self._stack.enter_context(process)
@@ -79,7 +79,7 @@ class Cluster:
         return process, worker_id
 
     def ask(self, method: str, url: str) -> httpx.Response | None:
-        """As through a load balancer. None stands for a deliberate 503."""
+        """Asks a random live node, as a load balancer would. Returns None for a 503."""
         while True:
             node = random.choice(self.nodes)
             try:
@@ -145,7 +145,7 @@ def _verified(archive: httpx.Response, upstream: Upstream, tip: str) -> str:
 
 @contextlib.contextmanager
 def _under_load(cluster: Cluster, upstreams: list[Upstream]) -> Iterator[Callable[[int], None]]:
-    """Yields a way to wait for more pushes."""
+    """Keeps pushing and browsing. Yields a function that waits for a number of further pushes."""
     with ThreadPoolExecutor() as pool:
         clients = [
             pool.submit(cluster.keep, cluster.push_and_notify, _PAUSE_SECONDS, upstreams),
@@ -167,7 +167,7 @@ def _under_load(cluster: Cluster, upstreams: list[Upstream]) -> Iterator[Callabl
 
 
 def _check_downloads(cluster: Cluster, upstreams: list[Upstream]) -> None:
-    """Every tip that the database or a client ever saw, from both nodes."""
+    """Checks that both nodes serve the same archive of every tip that was recorded or served."""
     by_name = {upstream.name: upstream for upstream in upstreams}
     recorded = "SELECT name, new_id FROM mirrors JOIN ref_changes ON id = mirror_id"
     tips = {(by_name[name], tip): None for name, tip in cluster.forge.sql(recorded)}

@@ -17,7 +17,7 @@ def _each_once(urls: Iterable[str]) -> Callable[[], Sample]:
 
 
 def run(bench: Bench) -> None:
-    """Every request but the home's is for another folder, file or commit, so no cache helps."""
+    """Except on the home page, each request is for a different object, so no cache helps."""
 
     def some(*listing: str) -> list[str]:
         return random.Random(1).sample(upstreams.git(bench.large, *listing).split(), _PAGES)

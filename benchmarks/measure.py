@@ -1,4 +1,4 @@
-"""Timing tools. The things compared take turns, so that a noisy minute hits them all."""
+"""Timing tools. The contenders take turns, so that a noisy minute affects them all alike."""
 
 import random
 import re

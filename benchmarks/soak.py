@@ -119,7 +119,7 @@ class _Traffic:
 
 
 def _usage(supervisor: int, data: Path, spool: Path) -> dict[str, float]:
-    """Of the processes that last. Git's and the sync's come and go."""
+    """Measures the long-lived processes only, leaving out git's and the syncs'."""
     listing = subprocess.check_output(["ps", "-A", "-ww", "-o", "pid=,ppid=,rss=,args="], text=True)
     rows = [line.split(maxsplit=3) for line in listing.splitlines()]
     workers = {pid for pid, parent, *_ in rows if parent == str(supervisor)}

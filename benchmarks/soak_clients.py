@@ -18,9 +18,20 @@ HOT_BRANCHES = ("hot/a", "hot/b", "hot/c")
 
 _SUFFIXES = ("tar.gz", "zip", "tar.bz2", "tar")
 _PAGES = (
-    *("", "/-/branches", "/-/branches/all?search=gh", "/-/branches/deleted", "/-/tags"),
-    *("/-/history", "/-/merge_requests", "/pull/1/files", "/-/commits/hot/a", "/-/commit/hot/b"),
-    *("/-/tree/hot/c", "/-/blame/hot/a/hot.txt", "/-/compare/main...hot/b", "/pull/1.diff"),
+    "",
+    "/-/branches",
+    "/-/branches/all?search=gh",
+    "/-/branches/deleted",
+    "/-/tags",
+    "/-/history",
+    "/-/merge_requests",
+    "/pull/1/files",
+    "/-/commits/hot/a",
+    "/-/commit/hot/b",
+    "/-/tree/hot/c",
+    "/-/blame/hot/a/hot.txt",
+    "/-/compare/main...hot/b",
+    "/pull/1.diff",
 )
 
 
@@ -41,7 +52,7 @@ def force_push(upstream: Path, branch: str) -> None:
 
 
 def _files(archive: bytes) -> dict[str, bytes]:
-    """Without the top folder's name."""
+    """The archive's files by path, without the top folder's name."""
     if archive.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(archive)) as zipped:
             found = {n: zipped.read(n) for n in zipped.namelist() if not n.endswith("/")}
@@ -72,7 +83,9 @@ class Visitor:
         self._pins.setdefault((upstream, commit_id, suffix), None)
 
     def pinned_archive(self) -> None:
-        """Of a commit that was once served, and has most likely been force-pushed away since."""
+        """Downloads a commit that was served earlier, and has most likely been force-pushed away
+        since.
+        """
         if not self._pins:
             self.branch_archive()
         upstream, commit_id, suffix = pin = random.choice(list(self._pins))

@@ -8,8 +8,20 @@ from pathlib import Path
 from typing import IO
 
 WORDS = (
-    *("amp", "arange", "autograd", "cuda", "docs", "dynamo", "export"),
-    *("inductor", "lint", "mps", "onnx", "prop", "quant", "verifier"),
+    "amp",
+    "arange",
+    "autograd",
+    "cuda",
+    "docs",
+    "dynamo",
+    "export",
+    "inductor",
+    "lint",
+    "mps",
+    "onnx",
+    "prop",
+    "quant",
+    "verifier",
 )
 SPAN_SECONDS = 7 * 365 * 86400
 
@@ -104,7 +116,7 @@ def add_commit(path: Path) -> None:
 
 
 def make_with_huge_file(path: Path, large: Path, names: list[str]) -> None:
-    """The large tree and one file of 1 GiB, a 32nd of it random, under each name."""
+    """The large tree plus a 1 GiB file, of which 1/32 is random, under each ref in `names`."""
     git(path, "init", "-q", "--bare", "-b", names[0])
     (path / "objects/info/alternates").write_text(str(large / "objects"))
     huge, rng = path / "huge", random.Random(1)

@@ -1,4 +1,4 @@
-"""A limit on each client's rate, which holds across the processes forked after it was made."""
+"""Limits each client's rate of requests. Processes that are forked later share the counts."""
 
 import hashlib
 import math
@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 from forge.base.errors import OverRateError
 
-# Memory is fixed however many clients come. Two that hash alike share one allowance.
+# Clients are hashed into a table of this size, so memory is fixed. Two clients with the same hash
+# share one allowance.
 _PLACES = 2**18
 _NANOSECONDS = 10**9
 
 
 class Rate(NamedTuple):
-    """So many at once, and then as many again over each period."""
+    """Allows a burst of `requests`. The allowance then refills at `requests` in every `seconds`."""
 
     requests: int
     seconds: int
@@ -25,8 +26,8 @@ class RateLimit:
     def __init__(self, rate: Rate | None) -> None:
         self._rate = rate
         self._salt = os.urandom(16)
-        # For each client, when its allowance is whole again. There is no lock, which a killed
-        # worker could take along: a race only lets one more request through.
+        # For each client, the time at which its allowance will be full again. There is no lock,
+        # because a killed worker would never release it. A race only lets one more request through.
         self._whole_at = memoryview(mmap.mmap(-1, 8 * _PLACES)).cast("q")
 
     def charge(self, client: str) -> None:

@@ -1,7 +1,7 @@
 """Conversions between git's bytes and text.
 
 Ref names and paths are bytes to git. Here they are `str`, with undecodable bytes held as lone
-surrogates, so that they round-trip whatever the locale is.
+surrogates, so that they convert back to the same bytes in any locale.
 """
 
 import re

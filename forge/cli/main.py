@@ -38,16 +38,26 @@ def forge() -> None:
 
 
 for _command in (
-    *(serve.serve, mirrors.add, sync.sync, listing.list_mirrors, mirrors.edit, mirrors.remove),
-    *(mirrors.forget, doctor.doctor, tokens.token, move_database.move_database),
-    *(backup.backup, backup.restore, worker.worker),
+    serve.serve,
+    mirrors.add,
+    sync.sync,
+    listing.list_mirrors,
+    mirrors.edit,
+    mirrors.remove,
+    mirrors.forget,
+    doctor.doctor,
+    tokens.token,
+    move_database.move_database,
+    backup.backup,
+    backup.restore,
+    worker.worker,
 ):
     forge.add_command(_command)
 
 
 def main() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    # A sync makes millions of small objects and few cycles; at the default of 700, it spends a
-    # good part of its time in the collector.
+    # A sync makes millions of small objects and few cycles. At the default threshold of 700, it
+    # would spend much of its time collecting garbage.
     gc.set_threshold(20_000)
     forge(prog_name="forge")

@@ -13,10 +13,8 @@ def move_database() -> None:
 
     Stop the server and cron first. The repositories stay where they are.
     """
-    from forge.db.admin.move import (
-        MOVED_FILE,
-        move_to_postgresql,
-    )  # late: no other command needs it
+    # Imported late, because no other command needs it.
+    from forge.db.admin.move import MOVED_FILE, move_to_postgresql
 
     settings = current_settings()
     if not settings.database_url:

@@ -80,7 +80,7 @@ def describe_time(seconds: int | None) -> str:
 
 
 def print_table(rows: list[tuple[str, ...]], notes: dict[int, list[str]] | None = None) -> None:
-    """Aligned columns. Notes stand under the row of their index."""
+    """Prints aligned columns. `notes` maps a row's index to lines that are printed under it."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for number, row in enumerate(rows):
         cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))

@@ -48,7 +48,7 @@ def list_tokens() -> None:
 @click.argument("name")
 @data_dir_option
 def revoke(name: str) -> None:
-    """Make a token useless at once, in browsers too."""
+    """Revoke a token at once, also in browsers that signed in with it."""
     with data_folder_without_settings() as store:
         tokens.revoke_token(store, name)
     Terminal(verbose=True).news(f"Revoked {name}")

@@ -1,4 +1,4 @@
-"""The `[credentials.NAME]` tables of forge.toml, which say where secrets are, not what."""
+"""The `[credentials.NAME]` tables of forge.toml. They say where to find a secret, and hold none."""
 
 from dataclasses import dataclass, fields
 from pathlib import Path

@@ -18,12 +18,15 @@ def database_url(value: object) -> str:
 
 
 def without_database_url(config: str) -> str:
-    """The text of a forge.toml, with that line made a comment."""
+    """The text of a forge.toml, with its `database_url` line commented out."""
     return _SETTING_LINE.sub(r"# \g<0>", config)
 
 
 def salvage_database_url(config_file: Path) -> str:
-    """From a file that may be broken elsewhere. One that cannot be read at all gives none."""
+    """Reads `database_url` even if the rest of the file is invalid.
+
+    Gives "" if the file cannot be read at all.
+    """
     try:
         content = read_text(config_file)
     except InvalidInputError:

@@ -1,4 +1,4 @@
-"""Reads the settings that say where the site is, and whom it trusts."""
+"""Parses the settings for the site's public address and its trusted proxies."""
 
 import ipaddress
 import re
@@ -15,7 +15,7 @@ _LOOPBACK = ("127.0.0.0/8", "::1")
 
 class PublicUrl(NamedTuple):
     scheme: str
-    host: str  # with its port, unless that is the scheme's own
+    host: str  # with its port, unless that is the scheme's default
     prefix: str  # empty, or a path with no slash at its end
 
 

@@ -1,10 +1,10 @@
 """Compares every branch with the default branch in one pass over the history.
 
-Commits are numbered parents first, by a depth-first walk that starts at the default branch. Its
-history is then the numbers below some bound, and any commit's ancestors are a few runs of
-consecutive numbers. Those runs are all that is carried from parent to child. A chain of commits
-shares one tuple of them, and a tuple is dropped after its last child, so memory is a few
-integers a commit.
+A depth-first walk, starting at the default branch, numbers the commits so that parents come before
+children. The default branch's history is then all the numbers below some bound, and any commit's
+ancestors form a few runs of consecutive numbers. A child needs only its parents' runs. A chain of
+commits shares one tuple of runs, and a tuple is dropped once its last child is numbered, so memory
+use is a few integers for each commit.
 """
 
 from array import array
@@ -18,21 +18,21 @@ from pathlib import Path
 from forge.git.command import Git, as_lines
 from forge.git.process import Limits
 
-# Bounds of half-open runs: start, end, start, end, ..., start. The last run is left open,
-# because it always ends with the commit itself.
+# The bounds of half-open runs: start, end, start, end, ..., start. The last run's end is left out,
+# because that run always ends with the commit itself.
 Runs = tuple[int, ...]
 
 
 @dataclass
 class Comparison:
-    # For each tip: its commits that the default branch has too, and those that it lacks.
+    # For each tip: how many of its commits the default branch has too, and how many it lacks.
     counts: dict[str, tuple[int, int]] = field(default_factory=dict)
     # The moves (old, new) in which the old tip is an ancestor of the new one.
     fast_forwards: set[tuple[str, str]] = field(default_factory=set)
 
 
 class _Graph:
-    """The parents of each commit, in flat arrays. Only the named commits keep their ids."""
+    """The parents of each commit, in flat arrays. To save memory, only `named` commits keep ids."""
 
     def __init__(self, lines: Iterable[bytes], named: Collection[str]) -> None:
         self.first_parent = array("i")
@@ -40,7 +40,8 @@ class _Graph:
         self.children = array("i")
         self.nodes: dict[str, int] = {}
         wanted = {commit_id.encode() for commit_id in named}
-        # Children come first, so an id is needed only from its first mention to its own line.
+        # Git lists children first, so a commit's id need only be remembered from when a child names
+        # it until its own line.
         awaited: dict[bytes, int] = {}
         for line in lines:
             commit, *parent_ids = line.split()

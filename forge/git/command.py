@@ -16,7 +16,7 @@ OLDEST_GIT = (2, 34)
 QUICK = Limits(seconds=60)
 
 _CHUNK_BYTES = 2**18
-# What a program needs in order to start at all, as on sites that load git as a module.
+# Passed on because git may not start without them, as on HPC sites that load it as a module.
 _INHERITED = ("PATH", "LD_LIBRARY_PATH", "GIT_EXEC_PATH", "TMPDIR")
 _FIXED = {
     # Without a home there is no ~/.gitconfig, no attributes file, and no ~/.netrc that would
@@ -41,7 +41,7 @@ def as_lines(object_ids: Iterable[str]) -> bytes:
 
 @dataclass(frozen=True)
 class Git:
-    """The git program, aimed at one repository or at none."""
+    """Runs the git program in the repository at `path`, or outside any repository."""
 
     path: Path | None = None
     config: Sequence[tuple[str, str]] = ()

@@ -56,14 +56,14 @@ def _first_set(variables: Mapping[str, str], names: tuple[str, ...]) -> str:
 
 
 def _inherited(per_url: Config, url: str, upstream: str) -> dict[str, str]:
-    """The upstream's settings, if `url` is on its host or on `api.` before it, as at GitHub."""
+    """The upstream's settings, if `url` is on the same host or on its `api.` host, as at GitHub."""
     asked, known = urlsplit(url), urlsplit(upstream)
     if asked.scheme != known.scheme or _port(url) != _port(upstream):
         return {}
     if asked.hostname == known.hostname:
         return dict(_matching(per_url, upstream))
     if asked.hostname == f"api.{(known.hostname or '').removeprefix('www.')}":
-        # Another host has another public key.
+        # A pinned public key holds only for the host that it was given for.
         return {key: value for key, value in _matching(per_url, upstream) if key != "pinnedpubkey"}
     return {}
 
@@ -75,6 +75,6 @@ def _port(url: str) -> int:
 
 @functools.lru_cache(maxsize=256)
 def _matching(per_url: Config, url: str) -> Config:
-    """Git itself chooses among the `http.<url>.*` keys, since its rules for that are many."""
+    """Asks git which `http.<url>.*` keys apply, since its rules for matching are complicated."""
     found = read_config(Git(config=per_url), "--get-urlmatch", "http", url)
     return tuple((key.removeprefix("http."), value) for key, value in found)

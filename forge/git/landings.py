@@ -9,14 +9,18 @@ from forge.git.process import Limits
 
 
 class Landing(NamedTuple):
-    by: str  # the oldest commit on the line of first parents that leads to it: a merge, or itself
-    after: str | None  # the first parent of the merge that took it, perhaps into another branch
+    # The oldest commit in the branch's first-parent history that contains the wanted commit: a
+    # merge, or the wanted commit itself.
+    by: str
+    # The first parent of the merge that brought it in, which may have been a merge into another
+    # branch; None if `by` is the wanted commit itself.
+    after: str | None
 
 
 def find_landings(
     path: Path, tip: str, wanted: Collection[str], limits: Limits
 ) -> dict[str, Landing]:
-    """For each wanted commit that the tip leads to."""
+    """The landing of each wanted commit that is in the history of `tip`."""
     with Git(path).stream("rev-list", "--topo-order", "--parents", tip, limits=limits) as lines:
         return _trace(lines, tip.encode(), {commit_id.encode() for commit_id in wanted})
 
@@ -24,7 +28,8 @@ def find_landings(
 def _trace(lines: Iterable[bytes], tip: bytes, wanted: set[bytes]) -> dict[str, Landing]:
     found = {}
     next_on_line, depth = tip, 0
-    # Children come first, and hand down the deepest commit of the line that is above them.
+    # "The line" is the tip's first-parent history. Git lists children first, and each passes to its
+    # parents the oldest commit of the line that contains it, as (depth, commit, first parent).
     inherited: dict[bytes, tuple[int, bytes, bytes]] = {}
     merged_onto: dict[tuple[bytes, bytes], bytes] = {}  # by wanted commit and commit of the line
     for line in lines:

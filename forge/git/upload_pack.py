@@ -11,7 +11,7 @@ _CONFIG = (
     ("transfer.hideRefs", KEPT.rstrip("/")),
     ("uploadpack.allowAnySHA1InWant", "true"),  # kept tips, and the blobs of a partial clone
     ("uploadpack.allowFilter", "true"),
-    ("uploadpack.keepAlive", "1"),  # only a write shows that a client has gone
+    ("uploadpack.keepAlive", "1"),  # a client that has gone is noticed only on a write
     ("pack.windowMemory", "128m"),
 )
 
@@ -19,7 +19,10 @@ _CONFIG = (
 def upload_pack(
     path: Path, protocol: str, request: bytes | None, limits: Limits
 ) -> Generator[bytes]:
-    """The answer to a request or, with none, the advertisement that comes first."""
+    """Git's answer to a request.
+
+    With no request, the advertisement that a client asks for first.
+    """
     git = Git(path, _CONFIG, {"GIT_PROTOCOL": protocol})
     arguments = ("--stateless-rpc", *(["--advertise-refs"] if request is None else []), str(path))
     return git.chunks("upload-pack", *arguments, stdin=request or b"", limits=limits)

@@ -8,14 +8,15 @@ IDEOGRAPH = "\u2e80-\u2fff\u3040-\u9fff\uac00-\ud7af\uf900-\ufaff"
 WIDE_PUNCTUATION = "\u2014\u2015\u2018-\u201f\u2026\u3000-\u303f\ufe30-\ufe6f\uff00-\uffef"
 _PICTURE = "\u2190-\u2bff\U0001f000-\U0001faff"
 _NOT_MARKUP = r"(?!\]\(|&(?:nbsp|lt|gt|quot);)"
-# Chinese puts no space around an address, so one ends at a character of it, unless that starts a
-# part of the path or a value, as in /wiki/中文.
+# Chinese text has no space after an address, so a Chinese character ends the address. The exception
+# is a run of them that starts a path segment or a value, as in /wiki/中文.
 _LATIN = f'{_NOT_MARKUP}[^\\s<>`"{IDEOGRAPH}{WIDE_PUNCTUATION}{_PICTURE}]'
 _REST = f"(?:{_LATIN}|(?<=[/=#_{IDEOGRAPH}-])[{IDEOGRAPH}]){{0,2000}}"
 URL = re.compile(f"(?:(?ai:https?|ftp)://|www\\.)[0-9A-Za-z\\[](?u:{_REST})")
 
 _PROJECT = r"[\w.-]{1,100}(?:/[\w.-]{1,100}){1,20}"
-# Not in a word or a path, though `#1/#2`, `#1-#3` and `abc1234..def5678` are two each.
+# A reference cannot be part of a word or a path. But `#1/#2`, `#1-#3` and `abc1234..def5678` each
+# count as two references.
 _START = r"(?:(?<![\w/.&@#-])|(?<=[0-9][/-])(?=[#!])|(?<=\.\.))"
 _END = r"(?!\w|[/-](?![#!][1-9]))"
 _REFERENCE = re.compile(
@@ -31,13 +32,13 @@ _REFERENCE = re.compile(
 class Reference(NamedTuple):
     text: str
     start: int
-    project: str  # empty for the one that the text belongs to
+    project: str  # empty if it is the project that the text belongs to
     sign: str  # "#" or "!" before a number, "@" before a user, or empty for a commit
     name: str
 
 
 def trimmed(url: str) -> str:
-    """Less the punctuation of the sentence around it."""
+    """The URL without trailing punctuation that belongs to the surrounding sentence."""
     unopened = {")": url.count(")") - url.count("("), "]": url.count("]") - url.count("[")}
     while unopened.get((url := url.rstrip(".,;:!?*_~'"))[-1:], 0) > 0:
         unopened[url[-1]] -= 1

@@ -1,4 +1,8 @@
-"""Makes links of bare addresses. The parser's own rule would swallow the Chinese after one."""
+"""Turns bare addresses into links.
+
+The parser's own rule is not used, because it would take Chinese text that follows an address for
+part of it.
+"""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +23,7 @@ _WITHOUT_SCHEME = re.compile(
 
 
 def autolinks_plugin(parser: MarkdownIt) -> None:
-    # While parsing, so that `_` and `*` in an address are no emphasis.
+    # An inline rule, so that `_` and `*` in an address are not parsed as emphasis.
     parser.inline.ruler.after("text", "address", _address)
     parser.core.ruler.push("addresses", _link_those_without_scheme)
 

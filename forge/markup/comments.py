@@ -21,7 +21,8 @@ _ID_PREFIX = "user-"  # so that a comment cannot take the place of one of the pa
 _OWN_ANCHOR = re.compile(r"#(issuecomment-|discussion_r|pullrequestreview-|note_)\d+")
 _SUGGESTION = re.compile(r"suggestion(?::-(\d{1,3})\+(\d{1,3}))?")
 _IMAGE_SIZE = re.compile(r'\{(?:(?:width|height)=[\w%"]+ ?){1,2}\}')
-# Link definitions, empty table cells and suggestions let a short text stand for a huge one.
+# Link definitions, empty table cells and suggestions let a short comment expand to huge HTML. A
+# comment that grows by more than this factor is shown as it was typed.
 _MOST_GROWTH = 60
 
 
@@ -37,7 +38,11 @@ class Setting:
 
 
 def to_html(given: dict[str, Any], comments: list[list[Any]]) -> list[str]:
-    """Each comment is its text, the lines around its thread, and the range that it is about."""
+    """Renders each comment, which is a list `[text, lines, first, last]`.
+
+    `lines` is the code around the comment's thread, and `lines[first:last]` is what a suggestion
+    replaces.
+    """
     setting = Setting(**given)
     ours = {url for url, _ in setting.links.values()}
 
@@ -63,7 +68,7 @@ def to_html(given: dict[str, Any], comments: list[list[Any]]) -> list[str]:
 
 def _upstream_url(setting: Setting, url: str) -> str | None:
     project = setting.base_url.partition("/-/")[0]
-    if not setting.is_github and url.startswith("/uploads/"):  # these lie below the project
+    if not setting.is_github and url.startswith("/uploads/"):  # relative to the project
         return project + url if project else None
     try:
         return urljoin(setting.base_url, url) if setting.base_url else None

@@ -1,7 +1,8 @@
 """Emphasis in Chinese, Japanese and Korean text.
 
-CommonMark wants a space outside a mark that has punctuation inside it. These scripts put none
-there, so their bold text would keep its asterisks.
+If the text between two `**` starts or ends with punctuation, CommonMark needs a space or more
+punctuation outside the `**`. These languages put no space there, so their bold text would keep its
+asterisks.
 """
 
 import re
@@ -17,7 +18,8 @@ _Rule = Callable[[StateInline, bool], bool]
 
 
 def wide_emphasis_plugin(parser: MarkdownIt) -> None:
-    # Single marks keep the strict rule: they are more often a pattern such as *.py, or a range.
+    # Only `**` and `~~` are relaxed. A single `*` or `~` is more often a pattern such as *.py, or a
+    # range.
     parser.inline.ruler.at("emphasis", _lenient(emphasis.tokenize, "**"))
     parser.inline.ruler.at("strikethrough", _lenient(strikethrough.tokenize, "~~"))
 

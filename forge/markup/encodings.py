@@ -12,7 +12,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-# Left to choose among all encodings, a detector picks exotic ones for short texts.
+# The detector is limited to these, because it picks exotic encodings for short texts.
 _LIKELY = ["gb18030", "cp932", "euc_jp", "cp949", "big5", "cp1251", "koi8_r", "cp1252"]
 _SAMPLE_BYTES = 2**14
 
@@ -23,7 +23,7 @@ class Text(NamedTuple):
 
 
 def is_binary(content: bytes) -> bool:
-    """Git's own test, except that a byte order mark excuses NULs."""
+    """Looks for a NUL as git does, but takes content with a UTF-16 or UTF-32 mark for text."""
     return b"\0" in content[:8000] and not any(content.startswith(mark) for mark, _ in _MARKS)
 
 

@@ -1,4 +1,8 @@
-"""Adds links and emoji to a comment's HTML. Bots write raw HTML, which Markdown's rules skip."""
+"""Adds links and emoji to a comment's HTML.
+
+It works on the HTML, not in the Markdown parser, because bots write raw HTML, which the parser's
+rules skip.
+"""
 
 import html
 import re
@@ -9,7 +13,8 @@ import emoji
 from forge.markup.addresses import find_references
 from forge.markup.sanitise import well_formed
 
-Targets = Mapping[str, tuple[str, str]]  # for a reference or an upstream's URL: a URL and a label
+# Maps a reference or an upstream's URL to a link's URL and label.
+Targets = Mapping[str, tuple[str, str]]
 
 _TAG_AND_TEXT = re.compile(r'(<(/?)(\w+)((?: [\w-]+="[^"]*")*)>)?([^<]*)')
 _ATTRIBUTE = re.compile(r' ([\w-]+)="([^"]*)"')
@@ -28,14 +33,14 @@ def enrich(unsafe: str, targets: Targets, image_title: str) -> str:
         parent, is_in_link, is_in_code = enclosing[-1]
         shown_as, text = name, html.unescape(text)
         if name in ("img", "video") and not is_closing:
-            # A page loads nothing from another host, but a reader may choose to.
+            # Pages load nothing from another host, so show a link that the reader can follow.
             url = "" if is_in_link else attributes.get("src", "")
             tag = _link(url, attributes.get("alt") or image_title, "picture")
         elif "://" in (url := attributes.get("href", "")) and url in targets:
             tag = f'<a href="{html.escape(targets[url][0])}">'
             text = targets[url][1] if text == url else text
         elif name == "li" and not is_closing and parent not in ("ul", "ol"):
-            shown_as, tag = "div", f"<div{quoted}>"  # it would end the page's own list item
+            shown_as, tag = "div", f"<div{quoted}>"  # a stray <li> would close the page's own
         if is_closing:
             tag = f"</{enclosing.pop()[0]}>"
         elif name and name not in _NEVER_CLOSED:

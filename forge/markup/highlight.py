@@ -48,7 +48,7 @@ def highlight_block(language: str, text: str) -> str:
 def _lines(lexer: Lexer | None, text: str) -> list[str]:
     # Unprocessed, because Pygments would otherwise drop blank lines and turn CR into LF.
     tokens = list(lexer.get_tokens_unprocessed(text + "\n")) if lexer else []
-    if "".join(value for _, _, value in tokens) != text + "\n":  # a lexer may not alter the code
+    if "".join(value for _, _, value in tokens) != text + "\n":  # the lexer changed the code
         return escape(text).split("\n")
     parts = []
     for _, token, value in tokens:

@@ -25,7 +25,11 @@ class Hunks(NamedTuple):
 
 
 def hunks_as_text(hunks: bytes) -> str:
-    """A change of encoding puts two in one diff, so a line that is UTF-8 is read as that."""
+    """Decodes a diff, line by line if it is not all UTF-8.
+
+    The diff of a file whose encoding changed holds both encodings, so only the lines that are not
+    UTF-8 get a guessed one.
+    """
     try:
         return hunks.decode()
     except UnicodeDecodeError:

@@ -22,12 +22,12 @@ def _align_without_styles(state: StateCore) -> None:
 
 
 def new_parser(*, breaks: bool = False) -> MarkdownIt:
-    """What documents and comments have in common."""
+    """A parser with the options and plugins that documents and comments share."""
     highlight = {"highlight": lambda code, name, _: highlight_block(name, code)}
     options = {"alerts": True, "breaks": breaks, "strikethrough_single_tilde": True}
     parser = MarkdownIt("gfm-like", {**highlight, **options})
     parser.disable("linkify").use(autolinks_plugin).use(wide_emphasis_plugin)
-    # Neither host has inline footnotes, which would swallow a pattern such as ^[a-z].
+    # GitHub and GitLab have no inline footnotes, and they would swallow a pattern such as ^[a-z].
     parser.use(footnote_plugin, inline=False).use(tasklists_plugin)
     parser.core.ruler.push("align", _align_without_styles)
     return parser

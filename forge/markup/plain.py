@@ -1,4 +1,4 @@
-"""Lines of code as HTML, with nothing hidden in them."""
+"""Lines of code as HTML, with control characters made visible."""
 
 import html
 import re

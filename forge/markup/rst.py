@@ -1,4 +1,4 @@
-"""reStructuredText that can read no file. The result must still be sanitised."""
+"""Renders reStructuredText without letting it include files. The result must still be sanitised."""
 
 from docutils import nodes
 from docutils.core import publish_doctree, publish_parts

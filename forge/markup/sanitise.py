@@ -11,10 +11,19 @@ import nh3
 from forge.base.text import to_bytes
 from forge.markup.highlight import CLASS_FOR_NAME
 
-# None of the site's own classes, with which a README could pose as part of the page.
+# The classes that markup may use. With the site's own, a README could pose as part of the page.
 _PLAIN_CLASSES = (
-    *("control", "literal", "admonition", "admonition-title", "task-list-item", "footnotes"),
-    *("mention", "picture", "suggestion", "suggested-out", "suggested-in"),
+    "control",
+    "literal",
+    "admonition",
+    "admonition-title",
+    "task-list-item",
+    "footnotes",
+    "mention",
+    "picture",
+    "suggestion",
+    "suggested-out",
+    "suggested-in",
 )
 _CLASSES = CLASS_FOR_NAME | {name: name for name in _PLAIN_CLASSES}
 _CLASSES |= {"markdown-alert": "admonition", "markdown-alert-title": "admonition-title"}
@@ -33,7 +42,11 @@ _ELSEWHERE = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*:|//")
 
 
 class Base(NamedTuple):
-    """Where a document lies: the URLs of its ref's files and raw files, and its folder."""
+    """What a document's relative links are resolved against.
+
+    `pages` and `raw` are the URLs of its ref's file pages and raw files, and `folder` is its folder
+    in the repository.
+    """
 
     pages: str
     raw: str
@@ -46,7 +59,7 @@ def _within(base: Base, root: str, url: str) -> str:
     path = unquote_to_bytes(target.partition("?")[0])
     if not path:
         return hash_mark + fragment
-    # As on GitHub, a leading slash means the repository's top. Nothing leads above that.
+    # As on GitHub, a leading slash means the repository's root, and `..` cannot go above that.
     joined = posixpath.normpath(posixpath.join(b"/", to_bytes(base.folder), path))
     return f"{root}/{quote(joined.strip(b'/'))}{base.query}{hash_mark}{fragment}"
 
@@ -67,7 +80,11 @@ def well_formed(html: str) -> str:
 
 
 def clean(html: str, relocate: Callable[[str, str], str | None], id_prefix: str = "") -> str:
-    """`relocate` is given each attribute that holds a relative address, and that address."""
+    """Removes unsafe HTML.
+
+    Each relative address is replaced by `relocate(attribute, address)`, or dropped if that gives
+    None.
+    """
 
     def rewrite(_tag: str, attribute: str, value: str) -> str | None:
         if attribute == "class":
@@ -77,7 +94,7 @@ def clean(html: str, relocate: Callable[[str, str], str | None], id_prefix: str 
         if attribute not in ("href", "src"):
             return value
         if _ELSEWHERE.match(value := value.strip()):
-            # A page loads nothing from another host, so such an image shows as its text.
+            # Pages load nothing from another host, so such an image shows as its alt text.
             return value if attribute == "href" else None
         return relocate(attribute, value)
 

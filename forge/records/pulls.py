@@ -127,7 +127,7 @@ class Thread:
 
 
 class Kind(StrEnum):
-    """What an event's `text`, `old` and `new` hold depends on this."""
+    """The kind of an event, which decides what its `text`, `old` and `new` hold."""
 
     MERGED = "merged"  # new: the commit
     CLOSED = "closed"
@@ -146,7 +146,7 @@ class Kind(StrEnum):
     DRAFTED = "drafted"
     READIED = "readied"
     FORCE_PUSHED = "force_pushed"  # old and new commits, if known
-    PUSHED = "pushed"  # the same, where only git can tell whether it was forced
+    PUSHED = "pushed"  # like FORCE_PUSHED, but the upstream does not say whether it was forced
     BRANCH_DELETED = "branch_deleted"
     BRANCH_RESTORED = "branch_restored"
     MENTIONED = "mentioned"  # new: a reference such as owner/repo#1; text: that one's title
@@ -160,7 +160,7 @@ class Kind(StrEnum):
 class Event:
     kind: Kind
     at: int
-    actor: User | None = None  # None where only git tells of it
+    actor: User | None = None  # None if the event is known only from git
     text: str = ""
     old: str = ""
     new: str = ""
@@ -183,7 +183,7 @@ class Conversation:
     events: tuple[Event, ...] = ()
     checks: tuple[Check, ...] = ()
     system_notes: tuple[Comment, ...] = ()  # GitLab's own words for some events, for its API
-    needs_token: bool = False  # GitLab shows comments to nobody without one
+    needs_token: bool = False  # GitLab's API gives no comments without a token
 
     @property
     def comment_count(self) -> int:
@@ -200,11 +200,12 @@ class Snapshot(NamedTuple):
 
     details: Details
     conversation: Conversation
-    mark: str  # what a cheaper request gave at the time; if that differs, something has changed
+    # A fingerprint that a cheaper request can recompute, to tell whether anything changed.
+    mark: str
 
 
 class Rewrite(NamedTuple):
-    """A head that a sync found replaced."""
+    """A force-push that a sync noticed: the head `old_id` was replaced by `new_id`."""
 
     old_id: str
     new_id: str
@@ -217,7 +218,7 @@ class Head(NamedTuple):
     ref: str
     commit_id: str
     is_dropped: bool = False  # the upstream no longer lists the ref
-    landed_by: str | None = None  # the commit with which the default branch gained the head
+    landed_by: str | None = None  # the commit that brought the head into the default branch
     landed_after: str | None = None  # the default branch's tip before that, if git can tell
     rewrites: tuple[Rewrite, ...] = ()
 
@@ -232,7 +233,7 @@ class Pull(NamedTuple):
     created_at: int
     updated_at: int
     is_imported: bool
-    is_withdrawn: bool  # the upstream's API once had it, and now has not
+    is_withdrawn: bool  # imported earlier, but since deleted upstream
     is_draft: bool
     comment_count: int
     labels: tuple[Label, ...]
@@ -247,7 +248,7 @@ class PullsState:
     labels: tuple[Label, ...] = ()  # the most used
     unread: int = 0  # conversations that wait to be read
     heads_error: str | None = None
-    is_listing: bool = False  # the upstream has more than have been listed so far
+    is_listing: bool = False  # the import has not yet reached the end of the upstream's list
     imported_at: int | None = None
     paused_until: int | None = None
     import_error: str | None = None

@@ -57,8 +57,9 @@ class FullCommit(NamedTuple):
 class Branch(NamedTuple):
     name: str
     commit: Commit
-    # Commits in common with the default branch. Unlike "behind", this number stays the same
-    # when the default branch moves on, so one new commit there rewrites one row, not all.
+    # The number of commits in common with the default branch. It is stored in place of "behind"
+    # because it stays the same when the default branch gains a commit, so only that branch's row
+    # has to be rewritten.
     shared: int
     ahead: int
 

@@ -1,4 +1,4 @@
-"""One line for each request."""
+"""Writes the access log: one line for each request."""
 
 import json
 import logging
@@ -11,15 +11,20 @@ from typing import NamedTuple
 from forge.base.errors import ForgeError
 from forge.config.settings import Settings
 
-# So that a line is one write of at most 4 KiB, which no other worker's line can split.
+# Fields are cut to these lengths so that a line is one write of at most 4 KiB, which cannot be
+# interleaved with another worker's.
 _LONGEST = {"method": 20, "target": 2000, "protocol": 20, "referer": 1000, "user_agent": 500}
-# Scripts go on sending the upstream's token, and GitLab takes that in the query.
+# Scripts that were written for the upstream may still send its token, which GitLab accepts in the
+# query string.
 _SECRET = re.compile(r"(?<=[?&])([^=&]{0,40}(?:token|password|secret)=)[^&]*", re.IGNORECASE)
 _UNSAFE = re.compile(r'[^ -~]|["\\]')
 
 
 class Exchange(NamedTuple):
-    """The names are those of the JSON form, and public."""
+    """One request and its response.
+
+    The field names are the JSON log's keys, so do not rename them.
+    """
 
     client: str
     method: str

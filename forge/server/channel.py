@@ -1,4 +1,4 @@
-"""A connection: how it writes a response, what it reports of that, and when it is idle."""
+"""A waitress connection that refuses malformed requests, reports responses and tracks idling."""
 
 import logging
 import time
@@ -32,13 +32,17 @@ class _Parser(HTTPRequestParser):
 
     def received(self, data: bytes) -> int:
         consumed = super().received(data)
-        if self.completed:  # or waitress would invite a body, and wait for it, after an error
+        if self.completed:  # after an error, waitress would send "100 Continue" and wait
             self.expect_continue = False
         return consumed
 
 
 class _Observed(Task):
-    """Reports each response. Middleware could too, but wrapping a file's body holds a thread."""
+    """Reports each response to the access log and the metrics.
+
+    WSGI middleware would have to wrap the body, and a wrapped file is sent by a request thread
+    instead of the I/O loop.
+    """
 
     channel: "Channel"
     _body_bytes = 0
@@ -81,7 +85,8 @@ class _ErrorTask(_Observed, ErrorTask):
 
 class _Task(_Observed, WSGITask):
     def finish(self) -> None:
-        # A response of unknown length would end in a stray empty chunk.
+        # Waitress would end a HEAD response of unknown length with an empty chunk, though it must
+        # have no body.
         if getattr(self.request, "command", None) == "HEAD":
             if not self.wrote_header:
                 self.write(b"")
@@ -117,7 +122,7 @@ class Channel(HTTPChannel):
         return bool(self.requests or self.total_outbufs_len)
 
     def seconds_without_request(self) -> float:
-        """A request that trickles in counts from its first byte."""
+        """Counts from an unfinished request's first byte, so that sending slowly gains no time."""
         if self.request is not None:
             return time.monotonic() - self._began_at
         return time.time() - self.last_activity
@@ -143,7 +148,9 @@ class Channel(HTTPChannel):
         return not self._is_sending and super().writable()
 
     def _flush_outbufs_below_high_watermark(self) -> None:
-        # Here a thread waits for a slow reader, as when a second request follows a download.
+        # This is where a thread waits for a slow reader, as when a second request follows a
+        # download on one connection. Add a temporary thread, so that other requests are not held
+        # up.
         if self.total_outbufs_len > self.adj.outbuf_high_watermark:
             with self._long_wait():
                 super()._flush_outbufs_below_high_watermark()  # type: ignore[misc]

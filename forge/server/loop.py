@@ -1,4 +1,4 @@
-"""Waitress's I/O loop, with what it lacks: an end for silent clients, and a drain."""
+"""Waitress's I/O loop, extended to drop silent clients and to shut down gracefully."""
 
 import logging
 import select
@@ -13,14 +13,17 @@ from forge.server.channel import Channel
 
 BACKLOG = 1024
 
-_FIRST_REQUEST_SECONDS = 1  # what a drain grants a client that has only just connected
+_FIRST_REQUEST_SECONDS = 1  # how long shutdown waits for a new connection's first request
 _THREADS_END_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
 
 class Loop:
-    """SIGTERM or Ctrl-C starts the drain, and a second Ctrl-C ends it."""
+    """On SIGTERM or Ctrl-C, it lets open requests finish (the drain).
+
+    A second Ctrl-C stops at once.
+    """
 
     def __init__(self, server: Any, settings: Settings) -> None:
         self._server = server
@@ -56,14 +59,20 @@ class Loop:
         self._server.task_dispatcher.shutdown(timeout=_THREADS_END_SECONDS)
 
     def _drop_silent_clients(self) -> None:
-        """One that stops reading is dropped by the kernel, which can tell it from a slow one."""
+        """Drops clients that send no request.
+
+        A client that stops reading is dropped by the kernel, which can tell it from a slow one.
+        """
         patience = self._settings.client_timeout
         for channel in self._channels():
             if not channel.is_answering and channel.seconds_without_request() > patience:
                 channel.handle_close()
 
     def _stop_accepting(self) -> None:
-        """Frees the port for the next server. Closing would reset those that wait in the queue."""
+        """Frees the port for the next server.
+
+        Queued connections are accepted first, because closing the socket would reset them.
+        """
         waiting = select.poll()
         waiting.register(self._server.socket, select.POLLIN)
         for _ in range(BACKLOG):

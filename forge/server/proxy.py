@@ -1,4 +1,4 @@
-"""Tells the application where it is seen from, and who is asking, when a proxy is in between."""
+"""Gives the application its public address and the real client's address behind a proxy."""
 
 import ipaddress
 import logging
@@ -17,7 +17,10 @@ _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
 class BehindProxy:
-    """Waitress can trust only one exact address, and Werkzeug's ProxyFix trusts every one."""
+    """WSGI middleware that accepts X-Forwarded-* headers from `trusted_proxies` only.
+
+    Waitress can trust only one exact address, and Werkzeug's ProxyFix trusts every address.
+    """
 
     def __init__(self, app: WSGIApplication, settings: Settings) -> None:
         self._app = app
@@ -42,7 +45,8 @@ class BehindProxy:
         return address is not None and any(address in network for network in self._trusted)
 
     def _believe(self, environ: WSGIEnvironment) -> None:
-        # Each proxy appends its peer. Whatever lies left of the first stranger is hearsay.
+        # Each proxy appends the address that connected to it. So read from the right, and stop at
+        # the first untrusted address: that client could have made up the rest.
         for hop in environ.get("HTTP_X_FORWARDED_FOR", "").split(",")[::-1][:_MOST_HOPS]:
             if address := _address(hop):
                 environ["REMOTE_ADDR"] = str(address)
@@ -71,7 +75,11 @@ def _address(text: str) -> _Address | None:
 
 
 def _move(environ: WSGIEnvironment, url: PublicUrl) -> None:
-    """A path without the prefix is served too: a proxy may strip it, and a probe may lack it."""
+    """Applies `public_url` to the request.
+
+    A path without its prefix is served too, because a proxy may strip the prefix and a health check
+    may leave it out.
+    """
     environ.update(
         {"wsgi.url_scheme": url.scheme, "HTTP_HOST": url.host, "SCRIPT_NAME": url.prefix}
     )

@@ -1,4 +1,8 @@
-"""Keeps forked processes running. It has no thread and no connection, so a fork is always safe."""
+"""Keeps forked processes running.
+
+The supervisor itself starts no thread and holds no database connection, so it is always safe for it
+to fork.
+"""
 
 import contextlib
 import logging
@@ -32,11 +36,11 @@ class _Place:
 class Supervisor:
     def __init__(self, works: Sequence[Work]) -> None:
         self._places = [_Place(work) for work in works]
-        # The children watch this pipe, which closes however we end.
+        # The children watch this pipe and stop when it closes, which happens even if we are killed.
         self._lifeline, self._held_end = os.pipe()
 
     def start(self) -> None:
-        """Returns when all are ready."""
+        """Starts the children, and returns when all are ready."""
         signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
         reader, writer = os.pipe()
 
@@ -52,7 +56,7 @@ class Supervisor:
                 raise ForgeError("a worker could not start; its error is above")
 
     def run(self) -> None:
-        """Replaces each that ends, until SIGTERM or Ctrl-C."""
+        """Replaces each child that ends, until SIGTERM or Ctrl-C."""
         while _next_signal() in (None, signal.SIGCHLD):
             for pid, status in self._reap():
                 log.error("worker %d ended with status %d, and is replaced", pid, status)
@@ -61,7 +65,7 @@ class Supervisor:
                     self._fork(place, lambda: None)
 
     def stop(self, seconds: float) -> None:
-        """Another Ctrl-C cuts the wait short."""
+        """Asks the children to stop, and kills them after `seconds` or on another Ctrl-C."""
         deadline = time.monotonic() + seconds
         self._signal_all(signal.SIGTERM)
         while any(place.pid for place in self._places):
@@ -75,7 +79,10 @@ class Supervisor:
                 os.kill(place.pid, number)
 
     def _reap(self) -> list[tuple[int, int]]:
-        """Orphans too, which a container's first process inherits."""
+        """Returns the id and status of each child that has ended.
+
+        It also reaps orphans, which the first process of a container inherits.
+        """
         ended = []
         with contextlib.suppress(ChildProcessError):
             while (found := os.waitpid(-1, os.WNOHANG))[0]:
@@ -96,7 +103,7 @@ class Supervisor:
             self._be_child(place.work, announce)
 
     def _be_child(self, work: Work, announce: Announce) -> NoReturn:
-        """Never returns into the parent's stack, whose clean-up is the parent's."""
+        """Exits instead of returning, so that the child never runs the parent's clean-up code."""
         status = 1
         try:
             os.close(self._held_end)

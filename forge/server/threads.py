@@ -14,7 +14,10 @@ _TRANSFER = re.compile("/archive|/(?:tar|zip)ball|/git-upload-pack|/info/refs")
 
 
 class _Lanes:
-    """Stands in for waitress's queue, so that a page need not wait behind a fleet's downloads."""
+    """Replaces waitress's queue with two that take turns: one for transfers, one for the rest.
+
+    So a page does not wait behind hundreds of downloads.
+    """
 
     def __init__(self) -> None:
         self._lanes: tuple[deque[Channel], deque[Channel]] = deque(), deque()
@@ -34,7 +37,7 @@ class _Lanes:
 
 
 class Threads:
-    """A few threads for quick work, and one more for each request that is only waiting."""
+    """A fixed number of threads, plus a temporary one for each request inside `long_wait`."""
 
     def __init__(self, count: int) -> None:
         self.dispatcher = ThreadedTaskDispatcher()

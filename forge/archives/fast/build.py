@@ -14,7 +14,7 @@ from forge.archives.fast.pool import Pool
 from forge.archives.formats import Format
 from forge.git.archive import Source
 
-# The bytes are a function of these, and not of the number of threads.
+# An archive's bytes depend on these versions, but not on the number of threads.
 VERSION = f"{__version__} {zlib_ng.ZLIBNG_RUNTIME_VERSION} {metadata.version('deflate')}"
 
 ENCODERS: dict[Format, Callable[[IO[bytes], Pool], Iterator[bytes]]] = {

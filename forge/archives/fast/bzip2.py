@@ -7,8 +7,8 @@ from typing import IO, NamedTuple
 from forge.archives.fast.pool import Pool
 from forge.archives.tarstream import pieces
 
-# Run-length coding can grow the input by a quarter before it fills a 900 kB block, so this much
-# is always exactly one block.
+# bzip2 first applies run-length coding, which can grow the input by a quarter. A piece of this size
+# still fits into one 900 kB block after that.
 PIECE_BYTES = 700_000
 
 _HEADER = b"BZh9"
@@ -29,8 +29,8 @@ def _trailer(crc: int) -> int:
 def _compress(piece: bytes) -> _Block:
     body = bz2.compress(piece, 9)[len(_HEADER) :]
     crc = int.from_bytes(body[6:10])
-    # Blocks are not aligned to bytes. The trailer shows where this one ends; in a stream of one
-    # block it repeats that block's CRC.
+    # A block can end at any bit, so find its end by looking for the stream's trailer. In a stream
+    # of one block, the trailer holds that block's CRC.
     tail = int.from_bytes(body[-11:])
     for padding in range(8):
         if (tail >> padding) % 2**_TRAILER_BITS == _trailer(crc):

@@ -1,4 +1,4 @@
-"""One gzip member. Some readers silently stop after the first."""
+"""Writes tar.gz as a single gzip member, because some readers silently ignore any later ones."""
 
 import struct
 from collections.abc import Iterator

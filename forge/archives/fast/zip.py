@@ -19,7 +19,7 @@ Batch = list[tuple[Entry, bytes | memoryview]]
 
 
 def _pack(batch: Batch) -> tuple[bytes, list[tuple[Member, int]]]:
-    """The batch's bytes, and each member with the room that it takes in them."""
+    """Returns the batch as zip data, and each member with the number of bytes that it takes."""
     parts: list[bytes | memoryview] = []
     members = []
     for entry, content in batch:

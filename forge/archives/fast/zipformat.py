@@ -11,7 +11,8 @@ from forge.archives import tarstream
 STORED, DEFLATED = 0, 8
 
 _MAX_16, _MAX_32 = 0xFFFF, 0xFFFFFFFF
-# Deflate can grow its input, and a streamed entry's header is written before the result is known.
+# Use zip64 from a little below 4 GiB: deflate can grow its input, and a streamed entry's header is
+# written before its compressed size is known.
 _STREAMED_ZIP64_FROM = 2**32 - 2**28
 _HAS_DESCRIPTOR, _UTF8_NAME = 1 << 3, 1 << 11
 _MADE_ON_UNIX = 3 << 8 | 45
@@ -90,8 +91,21 @@ def central_header(member: Member, offset: int) -> bytes:
         sizes, large = (_MAX_32, _MAX_32), [member.size, member.packed_size, offset]
         offset, extra = _MAX_32, _zip64_extra(*large) + extra
     header = _CENTRAL.pack(
-        *(b"PK\1\2", _MADE_ON_UNIX, 45 if large else 20, _flags(member), member.method, dos_time),
-        *(member.crc, *sizes, len(name), len(extra), 0, 0, 0, _attributes(member.entry), offset),
+        b"PK\1\2",
+        _MADE_ON_UNIX,
+        45 if large else 20,
+        _flags(member),
+        member.method,
+        dos_time,
+        member.crc,
+        *sizes,
+        len(name),
+        len(extra),
+        0,
+        0,
+        0,
+        _attributes(member.entry),
+        offset,
     )
     return header + name + extra
 

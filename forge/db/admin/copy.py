@@ -26,7 +26,7 @@ def refuse_unless_empty(connection: Connection, name: str) -> None:
 
 
 def copy_rows(reader: Connection, writer: Connection) -> dict[str, int]:
-    """Reads each table back to check it, and returns its number of rows."""
+    """Copies each table and reads it back to check it. Returns each table's number of rows."""
     counts = {}
     for table in TABLES:
         count = digest = 0
@@ -37,7 +37,7 @@ def copy_rows(reader: Connection, writer: Connection) -> dict[str, int]:
             raise StorageError(f"the copy of the table {table.name} differs from the original")
         counts[table.name] = count
     carry_last_ids(reader, writer)
-    if is_postgresql(writer):  # or else the first pages are planned as for empty tables
+    if is_postgresql(writer):  # otherwise queries are planned as if the tables were empty
         writer.execute(text(f"ANALYZE {', '.join(counts)}"))
     return counts
 
@@ -58,7 +58,7 @@ def _digest(batch: _Batch) -> int:
 
 
 def _last_id(connection: Connection, table: Table) -> int:
-    """The highest ever given, which may be that of a deleted row."""
+    """The highest id ever assigned in the table, which may belong to a deleted row."""
     if is_postgresql(connection):
         query = f"SELECT last_value FROM {table.name}_id_seq WHERE is_called"
     else:

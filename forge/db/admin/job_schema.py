@@ -11,10 +11,14 @@ _APPLIED = table("procrastinate_applied", column("migration"))
 
 
 def install_job_schema(database: Database, schema: str, migrations: Path) -> None:
-    """`schema` is the outcome of all the migrations. Several workers may call this at once."""
+    """Runs `schema` on a new database, or else the migrations that have not run yet.
+
+    `schema` equals the result of all the migrations. Several workers may call this at once.
+    """
     known = sorted(file.name for file in migrations.glob("*.sql"))
     while True:
-        # A transaction each: one migration may add an enum's value, and the next use it.
+        # One transaction for each migration: PostgreSQL cannot use a new enum value in the
+        # transaction that added it.
         with database.writing() as connection:
             applied = set(connection.scalars(select(_APPLIED)))
             if applied - set(known):

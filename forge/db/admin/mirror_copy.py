@@ -9,7 +9,11 @@ _BATCH_ROWS = 500
 
 
 def _is_of_one_mirror(table: Table) -> bool:
-    """A token's grant names a mirror, but must be as old as the token that it refers to."""
+    """Whether the table is copied with each mirror.
+
+    `token_mirrors` is not, although it has a `mirror_id`: it must come from the same snapshot as
+    the tokens that it refers to.
+    """
     parents = {key.column.table for key in table.foreign_keys} - {table}
     return table is mirrors or ("mirror_id" in table.c and all(map(_is_of_one_mirror, parents)))
 
@@ -24,7 +28,9 @@ def copy_mirror_rows(reader: Connection, writer: Connection, mirror_id: int) -> 
 
 
 def copy_site_rows(reader: Connection, writer: Connection) -> None:
-    """All else, less what refers to a mirror that the copy lacks."""
+    """Copies the tables that belong to no one mirror, skipping rows of mirrors that were not
+    copied.
+    """
     copied = set(writer.scalars(select(mirrors.c.id)))
     for table in TABLES:
         if table not in _OF_ONE_MIRROR:

@@ -17,7 +17,10 @@ _WAIT_SECONDS = 2
 
 
 def move_to_postgresql(folder: Path, url: str) -> dict[str, int]:
-    """Returns each table's number of rows. Cut off at any step, it leaves one whole database."""
+    """Returns each table's number of rows.
+
+    If it is killed at any step, one database is still whole.
+    """
     path = folder / opening.SQLITE_FILE
     _refuse_unless_on_sqlite(folder)
     (folder / opening.OPENING_LOCK).parent.mkdir(exist_ok=True)

@@ -50,7 +50,7 @@ def refs(connection: Connection, mirror_id: int) -> dict[str, str]:
 def sought(connection: Connection, mirror_id: int, most: int) -> dict[int, str]:
     query = select(pulls.c.number, pulls.c.sought_id)
     query = query.where(pulls.c.mirror_id == mirror_id, pulls.c.sought_id > "")
-    query = query.where(pulls.c.ref.is_(None))  # else it had its head, which was forgotten
+    query = query.where(pulls.c.ref.is_(None))  # with a ref, its head was removed by `forge forget`
     return dict(connection.execute(query.limit(most)).all())
 
 
@@ -83,7 +83,7 @@ def write(
             from_git[number] = _head_values(head) | described_by(number, head, commit)
     _update_each(connection, mirror_id, imported)
     _update_each(connection, mirror_id, {n: row for n, row in from_git.items() if n in is_imported})
-    # Marked to be read, which also brings in any that the API's list has skipped.
+    # `read_at` 0 has the import read each one, even if the API's list skipped it.
     new_rows = (
         {"mirror_id": mirror_id, "number": number, "read_at": 0, **row}
         for number, row in from_git.items()
@@ -100,7 +100,7 @@ def set_rewrites(
 
 
 def erase(connection: Connection, mirror_id: int, numbers: Collection[int]) -> None:
-    """Leaves nothing of these heads' commits. What an API said of their pull requests stays."""
+    """Erases all that came from these heads' commits. What an API said of them stays."""
     blank = dict.fromkeys(("head_id", "landed_by", "landed_after")) | {"rewrites": "[]"}
     _update_each(connection, mirror_id, dict.fromkeys(numbers, blank))
     headless = pulls.c.mirror_id == mirror_id, pulls.c.head_id.is_(None), ~pulls.c.is_imported

@@ -155,7 +155,7 @@ _BY_BRANCH = _OF_BRANCHES.where(
 def of_branches(
     connection: Connection, mirror_id: int, branches: Collection[Branch]
 ) -> dict[str, tuple[int, State]]:
-    """Each branch's open pull request, or else the latest that ended at the branch's tip."""
+    """For each branch, its open pull request, or else the latest one whose head is its tip."""
     names, tips = [each.name for each in branches], [each.commit.id for each in branches]
     rows = connection.execute(_BY_BRANCH, {"mirror": mirror_id, "names": names, "tips": tips})
     found = {}

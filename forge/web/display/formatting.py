@@ -41,12 +41,12 @@ def iso_time(seconds: int) -> str:
 
 
 class Clock:
-    """Formats times against one moment, so that a page agrees with itself."""
+    """Formats times relative to one moment, so that all the times on a page are consistent."""
 
     def __init__(self, language: str) -> None:
         self.now = int(time.time())
         self._locale = language.replace("-", "_")
-        self.key = (language, self.now // 60)  # clocks with one key write nearly the same
+        self.key = (language, self.now // 60)  # for cache keys: it changes once a minute
         # Translated once for a page, not for each row.
         self._just_now = gettext("just now")
         self._authored = gettext("authored %(time)s", time="%s")
@@ -57,7 +57,10 @@ class Clock:
         return Markup(self._tag(seconds))
 
     def dates_of(self, commit: Commit) -> Markup:
-        """Lists are ordered by committer date, so that is added where it differs by over a day."""
+        """The author date, and the committer date too if it differs by over a day.
+
+        Lists are sorted by committer date, and would look out of order without it.
+        """
         authored_at, committed_at = commit.authored_at, commit.committed_at
         if abs(committed_at - authored_at) <= _DAY:
             return Markup(self._authored % self._tag(authored_at))
@@ -103,11 +106,11 @@ def bar_length(commits: int) -> int:
 
 
 def hue(name: str) -> int:
-    """One of eight, and always the same for a name."""
+    """The number of one of eight colours. A name always gets the same one."""
     return zlib.crc32(to_bytes(name)) % 8
 
 
 def is_dark(color: str) -> bool:
-    """Whether white text stands out better than black on six hexadecimal digits, by WCAG."""
+    """Whether white text has more WCAG contrast than black on a colour, given as six hex digits."""
     red, green, blue = ((channel / 255) ** 2.2 for channel in bytes.fromhex(color))
     return bool(0.2126 * red + 0.7152 * green + 0.0722 * blue < 0.179)

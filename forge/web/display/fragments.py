@@ -1,4 +1,4 @@
-"""Remembers rendered pieces of pages. Rows are most of a list's cost, and they seldom change."""
+"""Caches rendered pieces of pages. Rows are most of a list's cost, and they seldom change."""
 
 from collections.abc import Callable, Hashable
 

@@ -24,7 +24,7 @@ def _supported(tag: str | None) -> str | None:
 
 
 def language() -> str:
-    """The switch on this page, then the one remembered, then the browser's list."""
+    """The first supported language in the `lang` argument, the cookie, or Accept-Language."""
     chosen: str | None = g.get("language")
     if chosen is None:
         accepted = (tag for tag, quality in request.accept_languages if quality > 0)
@@ -60,7 +60,7 @@ class _SourceDomain(Domain):
 
 
 def _in_template(message: str, /, **values: object) -> Markup:
-    """As Jinja's own `_`, in a third of the time: a page looks up some forty messages."""
+    """Replaces Jinja's `_`, and takes a third of its time. A page looks up some forty messages."""
     if values:
         return Markup(_translations(language()).gettext(message)) % values
     return _fixed(language(), message)

@@ -1,4 +1,4 @@
-"""Links `#12`, `owner/repo#12` and commit ids: here if we have them, else to the upstream."""
+"""Links `#12`, `owner/repo#12` and commit ids to a mirror that has them, or to the upstream."""
 
 import re
 from collections.abc import Hashable, Iterable
@@ -45,7 +45,7 @@ def pull_sign(mirror: Mirror) -> str:
 
 
 class References:
-    """Those of one page. Each is looked up once, and `prepare` looks up many at a time."""
+    """The references on one page. Each is looked up once, and `prepare` looks up many at a time."""
 
     def __init__(self, mirror: Mirror) -> None:
         self._mirror = mirror
@@ -64,7 +64,10 @@ class References:
         return {text: target for text in found if (target := self._known.get(text))}
 
     def link(self, text: str, otherwise: str | None = None) -> Markup:
-        """The text with links. With `otherwise`, all the rest of it links there."""
+        """The text with its references linked.
+
+        The rest of it links to `otherwise`, if that is given.
+        """
         found = [each for each in find_references(text) if each.sign != "@"]
         self._learn(found)
         parts, done = [], 0
@@ -75,7 +78,10 @@ class References:
         return Markup("".join([*parts, _plain(text[done:], otherwise)]))
 
     def expect(self, texts: Iterable[str]) -> None:
-        """These join the first lookup, if there is one: the rows may all be remembered."""
+        """Has the references in these texts looked up in one batch with the page's first lookup.
+
+        That is put off because none is needed if all the rows are cached.
+        """
         self._expected = texts
 
     def _learn(self, found: Iterable[Reference]) -> None:
@@ -87,9 +93,9 @@ class References:
             self._look_up(within_limit)
 
     def outward(self, text: str) -> Hashable:
-        """Where its links out of this mirror lead, for the key of a row that is remembered.
+        """The targets of the text's links to other projects, for the cache key of a rendered row.
 
-        Another mirror may be added, removed or made private at any time.
+        They can change at any time, when another mirror is added, removed or made private.
         """
         named = [each.text for each in find_references(text) if each.project] if "/" in text else []
         return self._home, self._is_gitlab, *(self.prepare(named).items() if named else ())
@@ -122,7 +128,7 @@ class References:
         return {fold(other.name): other for other in found if self._is_what_its_name_says(other)}
 
     def _is_what_its_name_says(self, other: Mirror) -> bool:
-        """A mirror may bear the name of one project and copy another."""
+        """A mirror named `owner/repo` may copy some other project, and must then get no links."""
         own, theirs = urlsplit(self._home or ""), urlsplit(home_of(other) or "")
         if not (own.hostname and theirs.hostname):
             return True
@@ -151,11 +157,11 @@ class References:
             return None
         if sign == "@":
             return f"{self._origin}/{name}"
-        if project.count("/") > 1 and not self._is_gitlab:  # a file's path: GitHub nests nothing
+        if project.count("/") > 1 and not self._is_gitlab:  # a file's path: GitHub has no subgroups
             return None
         home = f"{self._origin}/{project}" if project else self._home
         home += "/-" if self._is_gitlab else ""
-        if not sign:  # a short run of digits that we do not know may be any number or word
+        if not sign:  # an unknown short id may be just a number or a word
             return f"{home}/commit/{name}" if project or len(name) == 40 else None
         if sign == "!":
             return f"{home}/merge_requests/{name}" if self._is_gitlab else None

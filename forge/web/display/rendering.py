@@ -26,7 +26,7 @@ def configure_templates(app: Flask) -> None:
     environment.undefined = StrictUndefined
     environment.trim_blocks = environment.lstrip_blocks = True
     environment.autoescape = True
-    # Jinja's own chain of globals is walked for every import of a macro, on every page.
+    # A flat dict, because Jinja walks its slow ChainMap of globals for every import of a macro.
     environment.make_globals = lambda d: {**environment.globals, **(d or {})}  # type: ignore[method-assign]
     environment.filters.update(
         url=urls.encode,
@@ -41,7 +41,7 @@ def configure_templates(app: Flask) -> None:
         is_dark=formatting.is_dark,
         linked=lambda text, otherwise=None: page_references().link(text, otherwise),
     )
-    # In each static URL, so that a browser may keep the file for good.
+    # A hash of each static file goes into its URL, so that browsers can cache the file for ever.
     versions = {
         file.name: hashlib.sha256(file.read_bytes()).hexdigest()[:10]
         for file in Path(str(app.static_folder)).iterdir()

@@ -1,4 +1,4 @@
-"""Finds what a request names, and says in GitLab's words what is missing."""
+"""Finds the revision that a request names, or raises GitLab's 404 for it."""
 
 from forge.base.errors import AmbiguousIdError, NoCommitError, NotFoundError
 from forge.records.mirrors import Mirror

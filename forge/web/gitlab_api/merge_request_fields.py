@@ -21,7 +21,7 @@ from forge.web.gitlab_api.fields import Json, time
 from forge.web.pulls.lookup import Found
 from forge.web.urls import Links, absolute
 
-# GitLab has no word for the last, and calling it open or closed would be a guess.
+# GitLab has no state `unknown`, but calling such a pull request open or closed would be a guess.
 STATES = {
     State.OPEN: "opened",
     State.MERGED: "merged",

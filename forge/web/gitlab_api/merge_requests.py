@@ -152,7 +152,7 @@ def _commits(mirror: Mirror, number: int, window: Window) -> tuple[list[Json], i
 
 
 def _versions(described: Json) -> list[Json]:
-    """Only the current one. It is what python-gitlab calls a merge request's diff."""
+    """Lists only the current version. python-gitlab calls a version a merge request's "diff"."""
     if not isinstance(ends := described["diff_refs"], dict):
         return []
     return [

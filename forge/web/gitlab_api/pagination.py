@@ -1,4 +1,4 @@
-"""GitLab's two kinds of pagination. Clients go by the Link header."""
+"""GitLab's pagination, by page number or by keyset. Clients follow the Link header."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

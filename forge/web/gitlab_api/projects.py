@@ -1,4 +1,4 @@
-"""The server, the visitor, projects, and their mirroring."""
+"""The routes for the server's version, the current user, projects, and pull mirroring."""
 
 import hmac
 import time
@@ -24,7 +24,7 @@ from forge.web.urls import absolute, site_url
 
 blueprint = Blueprint("api_projects", __name__)
 
-# The release whose fields these are. Clients compare it to choose features.
+# The GitLab release whose fields this API gives. Clients compare it to choose features.
 GITLAB_VERSION = "18.9.0"
 
 _ORDERS = {
@@ -42,7 +42,11 @@ def version() -> Json:
 
 @blueprint.get(f"{API}/user")
 def user() -> Json:
-    """Clients call this first if they hold any token, even the one meant for the upstream."""
+    """Answers "anonymous" to a token that is not forge's.
+
+    Clients call this route first whenever they have a token, even one that is meant for the
+    upstream.
+    """
     token, offered = visitor_token(), offered_secrets()
     if token is None and (not offered or any(map(looks_like_token, offered))):
         raise Unauthorized
@@ -117,7 +121,10 @@ def _require_token_for(mirror: Mirror) -> None:
 
 
 def _is_signed() -> bool:
-    """GitLab takes GitHub's older, SHA-1 signature here."""
+    """Whether the webhook secret signs the request.
+
+    As on GitLab, GitHub's older SHA-1 signature counts too.
+    """
     secret, body = site().shared.webhook_secret, request.get_data()
     legacy = b"sha1=" + hmac.new(secret.encode(), body, "sha1").hexdigest().encode()
     offered = request.headers.get("X-Hub-Signature", "").encode("latin-1")

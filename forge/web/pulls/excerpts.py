@@ -19,13 +19,13 @@ MOST_DIFFS_READ = 50
 @dataclass(frozen=True)
 class Excerpt:
     shown: list[Line]
-    source: list[str]  # the text of the thread's side of the diff, which a suggestion replaces
-    start: int  # the stretch of `source` that the thread is about
+    source: list[str]  # the lines on the thread's side of the diff, for suggestions to replace
+    start: int  # the thread is about `source[start:end]`
     end: int
 
 
 def excerpts_for(threads: tuple[Thread, ...], reader: Reader) -> dict[str, Excerpt]:
-    """By thread id. GitLab sends no lines, so there they come from git."""
+    """Each thread's excerpt, by its id. GitLab's API sends no lines, so they are read from git."""
 
     @cache
     def from_git(base: str, head: str, path: str, old_path: str) -> list[Line]:
@@ -51,7 +51,8 @@ def excerpts_for(threads: tuple[Thread, ...], reader: Reader) -> dict[str, Excer
             ends = (n for n, line in enumerate(lines, 1) if getattr(line, where.side) == where.line)
             if end := next(ends, None):
                 excerpts[thread.id] = _excerpt(lines, end, where)
-        # On GitLab a thread, and the reach of its suggestion, may lie outside every hunk.
+        # On GitLab a thread's lines, or those that its suggestion replaces, may be outside every
+        # hunk. Then they are read from the whole file.
         reaches = any("suggestion:" in comment.body for comment in thread.comments)
         is_short = reaches or thread.id not in excerpts
         if is_short and where and where.line and where.side == "new":

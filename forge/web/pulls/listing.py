@@ -1,4 +1,4 @@
-"""The list of pull requests. It reads SQL alone."""
+"""The list of pull requests. It reads only the database, never the repository."""
 
 import re
 from dataclasses import dataclass
@@ -39,11 +39,11 @@ class Wish:
     query: PullQuery
     state: str | None
     sort: str
-    typed: str  # the whole filter as it could be typed, which every link then carries on
+    typed: str  # the whole filter as search text, which the page's links pass on
 
 
 def _wish() -> Wish:
-    """From GitLab's arguments, or from a search in GitHub's words."""
+    """Parses the request, which may use GitLab's query arguments or GitHub's search syntax."""
     given = request.args
     terms = [
         (key.lower(), quoted or bare)

@@ -25,7 +25,11 @@ class Found:
 
 @dataclass(frozen=True)
 class Span:
-    """Its commits are those of `head` that `against` lack. Its diff starts at `base`."""
+    """The extent of a pull request.
+
+    Its commits are those that `head` reaches and no commit in `against` does. Its diff goes from
+    `base` to `head`.
+    """
 
     head: str
     against: tuple[str, ...]
@@ -73,7 +77,7 @@ def span_of(mirror: Mirror, found: Found, reader: Reader) -> Span | None:
 def _candidates(
     mirror: Mirror, found: Found, head: str, reader: Reader
 ) -> Iterator[tuple[str | None, ...]]:
-    """States of the target branch from before it had the head, the most telling first."""
+    """Yields guesses at the target branch's tip before the head was merged, the best first."""
     if details := found.details:
         target = found.tips.get(details.target_branch)
         if details.state is State.OPEN:
@@ -84,7 +88,7 @@ def _candidates(
         yield (details.base_id,)
         yield (target,)
     if found.pull.head and (by := found.pull.head.landed_by):
-        # The two differ where it was merged into another branch first.
+        # `landed_after` and `before` differ if the head was merged into another branch first.
         is_merge = by != head and reader.repository.is_commit(by)
         before = reader.first_parent(reader.repository.full_commit(by)) if is_merge else None
         yield found.pull.head.landed_after, before

@@ -148,5 +148,5 @@ def commit(mirror: Mirror, number: int, name: str) -> ResponseReturnValue:
 @blueprint.get("/issues/<int:number>")
 @blueprint.get(f"{_GITHUB}/checks")
 def same_number(mirror: Mirror, number: int) -> ResponseReturnValue:
-    """On GitHub a pull request is an issue too."""
+    """Redirects to the pull request. On GitHub, /issues/N leads to it too."""
     return redirect(Links(mirror).pull(find_pull(mirror, number).pull.number))

@@ -1,4 +1,4 @@
-"""Has a page's comments rendered, in a few calls to a worker."""
+"""Renders a page's comments, in a few batches sent to a sandbox process."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass

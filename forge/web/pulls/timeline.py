@@ -21,7 +21,7 @@ from forge.web.pulls.lookup import Found
 _ONE_ACTION_SECONDS = 120
 _LABELS = (Kind.LABELED, Kind.UNLABELED)
 _ABOUT_PEOPLE = (Kind.ASSIGNED, Kind.UNASSIGNED, Kind.REVIEW_REQUESTED, Kind.REVIEW_UNREQUESTED)
-# Within one second: the commits, then what was said, then what followed from it.
+# The order of items that have the same time: commits, then comments and reviews, then events.
 _RANKS = {"commits": 0, "review": 1, "thread": 1, "comment": 1, "events": 2}
 
 
@@ -47,7 +47,8 @@ def timeline(
     ended_at = found.details and found.details.ended_at
     latest = 0
     for commit in commits:
-        # Clocks lie, but no commit comes before its parent, or after the end.
+        # Commit dates can be wrong, so place no commit before an earlier one in the list, or after
+        # the pull request ended.
         latest = max(latest, commit.committer.at)
         items.append(Item("commits", min(latest, ended_at or latest), commits=[commit]))
     merged: list[Item] = []
@@ -69,7 +70,7 @@ def _continues(last: Item, item: Item) -> bool:
 
 
 def _reviews(conversation: Conversation) -> Iterator[Item]:
-    """Each reply makes an empty review of its own, which is left out."""
+    """GitHub wraps each reply to a thread in an empty review. Those reviews are left out."""
     by_review: dict[int, list[Thread]] = {}
     for thread in conversation.threads:
         by_review.setdefault(thread.review_id, []).append(thread)
@@ -110,7 +111,7 @@ def _events(
 
 
 def reviewers(found: Found) -> list[tuple[User, Verdict | None]]:
-    """Each with their standing verdict, or None if their review is awaited."""
+    """Each reviewer with their current verdict, or with None if they have not reviewed yet."""
     standing: dict[str, tuple[User, Verdict | None]] = {}
     author = found.details.author.login if found.details else ""
     standing |= {
