@@ -2,30 +2,55 @@
 
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO
 
+_LONGEST_PROBE_SECONDS = 2
 
-def try_lock(file: IO[bytes]) -> bool:
+
+def _try(file: IO[bytes], mode: int) -> bool:
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(file, mode | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
+    return True
+
+
+def try_lock(file: IO[bytes]) -> bool:
+    return _try(file, fcntl.LOCK_EX)
+
+
+def _probe(file: IO[bytes]) -> bool:
+    """Whether nobody holds the lock. flock can only tell by locking, so this briefly shares it."""
+    if not _try(file, fcntl.LOCK_SH):
+        return False
+    fcntl.flock(file, fcntl.LOCK_UN)
+    return True
+
+
+def _lock_unless_held(file: IO[bytes]) -> bool:
+    """Waits for probes to pass, since they will not do the work that the lock is for."""
+    deadline = time.monotonic() + _LONGEST_PROBE_SECONDS
+    while not try_lock(file):
+        if not _probe(file) or time.monotonic() > deadline:
+            return False
+        time.sleep(0.001)
     return True
 
 
 @contextmanager
 def _hold(path: Path, *, wait: bool) -> Iterator[bool]:
     while True:
-        with path.open("ab") as file:
+        with path.open("a+b") as file:  # NFS shares only a lock on a file that is open to read
             if wait:
                 fcntl.flock(file, fcntl.LOCK_EX)
-            elif not try_lock(file):
+            elif not _lock_unless_held(file):
                 yield False
                 return
-            # The last holder removed the file, so a lock on it counts only if it is still there.
+            # Each holder removes the file as it leaves. A lock on a removed file excludes nobody.
             if is_at(file, path):
                 try:
                     yield True
@@ -53,5 +78,9 @@ def locked_if_free(path: Path) -> AbstractContextManager[bool]:
 
 
 def is_free(path: Path) -> bool:
-    with locked_if_free(path) as is_ours:
-        return is_ours
+    """Asking never makes `locked_if_free` fail for somebody else."""
+    try:
+        with path.open("rb") as file:
+            return _probe(file)
+    except FileNotFoundError:
+        return True

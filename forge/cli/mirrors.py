@@ -8,7 +8,7 @@ import click
 
 from forge.base.errors import ForgeError
 from forge.cli.common import data_dir_option, data_folder, mirror_options
-from forge.cli.sync import report_result
+from forge.cli.sync import run_and_report, scheduling
 from forge.cli.terminal import Terminal, counted, describe_size
 from forge.jobs import syncs
 from forge.jobs.parallel import Job, run_jobs
@@ -86,8 +86,8 @@ def _import_pulls(store: Store, added: list[Mirror], terminal: Terminal) -> None
     for mirror in added:
         if problem := syncs.heads_problem(store, mirror):
             terminal.error(f"{mirror.name}: {problem}")
-    for job, result in run_jobs([], 1, terminal.progress, syncs.each_import_once(store, added)):
-        report_result(job, result, terminal)
+    with scheduling(store, terminal.error) as scheduler:
+        run_and_report([], scheduler.follow_ups(added), terminal)
 
 
 def _announce(mirror: Mirror, terminal: Terminal) -> None:

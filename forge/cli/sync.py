@@ -1,15 +1,21 @@
 """`forge sync`."""
 
+import contextlib
 import os
+import signal
 import threading
+from collections.abc import Callable, Iterator
 
 import click
 
-from forge.cli.common import apply_declarations, data_dir_option, data_folder
+from forge.cli.common import data_dir_option, data_folder
 from forge.cli.terminal import Terminal, describe_pulls, describe_sync
+from forge.db.engine import UnavailableError
 from forge.jobs import syncs
+from forge.jobs.config_file import ConfigFollower
+from forge.jobs.kinds import Outcome
 from forge.jobs.parallel import run_jobs
-from forge.jobs.syncs import Outcome, SyncJob, due_mirrors, sync_jobs
+from forge.jobs.scheduler import ScheduledJob, Scheduler
 from forge.mirror import registry
 from forge.records.mirrors import Mirror
 from forge.records.pulls import PullsState
@@ -47,46 +53,94 @@ def sync(
     if (allow_deletions or reread_pulls) and not names:
         flag = "--allow-deletions" if allow_deletions else "--reread-pulls"
         raise click.UsageError(f"{flag} needs the name of the mirror that it is for")
-    if for_server:
-        threading.Thread(target=_exit_with_server, daemon=True).start()
-    terminal, due = Terminal(verbose=verbose, quiet=for_server), due or for_server
-    with data_folder() as store:
-        succeeded = apply_declarations(store, terminal)
-        chosen = _choose(store, names, due)
-        for mirror in chosen if reread_pulls else ():
-            syncs.reread_pulls(store, mirror)
-        jobs = sync_jobs(store, chosen, only_due=due, allow_deletions=allow_deletions)
+    terminal, errors = Terminal(verbose=verbose, quiet=for_server), []
 
-        def newly_due() -> list[SyncJob]:
-            imports = syncs.import_jobs(store, syncs.due_imports(store))
-            return sync_jobs(store, due_mirrors(store), only_due=True) + imports
+    def on_error(message: str) -> None:
+        errors.append(message)
+        terminal.error(message)
 
-        more = newly_due if for_server else syncs.each_import_once(store, chosen if names else None)
-        for job, result in run_jobs(jobs, store.settings.sync_jobs, terminal.progress, more):
-            succeeded &= report_result(job, result, terminal)
+    with data_folder() as store, scheduling(store, on_error, for_server=for_server) as scheduler:
+        # The server reports the file's mistakes itself.
+        on_mistake = (lambda _: None) if for_server else on_error
+        config = ConfigFollower(store, on_mistake, scheduler.use_settings)
+        config.check()
+        if for_server:
+            more = _until_idle(scheduler)
+            jobs = more()
+        elif due and not names:
+            more = scheduler.each_once()
+            jobs = more()
+        else:
+            chosen = _choose(store, names)
+            for mirror in chosen if reread_pulls else ():
+                syncs.reread_pulls(store, mirror)
+            jobs = scheduler.sync_jobs(chosen, only_due=due, allow_deletions=allow_deletions)
+            more = scheduler.follow_ups(chosen if names else None)
+        with config.running():
+            succeeded = run_and_report(jobs, more, terminal)
         if not jobs:
             terminal.news("No mirror is due." if due else "No mirrors yet. See `forge add`.")
-    raise SystemExit(0 if succeeded else 1)
+    raise SystemExit(0 if succeeded and not errors else 1)
 
 
-def report_result(job: SyncJob, result: Outcome | Exception, terminal: Terminal) -> bool:
-    """Tells whether the job succeeded."""
+def _choose(store: Store, names: tuple[str, ...]) -> list[Mirror]:
+    named = (registry.find_mirror(store, name) for name in names)
+    return list({mirror.id: mirror for mirror in named}.values()) or registry.all_mirrors(store)
+
+
+def _until_idle(scheduler: Scheduler) -> Callable[[], list[ScheduledJob]]:
+    def due_jobs() -> list[ScheduledJob]:
+        try:
+            return scheduler.due_jobs()
+        except UnavailableError:  # the server reports it, and running jobs wait for its end
+            return []
+
+    return due_jobs
+
+
+def run_and_report(
+    jobs: list[ScheduledJob], more: Callable[[], list[ScheduledJob]], terminal: Terminal
+) -> bool:
+    """Tells whether all succeeded."""
+    succeeded = True
+    for job, result in run_jobs(jobs, 1, terminal.progress, more):  # each lane has its own limit
+        report_result(job.name, job.on_failure, result, terminal)
+        succeeded &= not isinstance(result, Exception)
+    return succeeded
+
+
+def report_result(name: str, title: str, result: Outcome | Exception, terminal: Terminal) -> None:
     if isinstance(result, Exception):
-        terminal.error(f"{job.name}: {'pull requests: ' if job.is_import else ''}{result}")
+        terminal.error(f"{title}: {result}")
     elif isinstance(result, PullsState):
-        terminal.news(f"{job.name}: {describe_pulls(result)}")
+        terminal.news(f"{name}: {describe_pulls(result)}")
     elif result:
-        terminal.news(f"{job.name}: {describe_sync(result)}")
-    return not isinstance(result, Exception)
+        terminal.news(f"{name}: {describe_sync(result)}")
 
 
-def _choose(store: Store, names: tuple[str, ...], due: bool) -> list[Mirror]:
-    if names:
-        named = (registry.find_mirror(store, name) for name in names)
-        return list({mirror.id: mirror for mirror in named}.values())
-    return due_mirrors(store) if due else registry.all_mirrors(store)
+@contextlib.contextmanager
+def scheduling(
+    store: Store, on_error: Callable[[str], None], *, for_server: bool = False
+) -> Iterator[Scheduler]:
+    """A scheduler that stops in good order on Ctrl-C, on SIGTERM, or when its server ends."""
+    scheduler = Scheduler(store, on_error, outlives_outages=for_server)
 
+    def end_by_signal(number: int, _frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        scheduler.stop()
+        signal.raise_signal(number)
 
-def _exit_with_server() -> None:
-    os.read(0, 1)
-    os._exit(0)  # a sync may be cut off at any step, and git ends with us
+    def end_with_server() -> None:
+        os.read(0, 1)
+        scheduler.stop()
+        os._exit(0)  # a sync may be cut off at any step, and git ends with us
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(scheduler.stop)
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, end_by_signal)
+            stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+        if for_server:
+            threading.Thread(target=end_with_server, daemon=True).start()
+        yield scheduler

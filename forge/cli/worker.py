@@ -9,6 +9,7 @@ from forge.cli.common import current_settings, data_dir_option, data_folder
 from forge.cli.sync import report_result
 from forge.cli.terminal import Terminal
 from forge.db.admin.opening import missing_extra
+from forge.jobs.kinds import Outcome, Work
 
 
 @click.command()
@@ -25,11 +26,16 @@ def worker(verbose: bool) -> None:
             "on SQLite, `forge serve` or `forge sync --due` runs the syncs"
         )
     try:
-        from forge.jobs.queue.service import run_worker  # late, as it is optional
+        # Imported late, since Procrastinate is an optional extra.
+        from forge.jobs.queue.service import run_worker
     except ImportError as error:
         raise missing_extra(error) from None
 
     terminal = Terminal(verbose=verbose)
+
+    def on_result(work: Work, result: Outcome | Exception) -> None:
+        report_result(work.name, work.title, result, terminal)
+
     with data_folder() as store:
         announce = partial(click.echo, f"Working from the database {store.db.name}")
-        run_worker(store, announce, partial(report_result, terminal=terminal), terminal.error)
+        run_worker(store, announce, on_result, terminal.error)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from forge.base.errors import InvalidInputError
-from forge.base.locks import locked_if_free
+from forge.base.locks import locked, locked_if_free
 from forge.base.text import fold
 from forge.config import values
 from forge.config.credentials import read_credentials
@@ -38,6 +38,8 @@ _PARSERS = {
     "api_credential": values.text,
 }
 _CREDENTIAL_KEYS = ("credential", "api_credential")
+
+Stamp = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -93,13 +95,43 @@ def _declaration(table: dict[str, object], where: str, folder: Path) -> Declarat
     return Declaration(name, upstream, Choices(**given), where)
 
 
-def apply_declarations(store: Store) -> None:
-    """Registers and updates the declared mirrors. One dropped from the file is left as it is."""
-    declared = read_declarations(store.settings.config_file)
-    registry.clear_abandoned(store)
+def stamp_of(config_file: Path) -> Stamp:
+    """Changes whenever the file does, even if it is replaced by one with the same date."""
+    try:
+        status = config_file.stat()
+    except FileNotFoundError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def apply_declarations(store: Store) -> bool:
+    """Updates and registers the declared mirrors. One dropped from the file is left as it is.
+
+    It waits for no sync. It returns False if another process was busy with a new mirror's name.
+    """
+    config_file = store.settings.config_file
+    while True:
+        # Locked, so that a process which read an older file cannot undo what a newer one says.
+        with locked(store.settings.data_dir / "locks" / "declarations"):
+            stamp = stamp_of(config_file)
+            new = _update_existing(store, read_declarations(config_file))
+        registry.clear_abandoned(store)
+        # Thousands take a while to register, and an edit must not wait for that.
+        is_whole = True
+        for declaration in new:
+            if stamp_of(config_file) != stamp:
+                break
+            is_whole &= _register(store, declaration)
+        else:
+            return is_whole
+
+
+def _update_existing(store: Store, declared: dict[str, Declaration]) -> list[Declaration]:
+    """Returns the declarations that have no mirror yet."""
     existing = {fold(mirror.name): mirror for mirror in registry.all_mirrors(store)}
+    new = [declaration for key, declaration in declared.items() if key not in existing]
     taken = [mirror.name for mirror in existing.values()]
-    for declaration in (each for key, each in declared.items() if key not in existing):
+    for declaration in new:
         with _blaming(declaration.where):
             refuse_collision(declaration.name, taken)
         taken.append(declaration.name)
@@ -110,21 +142,22 @@ def apply_declarations(store: Store) -> None:
             options = declaration.choices.applied_to(blank, declaration.upstream)
             login = registry.login_after_move(store, mirror, declaration.upstream)
             registry.set_options(store, mirror, options, login)
-        else:
-            _register(store, declaration)
+    return new
 
 
-def _register(store: Store, declaration: Declaration) -> None:
+def _register(store: Store, declaration: Declaration) -> bool:
+    """Does nothing if another process has the name, whose mirror may then need updating."""
     options = declaration.choices.applied_to(MirrorOptions(""), declaration.upstream)
     with locked_if_free(store.lock(declaration.name)) as is_ours:
         with store.db.reading() as connection:
             if not is_ours or mirrors.find(connection, declaration.name):
-                return  # another process is at it, or just was
+                return False
         with _blaming(declaration.where):
             mirror = registry.create_pending(store, declaration.name, options)
         logins.save_typed_login(store, mirror.id, declaration.upstream.login)
         with store.db.writing() as connection:
             mirrors.set_pending(connection, mirror.id, False)
+    return True
 
 
 def refuse_if_declared(store: Store, name: str) -> None:

@@ -1,7 +1,7 @@
-"""Starts `forge sync` whenever a mirror is due.
+"""What a server does beside answering requests: it follows forge.toml, and starts due work.
 
-Syncs run in a process of their own: indexing would hold the interpreter's lock against the
-pages, and its memory goes back to the system when the process ends.
+That work runs in a child, `forge sync --for-server`. In this process, indexing would hold the
+interpreter's lock against the pages. A child's memory also goes back to the system when it ends.
 """
 
 import contextlib
@@ -12,7 +12,8 @@ import threading
 from collections.abc import Iterator
 
 from forge.base.errors import ForgeError
-from forge.jobs.syncs import config_stamp, has_work
+from forge.jobs.config_file import ConfigFollower
+from forge.jobs.scheduler import Scheduler
 from forge.store.folder import Store
 
 _POLL_SECONDS = 0.5
@@ -21,53 +22,51 @@ _PAUSE_AFTER_FAILURE_SECONDS = 3
 log = logging.getLogger(__name__)
 
 
-class _Scheduler(threading.Thread):
+def _log_error(message: str) -> None:
+    log.error("%s", message)
+
+
+def following_config(store: Store) -> contextlib.AbstractContextManager[None]:
+    """Needed with `--no-sync` too: a mirror declared private must not stay public until cron."""
+    return ConfigFollower(store, _log_error).running()
+
+
+class _Launcher(threading.Thread):
     def __init__(self, store: Store) -> None:
-        super().__init__(name="scheduler", daemon=True)
-        self._store = store
-        self._config_stamp = config_stamp(store)
+        super().__init__(name="launcher", daemon=True)
+        self._scheduler = Scheduler(store, _log_error)
+        self._data_dir = str(store.settings.data_dir)
         self.stopping = threading.Event()
 
     def run(self) -> None:
         pause = _POLL_SECONDS
         while not self.stopping.wait(pause):
             try:
-                succeeded = self._sync_if_needed()
+                succeeded = self._run_child() if self._scheduler.due_jobs() else True
             except (ForgeError, OSError) as error:
                 log.error("cannot start the background sync: %s", error)
                 succeeded = False
             pause = _POLL_SECONDS if succeeded else _PAUSE_AFTER_FAILURE_SECONDS
 
-    def _sync_if_needed(self) -> bool:
-        stamp = config_stamp(self._store)
-        if stamp == self._config_stamp and not has_work(self._store):
-            return True
-        self._config_stamp = stamp
-        folder = str(self._store.settings.data_dir)
+    def _run_child(self) -> bool:
         # -P: a folder named `forge` in the working directory must not be imported.
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "forge",
-            "sync",
-            "--data-dir",
-            folder,
-            "--for-server",
-        ]
+        forge = [sys.executable, "-P", "-m", "forge"]
+        command = [*forge, "sync", "--data-dir", self._data_dir, "--for-server"]
         # The child ends when its input closes, which it does however this process ends.
         with subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0) as child:
             while child.poll() is None and not self.stopping.wait(0.1):
                 pass
+        if child.returncode < 0 and not self.stopping.is_set():
+            log.error("the background sync was killed by signal %d", -child.returncode)
         return child.returncode == 0
 
 
 @contextlib.contextmanager
 def background_sync(store: Store) -> Iterator[None]:
-    scheduler = _Scheduler(store)
-    scheduler.start()
+    launcher = _Launcher(store)
+    launcher.start()
     try:
         yield
     finally:
-        scheduler.stopping.set()
-        scheduler.join()
+        launcher.stopping.set()
+        launcher.join()

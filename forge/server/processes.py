@@ -13,7 +13,7 @@ from pathlib import Path
 from forge.base.rates import RateLimit
 from forge.config.settings import Settings
 from forge.server import http
-from forge.server.background import background_sync
+from forge.server.background import background_sync, following_config
 from forge.server.supervisor import Announce, Supervisor, Work
 from forge.store.folder import open_store
 from forge.web.site import Shared
@@ -29,6 +29,7 @@ def run(settings: Settings, listener: socket.socket, webhook_secret: str, ready:
             _supervise(settings, listener, replace(shared, metrics_folder=folder), ready)
         return
     with open_store(settings) as store, contextlib.ExitStack() as running:
+        running.enter_context(following_config(store))
         if settings.background_sync:
             running.enter_context(background_sync(store))
         http.serve(store, listener, shared, ready)
@@ -41,6 +42,10 @@ def _supervise(
         with open_store(settings) as store:
             http.serve(store, listener, shared, announce)
 
+    def serve_and_follow_config(announce: Announce) -> None:
+        with open_store(settings) as store, following_config(store):
+            http.serve(store, listener, shared, announce)
+
     def sync(announce: Announce) -> None:
         listener.close()
         with open_store(settings) as store, background_sync(store):
@@ -48,7 +53,7 @@ def _supervise(
             while True:
                 time.sleep(1)
 
-    works: list[Work] = [serve] * settings.workers
+    works: list[Work] = [serve_and_follow_config, *[serve] * (settings.workers - 1)]
     supervisor = Supervisor([*works, sync] if settings.background_sync else works)
     try:
         supervisor.start()

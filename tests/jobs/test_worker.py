@@ -1,5 +1,6 @@
 """`forge worker`, as real processes on a real PostgreSQL."""
 
+import asyncio
 import contextlib
 import signal
 import subprocess
@@ -15,7 +16,12 @@ from forge.config.settings import Settings
 from forge.db.admin.job_schema import install_job_schema
 from forge.db.admin.opening import postgresql_at
 from forge.db.engine import UnavailableError
-from forge.jobs.queue.dispatch import unattended
+from forge.db.postgresql import connection_options
+from forge.jobs.queue.app import create_app
+from forge.jobs.queue.dispatch import dispatch
+from forge.jobs.queue.runner import Runner
+from forge.jobs.queue.service import cancel
+from forge.jobs.scheduler import Scheduler
 from forge.mirror import index
 from forge.store.folder import open_store
 from tests.support.github_api import GitHubApi
@@ -54,7 +60,8 @@ def jobs(forge):
 
 
 def make_due(forge):
-    forge.sql("UPDATE mirrors SET next_sync_at = 0")
+    """As a webhook does. Without the count, a sync under way would overwrite the time."""
+    forge.sql("UPDATE mirrors SET next_sync_at = 0, sync_requests = sync_requests + 1")
 
 
 def wait_for_sync(forge, upstream, name="up"):
@@ -111,8 +118,6 @@ def test_one_worker_syncs_a_mirror_and_another_takes_over_when_it_dies(forge, up
             first.kill()
             gate.opened.set()
             wait_for_sync(forge, upstream)
-            # The dead worker's job runs again too, since the mirror need not be due any more.
-            forge.sql("UPDATE procrastinate_jobs SET worker_id = NULL WHERE status = 'doing'")
             wait_until(lambda: not jobs(forge))
             assert stop(second) == ""
 
@@ -137,15 +142,57 @@ def test_a_worker_and_its_sync_outlive_an_outage(forge, upstream, gate, postgres
             assert "is unavailable; waiting for it" in worker.stderr.readline()
         wait_for_sync(forge, upstream)
         upstream.commit("later")
-
-        def follows_when_due():  # again each time, as the first sync may still set its next
-            make_due(forge)
-            return forge.served_refs("up") == upstream.branches_and_tags()
-
-        wait_until(follows_when_due)
+        wait_until(lambda: not jobs(forge))
+        make_due(forge)
+        wait_for_sync(forge, upstream)
+        wait_until(lambda: not jobs(forge))
         with postgresql.stopped():
             assert "Traceback" not in stop(worker)
-    assert forge.mirrors()["up"]["failures"] == 0
+    assert forge.sql("SELECT failure_count, cut_offs, is_running FROM mirrors") == [(0, 0, False)]
+
+
+def test_a_task_that_loses_its_cancellation_is_cancelled_again():
+    async def lose_one():
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        await asyncio.Event().wait()
+
+    async def start_and_cancel():
+        task = asyncio.create_task(lose_one())
+        await asyncio.sleep(0)
+        await asyncio.wait_for(cancel(task, again_after=0.01), 60)
+        return task
+
+    assert asyncio.run(start_and_cancel()).cancelled()
+
+
+def test_a_job_whose_end_could_not_be_recorded_leaves_the_queue(forge, upstream, gate):
+    with workers(forge):
+        wait_until(lambda: gate.logins)
+        # A sequence counts even in a transaction that fails.
+        forge.sql(
+            "CREATE SEQUENCE deletions; CREATE FUNCTION refuse() RETURNS trigger AS $$ BEGIN"
+            " IF nextval('deletions') <= 2 THEN RAISE 'lost'; END IF; RETURN OLD;"
+            " END $$ LANGUAGE plpgsql; CREATE TRIGGER refuse BEFORE DELETE ON procrastinate_jobs"
+            " FOR EACH ROW EXECUTE FUNCTION refuse()"
+        )
+        gate.opened.set()
+        wait_for_sync(forge, upstream)
+        wait_until(lambda: not jobs(forge))
+    assert forge.sql("SELECT last_value FROM deletions") == [(3,)]
+
+
+def test_a_request_during_a_sync_causes_another(forge, upstream, gate):
+    def push_once_listed(body):
+        if b"command=fetch" in body and "refs/heads/later" not in upstream.refs():
+            upstream.commit("later")
+            make_due(forge)
+
+    gate.before = push_once_listed
+    with workers(forge):
+        wait_until(lambda: "refs/heads/later" in forge.served_refs("up"))
+        wait_until(lambda: not jobs(forge))
+    assert forge.sql("SELECT count(*) FROM syncs WHERE NOT first") == [(2,)]
 
 
 def test_an_outage_is_not_the_mirrors_failure(forge, upstream, monkeypatch):
@@ -156,18 +203,36 @@ def test_an_outage_is_not_the_mirrors_failure(forge, upstream, monkeypatch):
     upstream.commit()
     make_due(forge)
     monkeypatch.setattr(index, "write_rows", lose_the_connection)
-    assert "the database is unavailable" in forge.fail("sync")
-    assert forge.sql("SELECT failure_count, next_sync_at FROM mirrors") == [(0, 0)]
+    for _ in range(2):
+        assert "the database is unavailable" in forge.fail("sync")
+    assert forge.sql("SELECT failure_count, cut_offs, next_sync_at FROM mirrors") == [(0, 0, 0)]
 
 
-def test_requested_syncs_go_first_and_failing_ones_last(forge, upstream):
-    for name, delay in (("failing", 300), ("regular", 3500), ("requested", 60), ("waiting", 60)):
-        forge.run("add", upstream, "--name", name)
-        times = "last_success_at = 0, next_sync_at = ?, failure_count = (name = 'failing')::int"
-        forge.sql(f"UPDATE mirrors SET {times} WHERE name = ?", delay, name)
+def test_each_piece_of_due_work_has_one_job_at_its_present_priority(forge):
+    names = ("failing", "regular", "started")
+    forge.configure("".join(f'[[mirrors]]\nupstream = "/{name}"\n' for name in names))
+    forge.run("list")
+    times = "last_success_at = 0, next_sync_at = 3500, failure_count = (name = 'failing')::int"
+    forge.sql(f"UPDATE mirrors SET {times}")
+    queue = "SELECT args->>'mirror', status::text, priority FROM procrastinate_jobs ORDER BY 1"
+
+    async def dispatch_twice(scheduler):
+        runner = Runner(scheduler, pytest.fail)
+        async with create_app(connection_options(forge.database_url), runner).open_async() as app:
+            await dispatch(app, scheduler, runner)
+            assert [priority for _, _, priority in forge.sql(queue)] == [-1, 0, 0]
+            # A worker has taken this job, but not yet the mirror's lock.
+            taken = "status = 'doing', worker_id = ? WHERE queueing_lock = 'syncs:started'"
+            worker_id = await app.job_manager.register_worker()
+            forge.sql(f"UPDATE procrastinate_jobs SET {taken}", worker_id)
+            make_due(forge)
+            await dispatch(app, scheduler, runner)
+
     with open_store(Settings(forge.data, forge.database_url)) as store:
-        ranks = {due.mirror: due.priority for due in unattended(store, {"syncs:waiting"})}
-    assert ranks == {"requested": 1, "regular": 0, "failing": -1}
+        install_job_schema(store.db, SchemaManager.get_schema(), MIGRATIONS)
+        asyncio.run(dispatch_twice(Scheduler(store, pytest.fail)))
+    expected = [("failing", "todo", -1), ("regular", "todo", 1), ("started", "doing", 0)]
+    assert forge.sql(queue) == expected
 
 
 def test_a_signal_cuts_off_a_stuck_sync_and_leaves_its_job_to_others(forge, upstream, gate):
@@ -196,18 +261,16 @@ def test_neither_imports_nor_silent_upstreams_delay_a_sync(forge, upstream):
         with workers(forge) as [worker]:
             wait_until(lambda: forge.sql("SELECT 1 FROM pulls WHERE is_imported AND number = 2"))
             assert stop(worker) == ""
+        forge.run("edit", "up", "--api", "none")  # or each of its syncs adds a fifth import
         forge.configure("sync_jobs = 1\n" + "".join(f"[[mirrors]]\n{each}\n" for each in entries))
-        # Of four mirrors, two run. A waiting job may be there twice, or be left from above.
-        imports = (
-            "SELECT count(DISTINCT args->>'mirror'), count(*) FILTER (WHERE status = 'doing')"
-            " FROM procrastinate_jobs WHERE queue_name = 'imports' AND args->>'mirror' <> 'up'"
-        )
+        imports = "SELECT status::text FROM procrastinate_jobs WHERE queue_name = 'imports'"
+        two_of_each = [("doing",)] * 2 + [("todo",)] * 2
         with workers(forge):
-            wait_until(lambda: forge.sql(imports) == [(4, 2)])
+            wait_until(lambda: sorted(forge.sql(imports)) == two_of_each)
             upstream.commit("fresh")
             make_due(forge)
             wait_for_sync(forge, upstream)
-            assert forge.sql(imports) == [(4, 2)]
+            assert sorted(forge.sql(imports)) == two_of_each
 
 
 def test_the_queue_of_an_older_release_is_upgraded_and_a_newer_is_refused(forge, tmp_path):

@@ -10,7 +10,8 @@ from procrastinate.exceptions import ConnectorException
 from procrastinate.jobs import Job, Status
 from procrastinate.manager import JobManager
 
-from forge.jobs.queue.runner import QUEUES, Runner
+from forge.jobs.kinds import KINDS, Work
+from forge.jobs.queue.runner import Runner
 
 TASK = "forge.run"
 POLL_SECONDS = 1.0
@@ -25,22 +26,23 @@ class _Manager(JobManager):
         self._runner = runner
 
     async def fetch_job(self, queues: Iterable[str] | None, worker_id: int) -> Job | None:
-        """Only from queues with room, which leaves the other jobs to other workers.
+        """Takes a job only from a queue with room, and leaves the rest to other workers.
 
         Procrastinate's own limit is one fixed number, so imports and silent upstreams would use
         up the places of syncs.
         """
-        deadline = time.monotonic() + 2 * POLL_SECONDS  # it notices a stop only between calls
+        # Procrastinate notices a stop only between calls, so this must not wait for long.
+        deadline = time.monotonic() + 2 * POLL_SECONDS
         while True:
             with_room = self._runner.queues_with_room()
             job = await super().fetch_job(with_room, worker_id) if with_room else None
-            if job or len(with_room) == len(QUEUES) or time.monotonic() > deadline:
+            if job or len(with_room) == len(KINDS) or time.monotonic() > deadline:
                 return job
             await self._runner.wait_for_room(_TICK_SECONDS)
 
     async def finish_job(self, job: Job, status: Status, delete_job: bool) -> None:
-        """One that is left unfinished counts as stalled when this worker goes, and runs again."""
-        if status is not Status.ABORTED:
+        """Any row that this leaves is deleted by `dispatch`, once the job's thread has ended."""
+        if status is not Status.ABORTED:  # an aborted job's thread is still running
             with contextlib.suppress(ConnectorException):
                 await super().finish_job(job, status, delete_job)
 
@@ -52,6 +54,7 @@ def create_app(connection_options: dict[str, Any], runner: Runner) -> App:
 
     @app.task(name=TASK, pass_context=True)
     async def run(context: JobContext, mirror: str) -> None:
-        await runner.run(context.job.queue, mirror, was_cut_off=context.job.attempts > 0)
+        assert context.job.id is not None
+        await runner.run(context.job.id, Work(KINDS[context.job.queue], mirror))
 
     return app

@@ -1,103 +1,79 @@
-"""Gives every due sync and import a job. Each worker does so, and the queue refuses duplicates.
+"""Keeps the queue in step with the schedule: one job for each piece of due work, and no other.
 
-The mirrors' rows say what is due, so a lost job loses nothing. Jobs take no `lock` of
-Procrastinate's, which would outlast a dead worker: the file locks keep two workers apart.
+The schedule's rows say what is due, so a job can always be deleted without loss. Jobs take no
+`lock` of Procrastinate's, which would outlast a dead worker: the file locks keep workers apart.
+Every worker dispatches. Should two give the same work a job, the second finds nothing to do.
 """
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Collection
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Mapping
 
 from procrastinate import App
-from procrastinate.exceptions import AlreadyEnqueued, ConnectorException, UniqueViolation
-from procrastinate.jobs import Status
+from procrastinate.exceptions import AlreadyEnqueued, ConnectorException
+from procrastinate.jobs import Job, Status
 
-from forge.base.errors import InvalidInputError
-from forge.base.locks import is_free
-from forge.config.settings import load_settings
-from forge.jobs import syncs
+from forge.jobs.kinds import Work
 from forge.jobs.queue.app import TASK
-from forge.jobs.queue.runner import IMPORTS, SYNCS, Runner
-from forge.mirror import declared, schedule
-from forge.records.mirrors import Mirror
-from forge.store.folder import Store
+from forge.jobs.queue.runner import Runner
+from forge.jobs.scheduler import Scheduler
+from forge.mirror.schedule import Priority
 
 HEARTBEAT_SECONDS = 3
 STALLED_SECONDS = 15
 
 
-class Due(NamedTuple):
-    queue: str
-    mirror: str
-    priority: int = 0
-
-    @property
-    def key(self) -> str:
-        return f"{self.queue}:{self.mirror}"
-
-
-class Dispatcher:
-    def __init__(self, runner: Runner, on_error: Callable[[str], None]) -> None:
-        self._runner = runner
-        self._on_error = on_error
-        self._config_stamp: int | None = -1
-
-    async def dispatch(self, app: App) -> int:
-        """Returns how many jobs were waiting."""
-        await asyncio.to_thread(self._follow_config)
-        await _retry_stalled(app)
-        waiting = await app.job_manager.list_jobs_async(status=Status.TODO.value)
-        keys = {job.queueing_lock for job in waiting}
-        for due in await asyncio.to_thread(unattended, self._runner.store, keys):
-            job = app.configure_task(
-                TASK, queue=due.queue, queueing_lock=due.key, priority=due.priority
-            )
-            with contextlib.suppress(AlreadyEnqueued):
-                await job.defer_async(mirror=due.mirror)
-        return len(keys)
-
-    def _follow_config(self) -> None:
-        store = self._runner.store
-        stamp = syncs.config_stamp(store)
-        if stamp == self._config_stamp:
-            return
-        try:
-            settings = load_settings(store.settings.data_dir, {})
-            self._runner.store = store = replace(store, settings=settings)
-            declared.apply_declarations(store)
-        except InvalidInputError as error:  # which must not stop work on the existing mirrors
-            self._on_error(str(error))
-        self._config_stamp = stamp
-
-
-async def _retry_stalled(app: App) -> None:
-    manager = app.job_manager
-    for job in await manager.get_stalled_jobs(seconds_since_heartbeat=STALLED_SECONDS):
-        try:
-            await manager.retry_job(job)
-        except UniqueViolation:  # the mirror has a waiting job already
-            await manager.finish_job(job, Status.FAILED, delete_job=True)
-        except ConnectorException:  # another worker was quicker, or the next round will be
+async def dispatch(app: App, scheduler: Scheduler, runner: Runner) -> int:
+    """Returns how many jobs the queue held."""
+    # The queue is read before the schedule, so that a job which ends meanwhile is not repeated.
+    jobs = await _live_jobs(app, scheduler, runner)
+    for work, priority in await asyncio.to_thread(_without_a_job, scheduler, jobs):
+        outranked = jobs.get(work.key)
+        if outranked and not await _withdraw(app, outranked):
             continue
+        task = app.configure_task(
+            TASK, queue=work.kind.queue, queueing_lock=work.key, priority=int(priority)
+        )
+        with contextlib.suppress(AlreadyEnqueued):
+            await task.defer_async(mirror=work.name)
+    return len(jobs)
 
 
-def unattended(store: Store, waiting: Collection[str | None]) -> list[Due]:
-    """What is due, but neither waiting in the queue nor running."""
-    due = [Due(SYNCS, each.name, _priority(store, each)) for each in syncs.due_mirrors(store)]
-    due += [Due(IMPORTS, name) for name in syncs.due_imports(store)]
-    locks = {SYNCS: store.lock, IMPORTS: store.import_lock}
+async def _live_jobs(app: App, scheduler: Scheduler, runner: Runner) -> dict[str | None, Job]:
+    """The waiting and running jobs by their work's key, after deleting those that nobody runs."""
+    manager, ended = app.job_manager, runner.ended_ids.copy()
+    listed = list(await manager.list_jobs_async())
+    runner.ended_ids.difference_update(ended - {job.id for job in listed})
+    stalled = await manager.get_stalled_jobs(seconds_since_heartbeat=STALLED_SECONDS)
+    over = ended | {job.id for job in stalled}
+    # A free lock shows a worker's death long before its heartbeat is missed.
+    cut_off = {work.key for work in await asyncio.to_thread(scheduler.recover)}
+    live = {}
+    for job in listed:
+        if job.status == Status.DOING.value and (job.id in over or job.queueing_lock in cut_off):
+            with contextlib.suppress(ConnectorException):  # gone already, or left to the next round
+                await manager.finish_job(job, Status.FAILED, delete_job=True)
+        elif job.status in (Status.TODO.value, Status.DOING.value):
+            live[job.queueing_lock] = job
+    return live
+
+
+def _without_a_job(
+    scheduler: Scheduler, jobs: Mapping[str | None, Job]
+) -> list[tuple[Work, Priority]]:
+    """Also the work whose job waits at too low a priority, as after a webhook."""
+
+    def needs_one(work: Work, priority: Priority) -> bool:
+        job = jobs.get(work.key)
+        return job is None or (job.status == Status.TODO.value and job.priority < priority)
+
+    due = scheduler.due().items()
     return [
-        each for each in due if each.key not in waiting and is_free(locks[each.queue](each.mirror))
+        (work, rank) for work, rank in due if needs_one(work, rank) and scheduler.can_start(work)
     ]
 
 
-def _priority(store: Store, mirror: Mirror) -> int:
-    """Those that a webhook asked for go first, and those that failed, and may hang, go last."""
-    if mirror.failure_count:
-        return -1
-    if mirror.last_success_at is None:
-        return 0
-    interval = mirror.interval(store.settings.sync_interval)
-    return int(schedule.is_early(mirror.next_sync_at - mirror.last_success_at, interval))
+async def _withdraw(app: App, job: Job) -> bool:
+    """Tells whether the job was still waiting."""
+    assert job.id is not None
+    return await app.job_manager.cancel_job_by_id_async(job.id, delete_job=True)

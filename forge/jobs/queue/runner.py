@@ -4,31 +4,27 @@ import asyncio
 import concurrent.futures
 import contextlib
 import threading
-import time
 from collections.abc import Callable
 from functools import partial
 
-from forge.db.engine import UnavailableError
-from forge.jobs import syncs
-from forge.jobs.parallel import IMPORTS_AT_ONCE, Job, Places
-from forge.jobs.syncs import Outcome, SyncJob
+from forge.jobs.kinds import KINDS, Outcome, Work
+from forge.jobs.parallel import Places
+from forge.jobs.scheduler import Scheduler
 from forge.mirror.progress import Report
-from forge.store.folder import Store
 
-SYNCS, IMPORTS = "syncs", "imports"
-QUEUES = (SYNCS, IMPORTS)
-
-OnResult = Callable[[SyncJob, Outcome | Exception], object]
-
-_RETRY_SECONDS = 1
+OnResult = Callable[[Work, Outcome | Exception], None]
 
 
 class Runner:
-    def __init__(self, store: Store, on_result: OnResult) -> None:
-        self.store = store  # replaced when forge.toml changes
+    """Outlives each connection to the queue, as its threads do."""
+
+    def __init__(self, scheduler: Scheduler, on_result: OnResult) -> None:
+        self._scheduler = scheduler
         self._on_result = on_result
-        self._places = {SYNCS: Places(store.settings.sync_jobs), IMPORTS: Places(IMPORTS_AT_ONCE)}
+        settings = scheduler.store.settings
+        self._places = {queue: Places(kind.places(settings)) for queue, kind in KINDS.items()}
         self._job_ended = asyncio.Event()
+        self.ended_ids: set[int] = set()  # of jobs whose rows may still be in the queue
 
     def queues_with_room(self) -> list[str]:
         return [queue for queue, places in self._places.items() if places.has_room()]
@@ -38,41 +34,28 @@ class Runner:
             await asyncio.wait_for(self._job_ended.wait(), seconds)
         self._job_ended.clear()
 
-    async def run(self, queue: str, name: str, *, was_cut_off: bool) -> None:
-        """If this is cancelled, the thread goes on, and keeps its place and the mirror's lock."""
+    async def run(self, job_id: int, work: Work) -> None:
+        """If this is cancelled, the thread goes on, and keeps its place and the work's lock."""
         ended: concurrent.futures.Future[None] = concurrent.futures.Future()
         ended.set_running_or_notify_cancel()
-        places = self._places[queue]
+        places = self._places[work.kind.queue]
 
-        def work() -> None:
+        def run_in_thread() -> None:
             try:
-                self._work(queue, name, was_cut_off, partial(places.note, ended))
+                self._on_result(work, self._result_of(work, partial(places.note, ended)))
             finally:
                 places.leave(ended)
+                self.ended_ids.add(job_id)
                 ended.set_result(None)
 
         places.take(ended)
         # A daemon, so that the process need not wait: a job may be cut off at any step.
-        threading.Thread(target=work, daemon=True).start()
+        threading.Thread(target=run_in_thread, daemon=True).start()
         await asyncio.wrap_future(ended)
         self._job_ended.set()
 
-    def _work(self, queue: str, name: str, was_cut_off: bool, report: Report) -> None:
-        while True:
-            job = self._job(queue, name, was_cut_off)
-            try:
-                result: Outcome | Exception = job.work(report)
-            except UnavailableError:
-                was_cut_off = True
-                time.sleep(_RETRY_SECONDS)
-                continue
-            except Exception as error:
-                result = error
-            self._on_result(job, result)
-            return
-
-    def _job(self, queue: str, name: str, was_cut_off: bool) -> SyncJob:
-        if queue == IMPORTS:
-            return syncs.import_jobs(self.store, [name])[0]
-        # A sync stops being due once its branches are in, with pull requests still to follow.
-        return Job(name, partial(syncs.sync_if_free, self.store, name, only_due=not was_cut_off))
+    def _result_of(self, work: Work, report: Report) -> Outcome | Exception:
+        try:
+            return self._scheduler.run_if_due(work, report)
+        except Exception as error:
+            return error

@@ -15,35 +15,52 @@ from forge.base.errors import ForgeError
 from forge.db.admin.job_schema import install_job_schema
 from forge.db.engine import UnavailableError
 from forge.db.postgresql import connection_options
-from forge.jobs.parallel import IMPORTS_AT_ONCE, MAX_JOBS_AT_ONCE
+from forge.jobs.config_file import ConfigFollower
+from forge.jobs.kinds import KINDS
+from forge.jobs.parallel import MAX_JOBS_AT_ONCE
 from forge.jobs.queue.app import POLL_SECONDS, create_app
-from forge.jobs.queue.dispatch import HEARTBEAT_SECONDS, STALLED_SECONDS, Dispatcher
-from forge.jobs.queue.runner import QUEUES, OnResult, Runner
+from forge.jobs.queue.dispatch import HEARTBEAT_SECONDS, STALLED_SECONDS, dispatch
+from forge.jobs.queue.runner import OnResult, Runner
+from forge.jobs.scheduler import Scheduler
 from forge.store.folder import Store
 
 GRACE_SECONDS = 5
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
-_PASSING = (ForgeError, OSError, ConnectorException, OperationalError)
+_TEMPORARY_ERRORS = (ForgeError, OSError, ConnectorException, OperationalError)
 
 
 def run_worker(
     store: Store, on_ready: Callable[[], None], on_result: OnResult, on_error: Callable[[str], None]
 ) -> None:
     """Returns after SIGTERM or SIGINT. Jobs still running then end with the process."""
-    # Both log each failed attempt of an outage with a traceback. We say it once, in a line.
+    # During an outage these log a traceback for each failed connection. We report it in one line.
     for library in ("procrastinate", "psycopg"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
     migrations = Path(SchemaManager.get_migrations_path())
     install_job_schema(store.db, SchemaManager.get_schema(), migrations)
-    asyncio.run(_Service(store, on_result, on_error).run(on_ready))
+    scheduler = Scheduler(store, on_error, outlives_outages=True)
+    try:
+        with ConfigFollower(store, on_error, scheduler.use_settings).running():
+            asyncio.run(_Service(scheduler, on_result, on_error).run(on_ready))
+    finally:
+        scheduler.stop()
+
+
+async def cancel(task: asyncio.Task[None], *, again_after: float) -> None:
+    """Cancels until the task ends. psycopg loses a cancellation that meets a dead connection."""
+    while not task.done():
+        task.cancel()
+        await asyncio.wait([task], timeout=again_after)
 
 
 class _Service:
-    def __init__(self, store: Store, on_result: OnResult, on_error: Callable[[str], None]) -> None:
-        self._store = store
-        self._runner = Runner(store, on_result)
-        self._dispatcher = Dispatcher(self._runner, on_error)
+    def __init__(
+        self, scheduler: Scheduler, on_result: OnResult, on_error: Callable[[str], None]
+    ) -> None:
+        self._store = scheduler.store
+        self._scheduler = scheduler
+        self._runner = Runner(scheduler, on_result)
         self._on_error = on_error
         self._stopping = asyncio.Event()
         self._complaint = ""
@@ -58,8 +75,7 @@ class _Service:
         await self._stopping.wait()
         for number in _STOP_SIGNALS:  # a second one ends the process at once
             loop.remove_signal_handler(number)
-        working.cancel()
-        await asyncio.wait([working])
+        await cancel(working, again_after=4 * GRACE_SECONDS)  # a second one cuts the grace short
         if not working.cancelled():
             working.result()
 
@@ -69,7 +85,7 @@ class _Service:
             try:
                 await asyncio.to_thread(self._probe)
                 await self._work_while_connected()
-            except _PASSING as error:
+            except _TEMPORARY_ERRORS as error:
                 self._complain(error)
             if not self._stopping.is_set():
                 await asyncio.sleep(POLL_SECONDS)
@@ -80,14 +96,15 @@ class _Service:
 
     async def _work_while_connected(self) -> None:
         settings = self._store.settings
+        places = [kind.places(settings) for kind in KINDS.values()]
         app = create_app(connection_options(settings.database_url), self._runner)
         try:
             await app.open_async()
             dispatching = asyncio.create_task(self._dispatch(app))
             try:
                 await app.run_worker_async(
-                    queues=QUEUES,
-                    concurrency=max(settings.sync_jobs, MAX_JOBS_AT_ONCE) + IMPORTS_AT_ONCE,
+                    queues=list(KINDS),
+                    concurrency=sum(max(each, MAX_JOBS_AT_ONCE) for each in places),
                     delete_jobs="always",
                     install_signal_handlers=False,
                     fetch_job_polling_interval=POLL_SECONDS,
@@ -96,8 +113,7 @@ class _Service:
                     stalled_worker_timeout=STALLED_SECONDS,
                 )
             finally:
-                dispatching.cancel()
-                await asyncio.wait([dispatching])
+                await cancel(dispatching, again_after=0.1)
         finally:
             await app.close_async()
 
@@ -105,11 +121,11 @@ class _Service:
         while not self._stopping.is_set():
             waiting = 0
             try:
-                waiting = await self._dispatcher.dispatch(app)
+                waiting = await dispatch(app, self._scheduler, self._runner)
                 self._complaint = ""
             except Exception as error:  # whatever it is, a worker must not go quietly idle
                 self._complain(error)
-            # With thousands waiting a round is costly, and there is no hurry.
+            # A round costs more when thousands of jobs wait, so it then comes less often.
             await asyncio.sleep(POLL_SECONDS + waiting / 3000)
 
     def _complain(self, error: Exception) -> None:

@@ -1,0 +1,65 @@
+"""The kinds of scheduled work. Cron, the server and workers run whatever is listed here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from forge.config.settings import Settings
+from forge.jobs import syncs
+from forge.jobs.parallel import IMPORTS_AT_ONCE
+from forge.mirror.progress import Report
+from forge.mirror.schedule import ImportTimetable, SyncTimetable, Timetable
+from forge.records.pulls import PullsState
+from forge.records.refs import SyncSummary
+from forge.store.folder import Store
+
+Outcome = SyncSummary | PullsState | None  # None if there was nothing to do
+Body = Callable[[Store, str, Report], Outcome]  # pickled when it runs in a process of its own
+
+
+@dataclass(frozen=True)
+class Kind:
+    queue: str  # its name in Procrastinate's tables
+    title: str  # for errors, with {} in place of the work's name
+    timetable: Timetable
+    lock: Callable[[Store, str], Path]
+    places: Callable[[Settings], int]  # each kind has its own, so that none delays another
+    body: Body
+
+
+SYNC = Kind(
+    queue="syncs",
+    title="{}",
+    timetable=SyncTimetable(),
+    lock=Store.lock,
+    places=lambda settings: settings.sync_jobs,
+    body=syncs.run_sync,
+)
+IMPORT = Kind(
+    queue="imports",
+    title="{}: pull requests",
+    timetable=ImportTimetable(),
+    lock=Store.import_lock,
+    places=lambda _: IMPORTS_AT_ONCE,
+    body=syncs.run_import,
+)
+KINDS = {kind.queue: kind for kind in (SYNC, IMPORT)}
+
+
+class Work(NamedTuple):
+    """One piece of work, such as the sync of one mirror."""
+
+    kind: Kind
+    name: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind.queue}:{self.name}"
+
+    @property
+    def title(self) -> str:
+        return self.kind.title.format(self.name)
+
+    def lock(self, store: Store) -> Path:
+        return self.kind.lock(store, self.name)
