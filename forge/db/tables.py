@@ -187,3 +187,15 @@ token_mirrors = Table(
     Column("token_id", Integer, ForeignKey("tokens.id", ondelete="CASCADE"), primary_key=True),
     mirror_id_column(),
 )
+
+api_budgets = Table(
+    "api_budgets",
+    metadata,
+    Column("key", Text, primary_key=True),  # a hash of a host and a token
+    Column("resource", Text, primary_key=True),
+    Column("allowance", BigInteger, nullable=False),
+    Column("remaining", BigInteger, nullable=False),
+    Column("resets_at", BigInteger, nullable=False),
+    Column("paused_until", BigInteger, nullable=False),
+    Column("blind_pauses", BigInteger, nullable=False),
+)

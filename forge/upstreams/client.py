@@ -1,41 +1,25 @@
-"""HTTP for both APIs: redirects, paging, conditional requests and rate limits."""
+"""Requests to either host's API: redirects, conditional requests and rate limits."""
 
 import json
 import time
-import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
 import httpx
-import msgspec
 
 from forge.base.errors import Cause, SyncError
 from forge.upstreams.api import Api
+from forge.upstreams.budget import GRAPHQL, REST, Budget
+from forge.upstreams.errors import RefusedError, TooHeavyError
 from forge.upstreams.http.client import explain, open_http
+from forge.upstreams.rate_headers import rate_in, retry_after
 from forge.upstreams.values import Value
 
-PAGE_SIZE = 100
 MAX_RESPONSE_BYTES = 64 * 2**20
-MAX_PAGES = 200  # of one pull request's comments, or events
-_MAX_REDIRECTS = 5
 RESPONSE_SECONDS = 300
-_LONGEST_PAUSE = 86400
-
-
-class RateLimitedError(Exception):
-    def __init__(self, seconds: int | None) -> None:
-        self.seconds = seconds and min(seconds, _LONGEST_PAUSE)  # None if the host does not say
-
-
-class RefusedError(SyncError):
-    """The API answered, but not with what was asked for."""
-
-    def __init__(self, status: int, message: str) -> None:
-        denied = Cause.DENIED if status in (401, 403) else Cause.OTHER
-        super().__init__(Cause.MISSING if status in (404, 410, 451) else denied, message)
-        self.status = status
+_MAX_REDIRECTS = 5
+# How hosts and their gateways say that a request ran out of time. GitLab answers 500 when its
+# database does, and 524 is Cloudflare's.
+_OUT_OF_TIME = (408, 500, 502, 504, 524)
 
 
 class Answer(NamedTuple):
@@ -61,12 +45,12 @@ class Answer(NamedTuple):
 class Client:
     """Talks to one origin only, whatever a redirect or a Link header says."""
 
-    def __init__(self, api: Api, project_path: str | None, upstream: str) -> None:
+    def __init__(self, api: Api, budget: Budget, upstream: str, project_path: str | None) -> None:
         self.api = api
+        self.budget = budget
         self._origin = httpx.URL(api.root)
         # Where the project was last found. It moves when the repository is renamed.
         self.project_path = project_path or f"{self._origin.path.rstrip('/')}/{api.project}"
-        self._exhausted_until: dict[str, float] = {}
         self._http = open_http(upstream)
         self.headers = self._http.headers
         self.headers["Accept"] = "application/json"
@@ -117,22 +101,36 @@ class Client:
     def _send(
         self, method: str, url: httpx.URL, headers: dict[str, str], payload: object = None
     ) -> tuple[httpx.Response, str]:
-        # REST and GraphQL have a limit each.
-        if (wait := self._exhausted_until.get(method, 0) - time.monotonic()) > 0:
-            raise RateLimitedError(int(wait) + 1)
+        with self.budget.one_request():
+            response, body = self._exchange(method, url, headers, payload)
+            if rate := rate_in(response.headers):
+                self.budget.note(GRAPHQL if url.path.endswith("/graphql") else REST, rate)
+            wait, is_spent = retry_after(response.headers), rate and not rate.remaining
+            # GitHub answers 403 both for its rate limits and for a token that lacks a right.
+            if response.status_code == 429 or (
+                response.status_code == 403 and (wait or is_spent or "rate limit" in body.lower())
+            ):
+                raise self.budget.pause(wait)
+        return response, body
+
+    def _exchange(
+        self, method: str, url: httpx.URL, headers: dict[str, str], payload: object
+    ) -> tuple[httpx.Response, str]:
         deadline, body = time.monotonic() + RESPONSE_SECONDS, bytearray()
         try:
             with self._http.stream(method, url, headers=headers, json=payload) as response:
                 for chunk in response.iter_bytes():
                     body += chunk
                     if len(body) > MAX_RESPONSE_BYTES:
-                        raise RefusedError(200, "an answer of the API is over 64 MiB")
+                        raise TooHeavyError("an answer of the API is over 64 MiB")
                     if time.monotonic() > deadline:
                         raise httpx.ReadTimeout("the answer is too slow")
         except httpx.HTTPError as error:
-            raise explain(error, "the API") from None
-        if seconds := _seconds_to_reset(response.headers):
-            self._exhausted_until[method] = time.monotonic() + seconds
+            failure = explain(error, "the API")
+            # The host was reached, and then fell silent or hung up.
+            if isinstance(error, httpx.ReadTimeout | httpx.RemoteProtocolError):
+                raise TooHeavyError(str(failure), failure.cause) from None
+            raise failure from None
         return response, body.decode("utf-8", "replace")
 
     def _redact(self, text: str) -> str:
@@ -140,82 +138,19 @@ class Client:
 
     def _answer(self, response: httpx.Response, body: str) -> Answer:
         status, headers = response.status_code, response.headers
-        wait = Value(headers.get("Retry-After")).number or _seconds_to_reset(headers)
-        if status == 429 or (status == 403 and (wait or "rate limit" in body.lower())):
-            raise RateLimitedError(wait or None)
         if status != 200:
             said = " ".join(self._redact(body).split())[:200]
             where = response.url.copy_with(query=None)
-            raise RefusedError(status, f"the API answered {status} for {where} ({said})")
+            message = f"the API answered {status} for {where} ({said})"
+            raise (
+                TooHeavyError(message) if status in _OUT_OF_TIME else RefusedError(status, message)
+            )
         next_page = None
         if link := response.links.get("next", {}).get("url"):
-            # A host behind a proxy often misnames itself, so only the path is taken.
+            # A host behind a proxy often gives a wrong name for itself, so take only the path.
             try:
                 next_page = response.url.join(link).raw_path.decode()
             except (httpx.InvalidURL, ValueError):
                 raise RefusedError(200, "the API's Link header is not an address") from None
         etag = headers.get("ETag", "")
         return Answer(body, etag if etag.isascii() else "", next_page, headers.get("X-Total", ""))
-
-
-def _seconds_to_reset(headers: httpx.Headers) -> int:
-    """0 while requests remain. Counted on the host's clock, which may differ from ours."""
-    for prefix in ("X-RateLimit-", "RateLimit-"):
-        reset = Value(headers.get(f"{prefix}Reset")).number
-        if reset and headers.get(f"{prefix}Remaining") == "0":
-            try:
-                now = parsedate_to_datetime(headers.get("Date", "")).timestamp()
-            except ValueError:
-                now = time.time()
-            return max(1, reset - int(now))
-    return 0
-
-
-@dataclass
-class Revalidator:
-    """Reads one pull request, asking only whether each earlier answer still holds."""
-
-    client: Client
-    _earlier: dict[str, Answer]
-    _current: dict[str, Answer] = field(default_factory=dict)
-
-    @classmethod
-    def resume(cls, client: Client, saved: bytes | None) -> "Revalidator":
-        packed = zlib.decompress(saved) if saved else b"{}"
-        return cls(client, msgspec.json.decode(packed, type=dict[str, Answer]))
-
-    def save(self) -> bytes:
-        return zlib.compress(msgspec.json.encode(self._current))
-
-    def get(self, path: str) -> Answer:
-        earlier = self._earlier.get(path)
-        # A full last page keeps its ETag when another comes after it.
-        if earlier and (earlier.next_page or len(earlier.data.each) < PAGE_SIZE):
-            answer = self.client.get_if_changed(path, earlier.etag) or earlier
-        else:
-            answer = self.client.get(path)
-        self._current[path] = answer
-        return answer
-
-    def pages(self, path: str) -> Iterator[Answer]:
-        page: str | None = f"{path}{'&' if '?' in path else '?'}per_page={PAGE_SIZE}"
-        for _ in range(MAX_PAGES):
-            if page is None:
-                return
-            yield (answer := self.get(page))
-            page = answer.next_page
-        raise RefusedError(200, f"{path} has over {MAX_PAGES} pages")
-
-    def all_or_none(self, path: str) -> list[Value] | None:
-        """None where an older host lacks the list, or a narrow token may not see it."""
-        try:
-            return self.all(path)
-        except RefusedError as error:
-            if error.status not in (403, 404, 410):
-                raise
-            return None
-
-    def all(self, path: str) -> list[Value]:
-        """Pages that shift may repeat an item."""
-        items = (item for page in self.pages(path) for item in page.items)
-        return list({repr(item.raw): item for item in items}.values())

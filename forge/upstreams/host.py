@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from forge.records.pulls import Details, Snapshot
-from forge.upstreams.client import Answer, RefusedError, Revalidator
+from forge.upstreams.client import Answer
+from forge.upstreams.errors import RefusedError
+from forge.upstreams.revalidator import Revalidator
 
 
 class GoneError(Exception):
@@ -17,15 +19,15 @@ class GoneError(Exception):
 
 @dataclass
 class Feed:
-    """What is remembered of a list of the whole repository's latest comments."""
+    """What the last import saw in a list of the whole repository's latest comments."""
 
-    newest: int
+    newest: int  # the latest time of update
     etag: str = ""
-    seen: dict[int, tuple[int, int]] = field(default_factory=dict)  # id: number, time
+    seen: dict[int, tuple[int, int]] = field(default_factory=dict)  # by id: number and time
 
 
 class Touch(NamedTuple):
-    """A comment that was written, edited or, with no time, deleted."""
+    """A comment that was written, edited or deleted. A deleted one has no time."""
 
     number: int
     comment_id: int
@@ -34,18 +36,20 @@ class Touch(NamedTuple):
 
 class Host(Protocol):
     first_page: str  # of pull requests, the most recently updated first
+    is_unchanged_free: bool  # whether an answer of 304 costs nothing of the rate limit
 
     def listed(self, page: Answer) -> tuple[list[Details], str | None]:
         """A page's pull requests, and the next page."""
 
     def read(self, number: int, source: Revalidator, listed: Details | None) -> Snapshot:
-        """`listed` is what is known of it so far."""
+        """Reads one pull request in full. `listed` is what is stored of it so far."""
 
     def touched(self, feeds: dict[str, Feed], since: int) -> Iterator[Touch]:
-        """Updates the feeds, which start at `since` if they are new."""
+        """The comments that have changed. Updates `feeds`, and starts a new feed at `since`."""
 
     def audit(self, candidates: list[Snapshot]) -> dict[int, bool]:
-        """For as many as a few requests can cover: whether each has changed since it was read.
+        """Tells, by number, whether each candidate has changed since it was read.
 
-        Together with the first page and the feeds, this is at most five requests.
+        It covers only as many as it can in a few requests: with the first page and the feeds,
+        at most five.
         """

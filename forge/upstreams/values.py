@@ -38,7 +38,7 @@ class Value:
 
     @property
     def code(self) -> str:
-        """With lines as git counts them: a carriage return alone ends none."""
+        """Text whose lines match git's: a carriage return alone does not end a line."""
         return self._printable(r"\r(?:\n|\Z)")
 
     def _printable(self, line_end: str) -> str:

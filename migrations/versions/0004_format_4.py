@@ -10,6 +10,7 @@ down_revision = "0003"
 def upgrade() -> None:
     _index_pulls_for_search()
     _track_attempts()
+    _share_rate_limits()
 
 
 def _index_pulls_for_search() -> None:
@@ -48,3 +49,17 @@ def _track_attempts() -> None:
         op.add_column(table, sa.Column("cut_offs", integer, nullable=False, server_default="0"))
         op.add_column(table, sa.Column("held_until", sa.BigInteger))
         op.create_index(f"ix_{table}_is_running", table, ["is_running"])
+
+
+def _share_rate_limits() -> None:
+    text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+    numbers = ("allowance", "remaining", "resets_at", "paused_until", "blind_pauses")
+    op.create_table(
+        "api_budgets",
+        sa.Column("key", text, primary_key=True),
+        sa.Column("resource", text, primary_key=True),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in numbers),
+    )
+    op.add_column(
+        "pull_states", sa.Column("last_turn_at", sa.BigInteger, nullable=False, server_default="0")
+    )

@@ -13,7 +13,7 @@ from forge.markup import files, plain, pool, sandbox
 from forge.mirror import names, sync
 from forge.records import mirrors
 from forge.server import http
-from forge.upstreams import address, client, values
+from forge.upstreams import address, client, paging, values
 from forge.web import compression, routing, site
 from forge.web.pages import commits, tree
 from forge.web.pulls import listing, page, prose
@@ -50,7 +50,7 @@ LIMITS = {
     ],
     "pulls.md": [
         [client.MAX_RESPONSE_BYTES, client.RESPONSE_SECONDS],
-        [client.MAX_PAGES],
+        [paging.MAX_LIST_ITEMS],
         [values.MAX_TEXT_CHARS],
         [prose.MOST_RENDERED_CHARS],
         [page.ITEMS_ON_A_PAGE, page.COMMITS_ON_A_PAGE],

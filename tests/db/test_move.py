@@ -48,7 +48,7 @@ def test_everything_moves_and_no_id_is_used_again(forge, moved, upstream):
         archive = server.fetch("/up/archive/v1.tar.gz", auth=("", token)).content
     before = rows_of(forge)
     empty = {name for name, rows in before.items() if not rows}
-    assert empty == {"pull_labels", "pull_texts"}  # which only an API fills
+    assert empty == {"api_budgets", "pull_labels", "pull_texts"}  # which only an API fills
 
     assert "run `forge move-database`" in moved.fail("list")
     assert "Mirrors: 1." in moved.run("move-database")

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forge.records.pulls import Conversation, Details, Event, Kind, Snapshot, State, User
-from forge.upstreams.client import Answer, RateLimitedError, RefusedError
+from forge.upstreams.client import Answer
+from forge.upstreams.errors import RateLimitedError, RefusedError
 from forge.upstreams.github import fields as github_fields
 from forge.upstreams.github import graphql as github_graphql
 from forge.upstreams.gitlab import fields as gitlab_fields
@@ -141,7 +142,8 @@ def test_only_a_lasting_graphql_error_leaves_resolution_unsaid():
     def read(**error):
         answer = Answer(json.dumps({"data": None, "errors": [error]}), "", None, "")
         api = SimpleNamespace(root="http://127.0.0.1", project="repos/acme/lib", token="t")
-        client = SimpleNamespace(api=api, post=lambda *_: answer)
+        budget = SimpleNamespace(pause=RateLimitedError)
+        client = SimpleNamespace(api=api, budget=budget, post=lambda *_: answer)
         return github_graphql.read_extras(client, Details(1))
 
     assert read(type="FORBIDDEN") == []

@@ -7,7 +7,7 @@ import pytest
 from forge.mirror.pulls import importing as pull_import
 from tests.support.github_api import GitHubApi, label, user
 from tests.support.hosts import closed_port, http_host
-from tests.support.rest import Reply
+from tests.support.rest import Reply, pass_the_reset
 from tests.support.site import text_of
 
 TOKEN = "token-of-the-api"
@@ -38,7 +38,7 @@ def said(server, name, number=1):
 
 def resume_after_the_reset(forge, github):
     github.remaining = 10**6
-    forge.sql("UPDATE pull_states SET paused_until = 1, next_import_at = 1")
+    pass_the_reset(forge)
     forge.run("sync", "--due")
 
 
@@ -97,7 +97,7 @@ def test_shifting_pages_and_a_rate_limit_lose_nothing_and_spare_the_git_sync(
     assert len(github.requests) == asked
 
     github.remaining = 10**6
-    shared.sql("UPDATE pull_states SET paused_until = 1 WHERE paused_until > 0")
+    pass_the_reset(shared)
     shared.run("sync", name)
     page = server.page(f"/{name}/pulls?q=is:open")
     assert "paused" not in page.text
@@ -113,7 +113,7 @@ def test_an_import_that_is_limited_again_and_again_still_ends(forge, github):
     assert "rate limit" in add(forge, github)
     for _ in range(6):
         github.remaining = 12
-        forge.sql("UPDATE pull_states SET paused_until = 1, next_import_at = 1")
+        pass_the_reset(forge)
         forge.run("sync", "--due")
     assert forge.sql("SELECT sum(comment_count), count(read_at) FROM pulls") == [(6, 0)]
 

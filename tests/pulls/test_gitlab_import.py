@@ -5,7 +5,7 @@ import pytest
 from tests.support.gitlab_api import HOME, TOKEN, GitLabApi, iso, label, user
 from tests.support.hosts import http_host
 from tests.support.repos import APRIL_2023, Repo
-from tests.support.rest import Reply
+from tests.support.rest import Reply, pass_the_reset
 from tests.support.site import text_of
 
 
@@ -52,11 +52,7 @@ class Mirrored:
 
     def end_pause(self):
         self.api.remaining = 10**6
-        self.forge.sql(
-            "UPDATE pull_states SET paused_until = 1, next_import_at = 1"
-            " WHERE mirror_id = (SELECT id FROM mirrors WHERE name = ?)",
-            self.name,
-        )
+        pass_the_reset(self.forge)
 
 
 @pytest.fixture

@@ -86,7 +86,7 @@ class Pull:
         return self.reviews[-1]
 
     def thread(self, review, path, line, body, *, first_line=None):
-        """On a line of the present head. The hunk is git's own, cut off after that line."""
+        """Comments on a line of the present head. As on GitHub, the hunk ends at that line."""
         diff = self.api.repo.git("diff", f"{self.fields['base']['sha']}...{self.head}", "--", path)
         hunk, at = [], 0
         for text in diff[diff.index("\n@@") + 1 :].split("\n"):
@@ -120,7 +120,7 @@ class Pull:
         return self.line_comments[-1]
 
     def edit(self, comment, body):
-        """Like deleting and resolving, this leaves the pull request's own time alone."""
+        """Like deleting and resolving, this does not move the pull request's `updated_at`."""
         comment |= {"body": body, "updated_at": self.api.tick()}
         self.edited.add(comment["id"])
 
@@ -159,7 +159,8 @@ class Pull:
         counts = {"comments": len(self.comments), "review_comments": len(self.line_comments)}
         return {**self.as_listed(), **counts, "merged_by": self.fields.get("merged_by")}
 
-    def as_graphql(self):
+    def as_graphql(self, size, after):
+        """With one page of its threads."""
         threads = {}
         for each in self.line_comments:
             edited_at = each["updated_at"] if each["id"] in self.edited else None
@@ -184,6 +185,8 @@ class Pull:
         ]
         is_running = any(run["status"] != "completed" for run in self.check_runs)
         rollup = {"statusCheckRollup": {"state": "PENDING" if is_running else "SUCCESS"}}
+        start = int(after or 0)
+        paging = {"hasNextPage": start + size < len(nodes), "endCursor": str(start + size)}
         return {
             "totalCommentsCount": len(self.comments) + len(self.line_comments),
             "eventCount": {"totalCount": len(self.timeline) + len(self.reviews)},
@@ -191,13 +194,13 @@ class Pull:
             "commits": {"nodes": [{"commit": rollup}]},
             "lastEditedAt": None,
             "reviews": {"nodes": [{"lastEditedAt": r.get("updated_at")} for r in self.reviews]},
-            "reviewThreads": {"pageInfo": {"hasNextPage": False}, "nodes": nodes},
+            "reviewThreads": {"pageInfo": paging, "nodes": nodes[start : start + size]},
             "timelineItems": {"nodes": pushes},
         }
 
 
 class GitHubApi(RestApi):
-    """Below /api/v3, as on GitHub Enterprise Server."""
+    """Serves the REST API below /api/v3, as GitHub Enterprise Server does."""
 
     home = "https://github.example"
 
@@ -246,10 +249,10 @@ class GitHubApi(RestApi):
                 return self._latest_first(request, [c for p in pulls for c in p.line_comments])
             case ["commits", commit_id, "check-runs"]:
                 runs = [run for p in pulls if p.head == commit_id for run in p.check_runs]
-                return Reply({"total_count": len(runs), "check_runs": runs})
+                return self.paged(request, runs, "check_runs")
             case ["commits", commit_id, "status"]:
                 statuses = [each for p in pulls if p.head == commit_id for each in p.statuses]
-                return Reply({"state": "pending", "statuses": statuses})
+                return self.paged(request, statuses, "statuses")
             case [kind, number, *part] if pull := self.pulls.get(int(number)):
                 lists = {
                     ("issues", "timeline"): pull.timeline,
@@ -272,8 +275,9 @@ class GitHubApi(RestApi):
         if f"{variables['owner']}/{variables['name']}" != self.project:
             return Reply({"data": {"repository": None}, "errors": [{"type": "NOT_FOUND"}]})
         asked = re.findall(r"(\w+): pullRequest\(number: (\d+)", request.payload["query"])
+        page = variables.get("size", 100), variables.get("after")
         found = {
-            alias: (pull := self.pulls.get(int(number))) and pull.as_graphql()
+            alias: (pull := self.pulls.get(int(number))) and pull.as_graphql(*page)
             for alias, number in asked or [("pullRequest", variables["number"])]
         }
         return Reply({"data": {"repository": found}})

@@ -68,7 +68,7 @@ class MergeRequest:
         self.fields |= {"updated_at": self.api.tick(), **fields}
 
     def push(self, files, *, force=False, moving=()):
-        """The threads of `moving` still find their lines in the new version."""
+        """`moving` lists the threads whose lines still exist in the new version."""
         repo, at = self.api.repo, self.api.tick()
         base = repo.git("rev-parse", "main")
         parents = [base] if force else None
@@ -152,7 +152,7 @@ class MergeRequest:
         self.update(state="closed", closed_at=iso(self.api.now), closed_by=user("keeper"))
 
     def merge(self, *, squashed=None):
-        """`squashed` has the files of the one commit that lands instead."""
+        """Makes a merge commit or, if `squashed` gives files, one commit with those."""
         repo = self.api.repo
         if squashed:
             landed = {"squash_commit_sha": repo.commit(files=squashed)}

@@ -57,7 +57,7 @@ class RestApi(ThreadingHTTPServer):
     limit_prefix = "X-RateLimit-"
     limit_status = 403
     largest_page = 100
-    remaining = 10**6
+    allowance = _remaining = 10**6
     reset_seconds = 3600
 
     def __init__(self):
@@ -65,6 +65,7 @@ class RestApi(ThreadingHTTPServer):
         self.url = self.link_origin = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
         self.statuses = []
+        self._counting = threading.Lock()
         self.before = lambda request: None  # may change the data, or return a Reply of its own
 
     def __enter__(self):
@@ -75,24 +76,39 @@ class RestApi(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+    @property
+    def remaining(self):
+        return self._remaining
+
+    @remaining.setter
+    def remaining(self, count):
+        """Starts a period of the rate limit with that many requests."""
+        self.allowance = self._remaining = count
+
     def route(self, request):
         raise NotImplementedError
 
     def is_free(self, request, status):
         return False
 
-    def paged(self, request, items):
+    def paged(self, request, items, key=None):
+        """`key` names the list where an object wraps it."""
         size = min(int(request.query.get("per_page", 30)), self.largest_page)
         page = int(request.query.get("page", 1))
         headers = {"X-Total": len(items)}
         if page * size < len(items):
             query = urlencode({**request.query, "page": page + 1})
             headers["Link"] = f'<{self.link_origin}{request.path}?{query}>; rel="next"'
-        return Reply(items[(page - 1) * size : page * size], headers=headers)
+        shown = items[(page - 1) * size : page * size]
+        return Reply({"total_count": len(items), key: shown} if key else shown, headers=headers)
 
     def respond(self, request):
         self.requests.append(request)
         reply = self.before(request)
+        with self._counting:
+            return self._respond(request, reply)
+
+    def _respond(self, request, reply):
         if not reply and self.remaining == 0:
             reply = Reply({"message": "API rate limit exceeded"}, self.limit_status)
         data, status, headers = reply or self.route(request)
@@ -103,8 +119,16 @@ class RestApi(ThreadingHTTPServer):
             if headers["ETag"] == request.etag:
                 content, status = b"", 304
         if self.remaining and not self.is_free(request, status):
-            self.remaining -= 1
+            self._remaining -= 1
+        headers[f"{self.limit_prefix}Limit"] = self.allowance
         headers[f"{self.limit_prefix}Remaining"] = self.remaining
         headers[f"{self.limit_prefix}Reset"] = int(time.time()) + self.reset_seconds
         self.statuses.append(status)
         return content, status, headers
+
+
+def pass_the_reset(forge):
+    """As if the clock had reached the end of every pause and of every period of a rate limit."""
+    forge.sql("UPDATE api_budgets SET resets_at = 1, paused_until = 1")
+    forge.sql("UPDATE pull_states SET paused_until = 1 WHERE paused_until > 0")
+    forge.sql("UPDATE pull_states SET next_import_at = 1 WHERE next_import_at > 0")

@@ -15,7 +15,7 @@ from forge.db.rows import batches, insert_all
 from forge.records.pulls import Conversation, Details, Head, Snapshot
 from forge.records.refs import Commit
 
-ENDED_TURNS = 2**60  # added to the turn of a pull request that is merged or closed
+ENDED_TURNS = 2**60  # added to `audit_at` to sort merged and closed pull requests after open ones
 
 
 def _row(table: Table, mirror_id: int, number: int) -> tuple[ColumnElement[bool], ...]:
@@ -74,7 +74,7 @@ def label_rows(mirror_id: int, details: Details) -> list[dict[str, object]]:
 
 
 def store_listed(connection: Connection, mirror_id: int, listed: Iterable[Details]) -> bool:
-    """Marks each that differs from its last listing to be read, and tells whether any did."""
+    """Marks as unread each one that has changed since it was last listed. Tells if any had."""
     entries = {details.number: details for details in listed}
     known = select(*pull_texts.c["number", "listed"]).where(pull_texts.c.mirror_id == mirror_id)
     digests: dict[int, str] = {}
@@ -113,7 +113,7 @@ def store_read(
 def withdraw(
     connection: Connection, mirror_id: int, number: int, from_git: tuple[Head, Commit] | None
 ) -> None:
-    """Follows the deletion of a pull request. Its head stays, as every served commit does."""
+    """Erases the text of a pull request that was deleted. What git has of it stays."""
     for table in (pull_texts, pull_labels, *(() if from_git else (pulls,))):
         connection.execute(delete(table).where(*_row(table, mirror_id, number)))
     if from_git:
@@ -128,8 +128,14 @@ def withdraw(
         connection.execute(update(pulls).where(*_row(pulls, mirror_id, number)).values(values))
 
 
+def has_unread(connection: Connection, mirror_id: int) -> bool:
+    """Leaves out those whose last reading failed."""
+    query = select(pulls.c.number).where(pulls.c.mirror_id == mirror_id, pulls.c.read_at == 0)
+    return connection.scalar(query.limit(1)) is not None
+
+
 def next_unread(connection: Connection, mirror_id: int, now: int) -> int | None:
-    """The most recently updated first, and those that failed before last."""
+    """The most recently updated first. Those whose last reading failed come at the end."""
     query = select(pulls.c.number).where(pulls.c.mirror_id == mirror_id).limit(1)
     fresh = query.where(pulls.c.read_at == 0).order_by(
         pulls.c.updated_at.desc(), pulls.c.number.desc()
@@ -148,7 +154,7 @@ def responses_of(connection: Connection, mirror_id: int, number: int) -> bytes |
 def mark_unread(
     connection: Connection, mirror_id: int, numbers: Collection[int] | None, at: int = 0
 ) -> None:
-    """With no `numbers`, all of the mirror's."""
+    """None stands for all of the mirror's. `at` is the time of a reading that failed."""
     statement = update(pulls).where(pulls.c.mirror_id == mirror_id).values(read_at=at)
     if numbers is None:
         connection.execute(statement)
@@ -158,7 +164,7 @@ def mark_unread(
 
 
 def next_audited(connection: Connection, mirror_id: int, count: int) -> list[Snapshot]:
-    """From two queues in turn, so that neither the open nor the ended ones starve the others."""
+    """The next to recheck. Open and ended ones alternate, so that both kinds get their turn."""
     turn = select(pulls.c.number).where(pulls.c.mirror_id == mirror_id).order_by(pulls.c.audit_at)
     lanes = (pulls.c.audit_at < ENDED_TURNS, pulls.c.audit_at >= ENDED_TURNS)
     queues = (connection.scalars(turn.where(lane).limit(count)).all() for lane in lanes)

@@ -1,10 +1,13 @@
 """For each mirror: the totals of its pull requests, and the state of their import."""
 
+import time
+from dataclasses import dataclass
+
 from msgspec import json
 from sqlalchemy import Connection, Row, case, func, insert, select, update
 
-from forge.base.errors import Cause
-from forge.base.text import fold
+from forge.base.errors import SyncError
+from forge.base.text import fold, printable
 from forge.db import mirrors
 from forge.db.attempts import no_sooner_than
 from forge.db.pulls.tables import pull_labels, pull_states, pulls
@@ -12,6 +15,16 @@ from forge.db.tables import mirrors as mirrors_table
 from forge.records.pulls import Label, State
 
 MOST_LABELS_LISTED = 100
+
+
+@dataclass
+class ImportOutcome:
+    completed_at: int | None = None
+    again_at: int | None = None  # it has more to do, and a sync may start it sooner
+    paused_until: int | None = None  # by a rate limit
+    failure: SyncError | None = None
+    has_asked: bool = True  # if it sent no request, an earlier failure still stands
+    had_turn: bool = True  # if not, it stays ahead of the other mirrors' imports
 
 
 def _set(connection: Connection, mirror_id: int, **values: object) -> None:
@@ -28,7 +41,7 @@ def _get(connection: Connection, mirror_id: int, column: str) -> str | None:
 
 
 def recount(connection: Connection, mirror_id: int) -> None:
-    """Counted here once, so that no page has to."""
+    """Stores the totals, so that pages need not count."""
     by_state = select(pulls.c.state, func.count()).where(pulls.c.mirror_id == mirror_id)
     counts = dict(connection.execute(by_state.group_by(pulls.c.state)).all())
     labels = _most_used_labels(connection, mirror_id)
@@ -80,15 +93,17 @@ def request_import(connection: Connection, mirror_id: int, now: int) -> None:
 
 
 def reset_import(connection: Connection, mirror_id: int) -> None:
-    """The API or its token has changed, so any pause or failure no longer holds."""
+    """The API or its token has changed, so forget the mirror's last pause and failure."""
     outcome = dict.fromkeys(("next_import_at", "paused_until", "import_error", "import_cause"))
     _set(connection, mirror_id, held_until=None, **outcome)
 
 
 def due_imports(connection: Connection, now: int) -> list[str]:
+    """The longest without a turn first, so that mirrors share a rate limit fairly in this order."""
     query = select(mirrors_table.c.name).join(pull_states).where(~mirrors_table.c.pending)
     query = query.where(pull_states.c.next_import_at <= now)
-    return list(connection.scalars(query.order_by(pull_states.c.next_import_at)))
+    order = pull_states.c.last_turn_at, pull_states.c.next_import_at, mirrors_table.c.name
+    return list(connection.scalars(query.order_by(*order)))
 
 
 def failing_imports(connection: Connection) -> set[str]:
@@ -111,24 +126,22 @@ def set_bookmark(connection: Connection, mirror_id: int, text: str, is_listing: 
 
 
 def record_import(
-    connection: Connection,
-    mirror_id: int,
-    *,
-    served_request: int | None,
-    again_at: int | None = None,
-    completed_at: int | None = None,
-    paused_until: int | None = None,
-    failure: tuple[Cause, str] | None = None,
+    connection: Connection, mirror_id: int, outcome: ImportOutcome, *, served_request: int | None
 ) -> None:
-    """A request that came during the run still stands, unless a rate limit is in the way."""
+    """`served_request` is `next_import_at` as it was when the import began.
+
+    If a sync has asked for another import since then, that stands, unless there is a pause.
+    """
     requested = pull_states.c.next_import_at
-    is_new = requested != (served_request or 0)
-    _set(
-        connection,
-        mirror_id,
-        next_import_at=paused_until or again_at or case((is_new, requested), else_=None),
-        imported_at=completed_at or pull_states.c.imported_at,
-        paused_until=paused_until,
-        import_cause=failure and failure[0],
-        import_error=failure and failure[1],
-    )
+    again_at = case((requested != (served_request or 0), requested), else_=outcome.again_at)
+    values: dict[str, object] = {
+        "next_import_at": outcome.paused_until or again_at,
+        "imported_at": outcome.completed_at or pull_states.c.imported_at,
+        "paused_until": outcome.paused_until,
+    }
+    if outcome.has_asked:
+        values["import_cause"] = outcome.failure and outcome.failure.cause
+        values["import_error"] = outcome.failure and printable(str(outcome.failure))
+    if outcome.had_turn:
+        values["last_turn_at"] = int(1000 * time.time())
+    _set(connection, mirror_id, **values)

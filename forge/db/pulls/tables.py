@@ -90,5 +90,6 @@ pull_states = Table(
     Column("paused_until", BigInteger),
     Column("import_error", Text),
     Column("import_cause", Text),
+    Column("last_turn_at", BigInteger, nullable=False, server_default="0"),  # in milliseconds
     *attempt_columns(),
 )

@@ -38,7 +38,7 @@ _KINDS = {
     "cross-referenced": Kind.MENTIONED,
     "referenced": Kind.MENTIONED,
 }
-# Shown from another source, or not shown by GitHub either.
+# Timeline entries to skip: other endpoints give them, or GitHub's own pages hide them.
 _NOT_EVENTS = {
     *("commented", "reviewed", "line-commented", "committed"),
     *("mentioned", "subscribed", "unsubscribed"),
@@ -62,7 +62,7 @@ def _label(item: Value) -> Label:
 def details(item: Value) -> Details:
     head, base, merged_at = item["head"], item["base"], item["merged_at"].time
     state = State.OPEN if item["state"].line == "open" else State.CLOSED
-    # A deleted fork is null.
+    # The head's `repo` is null once its fork is deleted.
     source, target = (end["repo"]["full_name"].line for end in (head, base))
     teams = (User(team["name"].line) for team in item["requested_teams"].each)
     return Details(
@@ -84,7 +84,7 @@ def details(item: Value) -> Details:
         target_branch=base["ref"].line,
         head_id=head["sha"].commit_id,
         base_id=base["sha"].commit_id,
-        # Until the merge, this field names a trial one.
+        # Until the merge, this field names the commit of a test merge.
         merge_id=item["merge_commit_sha"].commit_id if merged_at else "",
         labels=tuple(map(_label, item["labels"].each)),
         assignees=tuple(map(user, item["assignees"].each)),
@@ -95,7 +95,7 @@ def details(item: Value) -> Details:
 
 
 def completed(pull: Details, conversation: Conversation) -> Details:
-    """With what only the timeline tells: who closed it and, in newer versions, the merge."""
+    """Adds what only the timeline has: who closed it and, in newer APIs, the merge commit."""
     ending = {State.MERGED: Kind.MERGED, State.CLOSED: Kind.CLOSED}.get(pull.state)
     for event in reversed(conversation.events):
         if event.kind is ending:
@@ -105,7 +105,7 @@ def completed(pull: Details, conversation: Conversation) -> Details:
 
 
 def comment(item: Value, published_at: int = 0) -> Comment:
-    """Publishing a review touches its comments, which is no edit."""
+    """Publishing a review updates its comments' times, which does not count as an edit."""
     at, updated_at = item["created_at"].time or item["submitted_at"].time, item["updated_at"].time
     return Comment(
         id=item["id"].number,
@@ -168,7 +168,7 @@ def events(timeline: list[Value], project: str) -> Iterator[Event]:
     merges = {item["commit_id"].line for item in timeline if item["event"].line == "merged"}
     at = 0
     for item in timeline:
-        # Comments on a commit come wrapped, and a kind that is new to us may have no time.
+        # Comments on a commit are nested in `comments`. An unknown event may have no time.
         first = next(iter(item["comments"].each), item)
         name, at = item["event"].line, item["created_at"].time or first["created_at"].time or at
         # A merge is also reported as a closing, and as a mention by its own commit.
@@ -182,8 +182,8 @@ def events(timeline: list[Value], project: str) -> Iterator[Event]:
 
 
 def _may_be_secret(item: Value, project: str) -> bool:
-    """A token also sees mentions from private repositories, which visitors must not."""
-    if item["event"].line == "referenced":  # a commit's does not say what its repository is
+    """A token also sees mentions from private repositories, which visitors must not see."""
+    if item["event"].line == "referenced":  # from a commit, whose repository may be private
         return _home_of_commit(item).lower() not in ("", project.lower())
     source = item["source"]["issue"]["repository"]
     return source["private"].raw is True and source["full_name"].line != project

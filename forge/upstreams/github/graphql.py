@@ -6,10 +6,13 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from forge.records.pulls import Details, Event, Kind, Snapshot, Thread, User
-from forge.upstreams.client import MAX_PAGES, Client, RateLimitedError, RefusedError
+from forge.upstreams.client import Client
+from forge.upstreams.errors import RefusedError, TooHeavyError
+from forge.upstreams.paging import MAX_LIST_ITEMS, PageSize
 from forge.upstreams.values import Value
 
-# All that can change without touching the pull request's `updated_at`.
+# Everything that can change without moving the pull request's `updated_at`. A digest of it is the
+# pull request's mark, which an audit compares.
 _MARK = """
 fragment Mark on PullRequest {
   totalCommentsCount
@@ -19,17 +22,20 @@ fragment Mark on PullRequest {
   resolutions: reviewThreads(last: 100) { nodes { isResolved } }
   commits(last: 1) { nodes { commit { statusCheckRollup { state } } } }
 }"""
-_PASSING_FAULT = "Something went wrong"
 _MARK_FIELDS = (
-    *("totalCommentsCount", "lastEditedAt", "reviews"),
-    *("eventCount", "resolutions", "commits"),
+    "totalCommentsCount",
+    "lastEditedAt",
+    "reviews",
+    "eventCount",
+    "resolutions",
+    "commits",
 )
 _EXTRAS = """
-query($owner: String!, $name: String!, $number: Int!, $after: String) {
+query($owner: String!, $name: String!, $number: Int!, $size: Int!, $after: String) {
   repository(owner: $owner, name: $name) {
     pullRequest(number: $number) {
       ...Mark
-      reviewThreads(first: 100, after: $after) {
+      reviewThreads(first: $size, after: $after) {
         pageInfo { hasNextPage endCursor }
         nodes {
           isResolved
@@ -51,44 +57,70 @@ query($owner: String!, $name: String!, $number: Int!, $after: String) {
 
 
 def _ask(client: Client, query: str, pull: Details, **variables: object) -> Value:
-    """The repository's part of the answer. Empty if GraphQL is not to be had."""
-    # The page's address has today's name, even after a rename.
+    """The repository's part of the answer. Empty if the host or the token has no GraphQL."""
+    # Take the name from the pull request's address, which is current even after a rename.
     segments = urlsplit(pull.url).path.split("/")[-4:-2] or client.api.project.split("/")[-2:]
     variables |= dict(zip(("owner", "name"), segments, strict=False))
     path = urlsplit(client.api.root).path.removesuffix("/v3") + "/graphql"
     try:
         answer = client.post(path, {"query": query + _MARK, "variables": variables}).data
     except RefusedError as error:
-        if error.status >= 500:  # passing, and no reason to unsay what is resolved
+        if error.status >= 500:  # temporary; an empty answer would erase which threads are resolved
             raise
         return Value(None)
-    if any(error["type"].line.startswith("RATE_LIMIT") for error in answer["errors"].each):
-        raise RateLimitedError(None)
-    # A query that runs out of time is answered with 200 too.
-    if any(error["message"].line.startswith(_PASSING_FAULT) for error in answer["errors"].each):
-        raise RefusedError(502, "the API's GraphQL failed to answer a query")
+    # GraphQL reports these with status 200.
+    errors = answer["errors"].each
+    if any(error["type"].line.startswith("RATE_LIMIT") for error in errors):
+        raise client.budget.pause(0)
+    if any(map(_is_too_heavy, errors)):
+        raise TooHeavyError("the API's GraphQL failed to answer a query")
     return answer["data"]["repository"]
+
+
+def _is_too_heavy(error: Value) -> bool:
+    is_over = error["type"].line in ("RESOURCE_LIMITS_EXCEEDED", "MAX_NODE_LIMIT_EXCEEDED")
+    return is_over or error["message"].line.startswith("Something went wrong")  # a time-out
 
 
 def read_extras(client: Client, pull: Details) -> list[Value]:
     """One answer for each page of threads."""
     pages: list[Value] = []
+    page_size, asked_for = PageSize(), 0
     after = None
-    for _ in range(MAX_PAGES if client.api.token else 0):
-        if page := _ask(client, _EXTRAS, pull, number=pull.number, after=after)["pullRequest"]:
+
+    def ask(size: int) -> Value:
+        return _ask(client, _EXTRAS, pull, number=pull.number, size=size, after=after)[
+            "pullRequest"
+        ]
+
+    while client.api.token and asked_for < MAX_LIST_ITEMS:
+        page, size = page_size.ask(ask)
+        if page:
             pages.append(page)
         paging = page["reviewThreads"]["pageInfo"]
         if not paging["hasNextPage"]:
             break
-        after = paging["endCursor"].line
+        after, asked_for = paging["endCursor"].line, asked_for + size
     return pages
 
 
-def read_marks(client: Client, pulls: list[Details]) -> dict[int, str]:
+def read_marks(client: Client, pulls: list[Details], page_size: PageSize) -> dict[int, str]:
+    """Each one's mark by its number, in one query if the host can answer that."""
+    marks: dict[int, str] = {}
+    left = list(pulls)
+    while left:
+        found, size = page_size.ask(lambda size: _ask(client, _marks_query(left[:size]), left[0]))
+        if not found:
+            return {}
+        marks |= {each.number: _mark(found[f"n{each.number}"]) for each in left[:size]}
+        del left[:size]
+    return marks
+
+
+def _marks_query(pulls: list[Details]) -> str:
     asked = " ".join(f"n{p.number}: pullRequest(number: {p.number}) {{ ...Mark }}" for p in pulls)
-    query = "query($owner: String!, $name: String!) { repository(owner: $owner, name: $name) {"
-    found = _ask(client, f"{query} {asked} }} }}", pulls[0])
-    return {each.number: _mark(found[f"n{each.number}"]) for each in pulls} if found else {}
+    start = "query($owner: String!, $name: String!) { repository(owner: $owner, name: $name) {"
+    return f"{start} {asked} }} }}"
 
 
 def _mark(pull: Value) -> str:
@@ -104,7 +136,7 @@ def with_extras(snapshot: Snapshot, pages: list[Value]) -> Snapshot:
         for thread in page["reviewThreads"]["nodes"].each
         for comment in thread["comments"]["nodes"].each
     }
-    # REST's name for a bot is the one that its comments bear; GraphQL leaves off the suffix.
+    # Prefer REST's actors: GraphQL leaves `[bot]` off a bot's name, which its comments have.
     actors = {(event.kind, event.at): event.actor for event in conversation.events}
     precise = [
         replace(event, actor=actors.get((event.kind, event.at), event.actor))

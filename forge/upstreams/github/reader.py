@@ -4,23 +4,30 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from forge.records.pulls import MAX_NUMBER, Check, Conversation, Details, Snapshot
-from forge.upstreams.client import PAGE_SIZE, Answer, Client, RefusedError, Revalidator
+from forge.upstreams.client import Answer, Client
+from forge.upstreams.errors import RefusedError
 from forge.upstreams.github import fields, graphql
 from forge.upstreams.host import Feed, GoneError, Touch
+from forge.upstreams.paging import FULL_PAGE, Page, PageSize
+from forge.upstreams.revalidator import Revalidator
 from forge.upstreams.values import Value
 
-_LATEST_FIRST = f"sort=updated&direction=desc&per_page={PAGE_SIZE}"
+_LATEST_FIRST = "sort=updated&direction=desc"
 _FEEDS = {"issues/comments": "issue_url", "pulls/comments": "pull_request_url"}
-_MOST_FEED_PAGES = 10
+_MOST_FEED_ITEMS = 1100
 _AUDIT_REQUESTS = 2
 _GONE = "gone;"
+
+_Stamps = dict[int, tuple[int, int]]  # by a comment's id: its pull request's number, and its time
 
 
 class GitHub:
     first_page = f"pulls?state=all&{_LATEST_FIRST}"
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, page_sizes: dict[str, PageSize]) -> None:
         self._client = client
+        self._page_sizes = page_sizes
+        self.is_unchanged_free = bool(client.api.token)
         client.headers["Accept"] = "application/vnd.github+json"
         client.headers["X-GitHub-Api-Version"] = "2022-11-28"
 
@@ -35,11 +42,11 @@ class GitHub:
         except RefusedError as error:
             if error.status not in (404, 410):
                 raise
-            # One 404 is too little reason to erase a conversation.
+            # Erase a conversation only if a second endpoint also says that it is gone.
             if listed is None or source.all_or_none(comments_path) is None:
                 raise GoneError(error) from None
             pull, details, mark = Value(None), listed, _GONE
-        # Before the rest, so that its mark is never newer than what is read.
+        # Read first: its mark must not be newer than the rest, or an audit would miss a change.
         extras = graphql.read_extras(self._client, details)
         timeline = source.all_or_none(f"issues/{number}/timeline")
         if timeline is None:
@@ -64,47 +71,48 @@ class GitHub:
         found: list[Check] = []
         for endpoint, key, parse in fields.CHECK_SYSTEMS if commit_id else ():
             try:
-                for page in source.pages(f"commits/{commit_id}/{endpoint}"):
-                    found += map(parse, page.data[key].each)
+                found += map(parse, source.all(f"commits/{commit_id}/{endpoint}", key))
             except RefusedError as error:
                 if error.status not in (403, 404, 422):  # a narrow token, or a commit that is gone
                     raise
         return tuple(found)
 
     def touched(self, feeds: dict[str, Feed], since: int) -> Iterator[Touch]:
-        for path, url_key in _FEEDS.items():
-            feed = feeds.get(path) or Feed(since)
-            try:
-                page = self._client.get_if_changed(f"{path}?{_LATEST_FIRST}", feed.etag)
-            except RefusedError as error:
-                if error.status not in (403, 404, 410):  # issues may be switched off
-                    raise
-                continue
-            if page:
-                latest = _stamps(page, url_key)
-                yield from self._differences(feed, page, url_key)
-                newest = max([feed.newest, *(at for _, at in latest.values())])
-                feeds[path] = Feed(newest, page.etag, latest)
+        for path in _FEEDS:
+            feeds[path], touches = self._read_feed(path, feeds.get(path) or Feed(since))
+            yield from touches
 
-    def _differences(self, feed: Feed, page: Answer, url_key: str) -> Iterator[Touch]:
-        stamps = _stamps(page, url_key)
-        for _ in range(_MOST_FEED_PAGES):
-            if not (page.next_page and stamps and _oldest(stamps) > feed.newest):
+    def _read_feed(self, path: str, feed: Feed) -> tuple[Feed, list[Touch]]:
+        """Reads back to the newest comment that the last import saw."""
+        client, page_size = self._client, self._page_sizes.setdefault(path, PageSize())
+        first = Page(f"{path}?{_LATEST_FIRST}")
+        try:
+            page, size = page_size.read(first, lambda at: client.get_if_changed(at, feed.etag))
+        except RefusedError as error:
+            if error.status not in (403, 404, 410):  # issues may be switched off
+                raise
+            return feed, []
+        if page is None:
+            return feed, []
+        latest, etag = _stamps(page, _FEEDS[path]), page.etag
+        stamps, asked_for = dict(latest), size
+        while page.next_page and stamps and asked_for < _MOST_FEED_ITEMS:
+            # A small page may end among the comments of one second, so it must reach past that.
+            if _oldest(stamps) + (size < FULL_PAGE) <= feed.newest:
                 break
-            page = self._client.get(page.next_page)
-            stamps |= _stamps(page, url_key)
-        for comment_id, (number, at) in stamps.items():
-            if at >= feed.newest and feed.seen.get(comment_id) != (number, at):
-                yield Touch(number, comment_id, at)
-        covered_after = _oldest(stamps) if page.next_page else -1
-        for comment_id, (number, at) in feed.seen.items():
-            if comment_id not in stamps and at > covered_after:
-                yield Touch(number, comment_id, None)
+            page, size = page_size.read(Page(page.next_page, size, len(page.items)), client.get)
+            stamps |= _stamps(page, _FEEDS[path])
+            asked_for += size
+        newest = max([feed.newest, *(at for _, at in latest.values())])
+        touches = _differences(feed, stamps, is_whole=page.next_page is None)
+        return Feed(newest, etag, latest), list(touches)
 
     def audit(self, candidates: list[Snapshot]) -> dict[int, bool]:
         requests_left = _AUDIT_REQUESTS
         if self._client.api.token:
-            if marks := graphql.read_marks(self._client, [each.details for each in candidates]):
+            page_size = self._page_sizes.setdefault("marks", PageSize())
+            pulls = [each.details for each in candidates]
+            if marks := graphql.read_marks(self._client, pulls, page_size):
                 return {n: not mark.endswith(marks[n]) for n, mark in _marks_of(candidates)}
             requests_left -= 1
         details, conversation, _ = candidates[0]
@@ -125,6 +133,17 @@ class GitHub:
             return _GONE
 
 
+def _differences(feed: Feed, stamps: _Stamps, *, is_whole: bool) -> Iterator[Touch]:
+    for comment_id, (number, at) in stamps.items():
+        if at >= feed.newest and feed.seen.get(comment_id) != (number, at):
+            yield Touch(number, comment_id, at)
+    # A comment that is missing was deleted, unless it is older than the pages that were read.
+    covered_after = -1 if is_whole else _oldest(stamps)
+    for comment_id, (number, at) in feed.seen.items():
+        if comment_id not in stamps and at > covered_after:
+            yield Touch(number, comment_id, None)
+
+
 def _marks_of(snapshots: list[Snapshot]) -> list[tuple[int, str]]:
     return [(each.details.number, each.mark) for each in snapshots]
 
@@ -133,12 +152,12 @@ def _counts(pull: Value) -> str:
     return f"{pull['comments'].number} {pull['review_comments'].number};"
 
 
-def _stamps(page: Answer, url_key: str) -> dict[int, tuple[int, int]]:
+def _stamps(page: Answer, url_key: str) -> _Stamps:
     def number(comment: Value) -> int:
         return min(Value(comment[url_key].line.rpartition("/")[2]).number, MAX_NUMBER)
 
     return {each["id"].number: (number(each), each["updated_at"].time) for each in page.items}
 
 
-def _oldest(stamps: dict[int, tuple[int, int]]) -> int:
+def _oldest(stamps: _Stamps) -> int:
     return min((at for _, at in stamps.values()), default=0)

@@ -20,14 +20,14 @@ def iso_time(seconds: int) -> str:
 
 def user(item: Value) -> User:
     login = item["username"].line
-    if login.startswith("ghost") and item["name"].line == "Ghost User":  # heir of deleted accounts
+    if login.startswith("ghost") and item["name"].line == "Ghost User":  # a deleted account
         return User()
     is_bot = item["bot"].raw is True or bool(_BOT.fullmatch(login))
     return User(login, item["name"].line, item["id"].number, is_bot)
 
 
 def _label(item: Value) -> Label:
-    """An object in lists, but a bare name where one merge request is asked for."""
+    """A list gives each label as an object, but a single merge request gives only its name."""
     return Label(item["name"].line or item.line, item["color"].color, item["description"].line)
 
 

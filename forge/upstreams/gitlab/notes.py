@@ -56,7 +56,7 @@ _MENTIONED = re.compile(r"mentioned in [a-z ]+ ([#!][0-9]+|[0-9a-f]{7,40})")
 _FOREIGN_REFERENCE = re.compile(r"\w[#!&][0-9]|\w@[0-9a-f]{7}")
 _HUNK = re.compile(r"@@ -(\d{1,9})\S* \+(\d{1,9})")
 _PUSH = re.compile(r"added \d+ (new )?commits?")
-# Git, or the merge request itself, tells of these.
+# Notes to skip, because git or the merge request's own fields give the same facts.
 _KNOWN_OTHERWISE = re.compile(f"{_PUSH.pattern}|changed this (line|file) in |merged$")
 
 
@@ -64,7 +64,7 @@ def conversation(discussions: list[Value]) -> Conversation:
     comments: list[Comment] = []
     threads, system = [], []
     for discussion in discussions:
-        # The token may see internal notes, which visitors must not.
+        # The token may see internal notes, which visitors must not see.
         notes = [n for n in discussion["notes"].each if not (n["internal"] or n["confidential"])]
         system += [_comment(note) for note in notes if note["system"]]
         if written := [note for note in notes if not note["system"]]:
@@ -83,7 +83,7 @@ def conversation(discussions: list[Value]) -> Conversation:
 
 
 def _names_another_project(note: Comment) -> bool:
-    """The API does not say whether that project is one that visitors may know of."""
+    """Such notes are left out, since the API does not say whether that project is private."""
     if note.body.startswith("mentioned in "):
         return not _MENTIONED.fullmatch(note.body)
     return any(e.kind is Kind.NOTED and _FOREIGN_REFERENCE.search(e.text) for e in _events(note))
@@ -91,7 +91,7 @@ def _names_another_project(note: Comment) -> bool:
 
 def _reviews(system: list[Comment]) -> tuple[Review, ...]:
     reviews: list[Review] = []
-    approvals: dict[str, int] = {}  # where each login's latest is in `reviews`
+    approvals: dict[str, int] = {}  # by login: the index in `reviews` of the latest approval
     for note in system:
         withdrawn = []
         if verdict := _VERDICTS.get(note.body):
@@ -108,7 +108,7 @@ def _reviews(system: list[Comment]) -> tuple[Review, ...]:
 
 
 def with_pushers(pushes: Iterable[Event], system: tuple[Comment, ...]) -> Iterator[Event]:
-    """A version of the diff names nobody, but the note that follows it does."""
+    """A version of the diff does not say who pushed it, but the note that follows it does."""
     notes = [note for note in system if _PUSH.match(note.body)]
     for push in pushes:
         after = bisect_left(notes, push.at, key=lambda note: note.at)
@@ -118,7 +118,7 @@ def with_pushers(pushes: Iterable[Event], system: tuple[Comment, ...]) -> Iterat
 
 def _comment(note: Value) -> Comment:
     at, updated_at = note["created_at"].time, note["updated_at"].time
-    # There is no field for edits, and resolving touches a note too.
+    # No field says that a note was edited, and resolving it also moves its time of update.
     is_edited = updated_at > max(at, note["resolved_at"].time) + _SAME_MOMENT_SECONDS
     return Comment(
         note["id"].number, user(note["author"]), at, note["body"].text, updated_at, is_edited
@@ -130,7 +130,7 @@ def _thread(thread_id: str, notes: list[Value]) -> Thread:
     is_resolved = all(note["resolved"] for note in resolvable) if resolvable else None
     resolver = resolvable[-1]["resolved_by"] if is_resolved else None
     comments = list(map(_comment, notes))
-    # Reopening a thread touches all of its notes at once.
+    # Reopening a thread gives all its notes the same time of update, which is no edit.
     touches = Counter(comment.updated_at for comment in comments)
     return Thread(
         comments=tuple(
@@ -201,7 +201,7 @@ def _events(note: Comment) -> Iterator[Event]:
             for login in _LOGIN.findall(people):
                 yield replace(event, kind=_ABOUT_PEOPLE[action], text=login)
     elif titles := _RETITLED.fullmatch(said) or _RETITLED_IN_HTML.fullmatch(said):
-        # Without the marks around the words that changed, and Markdown's escapes.
+        # Drop the marks around the words that changed, and Markdown's escapes.
         marks = r"\{[+-]|[+-]\}|\\(?=[\W_])" if titles.re is _RETITLED else "</?span[^>]*>"
         old, new = (html.unescape(re.sub(marks, "", title)) for title in titles.groups())
         yield replace(event, kind=Kind.RETITLED, old=old, new=new)

@@ -6,9 +6,11 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from forge.records.pulls import Check, Conversation, Details, Snapshot, State, Thread
-from forge.upstreams.client import PAGE_SIZE, Answer, Client, RefusedError, Revalidator
+from forge.upstreams.client import Answer, Client
+from forge.upstreams.errors import RefusedError
 from forge.upstreams.gitlab import fields, notes
 from forge.upstreams.host import Feed, GoneError, Touch
+from forge.upstreams.revalidator import Revalidator
 from forge.upstreams.values import Value
 
 _AUDIT_REQUESTS = 4
@@ -16,10 +18,8 @@ _MOST_EARLIER_DIFFS = 20
 
 
 class GitLab:
-    first_page = (
-        "merge_requests?state=all&order_by=updated_at&sort=desc&with_labels_details=true"
-        f"&per_page={PAGE_SIZE}"
-    )
+    first_page = "merge_requests?state=all&order_by=updated_at&sort=desc&with_labels_details=true"
+    is_unchanged_free = False
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -27,7 +27,8 @@ class GitLab:
     def listed(self, page: Answer) -> tuple[list[Details], str | None]:
         items = page.items
         listed, next_page = [fields.details(item) for item in items], page.next_page
-        # By time where possible: a deletion shifts numbered pages, and GitLab limits their depth.
+        # Page by time where possible. A deletion shifts numbered pages, and GitLab limits how
+        # far they go.
         if next_page and listed and 0 < listed[-1].updated_at < listed[0].updated_at - 1:
             before = fields.iso_time(listed[-1].updated_at + 1)
             next_page = f"{self.first_page}&updated_before={quote(before)}"
@@ -67,13 +68,13 @@ class GitLab:
     def _earlier_diffs(
         source: Revalidator, path: str, versions: list[Value], threads: tuple[Thread, ...]
     ) -> dict[str, list[Value]]:
-        """Git lacks the lines of an outdated thread if they were force-pushed away unseen."""
+        """The diffs of outdated threads. Git lacks those force-pushed away between two syncs."""
         places = (thread.position for thread in threads if thread.position)
         heads = {place.head_id for place in places if place.is_outdated and place.line}
         ids = {each["head_commit_sha"].commit_id: each["id"].number for each in versions}
         diffs = {}
         for head in [head for head in ids if head in heads][:_MOST_EARLIER_DIFFS]:
-            with suppress(RefusedError):  # a huge one may time out, and is not worth the rest
+            with suppress(RefusedError):  # a huge diff may time out; import the rest without it
                 diffs[head] = source.get(f"{path}/versions/{ids[head]}").data["diffs"].each
         return diffs
 
@@ -89,6 +90,7 @@ class GitLab:
         return tuple(map(fields.job, self._optional(source, f"repository/commits/{head}/statuses")))
 
     def _notes_mark(self, number: int) -> str:
+        """Changes when a note is written, edited, resolved or deleted."""
         query = "order_by=updated_at&sort=desc&per_page=1"
         try:
             page = self._client.get(f"merge_requests/{number}/notes?{query}")
@@ -100,7 +102,7 @@ class GitLab:
         return f"[{page.total} {latest}]"
 
     def touched(self, feeds: dict[str, Feed], since: int) -> Iterator[Touch]:
-        """GitLab lists no comments across a project."""
+        """GitLab has no list of a whole project's comments."""
         return iter(())
 
     def audit(self, candidates: list[Snapshot]) -> dict[int, bool]:
@@ -127,5 +129,6 @@ class GitLab:
 
 
 def _request_mark(request: Value) -> str:
+    """Changes with the number of notes, and with the pipeline."""
     pipeline = " ".join(request["head_pipeline"][key].line for key in ("status", "updated_at"))
     return f"{request['user_notes_count'].number} {pipeline};"

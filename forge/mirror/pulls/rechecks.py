@@ -1,0 +1,36 @@
+"""Helps to find changes that leave a pull request's time of update alone, such as edits."""
+
+import time
+
+from forge.db.engine import Connection
+from forge.db.pulls import imports as pull_imports
+from forge.db.pulls import queries as pulls
+from forge.records.pulls import Snapshot, State
+from forge.upstreams.host import Touch
+
+_LATELY_SECONDS = 120
+_QUIET_DELAY = 3600
+
+
+def audit_order(snapshot: Snapshot) -> int:
+    """A sort key for rechecking, not a due time: recently active first, then open, then ended."""
+    now = time.time()
+    # GitLab moves the time of update at most once a minute, so it may hide a change just after.
+    is_lively = now - snapshot.details.updated_at < _LATELY_SECONDS
+    is_lively |= snapshot.conversation.has_running_checks and snapshot.details.state is State.OPEN
+    if is_lively or snapshot.details.state is State.OPEN:
+        return int(1000 * (now + (0 if is_lively else _QUIET_DELAY)))
+    return pull_imports.ENDED_TURNS + int(1000 * now)
+
+
+def affected(connection: Connection, mirror_id: int, touches: list[Touch]) -> list[int]:
+    """The pull requests whose stored comments do not show these changes yet."""
+    numbers = []
+    for number in {touch.number for touch in touches}:
+        if conversation := pulls.conversation_of(connection, mirror_id, number):
+            in_threads = (each for thread in conversation.threads for each in thread.comments)
+            stored = {each.id: each.updated_at for each in (*conversation.comments, *in_threads)}
+            own = (touch for touch in touches if touch.number == number)
+            if any(stored.get(touch.comment_id) != touch.updated_at for touch in own):
+                numbers.append(number)
+    return numbers

@@ -1,0 +1,64 @@
+"""Reads the parts of one pull request, with conditional requests where it was read before."""
+
+import zlib
+from dataclasses import dataclass, field
+
+import msgspec
+
+from forge.upstreams.client import Answer, Client
+from forge.upstreams.errors import RefusedError
+from forge.upstreams.paging import MAX_LIST_ITEMS, Page, PageSize, size_in
+from forge.upstreams.values import Value
+
+
+@dataclass
+class Revalidator:
+    client: Client
+    _earlier: dict[str, Answer]
+    _current: dict[str, Answer] = field(default_factory=dict)
+
+    @classmethod
+    def resume(cls, client: Client, saved: bytes | None) -> "Revalidator":
+        packed = zlib.decompress(saved) if saved else b"{}"
+        return cls(client, msgspec.json.decode(packed, type=dict[str, Answer]))
+
+    def save(self) -> bytes:
+        return zlib.compress(msgspec.json.encode(self._current))
+
+    def get(self, path: str) -> Answer:
+        earlier = self._earlier.get(path)
+        # A full last page is always read again: when a new page is added after it, its ETag stays
+        # the same, and a 304 would hide the link to the new one.
+        if earlier and (earlier.next_page or len(earlier.data.each) < size_in(path)):
+            answer = self.client.get_if_changed(path, earlier.etag) or earlier
+        else:
+            answer = self.client.get(path)
+        self._current[path] = answer
+        return answer
+
+    def all(self, path: str, key: str = "") -> list[Value]:
+        """Every item of a list, once. `key` names the list if each page wraps it in an object."""
+        found: dict[str, Value] = {}
+        page, page_size, asked_for = Page(path), PageSize(), 0
+        while asked_for < MAX_LIST_ITEMS:
+            answer, size = page_size.read(page, self.get)
+            items = answer.data[key].each if key else answer.items
+            found |= {_identity(item): item for item in items}
+            if answer.next_page is None:
+                return list(found.values())
+            page, asked_for = Page(answer.next_page, size, len(items)), asked_for + size
+        raise RefusedError(200, f"{path} has over {MAX_LIST_ITEMS:,} entries")
+
+    def all_or_none(self, path: str) -> list[Value] | None:
+        """None if an older host lacks the list, or if the token may not see it."""
+        try:
+            return self.all(path)
+        except RefusedError as error:
+            if error.status not in (403, 404, 410):
+                raise
+            return None
+
+
+def _identity(item: Value) -> str:
+    """Pages may overlap. In GitHub's timeline an id is unique only within a kind, or absent."""
+    return repr((item["event"].raw, item["id"].raw) if item["id"] else item.raw)
