@@ -15,12 +15,12 @@ _NAME = re.compile(r"\w[\w.@+-]{0,99}")
 
 
 def _hash(secret: str) -> str:
-    # 256 random bits need neither salt nor a slow hash.
+    # A secret is 256 random bits, too many to guess, so it needs no salt and no slow hash.
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
 def issue_token(store: Store, name: str, mirrors: list[Mirror] | None) -> str:
-    """Returns the secret, which cannot be recovered later. None opens every mirror."""
+    """Returns the secret, which is not stored. With `mirrors=None`, it opens every mirror."""
     if not _NAME.fullmatch(name):
         raise InvalidInputError("a token's name is up to 100 letters, digits and . _ - + @")
     secret = _PREFIX + secrets.token_hex(32)

@@ -1,4 +1,4 @@
-"""The last step for every response: its standard headers, its validator and its compression."""
+"""The last step for every response: its standard headers, its ETag and its compression."""
 
 import hashlib
 
@@ -17,7 +17,7 @@ def finish_response(response: Response) -> Response:
     headers.setdefault("Content-Security-Policy", _POLICY)
     headers["X-Content-Type-Options"] = "nosniff"
     headers["Referrer-Policy"] = "same-origin"
-    # A private mirror is reached only with a token, so this keeps all of it out of shared caches.
+    # Every answer from a private mirror needs a token, so this keeps them out of shared caches.
     if g.get("token") or response.status_code >= 400:
         headers["Cache-Control"] = "private, no-store"
     elif request.endpoint == "static":

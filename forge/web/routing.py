@@ -29,12 +29,12 @@ _SITE_SEGMENTS = ("-", "robots.txt", "favicon.ico")
 
 
 def request_path() -> str:
-    """The path, decoded once. Werkzeug's own would replace the bytes that are not UTF-8."""
+    """The decoded path. Unlike `request.path`, it keeps bytes that are not UTF-8."""
     return from_bytes(request.environ["PATH_INFO"].encode("latin-1"))
 
 
 def raw_argument(name: str) -> str:
-    """A query value that is a name from git, and so may not be UTF-8."""
+    """Like `request.args`, but keeps bytes that are not UTF-8, as a name from git may have."""
     for pair in request.query_string.split(b"&"):
         key, _, value = pair.partition(b"=")
         if key == name.encode():
@@ -112,7 +112,8 @@ def _find_mirror(segments: list[str]) -> tuple[Mirror, list[str]]:
     token = visitor_token()
     with site().store.db.reading() as connection:
         found = mirrors.visible_among(connection, keys, token)
-    found = [each for each in found if fold(each.name) in keys]  # folding twice may change a name
+    # The query folds each key again, which for a few characters matches a different name.
+    found = [each for each in found if fold(each.name) in keys]
     if not found:
         raise NotFoundError("mirror", "/".join(name))
     mirror = max(found, key=lambda each: keys[fold(each.name)])

@@ -32,7 +32,7 @@ def site_url(path: str, **arguments: Argument) -> str:
 def this_page(**changes: Argument) -> str:
     """The current URL with some arguments changed, or removed by None."""
     arguments: dict[str, Argument] = {**request.args.to_dict(), "lang": None, **changes}
-    # Two slashes at the start would name another host.
+    # A browser would read a link that starts with two slashes as another host's address.
     path = encode("/" + request_path().lstrip("/"))
     return request.script_root + path + query_string(arguments)
 

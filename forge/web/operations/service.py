@@ -45,7 +45,7 @@ def favicon() -> Response:
 @blueprint.get("/-/healthz")
 def health() -> Response:
     with site().store.db.reading() as connection:
-        mirrors.names(connection, 0)  # any query that has to reach the database
+        mirrors.names(connection, 0)  # only to prove that the database answers
     return Response("ok\n", mimetype="text/plain", headers=_NEVER_STORED)
 
 

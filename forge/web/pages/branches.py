@@ -1,4 +1,4 @@
-"""GitLab's branches page. It reads SQL alone."""
+"""The branches page, laid out like GitLab's. Its rows come from the database."""
 
 import time
 
@@ -54,7 +54,7 @@ def overview(mirror: Mirror) -> ResponseReturnValue:
         return redirect(Links(mirror).page("branches/all", **given))
     with site().store.db.reading() as connection:
         panels = {
-            # One more than is shown tells whether there are more.
+            # Fetch one extra row to learn whether the panel needs a link to the rest.
             state: branches.first(
                 connection, mirror.id, _query(state, _default_sort(state)), OVERVIEW_ROWS + 1
             )

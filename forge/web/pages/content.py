@@ -1,4 +1,4 @@
-"""What there is to show of a file, for its own page and for a folder's README."""
+"""Prepares a file for display, on its own page or as a folder's README."""
 
 import posixpath
 from dataclasses import dataclass, replace
@@ -54,7 +54,9 @@ def content_of(
     text = decode(data)
     can_be_rendered = is_image or bool(files.document_kind(entry.name))
     content = Content(
-        *(entry, size, "code"),
+        entry,
+        size,
+        "code",
         can_be_rendered=can_be_rendered,
         encoding=text.encoding,
         has_bidi_controls=has_bidi_controls(text.content),

@@ -18,7 +18,7 @@ blueprint = Blueprint("file", __name__, url_prefix=MIRROR)
 @blueprint.get("/-/blob/<path:ref_and_path>")
 def show(mirror: Mirror, ref_and_path: str) -> ResponseReturnValue:
     place = locate(mirror, ref_and_path)
-    if request.args.get("raw") in ("true", "1"):  # GitHub's way to ask
+    if request.args.get("raw") in ("true", "1"):  # as in GitHub's links to a raw file
         return redirect(Links(mirror).code("raw", place.revision, place.path))
     with reading(mirror) as reader:
         entry = place.entry(reader)

@@ -1,4 +1,4 @@
-"""The addresses of GitHub's pages lead to ours."""
+"""Redirects from the URLs of GitHub's pages to the same pages here."""
 
 import re
 from urllib.parse import quote
@@ -15,7 +15,7 @@ blueprint = Blueprint("github", __name__, url_prefix=MIRROR)
 
 def _to(mirror: Mirror, path: str) -> ResponseReturnValue:
     query = quote(request.query_string, safe="%&=+")
-    query = re.sub(r"(^|&)query=", r"\1search=", query)  # its search for branches
+    query = re.sub(r"(^|&)query=", r"\1search=", query)  # GitHub's name for a branch search
     return redirect(Links(mirror).page(path) + (f"?{query}" if query else ""))
 
 

@@ -18,14 +18,15 @@ _COOKIE_SECONDS = 30 * 86400
 
 
 def _destination() -> str:
-    """Only a path on this site: `//host` and `/\\host` would lead away from it."""
+    """Where to go after signing in. `//host` and `/\\host` would lead to another site."""
     typed = request.values.get("next", "")
     return typed if re.fullmatch(r"/(?!/)[\w/%?&=+.~-]*", typed, re.ASCII) else site_url("/")
 
 
 def _refuse_other_sites() -> None:
     origin = request.headers.get("Origin")
-    fetch_site = request.headers.get("Sec-Fetch-Site")  # sent over HTTPS, whatever a proxy does
+    # Browsers send this over HTTPS. Unlike Origin, it needs no Host, which a proxy may rewrite.
+    fetch_site = request.headers.get("Sec-Fetch-Site")
     is_ours = origin is None or origin.partition("://")[2] == request.host
     if not (fetch_site == "same-origin" if fetch_site else is_ours):
         raise Forbidden

@@ -56,7 +56,7 @@ def folder(mirror: Mirror, ref_and_path: str | None = None) -> ResponseReturnVal
 
 
 def _tip(mirror: Mirror, revision: Revision, reader: Reader) -> Commit:
-    """The commit, with what its archives will lack. For a ref, the sync has worked that out."""
+    """The commit, noting any submodules or LFS files. For a ref's tip, the database knows."""
     with site().store.db.reading() as connection:
         rows: list[Branch | Tag] = [
             *branches.by_name(connection, mirror.id, [revision.name]).values(),
@@ -91,7 +91,7 @@ def _web_address(mirror: Mirror, url: str) -> str | None:
 
 @blueprint.get("/-/refs")
 def switcher(mirror: Mirror) -> str:
-    """Searches on the server, since no page could carry 10,000 branches."""
+    """The search runs here, because a mirror may have too many refs to send to a browser."""
     search = arguments.search()
     with site().store.db.reading() as connection:
         found_branches = branches.page(connection, mirror, BranchQuery("updated_desc", search), 1)
