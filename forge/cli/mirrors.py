@@ -62,7 +62,7 @@ def add(upstream: str | None, name: str | None, list_file: Path | None, choices:
 def add_missing(
     store: Store, upstreams: list[tuple[str, Upstream]], choices: Choices, terminal: Terminal
 ) -> bool:
-    """Adds those not mirrored yet, side by side, and tells whether all succeeded."""
+    """Adds the upstreams that are not mirrored yet, in parallel. Returns whether all succeeded."""
     existing = registry.all_mirrors(store)
     jobs: dict[str, Job[Mirror]] = {}
     for where, upstream in upstreams:
@@ -82,7 +82,10 @@ def add_missing(
 
 
 def _import_pulls(store: Store, added: list[Mirror], terminal: Terminal) -> None:
-    """The mirrors stay whatever happens here, and the next syncs go on with it."""
+    """Imports the new mirrors' pull requests.
+
+    A failure is only reported: the mirrors stay, and later syncs continue the import.
+    """
     for mirror in added:
         if problem := syncs.heads_problem(store, mirror):
             terminal.error(f"{mirror.name}: {problem}")
