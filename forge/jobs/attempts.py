@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from forge.base.errors import SyncError
 from forge.base.locks import locked
 from forge.db.engine import Connection, StorageError, UnavailableError
 from forge.jobs.apart import DiedError, run_apart
@@ -20,18 +19,13 @@ _RETRY_SECONDS = 0.5
 
 
 class Attempts:
-    """Those of this process. The caller holds the lock of any work that it names."""
+    """The attempts that this process is making. The caller of `run` holds the work's lock."""
 
     def __init__(self, *, outlives_outages: bool) -> None:
         self._outlives_outages = outlives_outages
         self._running: set[Work] = set()
         self._children = threading.Semaphore(MOST_CHILDREN)
         self._is_stopping = False
-
-    def count_cut_off(self, store: Store, work: Work) -> SyncError | None:
-        """Since we hold the lock, an attempt that is still marked as running has died."""
-        with store.db.writing() as connection:
-            return work.kind.timetable.count_cut_off(connection, store.settings, work.name)
 
     def run(self, store: Store, work: Work, body: Body, report: Report) -> Outcome:
         timetable = work.kind.timetable

@@ -61,16 +61,20 @@ class Scheduler:
         recovered = []
         for work in filter(wanted, marked):
             with locked_if_free(work.lock(self.store)) as is_ours:
-                if is_ours and self._count_if_cut_off(work, self._on_error):
+                if is_ours and self._count_if_cut_off(work):
                     recovered.append(work)
         return recovered
 
-    def _count_if_cut_off(self, work: Work, on_error: Callable[[str], None] | None) -> bool:
+    def _count_if_cut_off(self, work: Work, *, quietly: bool = False) -> bool:
+        """The caller holds the work's lock, so an attempt still marked as running has died."""
+        timetable = work.kind.timetable
         with self.store.db.reading() as connection:
-            if not work.kind.timetable.ledger.standing(connection, work.name).is_running:
+            if not timetable.ledger.standing(connection, work.name).is_running:
                 return False
-        if (failure := self._attempts.count_cut_off(self.store, work)) and on_error:
-            on_error(f"{work.title}: {failure}")
+        with self.store.db.writing() as connection:
+            failure = timetable.count_cut_off(connection, self.store.settings, work.name)
+        if failure and not quietly:
+            self._on_error(f"{work.title}: {failure}")
         return True
 
     def due(self) -> dict[Work, Priority]:
@@ -94,7 +98,7 @@ class Scheduler:
             with locked_if_free(work.lock(self.store)) as is_ours:
                 if not is_ours:
                     return None
-                self._count_if_cut_off(work, self._on_error)
+                self._count_if_cut_off(work)
                 with self.store.db.reading() as connection:
                     if not work.kind.timetable.is_due(connection, work.name):
                         return None
@@ -105,11 +109,11 @@ class Scheduler:
                 return None  # it is still due
             raise
 
-    def _sync_now(self, work: Work, body: Body, report: Report) -> Outcome:
+    def _sync_now(self, work: Work, report: Report, body: Body) -> Outcome:
         # Waits for a sync under way, which may have listed the refs before the latest push.
         report(Progress("", on_upstream=True))  # gives up its place if that wait is long
         with registry.holding(self.store, work.name):
-            self._count_if_cut_off(work, None)  # not reported, as this attempt may yet succeed
+            self._count_if_cut_off(work, quietly=True)  # since this attempt may yet succeed
             return self._attempts.run(self.store, work, body, report)
 
     def _job(
@@ -135,12 +139,8 @@ class Scheduler:
         jobs = []
         for mirror in chosen:
             work = Work(SYNC, mirror.name)
-            if_due, now = (
-                partial(self.run_if_due, work, body=body),
-                partial(self._sync_now, work, body),
-            )
-            priority = priority_of(mirror, self.store.settings)
-            jobs.append(self._job(work, priority, if_due if only_due else now))
+            run = partial(self.run_if_due if only_due else self._sync_now, work, body=body)
+            jobs.append(self._job(work, priority_of(mirror, self.store.settings), run))
         return jobs
 
     def each_once(self, wanted: Filter = _everything) -> Callable[[], list[ScheduledJob]]:
@@ -149,6 +149,10 @@ class Scheduler:
 
         def newly_due() -> list[ScheduledJob]:
             jobs = self.due_jobs(lambda w: wanted(w) and (w.kind.queue, w.name) not in given)
+            # An import left over from the last run waits a moment for its mirror's sync. Otherwise
+            # that sync would ask for another, and every run would leave one over.
+            syncing = {job.name for job in jobs if job.lane.name == SYNC.queue}
+            jobs = [job for job in jobs if job.lane.name == SYNC.queue or job.name not in syncing]
             given.update(job.key for job in jobs)
             return jobs
 

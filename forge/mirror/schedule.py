@@ -34,7 +34,7 @@ _EARLIEST_SHARE = 0.9  # of the interval
 
 
 class Priority(IntEnum):
-    """Higher goes first. Among equals, whatever has been due for longest does."""
+    """Higher goes first."""
 
     FAILING = -1  # the likeliest to hang
     REGULAR = 0
@@ -103,7 +103,7 @@ class Timetable(ABC):
 
     @abstractmethod
     def due(self, connection: Connection, settings: Settings) -> list[Due]:
-        """What has been due for longest comes first. Some of it may be running."""
+        """In the order in which those of equal priority start. Some may be running."""
 
     @abstractmethod
     def is_due(self, connection: Connection, name: str) -> bool: ...
@@ -185,9 +185,9 @@ class ImportTimetable(Timetable):
     ledger = attempts.IMPORTS
 
     def due(self, connection: Connection, settings: Settings) -> list[Due]:
+        """All are equal: were failing ones last, the rest could use up a shared rate limit."""
         names = pull_states.due_imports(connection, int(time.time()))
-        failing = pull_states.failing_imports(connection) if names else set()
-        return [Due(n, Priority.FAILING if n in failing else Priority.REGULAR) for n in names]
+        return [Due(name, Priority.REGULAR) for name in names]
 
     def is_due(self, connection: Connection, name: str) -> bool:
         mirror = mirrors.find(connection, name)
@@ -211,8 +211,7 @@ class ImportTimetable(Timetable):
         if not (mirror := mirrors.find(connection, name)):
             return None
         retry_at = _retry_time(mirror, settings, failures)
-        failure = error.cause, str(error)
-        pull_states.record_import(
-            connection, mirror.id, served_request=None, again_at=retry_at, failure=failure
-        )
+        # Any request that came during the import is dropped: the retry will serve it.
+        failure = {"import_cause": error.cause, "import_error": str(error), "paused_until": None}
+        self.ledger.note(connection, name, next_import_at=retry_at, **failure)
         return retry_at

@@ -16,8 +16,6 @@ from tests.support.repos import Repo
 from tests.support.site import text_of
 from tests.support.tools import children_of, shim, wait_until
 
-every_runner = pytest.mark.parametrize("runner", COMMANDS, indirect=True)
-
 
 class Holds:
     """Holds each sync where it first calls the upstream, and tells which process runs it."""
@@ -91,7 +89,7 @@ def assert_only_the_killer_fails(site, innocent, cut_offs):
     assert listed["last_error"].startswith(f"cut off {cut_offs} times: its process was killed")
 
 
-@every_runner
+@pytest.mark.parametrize("runner", COMMANDS, indirect=True)
 def test_a_sync_that_killed_one_worker_does_not_kill_the_next(site, runner, innocent, holds):
     with running(site, runner, PATH=holds.path) as started:
         worker = holds.process_of("killer")
@@ -132,7 +130,7 @@ def test_a_sync_that_takes_its_whole_container_down_is_found_out(site, runner, i
         assert "killer" not in holds.held()
 
 
-@every_runner
+@pytest.mark.parametrize("runner", ["cron", "server"], indirect=True)  # see also test_worker.py
 def test_an_orderly_stop_is_not_counted_and_leaves_the_sync_due(site, runner, innocent, holds):
     with running(site, runner, PATH=holds.path) as started:
         holds.process_of("killer"), holds.process_of("innocent")
@@ -193,6 +191,7 @@ def test_an_import_that_kills_backs_off_while_its_mirror_syncs(site, runner, ups
                 started.process.kill()
                 started.restart_after_kill()
             with api.accept()[0]:
+                site.run("sync")  # which asks for another import
                 # The import's process and the watchdog that leads its group.
                 os.killpg(os.getpgid(min(children_of(started.process.pid))), signal.SIGKILL)
                 wait_until(lambda: "up: pull requests: cut off 2 times" in started.log.read_text())

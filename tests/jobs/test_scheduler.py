@@ -43,8 +43,6 @@ def test_requested_work_goes_first_and_failing_work_last(forge, scheduler):
     for name, at in due_at.items():
         times = "last_success_at = 0, next_sync_at = ?, failure_count = ?"
         forge.sql(f"UPDATE mirrors SET {times} WHERE name = ?", at, int(name == "failing"), name)
-    request_import(scheduler, ids["failing"], 1)
-    forge.sql("UPDATE pull_states SET import_error = 'refused'")
     request_import(scheduler, ids["idle"], 2)
     assert [(work.key, priority) for work, priority in scheduler.due().items()] == [
         ("syncs:requested", Priority.REQUESTED),
@@ -52,7 +50,6 @@ def test_requested_work_goes_first_and_failing_work_last(forge, scheduler):
         ("syncs:later", Priority.REGULAR),
         ("imports:idle", Priority.REGULAR),
         ("syncs:failing", Priority.FAILING),
-        ("imports:failing", Priority.FAILING),
     ]
 
 
@@ -89,7 +86,7 @@ def test_an_import_asked_for_in_the_second_when_one_starts_is_not_lost(forge, sc
 
     def ask_meanwhile(*_):
         request_import(scheduler, mirror_id, now)
-        return {}
+        return pull_states.ImportOutcome()
 
     request_import(scheduler, mirror_id, now)
     with pytest.MonkeyPatch.context() as patch:
@@ -98,6 +95,13 @@ def test_an_import_asked_for_in_the_second_when_one_starts_is_not_lost(forge, sc
     assert work in scheduler.due()
     scheduler.run_if_due(work, ignore)
     assert work not in scheduler.due()
+
+
+def test_cron_is_given_each_piece_of_work_once_and_a_sync_before_its_import(forge, scheduler):
+    request_import(scheduler, declare(forge, "a")["a"], 1)
+    more = scheduler.each_once()
+    given = [[job.key for job in more()] for _ in range(3)]
+    assert given == [[("syncs", "a")], [("imports", "a")], []]
 
 
 def test_running_one_import_does_not_list_the_others(forge, scheduler, monkeypatch):

@@ -238,9 +238,11 @@ def test_each_piece_of_due_work_has_one_job_at_its_present_priority(forge):
 def test_a_signal_cuts_off_a_stuck_sync_and_leaves_its_job_to_others(forge, upstream, gate):
     with workers(forge) as [worker]:
         wait_until(lambda: gate.logins)
+        forge.sql("UPDATE mirrors SET next_sync_at = 9999999999")  # as once its branches are in
         assert stop(worker) == ""
     wait_until(lambda: not processes_mentioning(gate.url))
     assert forge.sql("SELECT status::text, worker_id FROM procrastinate_jobs") == [("doing", None)]
+    assert forge.sql("SELECT is_running, cut_offs FROM mirrors") == [(False, 0)]
     gate.opened.set()
     with workers(forge) as [worker]:
         wait_for_sync(forge, upstream)
@@ -258,14 +260,14 @@ def test_neither_imports_nor_silent_upstreams_delay_a_sync(forge, upstream):
         entries = [f'{stuck}name = "stuck{n}"' for n in range(4)]
         entries += [f'upstream = "{silent}/silent{n}"' for n in range(2)]
         make_due(forge)
-        with workers(forge) as [worker]:
-            wait_until(lambda: forge.sql("SELECT 1 FROM pulls WHERE is_imported AND number = 2"))
-            assert stop(worker) == ""
-        forge.run("edit", "up", "--api", "none")  # or each of its syncs adds a fifth import
-        forge.configure("sync_jobs = 1\n" + "".join(f"[[mirrors]]\n{each}\n" for each in entries))
         imports = "SELECT status::text FROM procrastinate_jobs WHERE queue_name = 'imports'"
         two_of_each = [("doing",)] * 2 + [("todo",)] * 2
+        forge.configure("sync_jobs = 1\n")
         with workers(forge):
+            wait_until(lambda: forge.sql("SELECT 1 FROM pulls WHERE is_imported AND number = 2"))
+            wait_until(lambda: not jobs(forge))
+            forge.run("edit", "up", "--api", "none")  # or each of its syncs adds a fifth import
+            forge.configure("".join(f"[[mirrors]]\n{each}\n" for each in entries))
             wait_until(lambda: sorted(forge.sql(imports)) == two_of_each)
             upstream.commit("fresh")
             make_due(forge)
