@@ -32,7 +32,10 @@ def _probe(file: IO[bytes]) -> bool:
 
 
 def _lock_unless_held(file: IO[bytes]) -> bool:
-    """Waits for probes to pass, since they will not do the work that the lock is for."""
+    """Takes the lock unless another holds it.
+
+    It waits for probes, which hold it only to test it.
+    """
     deadline = time.monotonic() + _LONGEST_PROBE_SECONDS
     while not try_lock(file):
         if not _probe(file) or time.monotonic() > deadline:
@@ -44,7 +47,7 @@ def _lock_unless_held(file: IO[bytes]) -> bool:
 @contextmanager
 def _hold(path: Path, *, wait: bool) -> Iterator[bool]:
     while True:
-        with path.open("a+b") as file:  # NFS shares only a lock on a file that is open to read
+        with path.open("a+b") as file:  # on NFS, a shared lock needs read access
             if wait:
                 fcntl.flock(file, fcntl.LOCK_EX)
             elif not _lock_unless_held(file):
@@ -78,7 +81,7 @@ def locked_if_free(path: Path) -> AbstractContextManager[bool]:
 
 
 def is_free(path: Path) -> bool:
-    """Asking never makes `locked_if_free` fail for somebody else."""
+    """Whether nobody holds the lock. The check never makes another's `locked_if_free` fail."""
     try:
         with path.open("rb") as file:
             return _probe(file)

@@ -1,4 +1,4 @@
-"""A bound on costly work: so many at once, so many waiting, and the rest refused."""
+"""Limits how many requests do costly work at once and how many wait. The rest are refused."""
 
 import threading
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ class Slots:
 
     @contextmanager
     def stepping_aside(self) -> Iterator[None]:
-        """Inside `take`: lets another run meanwhile, and then waits for a turn again."""
+        """Inside `take`: gives up the slot for the duration, and then waits to get one back."""
         self._running.release()
         try:
             yield

@@ -1,4 +1,4 @@
-"""Questions that walk the history. They are unbounded, so git answers them, under a deadline."""
+"""Queries that walk the history. They can take any time, so git runs them, under a deadline."""
 
 import re
 from collections.abc import Sequence
@@ -65,7 +65,7 @@ def ancestor(path: Path, commit_id: str, steps: str, limits: Limits) -> str | No
 
 
 def merge_base(path: Path, one: str, others: Sequence[str], limits: Limits) -> str | None:
-    """With several others, as if they were merged first."""
+    """With several `others`, the merge base of `one` and an imagined merge of them all."""
     found = Git(path).run("merge-base", one, *others, limits=limits, success=(0, 1))
     return found.decode().strip() or None
 

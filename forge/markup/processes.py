@@ -11,7 +11,7 @@ SLOW = b"slow\n"  # comes before the answer of a job that is not quick
 
 
 class Process:
-    """An idle one ends when its input closes, as it does if the server dies."""
+    """A sandbox process. An idle one ends when its input closes, as it does if the server dies."""
 
     def __init__(self, niceness: int) -> None:
         command = [sys.executable, "-P", "-m", "forge.markup.sandbox"]
@@ -46,7 +46,7 @@ class Process:
 
 
 class Processes:
-    """Each is started when first needed."""
+    """A pool of sandbox processes, each started when it is first needed."""
 
     def __init__(self, most_idle: int, niceness: int) -> None:
         self._most_idle = most_idle

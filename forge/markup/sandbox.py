@@ -48,11 +48,12 @@ def main() -> None:
         if job == "code":
             _load_lexer(arguments[0])
         signal.setitimer(signal.ITIMER_PROF, quick_seconds)
-        # With no handler, the alarm kills: nothing else can stop a regular expression.
+        # SIGALRM has no handler, so it kills this process. Nothing else can stop a regular
+        # expression.
         signal.alarm(seconds)
         try:
             result = _JOBS[job](*arguments)
-        except Exception:  # parsers do fail on odd input, and the caller has a plainer form
+        except Exception:  # parsers fail on odd input; the caller falls back to plain text
             result = None
         signal.alarm(0)
         signal.setitimer(signal.ITIMER_PROF, 0)

@@ -27,7 +27,11 @@ def _log_error(message: str) -> None:
 
 
 def following_config(store: Store) -> contextlib.AbstractContextManager[None]:
-    """Needed with `--no-sync` too: a mirror declared private must not stay public until cron."""
+    """Applies changes to forge.toml while the server runs.
+
+    It does so with `--no-sync` too, or a mirror that is declared private would stay public until
+    cron next runs.
+    """
     return ConfigFollower(store, _log_error).running()
 
 

@@ -1,4 +1,4 @@
-"""The two shapes of a server: one process, or supervised workers on one socket."""
+"""Runs the server as one process, or as supervised workers that share one socket."""
 
 import contextlib
 import fcntl
@@ -22,7 +22,10 @@ _SECONDS_TO_EXIT = 5  # after the drain's own deadline
 
 
 def run(settings: Settings, listener: socket.socket, webhook_secret: str, ready: Announce) -> None:
-    """Serves until SIGTERM or Ctrl-C. The caller must hold no store: it could not be forked."""
+    """Serves until SIGTERM or Ctrl-C.
+
+    The caller must have no store open, because database connections must not cross a fork.
+    """
     shared = Shared(webhook_secret, RateLimit(settings.rate_limit))
     if settings.workers:
         with _metrics_folder() as folder:

@@ -154,7 +154,7 @@ def responses_of(connection: Connection, mirror_id: int, number: int) -> bytes |
 def mark_unread(
     connection: Connection, mirror_id: int, numbers: Collection[int] | None, at: int = 0
 ) -> None:
-    """None stands for all of the mirror's. `at` is the time of a reading that failed."""
+    """With `numbers` None, marks all of the mirror's. `at` is the time of a reading that failed."""
     statement = update(pulls).where(pulls.c.mirror_id == mirror_id).values(read_at=at)
     if numbers is None:
         connection.execute(statement)

@@ -20,7 +20,7 @@ MOST_LABELS_LISTED = 100
 @dataclass
 class ImportOutcome:
     completed_at: int | None = None
-    again_at: int | None = None  # it has more to do, and a sync may start it sooner
+    again_at: int | None = None  # when to continue unfinished work; a sync may start it sooner
     paused_until: int | None = None  # by a rate limit
     failure: SyncError | None = None
     has_asked: bool = True  # if it sent no request, an earlier failure still stands
@@ -99,7 +99,7 @@ def reset_import(connection: Connection, mirror_id: int) -> None:
 
 
 def due_imports(connection: Connection, now: int) -> list[str]:
-    """The longest without a turn first, so that mirrors share a rate limit fairly in this order."""
+    """The mirror that has waited longest comes first, so that mirrors share a rate limit fairly."""
     query = select(mirrors_table.c.name).join(pull_states).where(~mirrors_table.c.pending)
     query = query.where(pull_states.c.next_import_at <= now)
     order = pull_states.c.last_turn_at, pull_states.c.next_import_at, mirrors_table.c.name

@@ -5,7 +5,8 @@ from sqlalchemy import BigInteger, Boolean, Column, Index, LargeBinary, Table
 from forge.db.tables import attempt_columns, metadata, mirror_id_column
 from forge.db.types import Integer, Name, Text
 
-# Narrow, for the list. The sync writes the head's columns and the import most others.
+# One row for each pull request. Long texts are in `pull_texts`, to keep the list fast. The sync
+# writes the columns of the head, and the import writes most of the others.
 pulls = Table(
     "pulls",
     metadata,
@@ -32,9 +33,10 @@ pulls = Table(
     Column("source_branch", Name),
     Column("target_branch", Name),
     Column("is_from_fork", Boolean, nullable=False, default=False),
-    Column("sought_id", Text),  # a head that the API names and no ref does
-    Column("read_at", BigInteger),  # when its conversation is next to be read, if it is
-    Column("audit_at", BigInteger),  # its turn to be checked for changes that leave no trace
+    Column("sought_id", Text),  # a head to fetch by id: the API names it, but no ref does
+    # 0 if unread, the time of a reading that failed, or NULL once read.
+    Column("read_at", BigInteger),
+    Column("audit_at", BigInteger),  # a sort key for rechecking, not a due time
     Index("ix_pulls_state", "mirror_id", "state", "number"),
     Index("ix_pulls_state_updated", "mirror_id", "state", "updated_at", "number"),
     Index("ix_pulls_updated", "mirror_id", "updated_at", "number"),
@@ -68,10 +70,11 @@ pull_texts = Table(
     mirror_id_column(),
     Column("number", Integer, primary_key=True, autoincrement=False),
     Column("listed", Text),  # a digest of its entry in the upstream's list
-    Column("mark", Text),  # what an audit compares
+    Column("mark", Text),  # `Snapshot.mark`, which a recheck compares
     Column("details", Text, nullable=False),
     Column("conversation", Text),
-    Column("responses", LargeBinary),  # while it is open, for conditional requests
+    # The API's last answers, for conditional requests; kept while it is open.
+    Column("responses", LargeBinary),
 )
 
 pull_states = Table(
@@ -84,7 +87,7 @@ pull_states = Table(
     Column("heads_error", Text),
     Column("compared_with", Text),  # the default branch's tip when the heads were last synced
     Column("is_listing", Boolean, nullable=False, default=False),
-    Column("bookmark", Text),  # where the import goes on
+    Column("bookmark", Text),  # where the next import continues
     Column("next_import_at", BigInteger, index=True),
     Column("imported_at", BigInteger),
     Column("paused_until", BigInteger),
