@@ -37,7 +37,8 @@ LIMITS = {
     ],
     "browsing.md": [
         [files.MAX_FILE_BYTES],
-        [files.MAX_LINES, plain.MAX_LINE_CHARS],
+        [files.MAX_LINES],
+        [plain.MAX_LINE_CHARS],
         [files.MAX_HIGHLIGHTED_CHARS],
         [pool.SECONDS, sandbox.MEMORY_BYTES],
         [tree.ENTRIES_ON_A_PAGE, trees.MAX_TREE_BYTES],
