@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 from msgspec import json
-from sqlalchemy import Connection, Row, case, func, insert, select, update
+from sqlalchemy import Connection, Row, func, insert, select, update
 
 from forge.base.errors import SyncError
 from forge.base.text import fold, printable
@@ -106,11 +106,6 @@ def due_imports(connection: Connection, now: int) -> list[str]:
     return list(connection.scalars(query.order_by(*order)))
 
 
-def failing_imports(connection: Connection) -> set[str]:
-    query = select(mirrors_table.c.name).join(pull_states)
-    return set(connection.scalars(query.where(pull_states.c.import_error.is_not(None))))
-
-
 def next_import_at(connection: Connection, mirror_id: int) -> int | None:
     query = select(pull_states.c.next_import_at).where(pull_states.c.mirror_id == mirror_id)
     at: int | None = connection.scalar(query)
@@ -125,15 +120,9 @@ def set_bookmark(connection: Connection, mirror_id: int, text: str, is_listing: 
     _set(connection, mirror_id, bookmark=text, is_listing=is_listing)
 
 
-def record_import(
-    connection: Connection, mirror_id: int, outcome: ImportOutcome, *, served_request: int | None
-) -> None:
-    """`served_request` is `next_import_at` as it was when the import began.
-
-    If a sync has asked for another import since then, that stands, unless there is a pause.
-    """
-    requested = pull_states.c.next_import_at
-    again_at = case((requested != (served_request or 0), requested), else_=outcome.again_at)
+def record_import(connection: Connection, mirror_id: int, outcome: ImportOutcome) -> None:
+    """A request for another import that came during this one stands, unless there is a pause."""
+    again_at = func.coalesce(pull_states.c.next_import_at, outcome.again_at)
     values: dict[str, object] = {
         "next_import_at": outcome.paused_until or again_at,
         "imported_at": outcome.completed_at or pull_states.c.imported_at,

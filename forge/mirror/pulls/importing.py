@@ -42,8 +42,6 @@ class _OutOfTimeError(Exception):
 
 def import_locked(store: Store, mirror: Mirror, report: Report) -> PullsState:
     """The caller holds the import's lock, not the mirror's: a sync may run meanwhile."""
-    with store.db.reading() as connection:
-        request = pull_states.next_import_at(connection, mirror.id)
     try:
         outcome = _run(store, mirror, report)
     except Exception as error:
@@ -51,7 +49,7 @@ def import_locked(store: Store, mirror: Mirror, report: Report) -> PullsState:
     with store.db.writing() as connection:
         if not mirrors.names(connection, mirror.id):  # removed meanwhile
             return PullsState()
-        pull_states.record_import(connection, mirror.id, outcome, served_request=request)
+        pull_states.record_import(connection, mirror.id, outcome)
         pull_states.count_unread(connection, mirror.id)
         state = pulls.state_of(connection, mirror.id)
     if outcome.failure:
