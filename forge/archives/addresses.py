@@ -89,7 +89,9 @@ def archive_of(
     mirror: Mirror, revision: Revision, stem: str, archive_format: Format, shape: Shape
 ) -> Archive:
     stem = naming.unpackable(stem)
-    return Archive(mirror.id, revision.commit_id, stem, archive_format, shape, revision.kind)
+    return Archive(
+        mirror.id, revision.commit_id, stem, archive_format, shape, revision.kind, ref=revision.name
+    )
 
 
 def _limited_to(store: Store, path: str, archive: Archive) -> Archive:

@@ -4,13 +4,19 @@ import hashlib
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from forge.archives.exact import exact_bytes
 from forge.archives.spec import Recipe
-from forge.git.archive import Attributes, Source
+from forge.git.archive import Source
 from forge.git.command import QUICK, Git
 from forge.git.ref_files import create_repository
+from forge.git.survey import Attributes
 
+OLD_DESCRIBE = (
+    "this git leaves %(describe:tags) and %(describe:abbrev) unexpanded, so archives that use "
+    "them (setuptools-scm does) lack their version and are not kept; install git 2.35 or newer"
+)
 _ZIP_ADVICE = "install a git that is linked with classic zlib, not zlib-ng (Debian's is)"
 # The checksums come from the recipes run by hand: git 2.39.5, zlib 1.2.13, gzip 1.12, bzip2 1.0.8.
 _EXPECTED = {
@@ -43,6 +49,11 @@ class Mismatch:
     advice: str
 
 
+class Findings(NamedTuple):
+    mismatches: dict[Recipe, Mismatch]
+    has_old_describe: bool
+
+
 def create_sample(path: Path) -> str:
     """Writes the built-in repository, and returns its commit's id."""
     files = (
@@ -60,15 +71,29 @@ def create_sample(path: Path) -> str:
     return Git(path).run("rev-parse", "main").decode().strip()
 
 
-def find_mismatches() -> dict[Recipe, Mismatch]:
-    mismatches: dict[Recipe, Mismatch] = {}
+def examine_host() -> Findings:
     with tempfile.TemporaryDirectory(prefix="forge-") as folder:
-        commit_id = create_sample(Path(folder))
-        source = Source(Path(folder), commit_id, "sample", "", Attributes(False, False), QUICK)
-        for recipe, (expected, advice) in _EXPECTED.items():
-            sha256 = hashlib.sha256(b"".join(exact_bytes(source, recipe))).hexdigest()
-            if sha256 != expected:
-                is_from_tar = Recipe.TAR in mismatches and recipe.startswith("tar")
-                cause = mismatches[Recipe.TAR].advice if is_from_tar else advice
-                mismatches[recipe] = Mismatch(sha256, cause)
+        path = Path(folder)
+        return Findings(_find_mismatches(path, create_sample(path)), not _can_describe(path))
+
+
+def _find_mismatches(path: Path, commit_id: str) -> dict[Recipe, Mismatch]:
+    mismatches: dict[Recipe, Mismatch] = {}
+    source = Source(path, commit_id, "sample", "", Attributes(False, False), QUICK)
+    for recipe, (expected, advice) in _EXPECTED.items():
+        sha256 = hashlib.sha256(b"".join(exact_bytes(source, recipe))).hexdigest()
+        if sha256 != expected:
+            is_from_tar = Recipe.TAR in mismatches and recipe.startswith("tar")
+            cause = mismatches[Recipe.TAR].advice if is_from_tar else advice
+            mismatches[recipe] = Mismatch(sha256, cause)
     return mismatches
+
+
+def _can_describe(path: Path) -> bool:
+    files = {".gitattributes": "v export-subst", "v": "<$Format:%(describe:tags=true,abbrev=9)$>"}
+    script = "commit refs/tags/v1.0\ncommitter forge <> 1688212800 +0000\ndata 0\n"
+    for name, content in files.items():
+        script += f"M 100644 inline {name}\ndata {len(content)}\n{content}\n"
+    Git(path).run("fast-import", "--quiet", stdin=script.encode())
+    source = Source(path, "v1.0", "sample", "", Attributes(True, False), QUICK)
+    return b"<v1.0>" in b"".join(exact_bytes(source, Recipe.TAR))

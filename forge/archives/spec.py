@@ -1,12 +1,12 @@
 """Everything that shapes an archive's bytes."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, StrEnum
 
 from forge.archives.formats import Format
 from forge.base.text import to_bytes
-from forge.store.revisions import RefKind
+from forge.store.revisions import RefKind, Revision
 
 
 class Shape(Enum):
@@ -34,6 +34,11 @@ class Archive:
     shape: Shape
     kind: RefKind
     path: str = ""
+    ref: str = field(default="", compare=False)  # the name that was asked for; it shapes no byte
+
+    @property
+    def revision(self) -> Revision:
+        return Revision(self.ref, self.kind, self.commit_id)
 
     @property
     def recipe(self) -> Recipe:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from forge.backup import files
 from forge.backup.manifest import DATA, Manifest, seal
 from forge.backup.mirrors import MirrorCopier, settle
+from forge.base import disk
 from forge.base.errors import ForgeError, InvalidInputError
 from forge.base.locks import is_free, locked_if_free
 from forge.config.settings import Settings
@@ -18,11 +19,12 @@ from forge.db.admin.migrate import migrate
 from forge.db.admin.mirror_copy import copy_site_rows
 from forge.db.admin.opening import ID_FILE, SQLITE_FILE
 from forge.db.sqlite import SqliteDatabase
-from forge.store.folder import CHOSEN_CACHE, Store
+from forge.mirror.belongings import BELONGINGS, owner_of
+from forge.store.folder import CHOSEN_CACHE, SECRETS, Store
 
 _DRAFT = ".unfinished-forge-backup"
 # Copied with their mirrors, or not at all.
-_NOT_THE_OPERATORS = {"repos", "archives", "cache", "locks", "lost+found", ID_FILE}
+_NOT_THE_OPERATORS = {kind.folder for kind in BELONGINGS} | {"locks", "lost+found", ID_FILE}
 
 Report = Callable[[str], None]
 
@@ -30,24 +32,27 @@ Report = Callable[[str], None]
 class Written(NamedTuple):
     manifest: Manifest
     warnings: list[str]
+    damage: list[str]  # found in the data folder, and so also in the backup
 
 
 def create_backup(live: Store, target: Path, report: Report) -> Written:
     _refuse_bad_target(live.settings.data_dir, target)
+    if problem := live.db.find_damage(thorough=False):
+        raise ForgeError(f"cannot back up: {problem}")
     started_at = datetime.now(UTC)
     with files.explaining(f"cannot back up to {target}"), _draft_of(target) as draft:
         files.create(draft / DATA / SQLITE_FILE).close()  # SQLite would let others read it
         with closing(SqliteDatabase(draft / DATA / SQLITE_FILE)) as database:
             migrate(database)
             copy = Store(Settings(draft / DATA), database)
-            count, warnings = _copy_mirrors(live, copy, report)
+            count, damage = _copy_mirrors(live, copy, report)
             # Last, so that no token which was revoked meanwhile comes back.
             with live.db.reading() as reader, database.writing() as writer:
                 copy_site_rows(reader, writer)
             database.empty_write_ahead_log()
-        warnings += _copy_operators_files(live, draft / DATA)
+        warnings = _copy_operators_files(live, draft / DATA)
         report("Writing the checksums")
-        return Written(seal(draft, started_at, count), warnings)
+        return Written(seal(draft, started_at, count), warnings, damage)
 
 
 def _refuse_bad_target(data_dir: Path, target: Path) -> None:
@@ -80,13 +85,14 @@ def _draft_of(target: Path) -> Iterator[Path]:
             draft.rename(target)
         finally:
             files.remove(draft)
-    files.flush(target.parent)
+    disk.flush(target.parent)
 
 
 def _copy_mirrors(live: Store, copy: Store, report: Report) -> tuple[int, list[str]]:
     with live.db.reading() as connection:
         names = [mirror.name for mirror in mirrors.every(connection)]
-    copier, count, warnings = MirrorCopier(live, copy), 0, []
+    copier, count = MirrorCopier(live, copy), 0
+    damage: list[str] = []
     for number, name in enumerate(_idle_first(live, names), start=1):
         report(f"Copying {name} ({number:,} of {len(names):,})")
         try:
@@ -95,9 +101,8 @@ def _copy_mirrors(live: Store, copy: Store, report: Report) -> tuple[int, list[s
             raise ForgeError(f"cannot back up {name}: {error}") from None
         if mirror:
             count += 1
-            if problem := settle(copy, mirror):
-                warnings.append(f"{name} is copied as it is, but {problem}; run `forge doctor`")
-    return count, warnings
+            damage += (f"{name}: {problem}" for problem in settle(copy, mirror))
+    return count, damage
 
 
 def _idle_first(live: Store, names: list[str]) -> Iterator[str]:
@@ -116,16 +121,16 @@ def _copy_operators_files(live: Store, target: Path) -> list[str]:
     folder = live.settings.data_dir
 
     def is_ours(path: Path) -> bool:
-        if path.parent == folder / "secrets":
-            return path.stem.isdigit()
+        if folder / SECRETS in (path, path.parent):  # operators keep their own tokens there too
+            return owner_of(path) is not None
         is_reserved = path.name in _NOT_THE_OPERATORS or path.name.startswith(SQLITE_FILE)
         return (is_reserved and path.parent == folder) or path.name == CHOSEN_CACHE
 
     warnings = []
-    for path in files.files_under(folder, is_ours):
+    for path in disk.files_under(folder, is_ours):
         if path.is_file():
             with suppress(FileNotFoundError):  # such as a log that was rotated
                 files.copy_file(path, target / path.relative_to(folder))
-        elif path.is_dir() and path != folder / "secrets":
+        elif path.is_dir() and path != folder / SECRETS:
             warnings.append(f"{path} is left out, as it is a link to a folder")
     return warnings

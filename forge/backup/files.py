@@ -1,6 +1,5 @@
-"""Lists, writes and flushes the files of a backup. All that is written is for its owner alone."""
+"""Writes and flushes the files of a backup. All that is written is for its owner alone."""
 
-import errno
 import os
 import shutil
 import stat
@@ -9,28 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from forge.base import disk
 from forge.base.errors import ForgeError
 
 _PIECE_BYTES = 2**20
-_GONE = (errno.ENOENT, errno.ESTALE)  # the latter on NFS, if another machine deleted it
-
-
-def has_vanished(error: OSError) -> bool:
-    return error.errno in _GONE
-
-
-def files_under(top: Path, skip: Callable[[Path], bool] = lambda _path: False) -> Iterator[Path]:
-    """All but the folders, in order. What cannot be listed is an error, unless it is gone."""
-    try:
-        with os.scandir(top) as entries:
-            found = sorted((each.name, each.is_dir(follow_symlinks=False)) for each in entries)
-    except OSError as error:
-        if has_vanished(error):
-            return
-        raise
-    for name, is_folder in found:
-        if not skip(path := top / name):
-            yield from files_under(path, skip) if is_folder else (path,)
 
 
 def make_folder(folder: Path) -> None:
@@ -59,22 +40,13 @@ def copy_file(
     return info
 
 
-def flush(path: Path) -> None:
-    """A file or a folder. Some file systems report a full disk no sooner than here."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 def finish(top: Path) -> None:
     """Flushes a file or a whole tree, and closes to others what git's modules wrote in it."""
     for path in top.iterdir() if top.is_dir() else ():
         finish(path)
     if (mode := top.stat().st_mode) & (stat.S_IRWXG | stat.S_IRWXO):
         top.chmod(mode & stat.S_IRWXU)
-    flush(top)
+    disk.flush(top)
 
 
 def remove(path: Path) -> None:

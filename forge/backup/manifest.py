@@ -12,8 +12,10 @@ import msgspec
 
 from forge import __version__
 from forge.backup import files
+from forge.base import disk
 from forge.base.errors import InvalidInputError
-from forge.base.text import from_bytes, to_bytes
+from forge.base.sums import sha256sum_line, unescape_name
+from forge.base.text import from_bytes
 
 FORMAT = 1
 DATA = "data"
@@ -21,8 +23,6 @@ MANIFEST = "manifest.json"
 SUMS = "SHA256SUMS"
 
 _MAX_MANIFEST_BYTES = 2**16
-_ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r"}  # those of sha256sum
-_UNESCAPES = {escape: plain for plain, escape in _ESCAPES.items()}
 _LINE = re.compile(rf"\\?([0-9a-f]{{64}})  {DATA}/([^\0\n]+)\n")
 
 
@@ -52,19 +52,16 @@ def seal(folder: Path, started_at: datetime, mirrors: int) -> Manifest:
     """Lists what is in `DATA`. The manifest comes last, once all else is on the disk."""
     size = 0
     with files.create(folder / SUMS) as sums:
-        for path in files.files_under(folder / DATA):
-            name = str(path.relative_to(folder))
-            escaped = name.translate(str.maketrans(_ESCAPES))
-            marker = "" if escaped == name else "\\"
-            sums.write(to_bytes(f"{marker}{_sha256(path)}  {escaped}\n"))
+        for path in disk.files_under(folder / DATA):
+            sums.write(sha256sum_line(_sha256(path), str(path.relative_to(folder))))
             size += path.stat().st_size
     files.finish(folder)
     started = f"{started_at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
     manifest = Manifest(FORMAT, __version__, started, mirrors, size, _sha256(folder / SUMS))
     with files.create(folder / MANIFEST) as file:
         file.write(json.dumps(msgspec.to_builtins(manifest), indent=2).encode() + b"\n")
-    files.flush(folder / MANIFEST)
-    files.flush(folder)
+    disk.flush(folder / MANIFEST)
+    disk.flush(folder)
     return manifest
 
 
@@ -100,5 +97,4 @@ def listed_files(folder: Path) -> Iterator[Listed]:
             match = _LINE.fullmatch(from_bytes(line))
             if not match or {"", ".", ".."} & set(match[2].split("/")):
                 raise damaged(folder, f"line {number} of {SUMS} names no file inside {DATA}/")
-            name = re.sub(r"\\[\\nr]", lambda escape: _UNESCAPES[escape[0]], match[2])
-            yield Listed(Path(name), match[1])
+            yield Listed(Path(unescape_name(match[2])), match[1])

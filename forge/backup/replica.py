@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from forge.backup import files
+from forge.base import disk
 from forge.base.errors import ForgeError
 
 _MOST_PASSES = 50
@@ -59,7 +60,7 @@ class Replica:
             try:
                 self._copied[path] = _version(path, files.copy_file(path, self._copy_of(path)))
             except OSError as error:
-                if not files.has_vanished(error):
+                if not disk.has_vanished(error):
                     raise
                 self._copy_of(path).unlink(missing_ok=True)
         return bool(outdated or missing)
@@ -74,6 +75,6 @@ def _versions(paths: Iterable[Path]) -> dict[Path, _Version]:
         try:
             found[path] = _version(path, path.stat())
         except OSError as error:
-            if not files.has_vanished(error):
+            if not disk.has_vanished(error):
                 raise
     return found

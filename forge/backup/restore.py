@@ -13,6 +13,7 @@ from pathlib import Path
 
 from forge.backup import files
 from forge.backup.manifest import DATA, SUMS, Listed, Manifest, damaged, listed_files, read_manifest
+from forge.base import disk
 from forge.base.errors import ForgeError, InvalidInputError
 from forge.base.locks import locked_if_free
 from forge.config.database import salvage_database_url, without_database_url
@@ -58,7 +59,7 @@ def restore_backup(
                     _undo(folder)
                 raise
             (folder / UNFINISHED_RESTORE).unlink()
-            files.flush(folder)
+            disk.flush(folder)
     return manifest
 
 
@@ -79,8 +80,8 @@ def _top_names(source: Path) -> set[str]:
 def _mark(folder: Path, names: set[str]) -> None:
     with files.create(folder / UNFINISHED_RESTORE) as marker:
         marker.write(json.dumps(sorted(names | _OF_THE_DATABASE)).encode())
-    files.flush(folder / UNFINISHED_RESTORE)
-    files.flush(folder)
+    disk.flush(folder / UNFINISHED_RESTORE)
+    disk.flush(folder)
 
 
 def _marked(folder: Path) -> list[Path]:

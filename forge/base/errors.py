@@ -55,8 +55,38 @@ class TooLargeError(ForgeError):
     """Showing this would take more time or memory than one request may use."""
 
 
+class UnarchivableError(ForgeError):
+    """A commit's tree is past a limit, or holds a name that is unsafe to unpack."""
+
+    def __init__(
+        self, reason: Literal["paths", "path bytes", "size", "depth", "name"], detail: str
+    ) -> None:
+        """`detail` is the limit, or the unsafe path."""
+        explanations = {
+            "paths": f"it has more than {detail} paths",
+            "path bytes": f"its paths take more than {detail} bytes",
+            "size": f"its files take more than {detail} bytes",
+            "depth": f"its folders are nested more than {detail} deep",
+            "name": f"the path '{detail}' is unsafe to unpack",
+        }
+        super().__init__(f"this commit cannot be archived: {explanations[reason]}")
+        self.reason = reason
+        self.detail = detail
+
+
 class BuildError(ForgeError):
-    """An archive could not be built."""
+    """An archive, or another file of the cache, could not be built."""
+
+
+class DiskFullError(ForgeError):
+    """There is no room for a file, even after the cache has given way."""
+
+
+class CannotResumeError(ForgeError):
+    """A client wants the rest of a download, and may hold the start of another file."""
+
+    def __init__(self) -> None:
+        super().__init__("this address may have given another file before; download it afresh")
 
 
 class CommandError(ForgeError):

@@ -1,143 +1,210 @@
-"""A folder of finished files with a byte limit. Each is built once, across threads and processes.
+"""A folder of files that can be made again. Each is built once, across threads and processes.
 
-`NAME.part` is both the file being written and the lock. Everyone who wants it opens it, and the
-first to lock it builds. A finished file is made read-only, then renamed, or unlinked if it is
-too large to stay. Either way all who waited already hold it open, as every download does, so
-eviction can hurt nobody.
+    building/7-2-NAME   a build under way, for mirror 7; the file is also the build's lock
+    7-2/NAME            a finished file; 2 is the mirror's generation, which `forge forget` raises
+    size                the ledger
+
+Everyone who wants a file opens its draft, and the first to lock the draft builds it. The others
+learn the outcome from the header of the file that they hold open. A draft is never used for a
+second build, and only its header can say that it is whole, so any file or folder here may be
+deleted at any moment.
 """
 
 import contextlib
 import fcntl
+import io
 import os
-import stat
-import sys
+import shutil
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import NamedTuple
 
-from forge.base.errors import BusyError
-from forge.base.folders import list_files
+from forge.base import disk
+from forge.base.content import Content
+from forge.base.errors import BuildError, DiskFullError
 from forge.base.locks import is_at, try_lock
+from forge.cache.draft import Draft, error_of, is_intact, sealed_content
+from forge.cache.header import Failed, Whole, read_header
+from forge.cache.space import DRAFTS, LEDGER, Space
 
-_PART = ".part"
-_FINISHED_MODE = 0o444
-_MOST_RESERVED_BYTES = 2**26
-_WRITEBACK_BYTES = 2**21
+_FILE_MODE = 0o600
 _ABANDONED_AFTER_SECONDS = 60
 
-Write = Callable[[Iterable[bytes]], None]
+Build = Callable[[Draft], None]
 
 
-def open_if_present(path: Path) -> IO[bytes] | None:
-    try:
-        return path.open("rb", buffering=0)
-    except FileNotFoundError:
-        return None
+class Shelf(NamedTuple):
+    """The folder of one mirror's files, in one generation."""
+
+    mirror_id: int
+    generation: int
+
+    def __str__(self) -> str:
+        return f"{self.mirror_id}-{self.generation}"
 
 
-def _is_finished(file: IO[bytes]) -> bool:
-    return not os.fstat(file.fileno()).st_mode & stat.S_IWUSR
+class Key(NamedTuple):
+    shelf: Shelf
+    name: str  # made from everything that shapes the bytes
 
 
 class Cache:
     def __init__(self, folder: Path, limit: int) -> None:
-        self._folder = folder
-        self._limit = limit
+        self.folder = folder
+        self.space = Space(folder, limit)
 
-    def find(self, name: str) -> IO[bytes] | None:
-        if file := open_if_present(self._folder / name):
+    def find(self, key: Key) -> Content | None:
+        """A file that has been cut or written to is removed, so that it is built again."""
+        path = self._path(key)
+        try:
+            file = io.FileIO(path)
+        except FileNotFoundError:
+            return None
+        if content := sealed_content(file):
             with contextlib.suppress(OSError):
-                os.utime(file.fileno())  # eviction goes by this time
-        return file
+                os.fchmod(file.fileno(), _FILE_MODE)  # renews the ctime, which eviction goes by
+            return content
+        with file:
+            if is_at(file, path):
+                self.discard(key)
+        return None
 
-    def is_being_built(self, name: str) -> bool:
-        return (self._folder / (name + _PART)).exists()
+    def discard(self, key: Key) -> None:
+        self.space.remove([str(self._path(key))])
 
-    def get(self, name: str, build: Callable[[IO[bytes], Write], None]) -> IO[bytes]:
-        """The file, once we or someone else have built it. `build` is given it and its writer."""
-        # A second try, in case the build that we waited for was killed or was refused a place.
-        for _ in range(2):
-            if file := self.find(name) or self._build_or_wait(name, build):
-                return file
-        raise BusyError("the build that this request waited for was refused, or failed")
+    def is_being_built(self, key: Key) -> bool:
+        return self._draft_path(key).exists()
+
+    def get(self, key: Key, build: Build, is_wanted: Callable[[Shelf], bool]) -> Content:
+        """The file, once we or someone else have built it. A failed build raises for all."""
+        try:
+            while not (found := self.find(key) or self._build_or_wait(key, build, is_wanted)):
+                pass  # the build that we waited for was abandoned; one of us starts the next
+        except OSError as error:
+            raise self._explained(error) from error
+        return found
 
     def _build_or_wait(
-        self, name: str, build: Callable[[IO[bytes], Write], None]
-    ) -> IO[bytes] | None:
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        part = self._folder / (name + _PART)
+        self, key: Key, build: Build, is_wanted: Callable[[Shelf], bool]
+    ) -> Content | None:
+        path = self._draft_path(key)
         with contextlib.ExitStack() as cleanup:
-            # Read-only access is enough to wait, and all that a finished file allows.
-            descriptor = os.open(part, os.O_RDONLY | os.O_CREAT, 0o644)
-            file = cleanup.enter_context(open(descriptor, "rb", buffering=0))  # noqa: PTH123
+            file = cleanup.enter_context(self._open_draft(path))
             fcntl.flock(file, fcntl.LOCK_EX)
-            if is_at(file, part):
-                try:
-                    if ready := self.find(name):  # finished between our look and our lock
-                        return ready
-                    self._fill(file, part, build)
-                finally:
-                    if is_at(file, part):
-                        part.unlink(missing_ok=True)
-            if not _is_finished(file):
-                return self.find(name)
+            try:
+                if is_at(file, path) and not os.fstat(file.fileno()).st_size:
+                    if finished := self.find(key):  # between our first look and our lock
+                        return finished
+                    if self._fill(file, build).is_worth_caching and is_wanted(key.shelf):
+                        self._publish(file, key)
+            finally:
+                if is_at(file, path):  # ours and not published, or left by a builder that died
+                    path.unlink(missing_ok=True)
             fcntl.flock(file, fcntl.LOCK_UN)
+            if isinstance(header := read_header(file), Failed):
+                raise error_of(header)
+            if not isinstance(header, Whole):
+                return None
+            if not (content := sealed_content(file)):
+                raise BuildError(f"another program has changed {path} during its build")
             cleanup.pop_all()
-            return file
+            return content
 
-    def _fill(self, file: IO[bytes], part: Path, build: Callable[[IO[bytes], Write], None]) -> None:
-        if not _is_finished(file):  # else its builder died one step short of the rename
-            build(file, lambda chunks: self._write(part, chunks))
-            os.fchmod(file.fileno(), _FINISHED_MODE)
-        if os.fstat(file.fileno()).st_size <= self._limit:
-            part.replace(part.with_name(part.name.removesuffix(_PART)))
-            self.make_room()
+    def _open_draft(self, path: Path) -> io.FileIO:
+        while True:
+            try:
+                return io.FileIO(os.open(path, os.O_RDWR | os.O_CREAT, _FILE_MODE), "r+")
+            except FileNotFoundError:
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                with contextlib.suppress(FileNotFoundError):  # the cache was deleted again
+                    path.parent.mkdir(exist_ok=True)
 
-    def _write(self, part: Path, chunks: Iterable[bytes]) -> None:
-        step = min(self._limit // 16, _MOST_RESERVED_BYTES)
-        reserved = flushed = 0
-        with part.open("r+b") as output:
-            output.truncate()
-            for chunk in chunks:
-                end = output.tell() + len(chunk)
-                if reserved < end <= self._limit:
-                    reserved = end + step
-                    self.make_room(len(chunk) + step)
-                output.write(chunk)
-                if end - flushed >= _WRITEBACK_BYTES:
-                    _start_writeback(output, flushed, end)
-                    flushed = end
-            output.flush()
-            os.fsync(output.fileno())  # or a power cut could leave half a file under its name
+    def _fill(self, file: io.FileIO, build: Build) -> Draft:
+        draft = Draft(file, self.space)
+        try:
+            try:
+                draft.begin()
+                build(draft)
+                draft.seal()
+            except OSError as error:
+                raise self._explained(error) from error
+        except BaseException as error:
+            draft.fail(error)
+            raise
+        return draft
 
-    def make_room(self, wanted: int = 0) -> None:
-        """Evicts the files used longest ago, until `wanted` more bytes fit."""
-        files = sorted(list_files(self._folder), key=lambda found: found[1].st_mtime_ns)
-        files = [(path, info) for path, info in files if not _remove_if_abandoned(path, info)]
-        # A file too large to stay will be gone in a moment, and is no reason to evict more.
-        counted = [(path, info.st_size) for path, info in files]
-        excess = wanted - self._limit
-        excess += sum(size for path, size in counted if path.suffix != _PART or size <= self._limit)
-        for path, size in counted:
-            if excess <= 0:
-                break
-            if path.suffix != _PART:
+    def _publish(self, file: io.FileIO, key: Key) -> None:
+        """If this fails, those who asked still get the file."""
+        draft, path = self._draft_path(key), self._path(key)
+        with contextlib.suppress(OSError):
+            if is_at(file, draft) and self.space.admit(os.fstat(file.fileno()).st_size):
+                path.parent.mkdir(exist_ok=True)
+                draft.replace(path)
+                self.space.make_room()
+
+    def _explained(self, error: OSError) -> BuildError | DiskFullError:
+        if disk.is_full(error):
+            return DiskFullError(f"the disk is full, although the cache gave way: {error}")
+        return BuildError(f"cannot build a file in {self.folder}: {error}")
+
+    def remove_mirror(self, mirror_id: int) -> None:
+        self._remove(lambda name: name.startswith(f"{mirror_id}-"))
+
+    def keep_only(self, current_shelves: Callable[[], set[Shelf]]) -> None:
+        """Removes the files of removed mirrors, of earlier generations and of earlier releases."""
+        # Listed first, so that a shelf made after the caller has looked is left alone.
+        known = {path.name for path in self._entries()}
+        current = set(map(str, current_shelves()))
+        self._remove(lambda name: name in known and _shelf_of(name) not in current)
+
+    def _remove(self, is_doomed: Callable[[str], bool]) -> None:
+        for path in self._entries():
+            if not is_doomed(path.name):
+                continue
+            if path.parent.name == DRAFTS:
                 path.unlink(missing_ok=True)
-                excess -= size
+            elif path.is_dir():
+                self.space.remove(file for file, _ in disk.files_in(path))
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                self.space.remove([str(path)])
+
+    def _entries(self) -> Iterator[Path]:
+        """Drafts first: one that is published meanwhile is then found on its shelf."""
+        yield from _listing(self.folder / DRAFTS)
+        yield from (path for path in _listing(self.folder) if path.name not in (DRAFTS, LEDGER))
+
+    def remove_abandoned_drafts(self) -> None:
+        for path in _listing(self.folder / DRAFTS):
+            with contextlib.suppress(FileNotFoundError), io.FileIO(path, "r+") as file:
+                age = time.time() - os.fstat(file.fileno()).st_ctime
+                if age > _ABANDONED_AFTER_SECONDS and try_lock(file) and is_at(file, path):
+                    path.unlink()
+
+    def remove_damaged(self, shelf: Shelf) -> list[Path]:
+        """Reads each of a mirror's files whole, and returns those that it had to remove."""
+        damaged = []
+        for path in _listing(self.folder / str(shelf)):
+            with contextlib.suppress(FileNotFoundError), io.FileIO(path) as file:
+                if not is_intact(file):
+                    damaged.append(path)
+        self.space.remove(map(str, damaged))
+        return damaged
+
+    def _path(self, key: Key) -> Path:
+        return self.folder / str(key.shelf) / key.name
+
+    def _draft_path(self, key: Key) -> Path:
+        return self.folder / DRAFTS / f"{key.shelf}-{key.name}"
 
 
-def _start_writeback(file: IO[bytes], start: int, end: int) -> None:
-    """Leaves little for the final fsync. On dirty pages, this advice only starts the writing."""
-    if sys.platform == "linux":
-        os.posix_fadvise(file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
+def _shelf_of(name: str) -> str:
+    return "-".join(name.split("-")[:2])
 
 
-def _remove_if_abandoned(path: Path, info: os.stat_result) -> bool:
-    if path.suffix != _PART or time.time() - info.st_mtime < _ABANDONED_AFTER_SECONDS:
-        return False
-    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
-        if not (try_lock(file) and is_at(file, path)):
-            return False
-        path.unlink()
-    return True
+def _listing(folder: Path) -> list[Path]:
+    try:
+        return list(folder.iterdir())
+    except FileNotFoundError:
+        return []

@@ -8,7 +8,7 @@ import click
 from forge.backup.create import create_backup
 from forge.backup.manifest import Manifest
 from forge.backup.restore import restore_backup
-from forge.base.errors import InvalidInputError
+from forge.base.errors import ForgeError, InvalidInputError
 from forge.cli.common import data_dir_option, data_folder_without_settings
 from forge.cli.terminal import Terminal, counted
 from forge.config.database import database_url
@@ -34,20 +34,25 @@ def _describe(manifest: Manifest) -> str:
 def backup(target: Path) -> None:
     """Copy the site into the new folder TARGET, while it serves and syncs.
 
-    The folder appears once it is whole. It holds secrets, so only its owner can read it.
+    The folder appears once it is whole. It holds secrets, so only its owner can read it. The
+    exit status is 1 if a file that was copied does not match its checksum.
     """
     folder, terminal = _data_dir(), Terminal()
     # Or a mistyped folder would be created, and give a faultless backup of nothing.
     if not any((folder / name).exists() for name in (SQLITE_FILE, ID_FILE)):
         raise InvalidInputError(f"there is nothing to back up in {folder}; check --data-dir")
     with data_folder_without_settings() as store:
-        manifest, warnings = create_backup(
+        manifest, warnings, damage = create_backup(
             store,
             target.absolute(),
             lambda text: terminal.progress("backup", Progress(text, False)),
         )
     for warning in warnings:
         terminal.error(f"warning: {warning}")
+    for problem in damage:
+        terminal.error(problem)
+    if damage:
+        raise ForgeError(f"the data folder is damaged; {target} is a whole copy of it, as it is")
     terminal.news(f"Backed up {_describe(manifest)} to {target}")
 
 

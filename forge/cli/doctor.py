@@ -1,52 +1,105 @@
 """`forge doctor`."""
 
+from functools import partial
+
 import click
 
-from forge.archives.selftest import find_mismatches
+from forge.archives import selftest
 from forge.archives.spec import Recipe
+from forge.base.errors import NotFoundError, SyncError
 from forge.base.text import printable
 from forge.cli.common import data_dir_option, data_folder
+from forge.cli.terminal import Terminal
 from forge.git.command import require_git
-from forge.mirror import checks, registry
+from forge.mirror import belongings, health, registry
+from forge.mirror.checks import Depth
+from forge.mirror.rebuild import rebuild_index
+from forge.mirror.sync import sync_locked
+from forge.records.mirrors import Mirror
+from forge.store.folder import Store
+
+_MOST_ORPHANS_NAMED = 20
 
 
 @click.command()
 @click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.option("--quick", is_flag=True, help="Check sizes, tips and refs, but read no file whole.")
+@click.option("--repair", is_flag=True, help="Mend damaged repositories from their upstreams.")
 @click.option(
-    "--rebuild-index", is_flag=True, help="First rebuild the index from the repositories."
+    "--rebuild-index",
+    "rebuild",
+    is_flag=True,
+    help="First rebuild the index from the repositories.",
 )
 @data_dir_option
-def doctor(names: tuple[str, ...], rebuild_index: bool) -> None:
-    """Check this host's archive recipes, and the named mirrors or all.
+def doctor(names: tuple[str, ...], quick: bool, repair: bool, rebuild: bool) -> None:
+    """Check this host's archive recipes, the database, and the named mirrors or all.
 
-    It builds a known archive with each recipe, runs git fsck on each repository, and compares its
-    refs with the database. The exit status is 1 if anything is wrong.
+    It checks every stored file against its checksum, that no object is missing, and that the
+    database describes each repository. The exit status is 1 if anything is wrong.
     """
+    depth = Depth.QUICK if quick else Depth.FULL
     with data_folder() as store:
         click.echo(f"git {require_git()}, data in {store.settings.data_dir}")
         healthy = _check_recipes()
+        if damage := store.db.find_damage(thorough=not quick):
+            _report("database", [damage])
+            raise SystemExit(1)  # every other check would rest on it
+        _report("database", [], "no damage found")
+        if not names:
+            healthy &= _check_orphans(store)
         for name in names or [mirror.name for mirror in registry.all_mirrors(store)]:
-            with registry.holding(store, name) as mirror:
-                if rebuild_index:
-                    checks.rebuild_index(store, mirror)
-                problems = checks.find_problems(store, registry.find_mirror(store, name))
-            healthy &= _report(mirror.name, problems, "the repository and its index agree")
+            try:
+                with registry.holding(store, name) as mirror:
+                    healthy &= _check_mirror(store, mirror, depth, repair=repair, rebuild=rebuild)
+            except NotFoundError:
+                if names:  # else it was removed while the others were being checked
+                    raise
     raise SystemExit(0 if healthy else 1)
 
 
 def _check_recipes() -> bool:
-    mismatches = find_mismatches()
+    mismatches, has_old_describe = selftest.examine_host()
     for recipe in Recipe:
         if recipe is not Recipe.FAST:
             mismatch = mismatches.get(recipe)
             problems = [f"valid, but cannot match upstream; {mismatch.advice}"] if mismatch else []
             _report(f"archives ({recipe})", problems, "the same bytes as upstream's")
-    return not mismatches
+    problems = [selftest.OLD_DESCRIBE] if has_old_describe else []
+    _report("archives (export-subst)", problems, "expanded as upstream expands it")
+    return not (mismatches or has_old_describe)
 
 
-def _report(subject: str, problems: list[str], good_news: str) -> bool:
-    for line in [f"FAIL  {subject}: {each}" for each in problems] or [
-        f"ok    {subject}: {good_news}"
-    ]:
-        click.echo(printable(line))
+def _check_orphans(store: Store) -> bool:
+    orphans = belongings.orphans(store)
+    cure = "if the database was lost or replaced, restore a backup; otherwise delete it"
+    for path in orphans[:_MOST_ORPHANS_NAMED]:
+        _report(store.shown(path), [f"it belongs to no mirror; {cure}"])
+    if rest := orphans[_MOST_ORPHANS_NAMED:]:
+        _report("data folder", [f"{len(rest):,} more files belong to no mirror"])
+    return not orphans
+
+
+def _check_mirror(
+    store: Store, mirror: Mirror, depth: Depth, *, repair: bool, rebuild: bool
+) -> bool:
+    if repair and health.needs_repair(store, mirror, depth):
+        try:
+            sync_locked(store, mirror, partial(Terminal().progress, mirror.name), with_repair=True)
+        except SyncError as error:
+            return _report(mirror.name, [f"cannot repair it: {error}"])
+    if rebuild:
+        rebuild_index(store, registry.find_mirror(store, mirror.name))
+    mirror = registry.find_mirror(store, mirror.name)
+    for warning in health.warnings(store, mirror):
+        click.echo(printable(f"warn  {mirror.name}: {warning}"))
+    problems = health.problems(store, mirror, depth)
+    return _report(mirror.name, problems, "the repository and its index agree")
+
+
+def _report(subject: str, problems: list[str], good_news: str = "") -> bool:
+    for problem in problems:
+        click.echo(printable(f"FAIL  {subject}: {problem}"))
+    if not problems:
+        click.echo(printable(f"ok    {subject}: {good_news}"))
     return not problems

@@ -40,6 +40,7 @@ def list_mirrors(as_json: bool) -> None:
 
 def _notes(mirror: Mirror, pulls: PullsState | None) -> list[str]:
     notes = [f"error: {mirror.last_error}"] if mirror.last_error else []
+    notes += [f"warning: {mirror.warning}"] if mirror.warning else []
     if pulls:
         notes += [f"pull requests: {e}" for e in (pulls.heads_error, pulls.import_error) if e]
         notes += [describe_pulls(pulls)] if pulls.paused_until else []
@@ -104,5 +105,6 @@ def _fields(mirror: Mirror, default_interval: int, pulls: PullsState | None) -> 
         "next_sync_at": _iso(mirror.next_sync_at),
         "failures": mirror.failure_count,
         "last_error": mirror.last_error,
+        "warning": mirror.warning,
         "pulls": pulls and _pull_fields(mirror, pulls),
     }

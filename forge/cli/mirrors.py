@@ -95,6 +95,8 @@ def _import_pulls(store: Store, added: list[Mirror], terminal: Terminal) -> None
 
 def _announce(mirror: Mirror, terminal: Terminal) -> None:
     terminal.news(f"Added {mirror.name} from {mirror.options.upstream}: {describe_size(mirror)}")
+    if mirror.warning:
+        terminal.error(f"{mirror.name}: warning: {mirror.warning}")
     if mirror.options.branches and not mirror.branch_count:
         terminal.news("No branch matches its filter.")
     if mirror.options.private:

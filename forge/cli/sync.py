@@ -115,7 +115,10 @@ def report_result(name: str, title: str, result: Outcome | Exception, terminal: 
     elif isinstance(result, PullsState):
         terminal.news(f"{name}: {describe_pulls(result)}")
     elif result:
-        terminal.news(f"{name}: {describe_sync(result)}")
+        terminal.news(f"{name}: {describe_sync(result.summary)}")
+        if result.warning:
+            tell = terminal.error if result.is_warning_new else terminal.news
+            tell(f"{name}: warning: {result.warning}")
 
 
 @contextlib.contextmanager

@@ -47,6 +47,7 @@ class Settings:
     archive_builds: int = _setting(values.count, "4")
     archive_queue: int = _setting(values.count, "1000")
     archive_timeout: int = _setting(values.duration, "30m")
+    archive_max_size: int = _setting(values.size, "32GiB")
     reads: int = _setting(values.count, "8")
     read_timeout: int = _setting(values.duration, "30s")
     clones: int = _setting(values.count, "32")

@@ -31,6 +31,10 @@ class Database(ABC):
     def writing(self) -> AbstractContextManager[Connection]:
         """One transaction, which waits for other writers at its start rather than fail later."""
 
+    def find_damage(self, *, thorough: bool) -> str | None:
+        """What is wrong with the database's own files, and the cure. A server checks its own."""
+        return None
+
     @abstractmethod
     def use_write_ahead_log(self) -> None: ...
 

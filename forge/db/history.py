@@ -62,6 +62,11 @@ def syncs_page(connection: Connection, mirror_id: int, number: int) -> Page[Sync
     return fetch_page(connection, query, SyncSummary._make, number)
 
 
+def has_changed_since_first_sync(connection: Connection, mirror_id: int) -> bool:
+    later = select(syncs.c.id).where(syncs.c.mirror_id == mirror_id, ~syncs.c.first)
+    return connection.scalar(later.limit(1)) is not None
+
+
 def find_sync(connection: Connection, mirror_id: int, sync_id: int) -> SyncSummary | None:
     query = _SYNCS.where(syncs.c.mirror_id == mirror_id, syncs.c.id == sync_id)
     row = connection.execute(query).first()

@@ -69,6 +69,11 @@ def every(connection: Connection, *, pending: bool = False) -> list[Mirror]:
     return [_mirror(row) for row in connection.execute(query)]
 
 
+def ids(connection: Connection) -> set[int]:
+    """Of every mirror, even one that is being added or removed."""
+    return set(connection.scalars(select(mirrors.c.id)))
+
+
 def names(connection: Connection, mirror_id: int | None = None) -> list[str]:
     """Of every mirror, or of the one with that id."""
     conditions = [] if mirror_id is None else [mirrors.c.id == mirror_id]
@@ -173,6 +178,10 @@ def set_pull_counts(connection: Connection, mirror_id: int, total: int, still_op
 
 def set_host(connection: Connection, mirror_id: int, kind: HostKind, web_url: str | None) -> None:
     _update(connection, mirror_id, host_kind=kind, web_url=web_url)
+
+
+def set_warning(connection: Connection, mirror_id: int, warning: str | None) -> None:
+    _update(connection, mirror_id, warning=warning)
 
 
 def set_refs_digest(connection: Connection, mirror_id: int, digest: str) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from sqlalchemy import URL, Connection, create_engine, event
 from sqlalchemy.exc import DatabaseError, OperationalError
 
+from forge.base import disk
 from forge.db.engine import WRITER_WAIT_SECONDS, Database, StorageError
 
 OLDEST_VERSION = (3, 26)  # that of RHEL 8
@@ -45,7 +46,29 @@ class SqliteDatabase(Database):
         except DatabaseError as error:
             if not isinstance(error.orig, sqlite3.Error):  # the other database's, during a copy
                 raise
-            raise StorageError(f"cannot use the database {self.name}: {error.orig}") from error
+            raise StorageError(self._explained(error.orig)) from error
+
+    def _explained(self, error: sqlite3.Error) -> str:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # the low byte is the primary code
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            return self._damaged(str(error))
+        # With no room for its side files, SQLite reports only that it cannot open or write them.
+        may_be_full = code in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
+        if code == sqlite3.SQLITE_FULL or (may_be_full and disk.is_nearly_full(self.path.parent)):
+            return f"cannot use the database {self.name}: the disk is full ({error})"
+        return f"cannot use the database {self.name}: {error}"
+
+    def _damaged(self, detail: str) -> str:
+        return f"the database {self.name} is damaged ({detail}); restore it from a backup"
+
+    def find_damage(self, *, thorough: bool) -> str | None:
+        check = "integrity_check" if thorough else "quick_check"  # the latter skips the indexes
+        try:
+            with self.reading() as connection:
+                said = connection.exec_driver_sql(f"PRAGMA {check}(1)").scalar_one()
+        except StorageError as error:
+            return str(error)
+        return None if said == "ok" else self._damaged(" ".join(said.split()[-20:]))
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:

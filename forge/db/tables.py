@@ -80,6 +80,8 @@ mirrors = Table(
     Column("failure_count", Integer, nullable=False, default=0),
     Column("next_sync_at", BigInteger, nullable=False, index=True),
     Column("sync_requests", Integer, nullable=False, default=0),
+    Column("generation", Integer, nullable=False, server_default="0"),
+    Column("warning", Text),
     Column("pulls", Boolean, nullable=False, server_default=false()),
     Column("api", Text),
     Column("api_url", Text),
@@ -168,6 +170,8 @@ checksums = Table(
     Column("first_built_at", BigInteger, nullable=False),
     Column("sha256", Text, nullable=False),
     Column("size", BigInteger, nullable=False),
+    Column("kept", Boolean, nullable=False, server_default=false()),
+    Column("provisional", Boolean, nullable=False, server_default=false()),
 )
 
 tokens = Table(

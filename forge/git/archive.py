@@ -1,13 +1,16 @@
 """The byte streams of `git archive`."""
 
+import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from forge.base.errors import CommandError, UnarchivableError
 from forge.git.command import Git
 from forge.git.process import Limits
+from forge.git.survey import Attributes
 
 # Git's defaults would map the whole pack and keep 96 MiB of delta bases.
 _LOW_MEMORY = (
@@ -18,20 +21,11 @@ _LOW_MEMORY = (
 _STREAM_LARGE_FILES = ("core.bigFileThreshold", "8m")
 
 
-@dataclass(frozen=True)
-class Attributes:
-    """What a commit's .gitattributes files may do to its archive. True can be a false alarm."""
-
-    substitutes: bool  # export-subst, whose text can depend on refs and on the repository's size
-    converts: bool  # line endings, `ident` or an encoding
-
-
-def read_attributes(repository: Path, commit_id: str, limits: Limits) -> Attributes:
-    words = "export-subst|crlf|ident|encoding"
-    arguments = ("grep", "-h", "-o", "-a", "-E", words, commit_id, "--", ":(glob)**/.gitattributes")
-    with Git(repository).stream(*arguments, limits=limits, success=(0, 1)) as lines:
-        found = {line.strip() for line in lines}
-    return Attributes(b"export-subst" in found, bool(found - {b"export-subst"}))
+def refused_path(error: Exception) -> UnarchivableError | None:
+    """Git refuses some names of its own accord, such as those that mean `.git` on Windows."""
+    stderr = error.stderr if isinstance(error, CommandError) else ""
+    refusal = re.search("^error: invalid path '(.*)'$", stderr, re.MULTILINE)
+    return refusal and UnarchivableError("name", refusal[1])
 
 
 @dataclass(frozen=True)
@@ -53,6 +47,12 @@ class Source:
     def zip(self, zone: str) -> AbstractContextManager[IO[bytes]]:
         # The threshold stays git's own here: a streamed zip entry has other bytes.
         return self._stream(Git(self.repository, _LOW_MEMORY, {"TZ": zone}), "zip")
+
+    def uses_describe_options(self) -> bool:
+        """Whether any file asks for the `tags` or `abbrev` option of `%(describe)`."""
+        pattern = r"\$Format:[^$]*%\(describe:[^)]*(tags|abbrev)"
+        arguments = ("grep", "-l", "-a", "-E", pattern, self.commit_id)
+        return bool(Git(self.repository).run(*arguments, limits=self.limits, success=(0, 1)))
 
     def _stream(
         self, git: Git, kind: str, through: Sequence[str] = ()

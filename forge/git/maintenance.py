@@ -2,32 +2,48 @@
 
 import os
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from forge.base import disk
+from forge.git import integrity, shallow
 from forge.git.command import Git, as_lines
 from forge.git.process import Limits
 from forge.git.ref_files import read_refs
 
 MAX_PACKS = 20
-SEED_FOLDER = "seed"  # where the first clone lands, inside the repository
+DAMAGED_FOLDER = "damaged"  # inside the repository; packs that a repair could not wholly rescue
+SEED_FOLDER = "seed"  # inside the repository; where a first clone or a fresh copy lands
 
 
 def clear_leftovers(path: Path) -> None:
     """Removes the lock files and temporary files of a git that was killed."""
     shutil.rmtree(path / SEED_FOLDER, ignore_errors=True)
-    loose_refs = _files_under(path / "refs")
+    loose_refs = list(disk.files_under(path / "refs"))
     leftovers = [file for file in (*path.glob("*"), *loose_refs) if file.suffix == ".lock"]
     leftovers.append(path / "packed-refs.new")
-    leftovers += filter(_is_unfinished, _files_under(path / "objects"))
+    known = integrity.known_packs(path)  # a pack that has lost its index can get a new one
+    leftovers += (
+        file
+        for file in disk.files_under(path / "objects")
+        if _is_unfinished(file) and not (file.suffix == ".pack" and file.name in known)
+    )
     for file in leftovers:
         file.unlink(missing_ok=True)
     if any(file.exists() for file in loose_refs):  # made by hand; they would hide packed ones
         Git(path).run("pack-refs", "--all")
 
 
-def _files_under(top: Path) -> list[Path]:
-    return [Path(folder, name) for folder, _, names in os.walk(top) for name in names]
+def lasting_files(path: Path) -> Iterator[Path]:
+    """All of a repository's files but the temporary ones."""
+
+    def is_temporary(file: Path) -> bool:
+        is_draft = file.name.startswith(("tmp_", ".tmp-")) or file.suffix in (".lock", ".new")
+        return is_draft or file == path / SEED_FOLDER
+
+    # A file that has just gone stays listed, so that a copier looks again. A dead link does not.
+    files = disk.files_under(path, is_temporary)
+    return (file for file in files if file.is_file() or not os.path.lexists(file))
 
 
 def _is_unfinished(file: Path) -> bool:
@@ -39,6 +55,18 @@ def _is_unfinished(file: Path) -> bool:
     )
 
 
+def adopt_objects(path: Path, other: Path) -> None:
+    """Moves another repository's objects into this one, and removes that repository."""
+    shallow.set_boundary(path, shallow.boundary(path) | shallow.boundary(other))
+    # An index goes last, since it is what makes git see its pack.
+    packs = sorted(other.glob("objects/pack/pack-*"), key=lambda file: file.suffix == ".idx")
+    for file in (*other.glob("objects/??/*"), *packs):
+        target = path / file.relative_to(other)
+        target.parent.mkdir(exist_ok=True)
+        file.replace(target)
+    shutil.rmtree(other)
+
+
 def has_objects(path: Path) -> bool:
     return any(path.glob("objects/pack/*.pack"))
 
@@ -47,6 +75,7 @@ def merge_packs(path: Path, limits: Limits) -> None:
     """Merges small packs when there are many. No object is ever dropped."""
     if len(list(path.glob("objects/pack/*.pack"))) > MAX_PACKS:
         Git(path).run("repack", "-d", "-n", "-q", "--geometric=2", limits=limits)
+    integrity.note_packs(path)
 
 
 def extend_commit_graph(path: Path, tips: Collection[str], limits: Limits) -> None:
@@ -64,9 +93,12 @@ def drop_commit_graph(path: Path) -> None:
 def drop_unreachable(path: Path, limits: Limits) -> None:
     """Destroys every object that no ref leads to."""
     git = Git(path, config=[("repack.writeBitmaps", "false")])
+    shallow.uncover_history(path, limits)  # or what it hides would count as unreachable
     drop_commit_graph(path)  # it would go on naming commits that are gone
     git.run("repack", "-a", "-d", "-n", "-q", limits=limits)
+    shutil.rmtree(path / DAMAGED_FOLDER, ignore_errors=True)
     git.run("prune", "--expire=now", limits=limits)
+    integrity.note_packs(path)
     extend_commit_graph(path, set(read_refs(path).values()), limits)
 
 
@@ -84,10 +116,3 @@ def descendants(
             if commit == commit_id or any(parent in found for parent in parents):
                 found[commit] = parents
     return found
-
-
-def check_objects(path: Path, limits: Limits) -> None:
-    """Raises unless every object that a ref leads to is present."""
-    # The commit-graph is only a cache, and git rejects its own for a date past the year 2514.
-    git = Git(path, config=[("core.commitGraph", "false")])
-    git.run("fsck", "--connectivity-only", "--no-dangling", "--no-progress", limits=limits)

@@ -15,7 +15,9 @@ from typing import IO
 
 from forge.base.errors import CommandError, ForgeError
 from forge.base.text import printable, to_bytes
+from forge.git.activity import Activity
 
+_LOOKS = 5
 _STDERR_TAIL_BYTES = 8192
 _BUFFER_BYTES = 2**18  # each read gives up the GIL, and getting it back can take milliseconds
 # The group's leader. Its input closes when we die, even by SIGKILL, and it then ends the group.
@@ -25,7 +27,7 @@ _WATCHDOG = ("/bin/sh", "-c", "read _; kill -s KILL 0")
 @dataclass(frozen=True)
 class Limits:
     seconds: float
-    silence: float | None = None  # the longest pause allowed on stderr, where git shows progress
+    silence: float | None = None  # how long git may go with no progress shown and no work done
     on_stderr: Callable[[bytes], None] | None = None
     niceness: int = 0
 
@@ -43,7 +45,8 @@ class _Supervisor(threading.Thread):
         self.expired = ""
 
     def run(self) -> None:
-        started = heard = time.monotonic()
+        started = heard = looked = time.monotonic()
+        silence, activity = self._limits.silence, Activity(self._group)
         with selectors.PollSelector() as selector:
             selector.register(self._reader, selectors.EVENT_READ)
             while not self.expired:
@@ -53,6 +56,10 @@ class _Supervisor(threading.Thread):
                     heard = time.monotonic()
                 elif self._finished:  # something that left the group still holds the pipe
                     return
+                # Looking at processes is dear, so it is done only a few times in each silence.
+                if silence and time.monotonic() - max(heard, looked) >= silence / _LOOKS:
+                    looked = time.monotonic()
+                    heard = looked if activity.has_worked() else heard
                 self._check_time(time.monotonic() - started, time.monotonic() - heard)
 
     def _read(self) -> bool:

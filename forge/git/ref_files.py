@@ -1,24 +1,22 @@
-"""Creates a mirror's repository, and replaces all of its refs in one atomic step.
-
-Refs are written straight to `packed-refs`. One rename changes all of them or none, there are no
-per-ref lock files to go stale, and names that clash as files (`a` and `a/b`, `Fix` and `fix`)
-need no care.
-"""
+"""Creates a mirror's repository, and reads its refs. `ref_writing` changes them."""
 
 import hashlib
 import os
 import re
-from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from forge.base.text import from_bytes, to_bytes
-from forge.records.refs import HEADS, KEPT, TAGS
+from forge.records.refs import HEADS
 
 # The rules of git-check-ref-format(1).
 _ILLEGAL = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|\Z)|[/.]\Z")
+_REF_LINE = re.compile(r"^([0-9a-f]{40}) (refs/.+)$", re.MULTILINE)
+_DAMAGED_LINE = re.compile(
+    r"^(?![0-9a-f]{40} refs/[^\x00-\x20]+$|\^[0-9a-f]{40}$|\A# pack-refs with:)", re.MULTILINE
+)
 _UNBORN_BRANCH = "main"
-# SHA-1 and files are spelled out by version 0, whatever git's defaults become: libgit2 opens
-# nothing else. Automatic gc is off because it would run outside the mirror's lock.
+# Format version 0 means SHA-1 ids and refs in files, whatever git's defaults become; libgit2
+# opens nothing else. Automatic gc is off because it would run outside the mirror's lock.
 _CONFIG = """\
 [core]
 \trepositoryformatversion = 0
@@ -44,35 +42,28 @@ def create_repository(path: Path) -> None:
         (path / folder).mkdir(parents=True, exist_ok=True)
     if (path / "HEAD").exists():
         return
-    _replace(path / "config", _CONFIG.encode())
-    write_head(path, None)
+    replace_as_git_does(path / "config", _CONFIG.encode())
+    replace_as_git_does(path / "HEAD", head_content(None))
 
 
 def read_refs(path: Path) -> dict[str, str]:
-    """The object id of each ref."""
-    refs = {}
-    for line in from_bytes(_read(path / "packed-refs")).split("\n"):
-        if line and line[0] not in "#^":
-            refs[line[41:]] = line[:40]
-    return refs
+    """The object id of each ref. A damaged line is passed over."""
+    return {ref: tip for tip, ref in _REF_LINE.findall(from_bytes(_read(path / "packed-refs")))}
 
 
-def write_refs(path: Path, refs: Mapping[str, str], peel: Callable[[str], str]) -> None:
-    lines = ["# pack-refs with: peeled fully-peeled sorted \n"]
-    for ref in sorted(refs, key=to_bytes):
-        object_id = refs[ref]
-        lines.append(f"{object_id} {ref}\n")
-        if ref.startswith((TAGS, KEPT)) and (peeled := peel(object_id)) != object_id:
-            lines.append(f"^{peeled}\n")
-    _replace(path / "packed-refs", to_bytes("".join(lines)))
+def are_refs_readable(path: Path) -> bool:
+    """Git refuses to work in a repository if one line of this file is damaged."""
+    text = from_bytes(_read(path / "packed-refs"))
+    is_cut = text and not text.endswith("\n")
+    return not is_cut and not _DAMAGED_LINE.search(text.removesuffix("\n") or "# pack-refs with:")
 
 
 def read_head(path: Path) -> str:
     return from_bytes(_read(path / "HEAD")).removeprefix(f"ref: {HEADS}").rstrip("\n")
 
 
-def write_head(path: Path, branch: str | None) -> None:
-    _replace(path / "HEAD", to_bytes(f"ref: {HEADS}{branch or _UNBORN_BRANCH}\n"))
+def head_content(branch: str | None) -> bytes:
+    return to_bytes(f"ref: {HEADS}{branch or _UNBORN_BRANCH}\n")
 
 
 def fingerprint(path: Path) -> str:
@@ -89,8 +80,9 @@ def _read(path: Path) -> bytes:
         return b""
 
 
-def _replace(path: Path, content: bytes) -> None:
-    lock = path.with_name(f"{path.name}.lock")  # git's own protocol for these files
+def replace_as_git_does(path: Path, content: bytes) -> None:
+    """Writes `NAME.lock` and renames it, so that a git run by hand sees that the file is taken."""
+    lock = path.with_name(f"{path.name}.lock")
     with lock.open("xb") as file:
         file.write(content)
         file.flush()

@@ -1,7 +1,6 @@
 """Talks to an upstream: lists its refs and fetches objects."""
 
 import re
-import shutil
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from forge.base.errors import Cause, CommandError, SyncError
 from forge.base.text import from_bytes
 from forge.git.command import Git, as_lines
-from forge.git.maintenance import SEED_FOLDER
+from forge.git.maintenance import SEED_FOLDER, adopt_objects
 from forge.git.process import Limits
 from forge.git.ref_files import is_valid_ref
 from forge.git.transport import Login, Transport, transport_for
@@ -19,6 +18,19 @@ from forge.records.refs import HEADS, TAGS
 MAX_LISTING_BYTES = 256 * 2**20  # over two million refs
 
 _OBJECT_ID = re.compile("[0-9a-f]{40}")
+_FETCH_OPTIONS = (
+    "--stdin",
+    "--progress",
+    "--no-tags",
+    "--no-write-fetch-head",
+    "--no-auto-gc",
+    "--no-recurse-submodules",
+)
+_BROKEN_TIP = re.compile(
+    "not our ref|bad (tree )?object|corruption on the remote side|unadvertised object|"
+    "did not send all necessary objects|unable to find [0-9a-f]{40}",
+    re.IGNORECASE,
+)
 _CAUSES = (
     (Cause.DISK_FULL, "the disk is full", "no space left|disk quota|out of diskspace"),
     (
@@ -56,6 +68,10 @@ _CHATTER = re.compile(
     r"(remote: )?((Enumerating|Counting|Compressing|Receiving|Resolving) \w+:|Total \d)|"
     r"Cloning into|Please make sure|and the repository exists|fatal: Could not read from remote"
 )
+
+
+class BrokenTipError(SyncError):
+    """The upstream answers, but cannot send something that was asked for."""
 
 
 @dataclass(frozen=True)
@@ -104,40 +120,33 @@ class Remote:
         A clone can skip the walk over every object that git makes after a fetch.
         """
         clone = path / SEED_FOLDER
+        options = ("--bare", "--no-local", "--template=", "--progress", *self._transport.options)
         try:
             self._transport.git.run(
-                *("clone", "--bare", "--no-local", "--template=", "--progress"),
-                *(*self._transport.options, "--", self._url, str(clone)),
-                limits=self._limits,
+                "clone", *options, "--", self._url, str(clone), limits=self._limits
             )
         except CommandError as error:
             failure = _explain(error, self._transport)
             if failure.cause is Cause.OTHER:  # such as ref names that clash, which a fetch ignores
                 return set()
             raise failure from None
-        tips = Git(clone).run("for-each-ref", "--format=%(objectname)", limits=self._limits)
-        if (clone / "shallow").exists():
-            (clone / "shallow").replace(path / "shallow")
-        for pack in sorted(clone.glob("objects/pack/pack-*"), key=lambda f: f.suffix == ".idx"):
-            pack.replace(path / "objects/pack" / pack.name)
-        # Over dumb HTTP objects also arrive loose. The fetch that follows then gets those.
-        is_whole = not any(clone.glob("objects/??"))
-        shutil.rmtree(clone)
-        return set(tips.decode().split()) if is_whole else set()
+        local_limits = Limits(self._limits.seconds)
+        tips = Git(clone).run("for-each-ref", "--format=%(objectname)", limits=local_limits)
+        adopt_objects(path, clone)
+        return set(tips.decode().split())
 
-    def fetch(self, path: Path, object_ids: Collection[str]) -> None:
-        """Brings the objects and all that they lead to. No ref is touched."""
+    def fetch(self, path: Path, object_ids: Collection[str], *, deepen: bool = False) -> None:
+        """Brings the objects and all that they lead to. No ref is touched.
+
+        `deepen` also asks for the history that a shallow repository lacks.
+        """
         git = self._transport.git
         # Always a pack, never loose objects: it arrives whole or not at all.
         git = replace(git, path=path, config=[*git.config, ("fetch.unpackLimit", "1")])
+        options = (*_FETCH_OPTIONS, "--unshallow" if deepen else "--update-shallow")
+        arguments = ("fetch", *options, *self._transport.options, "--", self._url)
         try:
-            git.run(
-                *("fetch", "--stdin", "--progress", "--no-tags", "--no-write-fetch-head"),
-                *("--no-auto-gc", "--no-recurse-submodules", "--update-shallow"),
-                *(*self._transport.options, "--", self._url),
-                stdin=as_lines(object_ids),
-                limits=self._limits,
-            )
+            git.run(*arguments, stdin=as_lines(object_ids), limits=self._limits)
         except CommandError as error:
             raise _explain(error, self._transport) from None
 
@@ -168,7 +177,9 @@ def _explain(error: CommandError, transport: Transport) -> SyncError:
     lines = [line.strip() for line in transport.redact(error.stderr).splitlines()]
     said = "; ".join([line for line in lines if line and not _CHATTER.match(line)][-4:])[-600:]
     unquoted = re.sub("'[^' ]*'", "", said)  # words in the address say nothing of the cause
-    for cause, meaning, pattern in _CAUSES:
-        if re.search(pattern, unquoted, re.IGNORECASE):
-            return SyncError(cause, f"{meaning} ({said})")
-    return SyncError(Cause.OTHER, f"git could not fetch from the upstream ({said or 'no message'})")
+    known = (each for each in _CAUSES if re.search(each[2], unquoted, re.IGNORECASE))
+    cause, meaning, _ = next(known, (Cause.OTHER, "git could not fetch from the upstream", ""))
+    # The upstream also hangs up when it lacks an object, which must not pass for an outage.
+    if cause is not Cause.DISK_FULL and _BROKEN_TIP.search(error.stderr):
+        return BrokenTipError(Cause.OTHER, f"the upstream cannot send an object ({said})")
+    return SyncError(cause, f"{meaning} ({said or 'no message'})")

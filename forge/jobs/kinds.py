@@ -11,10 +11,9 @@ from forge.jobs.parallel import IMPORTS_AT_ONCE
 from forge.mirror.progress import Report
 from forge.mirror.schedule import ImportTimetable, SyncTimetable, Timetable
 from forge.records.pulls import PullsState
-from forge.records.refs import SyncSummary
 from forge.store.folder import Store
 
-Outcome = SyncSummary | PullsState | None  # None if there was nothing to do
+Outcome = syncs.Synced | PullsState | None  # None if there was nothing to do
 Body = Callable[[Store, str, Report], Outcome]  # pickled when it runs in a process of its own
 
 

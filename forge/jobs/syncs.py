@@ -1,5 +1,7 @@
 """The bodies of a sync and of an import. The caller holds the lock that `kinds.py` names."""
 
+from typing import NamedTuple
+
 from forge.base.errors import ForgeError
 from forge.db.pulls import imports as pull_imports
 from forge.db.pulls import queries as pulls
@@ -12,14 +14,19 @@ from forge.records.refs import SyncSummary
 from forge.store.folder import Store
 
 
-def run_sync(
-    store: Store, name: str, report: Report, *, allow_deletions: bool = False
-) -> SyncSummary:
+class Synced(NamedTuple):
+    summary: SyncSummary
+    warning: str | None
+    is_warning_new: bool  # an old one is not worth a mail from cron every hour
+
+
+def run_sync(store: Store, name: str, report: Report, *, allow_deletions: bool = False) -> Synced:
     mirror = registry.find_mirror(store, name)
     summary = sync_locked(store, mirror, report, allow_deletions=allow_deletions)
     if problem := heads_problem(store, mirror):
         raise ForgeError(problem)
-    return summary
+    warning = registry.find_mirror(store, name).warning
+    return Synced(summary, warning, warning != mirror.warning)
 
 
 def run_import(store: Store, name: str, report: Report) -> PullsState:

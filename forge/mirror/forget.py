@@ -1,30 +1,39 @@
 """The only two ways in which served commits are destroyed: retention, and `forge forget`."""
 
-from dataclasses import dataclass
 from itertools import filterfalse
+from pathlib import Path
 
-from forge.archives.files import remove_archives
+import msgspec
+
+from forge.base import disk
 from forge.base.errors import InvalidInputError, NotFoundError
 from forge.base.text import printable
-from forge.db import checksums, history
+from forge.db import checksums, generations, history
 from forge.db.engine import Connection
 from forge.db.pulls import heads as pull_heads
 from forge.db.pulls import states as pull_states
 from forge.git import maintenance, ref_files
 from forge.git.process import Limits
 from forge.git.repository import Repository, open_repository
-from forge.mirror import index
+from forge.mirror import refset
+from forge.mirror.belongings import BELONGINGS
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
 
 _LONGEST_SLACK = 86400
 
 
-@dataclass(frozen=True)
-class Forgotten:
+class Forgotten(msgspec.Struct):
     object_id: str
     descendants: int
     staying: list[str]  # a commit's parents, or a tag's commit
+
+
+class _Plan(msgspec.Struct):
+    """A file in the repository from the start of a destruction to its end."""
+
+    tips: set[str]
+    forgotten: Forgotten | None  # None if the tips have merely expired
 
 
 def expire_tips(store: Store, mirror: Mirror, now: int) -> None:
@@ -38,23 +47,25 @@ def expire_tips(store: Store, mirror: Mirror, now: int) -> None:
         if not history.kept(connection, mirror.id, before=now - retention - slack):
             return
         expired = history.kept(connection, mirror.id, before=now - retention)
-    _destroy(store, mirror, expired)
+    _destroy(store, mirror, _Plan(expired, None))
 
 
 def forget(store: Store, mirror: Mirror, typed_id: str, now: int) -> Forgotten:
     """Destroys a kept tag object, or a commit and its descendants. The caller holds the lock."""
     path, typed_id = store.repository(mirror.id), typed_id.strip().lower()
     maintenance.clear_leftovers(path)
-    served = index.read_served(store, mirror)
-    on_disk = set(ref_files.read_refs(path).values())
-    with store.db.writing() as connection:  # after a sync that died, the rows may lack some tips
-        history.keep(connection, mirror.id, on_disk - _tips(served), now)
-    served = index.read_served(store, mirror)
+    earlier = finish_if_cut_off(store, mirror)
+    if earlier and typed_id and earlier.object_id.startswith(typed_id):
+        return earlier
+    served = refset.read_served(store, mirror.id)
+    # After a sync that died, the repository has tips that the rows lack. This makes them known.
+    refset.publish(store, mirror.id, served, served.all_refs, mirror.default_branch)
+    served = refset.read_served(store, mirror.id)
     with open_repository(path) as repository:
         commit_id = repository.find_commit(typed_id)
         if commit_id is None:
             raise NotFoundError("commit", typed_id)
-        tips = {tip: repository.peel(tip) for tip in _tips(served)}
+        tips = {tip: repository.peel(tip) for tip in served.tips}
         commits = set(filter(repository.is_commit, tips.values()))
 
     # Each doomed object, with those behind it. They were served too, and stay.
@@ -70,12 +81,26 @@ def forget(store: Store, mirror: Mirror, typed_id: str, now: int) -> Forgotten:
     behind = {parent for parents in doomed.values() for parent in parents} - doomed.keys()
     with store.db.writing() as connection:
         history.keep(connection, mirror.id, behind - served.kept, now)
-    _destroy(store, mirror, released, with_heads=True)
-    return Forgotten(target, len(doomed) - 1, doomed[target])
+    forgotten = Forgotten(target, len(doomed) - 1, doomed[target])
+    _destroy(store, mirror, _Plan(released, forgotten))
+    return forgotten
 
 
-def _tips(served: index.Served) -> set[str]:
-    return {*served.refs.values(), *served.pull_refs.values(), *served.kept}
+def is_cut_off(store: Store, mirror: Mirror) -> bool:
+    return _plan_file(store, mirror).exists()
+
+
+def finish_if_cut_off(store: Store, mirror: Mirror) -> Forgotten | None:
+    """Once its objects are gone, a commit cannot be named again to have its archives removed."""
+    if not is_cut_off(store, mirror):
+        return None
+    plan = msgspec.json.decode(_plan_file(store, mirror).read_bytes(), type=_Plan)
+    _destroy(store, mirror, plan)
+    return plan.forgotten
+
+
+def _plan_file(store: Store, mirror: Mirror) -> Path:
+    return store.repository(mirror.id) / "destroying"
 
 
 def _refuse_if_followed(store: Store, mirror: Mirror, released: set[str]) -> None:
@@ -98,21 +123,25 @@ def _refuse_if_current(holders: list[str], mirror: Mirror) -> None:
         )
 
 
-def _destroy(store: Store, mirror: Mirror, tips: set[str], *, with_heads: bool = False) -> None:
-    """Rows go last, so that a run killed midway is done again."""
-    path, served = store.repository(mirror.id), index.read_served(store, mirror)
-    pulls = {ref: tip for ref, tip in served.pull_refs.items() if not (with_heads and tip in tips)}
-    with open_repository(path) as repository:
-        refs = index.with_kept(repository, served.refs | pulls, served.kept - tips)
-        ref_files.write_refs(path, refs, repository.peel)
+def _destroy(store: Store, mirror: Mirror, plan: _Plan) -> None:
+    path, served = store.repository(mirror.id), refset.read_served(store, mirror.id)
+    disk.replace_file(_plan_file(store, mirror), msgspec.json.encode(plan))
+    with store.db.writing() as connection:  # a build that fails from now on gets "not found"
+        generations.advance(connection, mirror.id)
+    doomed_heads = plan.tips if plan.forgotten else set()
+    pulls = {ref: tip for ref, tip in served.pull_refs.items() if tip not in doomed_heads}
+    default_branch = ref_files.read_head(path)  # a sync may have changed it since `mirror` was read
+    refset.publish(
+        store, mirror.id, served, served.refs | pulls, default_branch, released=plan.tips
+    )
     maintenance.drop_unreachable(path, Limits(store.settings.sync_timeout))
-    erase_traces(store, mirror, tips)
+    erase_traces(store, mirror, plan.tips)
+    _plan_file(store, mirror).unlink()
 
 
 def erase_traces(store: Store, mirror: Mirror, released: set[str]) -> None:
-    """Removes all that tells of commits which the repository no longer has."""
+    """Removes every row and file that was made from commits which the repository no longer has."""
     with open_repository(store.repository(mirror.id)) as repository:
-        remove_archives(store, mirror.id, unless=repository.has)
 
         def gone(object_ids: set[str]) -> set[str]:
             return set(filterfalse(repository.has, object_ids))
@@ -125,6 +154,10 @@ def erase_traces(store: Store, mirror: Mirror, released: set[str]) -> None:
             recorded = checksums.recorded_commits(connection, mirror.id)
             checksums.erase(connection, mirror.id, gone(recorded))
             _erase_from_heads(connection, mirror, repository)
+            generations.advance(connection, mirror.id)
+        # After the rows: a build that ends later finds the new generation, and publishes nothing.
+        for kind in BELONGINGS:
+            kind.forget(store, mirror.id, repository.has)
     store.db.empty_write_ahead_log()
 
 

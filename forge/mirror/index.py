@@ -1,8 +1,4 @@
-"""Moves a mirror to a new set of refs: first the repository, then the rows, each atomically.
-
-The rows say what was served. Tips are compared with both the rows and the repository, which
-differ only after a run that died between the two steps, so no such death can lose a tip.
-"""
+"""Moves a mirror to new branches and tags, and works out the rows that describe them."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -12,36 +8,20 @@ from typing import TypeVar
 
 from forge.db import branches, history, mirrors, tags
 from forge.db.engine import Connection
-from forge.db.pulls import heads as pull_heads
 from forge.git import ref_files
 from forge.git.ancestry import Comparison, compare_branches
 from forge.git.maintenance import extend_commit_graph
 from forge.git.process import Limits
 from forge.git.repository import Repository, open_repository
+from forge.mirror import refset
+from forge.mirror.refset import Served
 from forge.mirror.rows import Describer
 from forge.mirror.selection import under
 from forge.records.mirrors import Mirror
-from forge.records.refs import HEADS, KEPT, TAGS, Action, Branch, RefChange, SyncSummary, Tag
+from forge.records.refs import HEADS, TAGS, Action, Branch, RefChange, SyncSummary, Tag
 from forge.store.folder import Store
 
 Row = TypeVar("Row", Branch, Tag)
-
-
-@dataclass(frozen=True)
-class Served:
-    """What the rows say."""
-
-    branches: dict[str, Branch]
-    tags: dict[str, Tag]
-    kept: set[str]
-    deleted_tags: dict[str, str]
-    pull_refs: dict[str, str]
-
-    @property
-    def refs(self) -> dict[str, str]:
-        """The branches and tags."""
-        heads = {HEADS + name: branch.commit.id for name, branch in self.branches.items()}
-        return heads | {TAGS + name: tag.object_id for name, tag in self.tags.items()}
 
 
 @dataclass(frozen=True)
@@ -51,20 +31,8 @@ class Update:
     default_branch: str | None
     branches: dict[str, Branch]
     tags: dict[str, Tag]
-    newly_kept: set[str]
     changes: list[RefChange]
     summary: SyncSummary
-
-
-def read_served(store: Store, mirror: Mirror) -> Served:
-    with store.db.reading() as connection:
-        return Served(
-            branches.by_name(connection, mirror.id),
-            tags.by_name(connection, mirror.id),
-            history.kept(connection, mirror.id),
-            history.deleted_refs(connection, mirror.id, TAGS),
-            pull_heads.refs(connection, mirror.id),
-        )
 
 
 def move_repository(
@@ -78,9 +46,11 @@ def move_repository(
     """Writes the refs, whose objects must be present, and works out the rows to go with them."""
     path = store.repository(mirror.id)
     on_disk, before = ref_files.read_refs(path), served.refs
-    earlier = {pair for refs in (before, on_disk) for pair in refs.items()}
-    earlier -= served.pull_refs.items()  # a later step moves those
-    moved = {(ref, old) for ref, old in earlier if wanted.get(ref) != old}
+    moves = {
+        (old, wanted[ref])
+        for ref, old in {*before.items(), *on_disk.items()}
+        if ref.startswith(HEADS) and wanted.get(ref, old) != old
+    }
     with open_repository(path) as repository, ThreadPoolExecutor(1) as helper:
         wanted = _usable(repository, wanted, set(before.items()))
         heads = under(wanted, HEADS)
@@ -91,24 +61,22 @@ def move_repository(
         describer.read_tips(heads, default_branch)
         graph.result()
 
-        comparison = _compare(store, mirror, served, wanted, default_branch, moved)
-        newly_kept = _lost_tips(moved, wanted, comparison)
-        newly_kept |= set(under(on_disk, KEPT).values()) - served.kept
-        pulls = {
-            ref: head
-            for ref, head in served.pull_refs.items()
-            if on_disk.get(ref) == head or repository.has(head)
-        }
-        refs = with_kept(repository, wanted | pulls, served.kept | newly_kept)
-        ref_files.write_refs(path, refs, repository.peel)
-        ref_files.write_head(path, default_branch)
+        comparison = _compare(store, mirror, served, wanted, default_branch, moves)
+        refset.publish(
+            store,
+            mirror.id,
+            served,
+            wanted | served.pull_refs,
+            default_branch,
+            fast_forwards=comparison.fast_forwards,
+        )
 
         branch_rows = describer.branches(heads, comparison)
         tag_rows = _tag_rows(repository, describer, served, under(wanted, TAGS), now)
         first = mirror.last_success_at is None
         changes = [] if first else list(_changes(describer, before, wanted, comparison, now))
     summary = _summarise(before, wanted, changes, first, now)
-    return Update(default_branch, branch_rows, tag_rows, newly_kept, changes, summary)
+    return Update(default_branch, branch_rows, tag_rows, changes, summary)
 
 
 def _limits(store: Store) -> Limits:
@@ -117,23 +85,6 @@ def _limits(store: Store) -> Limits:
 
 def _only_advanced(ref: str, old: str | None, new: str | None, comparison: Comparison) -> bool:
     return ref.startswith(HEADS) and (old, new) in comparison.fast_forwards
-
-
-def _lost_tips(
-    moved: set[tuple[str, str]], wanted: Mapping[str, str], comparison: Comparison
-) -> set[str]:
-    return {
-        old
-        for ref, old in moved
-        if not ref.startswith(KEPT) and not _only_advanced(ref, old, wanted.get(ref), comparison)
-    }
-
-
-def with_kept(repository: Repository, refs: Mapping[str, str], kept: set[str]) -> dict[str, str]:
-    """The refs, and a hidden one for each kept tip that none of them points at."""
-    # A needless hidden ref would show in `$Format:%D$`, and so change the archive of a tag.
-    held = set(refs.values()) | set(map(repository.peel, under(refs, TAGS).values()))
-    return {**refs, **{KEPT + tip: tip for tip in kept - held if repository.has(tip)}}
 
 
 def _usable(
@@ -153,16 +104,17 @@ def _compare(
     served: Served,
     wanted: Mapping[str, str],
     default_branch: str | None,
-    moved: set[tuple[str, str]],
+    moves: set[tuple[str, str]],
 ) -> Comparison:
     heads = under(wanted, HEADS)
     if default_branch not in heads:
         return Comparison(dict.fromkeys(heads.values(), (0, 0)))
-    moves = {(old, wanted[ref]) for ref, old in moved if ref.startswith(HEADS) and ref in wanted}
     counts = {
         branch.commit.id: (branch.shared, branch.ahead) for branch in served.branches.values()
     }
-    if not moves and default_branch == mirror.default_branch and counts.keys() >= {*heads.values()}:
+    # With no digest, the last sync was cut off or the history was incomplete, so counts may be off.
+    is_as_before = mirror.refs_digest and not moves and default_branch == mirror.default_branch
+    if is_as_before and counts.keys() >= set(heads.values()):
         return Comparison(counts)
     path, limits = store.repository(mirror.id), _limits(store)
     return compare_branches(path, heads[default_branch], set(heads.values()), moves, limits)
@@ -244,7 +196,6 @@ def described_afresh(store: Store, mirror: Mirror, update: Update) -> Update:
 def write_rows(connection: Connection, mirror: Mirror, served: Served, update: Update) -> None:
     branches.replace(connection, mirror.id, *_differences(served.branches, update.branches))
     tags.replace(connection, mirror.id, *_differences(served.tags, update.tags))
-    history.keep(connection, mirror.id, update.newly_kept, update.summary.at)
     if update.summary != SyncSummary(update.summary.at):
         history.record(connection, mirror.id, update.summary, update.changes)
     default = update.branches.get(update.default_branch or "")

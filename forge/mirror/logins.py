@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -45,6 +46,10 @@ def login_for(store: Store, credential: str | None, typed: Login) -> Login:
         ssh_key=_existing_file(store, source.ssh_key),
         known_hosts=_existing_file(store, source.known_hosts),
     )
+
+
+def upstream_login(store: Store, mirror: Mirror) -> Login:
+    return login_for(store, mirror.options.credential, typed_login(store, mirror.id))
 
 
 def api_with_token(store: Store, mirror: Mirror) -> Api | None:
@@ -99,6 +104,14 @@ def typed_login(store: Store, mirror_id: int) -> Login:
         return Login(**json.loads(store.secret(mirror_id).read_bytes()))
     except FileNotFoundError:
         return Login()
+
+
+def saved_login_problems(store: Store, mirror: Mirror) -> Iterator[str]:
+    try:
+        typed_login(store, mirror.id)
+    except (ValueError, TypeError):
+        file = store.shown(store.secret(mirror.id))
+        yield f"{file} is damaged; delete it, and give the login again with `forge edit --upstream`"
 
 
 def save_typed_login(store: Store, mirror_id: int, login: Login) -> None:

@@ -1,10 +1,10 @@
 """How a sync or an import tells of its progress, and of its failure."""
 
-import errno
 import logging
 from collections.abc import Callable
 from typing import NamedTuple
 
+from forge.base import disk
 from forge.base.errors import Cause, ForgeError, SyncError
 from forge.base.text import printable
 from forge.db.engine import UnavailableError
@@ -26,8 +26,9 @@ def as_sync_error(error: Exception) -> SyncError:
         raise error
     if isinstance(error, SyncError):
         return error
-    is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-    if is_full or any(words in str(error) for words in ("No space left", "disk is full")):
+    if "the disk is full" in str(error):
+        return SyncError(Cause.DISK_FULL, str(error))
+    if disk.is_full(error) or any(words in str(error) for words in ("No space left", "Disk quota")):
         return SyncError(Cause.DISK_FULL, f"the disk is full ({error})")
     if not isinstance(error, ForgeError | OSError):
         log.error("unexpected failure in a sync", exc_info=error)

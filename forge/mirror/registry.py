@@ -1,12 +1,10 @@
 """Adds, changes and removes mirrors."""
 
 import contextlib
-import shutil
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 
-from forge.archives.files import remove_archives
 from forge.base.errors import Cause, InvalidInputError, NotFoundError, SyncError
 from forge.base.locks import locked, locked_if_free
 from forge.db import mirrors
@@ -14,6 +12,7 @@ from forge.db.pulls import states as pull_states
 from forge.git.remote import Remote
 from forge.git.transport import Login
 from forge.mirror import logins
+from forge.mirror.belongings import BELONGINGS
 from forge.mirror.names import clean_name, refuse_collision
 from forge.mirror.progress import Progress, Report
 from forge.mirror.sync import sync_locked, upstream_limits
@@ -215,9 +214,7 @@ def clear_abandoned(store: Store) -> None:
 
 
 def _erase(store: Store, mirror: Mirror) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        shutil.rmtree(store.repository(mirror.id))
-    remove_archives(store, mirror.id)
-    store.secret(mirror.id).unlink(missing_ok=True)
+    for kind in BELONGINGS:
+        kind.remove(store, mirror.id)
     with store.db.writing() as connection:
         mirrors.remove(connection, mirror.id)

@@ -1,6 +1,7 @@
 """Decides which of an upstream's refs to follow, and when not to follow it at all."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from forge.base.errors import Cause, SyncError
@@ -41,6 +42,18 @@ def default_branch(listing: Listing, heads: Mapping[str, str], previous: str | N
     ranked = [name for name in (previous, *_USUAL_DEFAULTS, *sorted(heads)) if name in heads]
     at_head = (name for name in ranked if name and heads[name] == listing.head_id)
     return next(at_head, ranked[0] if ranked else None)
+
+
+def without(
+    listing: Listing, refused: set[str], served: Mapping[str, str], previous_default: str | None
+) -> Listing:
+    """A ref whose new tip was refused stays where it was served, or is left out if it is new."""
+    if not refused:
+        return listing
+    refs = {ref: tip for ref, tip in listing.refs.items() if tip not in refused}
+    refs |= {ref: served[ref] for ref in listing.refs.keys() - refs if ref in served}
+    default = default_branch(listing, under(refs, HEADS), previous_default)
+    return replace(listing, refs=refs, head_branch=default)
 
 
 def refuse_mass_deletion(name: str, served: Mapping[str, str], wanted: Mapping[str, str]) -> None:

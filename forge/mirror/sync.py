@@ -4,7 +4,9 @@ import contextlib
 import hashlib
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from forge.base.errors import Cause, ForgeError, SyncError
@@ -12,14 +14,13 @@ from forge.base.text import printable, to_bytes
 from forge.db import mirrors
 from forge.db.engine import StorageError
 from forge.db.pulls import states as pull_states
-from forge.git import maintenance, ref_files
+from forge.git import integrity, maintenance, ref_files, shallow
 from forge.git.process import Limits
 from forge.git.remote import Listing, Remote
-from forge.git.repository import open_repository
-from forge.mirror import index, logins, schedule, selection
-from forge.mirror.forget import expire_tips
+from forge.mirror import fetching, forget, index, logins, refset, repair, schedule, selection
 from forge.mirror.progress import Progress, Report, as_sync_error
 from forge.mirror.pulls import heads as pull_heads
+from forge.mirror.refset import Served
 from forge.records.mirrors import Mirror
 from forge.records.refs import HEADS, SyncSummary
 from forge.store.folder import Store
@@ -36,52 +37,87 @@ def upstream_limits(store: Store, report: Report) -> Limits:
 
 
 def sync_locked(
-    store: Store, mirror: Mirror, report: Report, *, allow_deletions: bool = False
+    store: Store,
+    mirror: Mirror,
+    report: Report,
+    *,
+    allow_deletions: bool = False,
+    with_repair: bool = False,
 ) -> SyncSummary:
     """Syncs a mirror whose lock the caller holds, and records the outcome."""
+    run = partial(_sync, store, mirror, report, allow_deletions, with_repair)
     try:
-        return _Run(store, mirror, report, allow_deletions).run()
+        return _with_room(store, run)
     except Exception as error:
         failure = as_sync_error(error)
         _record_failure(store, mirror, failure)
         raise failure from None
 
 
+def _with_room(store: Store, run: Callable[[], SyncSummary]) -> SyncSummary:
+    """The cache can be made again, so it gives way to a sync on the same disk."""
+    store.cache.space.make_room_on_disk()
+    try:
+        return run()
+    except Exception as error:
+        if as_sync_error(error).cause is not Cause.DISK_FULL:
+            raise
+        if not store.cache.space.empty_if_on_disk_of(store.settings.data_dir):
+            raise
+    return run()
+
+
+def _sync(
+    store: Store, mirror: Mirror, report: Report, allow_deletions: bool, with_repair: bool
+) -> SyncSummary:
+    started, path = int(time.time()), store.repository(mirror.id)
+    with store.db.writing() as connection:
+        mirrors.record_attempt(connection, mirror.id, started)
+    maintenance.clear_leftovers(path)
+    ref_files.create_repository(path)
+    login = logins.upstream_login(store, mirror)
+    remote = Remote(mirror.options.upstream, login, upstream_limits(store, report))
+    summary = _Run(store, mirror, remote, report, started, allow_deletions, with_repair).run()
+    forget.finish_if_cut_off(store, mirror)
+    forget.expire_tips(store, mirror, started)
+    schedule.request_import_after_sync(store, mirror)
+    return summary
+
+
+@dataclass(frozen=True)
 class _Run:
-    def __init__(self, store: Store, mirror: Mirror, report: Report, allow_deletions: bool) -> None:
-        self.store = store
-        self.mirror = mirror
-        self.report = report
-        self.allow_deletions = allow_deletions
-        self.path = store.repository(mirror.id)
-        self.started = int(time.time())
+    store: Store
+    mirror: Mirror
+    remote: Remote
+    report: Report
+    started: int
+    allow_deletions: bool
+    with_repair: bool
+
+    @property
+    def path(self) -> Path:
+        return self.store.repository(self.mirror.id)
 
     def run(self) -> SyncSummary:
+        listing = self._list()
+        if self._has_work(listing):
+            return self._follow(listing)
         with self.store.db.writing() as connection:
-            mirrors.record_attempt(connection, self.mirror.id, self.started)
-        maintenance.clear_leftovers(self.path)
-        ref_files.create_repository(self.path)
-        typed = logins.typed_login(self.store, self.mirror.id)
-        login = logins.login_for(self.store, self.mirror.options.credential, typed)
-        remote = Remote(
-            self.mirror.options.upstream, login, upstream_limits(self.store, self.report)
+            schedule.record_success(connection, self.store.settings, self.mirror, self.started)
+        return SyncSummary(self.started)
+
+    def _has_work(self, listing: Listing) -> bool:
+        return bool(
+            self.with_repair
+            or self._digest(listing) != self.mirror.refs_digest
+            or shallow.boundary(self.path)
+            or integrity.changed_packs(self.path)
+            or pull_heads.is_seeking(self.store, self.mirror)
         )
 
-        listing = self._list(remote)
-        is_unchanged = self._digest(listing) == self.mirror.refs_digest
-        if is_unchanged and not pull_heads.is_seeking(self.store, self.mirror):
-            summary = SyncSummary(self.started)
-            with self.store.db.writing() as connection:
-                schedule.record_success(connection, self.store.settings, self.mirror, self.started)
-        else:
-            summary = self._follow(remote, listing)
-        expire_tips(self.store, self.mirror, self.started)
-        schedule.request_import_after_sync(self.store, self.mirror)
-        return summary
-
-    def _list(self, remote: Remote) -> Listing:
+    def _list(self) -> Listing:
         self.report(Progress("Listing the upstream's refs", on_upstream=True))
-        listing = remote.list_refs(with_pulls=self.mirror.options.pulls)
+        listing = self.remote.list_refs(with_pulls=self.mirror.options.pulls)
         wanted = selection.wanted_refs(listing, self.mirror.options)
         heads = selection.under(wanted, HEADS)
         default = selection.default_branch(listing, heads, self.mirror.default_branch)
@@ -94,77 +130,95 @@ class _Run:
         lines += ["pulls"] if self.mirror.options.pulls else []
         return hashlib.sha256(to_bytes("\n".join(lines))).hexdigest()
 
-    def _follow(self, remote: Remote, listing: Listing) -> SyncSummary:
+    def _follow(self, listing: Listing) -> SyncSummary:
         store, mirror = self.store, self.mirror
-        served = index.read_served(store, mirror)
-        _start_over_if_damaged(self.path)
-        listing = self._fetch(remote, listing, served.refs)
+        was_shallow = bool(shallow.boundary(self.path))
+        served = refset.read_served(store, mirror.id)
+        self._refuse_mass_deletion(served, listing)
+        if self.with_repair or repair.looks_damaged(self.path):
+            self.report(Progress("Repairing the repository", on_upstream=True))
+            tips = set(listing.refs.values())
+            repair.repair(store, mirror, tips, partial(fetching.fetch_tips, self.remote))
+        listing, refused = self._fetch(listing, served)
+        usable = selection.without(listing, refused, served.refs, mirror.default_branch)
+        fetching.complete_history(self.remote, self.path, usable.refs, self._limits, was_shallow)
+
         self.report(Progress("Indexing branches and tags", on_upstream=False))
+        # With no digest, every branch is counted again, as it must be if its history has grown.
+        counted = replace(mirror, refs_digest=None) if was_shallow else mirror
         update = index.move_repository(
-            store, mirror, served, listing.refs, listing.head_branch, self.started
+            store, counted, served, usable.refs, usable.head_branch, self.started
         )
+        warning = fetching.describe_gaps(self.path, listing.refs, refused)
         with store.db.writing() as connection:
             index.write_rows(connection, mirror, served, update)
+            mirrors.set_warning(connection, mirror.id, warning)
             schedule.record_success(connection, store.settings, mirror, self.started)
-        pulls_error = self._follow_pulls(remote, listing) if mirror.options.pulls else None
+
+        pulls_error = self._follow_pulls(usable) if mirror.options.pulls else None
         self.report(Progress("Tidying the repository", on_upstream=False))
-        maintenance.merge_packs(self.path, Limits(store.settings.sync_timeout))
+        maintenance.merge_packs(self.path, self._limits)
         with store.db.writing() as connection:
-            if pulls_error:  # with no digest, the next sync tries again
+            if pulls_error:
                 pull_states.record_heads_failure(connection, mirror.id, pulls_error)
-            else:
+            elif not warning:  # with no digest, the next sync tries again
                 mirrors.set_refs_digest(connection, mirror.id, self._digest(listing))
         return update.summary
 
-    def _follow_pulls(self, remote: Remote, listing: Listing) -> str | None:
-        """Returns its failure, since that leaves the branches as fresh as they are."""
+    @property
+    def _limits(self) -> Limits:
+        return Limits(self.store.settings.sync_timeout)
+
+    def _follow_pulls(self, listing: Listing) -> str | None:
+        """Returns a failure instead of raising it, since the branches are up to date by now."""
         self.report(Progress("Fetching pull requests", on_upstream=True))
         try:
             pull_heads.follow_heads(
-                self.store, self.mirror, remote, listing.pulls, listing.head_branch, self.started
+                self.store,
+                self.mirror,
+                self.remote,
+                listing.pulls,
+                listing.head_branch,
+                self.started,
             )
+            shallow.uncover_history(self.path, self._limits)
         except Exception as error:
             maintenance.clear_leftovers(self.path)
             return printable(str(as_sync_error(error)))
         return None
 
-    def _fetch(self, remote: Remote, listing: Listing, served: Mapping[str, str]) -> Listing:
-        """Fetches by object id, so the refs written are exactly those that were checked."""
-        try:
-            self._fetch_listed(remote, listing, served)
-        except SyncError as error:
-            # A push between listing and fetching may have taken a tip away.
-            if error.cause != Cause.OTHER or (relisted := self._list(remote)) == listing:
-                raise
-            self._fetch_listed(remote, relisted, served)
-            return relisted
-        return listing
-
-    def _fetch_listed(self, remote: Remote, listing: Listing, served: Mapping[str, str]) -> None:
+    def _refuse_mass_deletion(self, served: Served, listing: Listing) -> None:
         if not self.allow_deletions:
-            selection.refuse_mass_deletion(self.mirror.name, served, listing.refs)
+            selection.refuse_mass_deletion(self.mirror.name, served.refs, listing.refs)
+
+    def _fetch(self, listing: Listing, served: Served) -> tuple[Listing, set[str]]:
+        """Returns the listing that was fetched, and those of its tips that the upstream refused.
+
+        A push between listing and fetching may take a tip away, so it lists again after trouble.
+        """
+        try:
+            refused = self._fetch_listed(listing)
+            if not refused or (relisted := self._list()) == listing:
+                return listing, refused
+        except SyncError as error:
+            if error.cause != Cause.OTHER or (relisted := self._list()) == listing:
+                raise
+        self._refuse_mass_deletion(served, relisted)
+        return relisted, self._fetch_listed(relisted)
+
+    def _fetch_listed(self, listing: Listing) -> set[str]:
+        """Fetches by object id, so the refs written are exactly those that were checked."""
         missing = set(listing.refs.values()) - set(ref_files.read_refs(self.path).values())
-        if missing:
-            _require_free_space(self.path)
-            self.report(Progress("Fetching", on_upstream=True))
-            is_filtered = self.mirror.options.branches or self.mirror.options.tags
-            if not (is_filtered or maintenance.has_objects(self.path)):
-                missing -= remote.seed(self.path)
-        if missing:
-            remote.fetch(self.path, sorted(missing))
-
-
-def _start_over_if_damaged(path: Path) -> None:
-    """With no refs, git takes no object for granted. The rows bring the refs back."""
-    with open_repository(path) as repository:
-        if not all(map(repository.has, set(ref_files.read_refs(path).values()))):
-            maintenance.drop_commit_graph(path)
-            ref_files.write_refs(path, {}, repository.peel)
-
-
-def _require_free_space(path: Path) -> None:
-    if shutil.disk_usage(path).free < LEAST_FREE_BYTES:
-        raise SyncError(Cause.DISK_FULL, f"the disk is full: less than 16 MiB is free in {path}")
+        if not missing:
+            return set()
+        if shutil.disk_usage(self.path).free < LEAST_FREE_BYTES:
+            message = f"the disk is full: less than 16 MiB is free in {self.path}"
+            raise SyncError(Cause.DISK_FULL, message)
+        self.report(Progress("Fetching", on_upstream=True))
+        is_filtered = self.mirror.options.branches or self.mirror.options.tags
+        if not (is_filtered or maintenance.has_objects(self.path)):
+            missing -= self.remote.seed(self.path)
+        return fetching.fetch_tips(self.remote, self.path, missing)
 
 
 def _record_failure(store: Store, mirror: Mirror, failure: SyncError) -> None:

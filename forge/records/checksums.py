@@ -7,11 +7,14 @@ class Checksum(NamedTuple):
     """What an exact archive hashed to when it was first built, and when it was last built."""
 
     key: str
+    commit_id: str
     file_name: str
     first_sha256: str
     first_built_at: int
     sha256: str
     size: int
+    kept: bool = False  # its file was put among the kept archives
+    provisional: bool = False  # made by a git too old for it, so a later build may replace it
 
     @property
     def changed(self) -> bool:

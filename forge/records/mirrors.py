@@ -51,6 +51,8 @@ class Mirror:
     web_url: str | None  # the upstream's home page, as its API gives it
     pull_count: int
     open_pull_count: int
+    generation: int  # rises whenever commits are destroyed
+    warning: str | None  # what the last successful sync could not get
 
     def interval(self, default: int) -> int:
         return self.options.interval or default

@@ -16,6 +16,7 @@ from forge.base.errors import ForgeError
 from forge.config.settings import Settings
 from forge.server.access_log import Exchange, open_access_log
 from forge.server.channel import Channel
+from forge.server.housekeeping import housekeeping
 from forge.server.loop import BACKLOG, Loop
 from forge.server.proxy import BehindProxy
 from forge.server.threads import Threads
@@ -71,7 +72,10 @@ def serve(
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a short queue is by design
     settings, threads = store.settings, Threads(store.settings.threads)
     access_log = open_access_log(settings)
-    with open_site(store, shared, threads.long_wait, charge_for_costly_work) as site:
+    with (
+        open_site(store, shared, threads.long_wait, charge_for_costly_work) as site,
+        housekeeping(site.store),
+    ):
 
         def observe(kind: str, exchange: Exchange) -> None:
             site.metrics.count_request(kind, exchange.status, exchange.seconds)

@@ -2,17 +2,20 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from forge.base.errors import ForgeError
 from forge.base.text import fold
+from forge.cache.folder import Cache
 from forge.config.settings import Settings
 from forge.db.admin.opening import open_database
 from forge.db.engine import Database
 from forge.git.repository import Repository, open_repository
 
+REPOSITORIES, SECRETS, KEPT_ARCHIVES, CACHE = "repos", "secrets", "archives", "cache"
 CHOSEN_CACHE = "forge-cache"
 UNFINISHED_RESTORE = "unfinished-restore"
 
@@ -25,14 +28,18 @@ class Store:
     db: Database
 
     def repository(self, mirror_id: int) -> Path:
-        return self.settings.data_dir / "repos" / f"{mirror_id}.git"
+        return self.settings.data_dir / REPOSITORIES / f"{mirror_id}.git"
 
     def looking_up(self, mirror_id: int) -> AbstractContextManager[Repository]:
         """Opens the repository to find an id or a path. The web server bounds such reads."""
         return open_repository(self.repository(mirror_id))
 
+    def shown(self, path: Path) -> str:
+        """A file's name in a message. It is the same for a data folder and for its backup."""
+        return str(path.relative_to(self.settings.data_dir))
+
     def secret(self, mirror_id: int) -> Path:
-        return self.settings.data_dir / "secrets" / str(mirror_id)
+        return self.settings.data_dir / SECRETS / str(mirror_id)
 
     def lock(self, name: str) -> Path:
         """A mirror's lock. It goes by name, so it can be held before the mirror exists."""
@@ -42,21 +49,27 @@ class Store:
         """Separate from the mirror's own lock, so that an import never delays a sync."""
         return self.lock(f"{name}/-/import")
 
-    @property
-    def cached_archives(self) -> Path:
-        # A subfolder, because eviction would also delete the operator's own files.
-        chosen = self.settings.cache_dir
-        return self.settings.path(chosen) / CHOSEN_CACHE if chosen else self.settings.path("cache")
+    @cached_property
+    def cache(self) -> Cache:
+        return _cache_of(self.settings)
 
     @property
     def kept_archives(self) -> Path:
-        return self.settings.data_dir / "archives"
+        return self.settings.data_dir / KEPT_ARCHIVES
+
+
+def _cache_of(settings: Settings) -> Cache:
+    # A subfolder, because eviction would also delete the operator's own files.
+    chosen = settings.path(settings.cache_dir) / CHOSEN_CACHE
+    return Cache(chosen if settings.cache_dir else settings.path(CACHE), settings.cache_size)
 
 
 @contextmanager
 def open_store(settings: Settings) -> Iterator[Store]:
     """Creates the data folder and migrates its database when needed."""
     folder = settings.data_dir
+    with suppress(OSError):  # on a full disk, the database could not even be opened
+        _cache_of(settings).space.make_room_on_disk()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it may hold private mirrors
         (folder / "locks").mkdir(exist_ok=True)

@@ -30,6 +30,11 @@ class Revision:
     tag_id: str | None = None  # what a tag's ref points at: a tag object, if it is annotated
 
     @property
+    def is_named_by_id(self) -> bool:
+        """Any other name, such as `v1.0^`, can come to mean another commit."""
+        return self.kind == "commit" and self.commit_id.startswith(self.name.lower())
+
+    @property
     def ref_type(self) -> RefType:
         return "heads" if self.kind == "branch" else "tags" if self.kind == "tag" else None
 

@@ -1,12 +1,11 @@
 """Gzip for text. Archives and packs are compressed already."""
 
 from collections.abc import Generator
-from typing import IO
 
 from flask import Response, request
 from zlib_ng import zlib_ng
 
-from forge.archives.tarstream import pieces
+from forge.base.content import Content
 
 SMALLEST_BYTES = 1024
 LARGEST_BYTES = 64 * 2**20  # a larger file would keep its reader waiting, and the cache full
@@ -32,10 +31,9 @@ def compress(response: Response, body: bytes) -> None:
     mark_as_compressed(response)
 
 
-def compressed_pieces(file: IO[bytes]) -> Generator[bytes]:
+def compressed_pieces(file: Content) -> Generator[bytes]:
     compressor = zlib_ng.compressobj(_LEVEL, wbits=_GZIP)
-    file.seek(0)
-    yield from map(compressor.compress, pieces(file, 2**20))
+    yield from map(compressor.compress, file.pieces())
     yield compressor.flush()
 
 

@@ -29,11 +29,19 @@ def _status_of(error: Exception) -> int:
             return code
         case errors.NotFoundError() | errors.NoCommitError() | errors.AmbiguousIdError():
             return 404
-        case errors.TooLargeError() | errors.CommandError(timed_out=True):
+        case (
+            errors.TooLargeError()
+            | errors.UnarchivableError()
+            | errors.CommandError(timed_out=True)
+        ):
             return 422
+        case errors.CannotResumeError():
+            return 412
         case errors.OverRateError():
             return 429
     log.error("%s: %s", printable(request.path), printable(str(error)))
+    if isinstance(error, errors.DiskFullError):
+        return 507
     return 503 if isinstance(error, errors.BusyError) else 500
 
 
@@ -49,9 +57,7 @@ def _respond(error: Exception) -> Response:
     else:
         try:
             response = Response(error_page(error, status), status)
-        except (
-            errors.BusyError
-        ) as outage:  # the error page's own query found the database unavailable
+        except errors.BusyError as outage:  # the error page needs the database too
             return _respond(outage)
     if status == 503:
         response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)

@@ -14,7 +14,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from forge.archives.spec import Archive
-from forge.base.folders import bytes_in
+from forge.base.disk import bytes_in
 from forge.base.slots import Slots
 from forge.db import mirrors
 from forge.db.engine import StorageError
@@ -107,7 +107,7 @@ class _Found(Collector):
 
 def _disk_use(store: Store) -> Iterator[Metric]:
     for name, meaning, size in (
-        ("cache", "Size of the cache.", bytes_in(store.cached_archives)),
+        ("cache", "Size of the cache.", store.cache.space.used()),
         ("cache_limit", "The setting cache_size.", store.settings.cache_size),
         ("kept_archives", "Size of the archives kept for good.", bytes_in(store.kept_archives)),
     ):

@@ -10,6 +10,7 @@ down_revision = "0003"
 def upgrade() -> None:
     _index_pulls_for_search()
     _track_attempts()
+    _track_files_and_gaps()
     _share_rate_limits()
 
 
@@ -63,3 +64,13 @@ def _share_rate_limits() -> None:
     op.add_column(
         "pull_states", sa.Column("last_turn_at", sa.BigInteger, nullable=False, server_default="0")
     )
+
+
+def _track_files_and_gaps() -> None:
+    integer = sa.Integer().with_variant(sa.BigInteger(), "postgresql")
+    text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+    op.add_column("mirrors", sa.Column("generation", integer, nullable=False, server_default="0"))
+    op.add_column("mirrors", sa.Column("warning", text))
+    for name in ("kept", "provisional"):
+        column = sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
+        op.add_column("checksums", column)

@@ -2,48 +2,12 @@
 
 import contextlib
 import os
-import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.tools import shim, wait_until
+from tests.support.tools import wait_until
 from tests.support.unpack import SUFFIXES, files_from_git, files_of
-
-
-class Builds:
-    def __init__(self, folder):
-        self.started, self.hold, self.break_ = (folder / n for n in ("started", "hold", "break"))
-        self.path = shim(
-            folder / "bin",
-            "git",
-            f"""case "$*" in archive*--prefix=up-*)
-              echo >>{self.started}
-              while [ -e {self.hold} ]; do sleep 0.02; done
-              if [ -e {self.break_} ]; then "$REAL" "$@" | head -c 3000; exit 1; fi
-            esac
-            exec "$REAL" "$@" """,
-        )
-
-    @property
-    def count(self):
-        return len(self.started.read_text()) if self.started.exists() else 0
-
-    @contextlib.contextmanager
-    def held(self):
-        self.hold.touch()
-        try:
-            yield
-        finally:
-            self.hold.unlink()
-
-
-@pytest.fixture
-def builds(tmp_path, forge, upstream):
-    upstream.commit(files={"noise": random.Random(1).randbytes(1_000_000)})
-    upstream.git("tag", "v1")
-    forge.run("add", upstream)
-    return Builds(tmp_path)
 
 
 def open_parts(server):
@@ -52,7 +16,7 @@ def open_parts(server):
     if not os.path.isdir(folder):  # noqa: PTH112
         pytest.skip("needs /proc")
     links = (os.path.realpath(entry.path) for entry in list(os.scandir(folder)))
-    return sum(link.endswith(".part") for link in links)
+    return sum("/building/" in link for link in links)
 
 
 @pytest.mark.parametrize("cache_size", ["1GB", "1kB"])
@@ -62,7 +26,7 @@ def test_a_crowd_on_two_servers_shares_one_build_and_pages_still_answer(forge, b
     with forge.serve(**env) as one, forge.serve(**env) as two, ThreadPoolExecutor(120) as clients:
         with builds.held():
             crowd = [clients.submit(s.fetch, "/up/archive/v1.tar.gz") for s in (one, two) * 60]
-            wait_until(lambda: open_parts(one) + open_parts(two) > 120)
+            wait_until(lambda: open_parts(one) + open_parts(two) == 120)
             assert one.names("/up/-/branches") == ["main"]
         assert len({download.result().content for download in crowd}) == 1
     assert builds.count == 1
@@ -93,6 +57,16 @@ def test_a_failed_build_is_an_error_and_leaves_nothing(forge, upstream, builds, 
         builds.break_.unlink()
         for url in urls:
             assert files_of(server.fetch(url).content) == files_from_git(upstream, ref)
+
+
+def test_all_who_wait_for_a_failed_build_get_its_error(forge, builds):
+    with forge.serve(PATH=builds.path) as server, ThreadPoolExecutor(10) as clients:
+        builds.break_.touch()
+        with builds.held():
+            crowd = [clients.submit(server.get, "/up/archive/v1.zip") for _ in range(10)]
+            wait_until(lambda: open_parts(server) == 10)
+        assert {each.result().status_code for each in crowd} == {500}
+    assert builds.count == 1
 
 
 def test_a_build_that_hangs_meets_its_deadline(forge, builds):

@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from forge.archives.selftest import find_mismatches
+from forge.archives.selftest import examine_host
 from tests.support.odd import FILES
 from tests.support.repos import Repo
 from tests.support.tools import need, run, shim
@@ -64,7 +64,7 @@ def make_pinned(path):
 
 @pytest.fixture
 def pinned(forge, tmp_path):
-    if mismatches := find_mismatches():
+    if mismatches := examine_host().mismatches:
         pytest.skip(f"this host cannot reproduce {', '.join(mismatches)}; see `forge doctor`")
     repo = make_pinned(tmp_path / "lib.git")
     forge.run("add", repo, "--name", "acme/lib")

@@ -212,7 +212,9 @@ def test_after_a_sync_that_died_the_copy_serves_the_rows_and_keeps_the_new_tips(
     assert restored.repository("up").refs() == upstream.branches_and_tags()
 
 
-@pytest.mark.parametrize(("lost", "said"), [("", "is missing"), ("objects/pack", "lacks objects")])
+@pytest.mark.parametrize(
+    ("lost", "said"), [("", "repos/1.git is missing"), ("objects/pack", "tips are missing")]
+)
 def test_a_damaged_mirror_is_named_and_stops_no_backup(
     forge, upstream, backup, restored, lost, said
 ):
@@ -220,8 +222,8 @@ def test_a_damaged_mirror_is_named_and_stops_no_backup(
         forge.run("add", upstream, "--name", name)
     shutil.rmtree(forge.repository("a").path / lost)
     result = forge.attempt("backup", backup)
-    assert result.exit_code == 0
-    assert f"a is copied as it is, but its repository {said}" in result.stderr
+    assert result.exit_code == 1
+    assert f"a: {said}" in result.stderr
     restored.run("restore", backup)
     restored.run("doctor", "b")
     restored.run("sync")

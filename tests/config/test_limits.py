@@ -7,7 +7,7 @@ import pytest
 
 from forge.config import files as config_files
 from forge.db import search
-from forge.git import diffs, remote, repository, trees
+from forge.git import diffs, remote, repository, survey, trees
 from forge.jobs import parallel
 from forge.markup import files, plain, pool, sandbox
 from forge.mirror import names, sync
@@ -34,6 +34,12 @@ LIMITS = {
         [site.MAX_WAITING],
         [compression.SMALLEST_BYTES, compression.LARGEST_BYTES],
         [http.MAX_CONNECTIONS],
+    ],
+    "archives.md": [
+        [survey.MAX_PATHS, survey.MAX_PATH_BYTES],
+        [survey.MAX_DEPTH],
+        [],  # a setting
+        [],  # names
     ],
     "browsing.md": [
         [files.MAX_FILE_BYTES],

@@ -11,7 +11,7 @@ from tests.support.tools import wait_until
 def assert_nothing_left(forge):
     assert forge.sql("SELECT * FROM mirrors") == []
     left = [path.name for path in forge.data.rglob("*") if path.parent != forge.data]
-    assert left == []
+    assert set(left) <= {"size", "building"}  # the cache's own ledger and folder of drafts
 
 
 def test_every_kind_of_address_gives_the_same_mirror(forge, upstream, tmp_path, monkeypatch):

@@ -11,10 +11,11 @@ import pytest
 
 from forge.git import maintenance
 from forge.mirror import index
+from tests.support.disks import fill, small_disk
 from tests.support.effort import scaled, seed
 from tests.support.hosts import http_host
 from tests.support.site import Forge
-from tests.support.tools import need, processes_mentioning, run, wait_until
+from tests.support.tools import processes_mentioning, wait_until
 
 KILLS = scaled(6, 200)
 
@@ -146,29 +147,23 @@ def test_several_syncs_at_once_record_one_change(forge, upstream):
 
 
 @pytest.fixture
-def small_disk(tmp_path):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    mount = [need("mount"), "-t", "tmpfs", "-o", "size=40m", "tmpfs", disk]
-    if subprocess.run(mount, capture_output=True, check=False).returncode:
-        pytest.skip("mounting a small disk needs root")
-    yield disk
-    run("umount", disk)
+def disk(tmp_path):
+    with small_disk(tmp_path / "disk", 40 * 2**20) as folder:
+        yield folder
 
 
 @pytest.mark.parametrize("free", [0, 18 * 2**20], ids=["before", "midway"])
-def test_a_full_disk(small_disk, upstream, free):
-    forge = Forge(small_disk / "data")
+def test_a_full_disk(disk, upstream, free):
+    forge = Forge(disk / "data")
     forge.run("add", upstream)
     before = forge.served_refs("up")
     upstream.rewrite("main", {"noise": random.Random(1).randbytes(20 * 2**20)})
     with forge.serve() as server:
         archive = server.fetch("/up/archive/main.zip").content
-        space = os.statvfs(small_disk)
-        (small_disk / "filler").write_bytes(bytes(space.f_bavail * space.f_frsize - free))
+        fill(disk, leaving=free)
         assert "disk is full" in forge.fail("sync")
         assert server.names("/up/-/branches") == ["main"]
         assert server.fetch("/up/archive/main.zip").content == archive
         assert forge.served_refs("up") == before
-    (small_disk / "filler").unlink()
+    (disk / "filler").unlink()
     assert_recovers(forge, upstream, before.values())

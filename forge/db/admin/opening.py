@@ -4,7 +4,6 @@ Mirror ids name the files in the folder, so with another database they would be 
 mirrors' files. A folder and its PostgreSQL database therefore both hold one random id.
 """
 
-import os
 import secrets
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,16 +11,18 @@ from pathlib import Path
 
 from sqlalchemy import Connection, column, insert, inspect, select, table
 
+from forge.base import disk
 from forge.base.errors import ForgeError, InvalidInputError
 from forge.base.locks import locked
 from forge.db.admin.migrate import migrate
-from forge.db.engine import Database
+from forge.db.engine import Database, StorageError
 from forge.db.sqlite import SqliteDatabase
 
 SQLITE_FILE = "forge.db"
 ID_FILE = "database-id"
 OPENING_LOCK = Path("locks", "migrate")
 
+_SQLITE_HEADER_BYTES = 100
 _INSTALLATION = table("installation", column("id"))
 _NAMED_BY_ID = ("repos", "secrets", "archives")
 
@@ -39,8 +40,23 @@ def open_database(folder: Path, url: str) -> Iterator[Database]:
                     "set FORGE_DATABASE_URL, or database_url in forge.toml"
                 )
             else:
+                _refuse_emptied_file(folder)
                 migrate(database)
         yield database
+
+
+def _holds_mirrors(folder: Path) -> bool:
+    return any(any((folder / name).glob("[0-9]*")) for name in _NAMED_BY_ID)
+
+
+def _refuse_emptied_file(folder: Path) -> None:
+    """SQLite would take a file that was cut to nothing for a new database."""
+    file = folder / SQLITE_FILE
+    if file.exists() and file.stat().st_size < _SQLITE_HEADER_BYTES and _holds_mirrors(folder):
+        raise StorageError(
+            f"the database {file} is empty, but its folder holds mirrors; "
+            "restore a backup, or delete that file and add the mirrors again"
+        )
 
 
 def postgresql_at(url: str) -> Database:
@@ -80,7 +96,7 @@ def _refuse_unless_both_new(
             f"but to the folder whose file {ID_FILE} holds {theirs}; "
             "check the URL, and that the shared volume is mounted"
         )
-    elif any(any((folder / name).glob("[0-9]*")) for name in _NAMED_BY_ID):
+    elif _holds_mirrors(folder):
         problem = "which holds mirrors, while the database is empty; check the URL, or restore it"
     else:
         return
@@ -109,13 +125,4 @@ def _folder_id(folder: Path) -> str | None:
 
 
 def write_folder_id(folder: Path, new_id: str) -> None:
-    draft = folder / f"{ID_FILE}.new"
-    with draft.open("w") as file:
-        print(new_id, file=file, flush=True)
-        os.fsync(file.fileno())
-    draft.replace(folder / ID_FILE)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    disk.replace_file(folder / ID_FILE, f"{new_id}\n".encode())

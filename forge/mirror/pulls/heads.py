@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from forge.base.errors import Cause, SyncError
-from forge.db import branches, history, mirrors
+from forge.db import branches, mirrors
 from forge.db.pulls import heads as pull_heads
 from forge.db.pulls import states as pull_states
 from forge.git import ref_files, walks
@@ -12,7 +12,8 @@ from forge.git.maintenance import extend_commit_graph
 from forge.git.process import Limits
 from forge.git.remote import Remote
 from forge.git.repository import Repository, open_repository
-from forge.mirror import index
+from forge.mirror import refset
+from forge.mirror.fetching import Fetcher
 from forge.records.mirrors import Mirror
 from forge.records.pulls import GITHUB_REFS, GITLAB_REFS, PULL_REF, Head, HostKind, Rewrite
 from forge.store.folder import Store
@@ -46,14 +47,16 @@ def follow_heads(
     prefix, current = _numbered(listed, mirror)
     sought = {number: commit_id for number, commit_id in sought.items() if number not in current}
     on_disk = ref_files.read_refs(path)
-    fetcher = _Fetcher(store, mirror, remote, set(on_disk.values()))
-    failure = fetcher.bring(set(current.values()) - fetcher.present)
-    fetcher.bring(set(sought.values()) - fetcher.present)
+    fetcher = Fetcher(path, remote, MOST_RETRIED_FETCHES, _may_be_one_heads_fault)
+    present = set(on_disk.values())
+    failure = fetcher.bring(set(current.values()) - present)
+    fetcher.bring(set(sought.values()) - present - fetcher.fetched)
+    present |= fetcher.fetched
 
     with open_repository(path) as repository:
         heads = {n: head._replace(is_dropped=n not in current) for n, head in old.items()}
         for number, commit_id in (sought | current).items():
-            if commit_id in fetcher.present and _is_usable(repository, commit_id, old.get(number)):
+            if commit_id in present and _is_usable(repository, commit_id, old.get(number)):
                 head = Head(f"{prefix}{number}/head", commit_id, number not in current)
                 heads[number] = _succeeding(store, mirror, old.get(number), head, now)
         extend_commit_graph(path, {h.commit_id for h in heads.values()} & fetcher.fetched, limits)
@@ -64,23 +67,26 @@ def follow_heads(
         changed = {
             number: (head, repository.commit(head.commit_id))
             for number, head in heads.items()
-            if head != old.get(number) and head.commit_id in fetcher.present
+            if head != old.get(number) and head.commit_id in present
         }
-        newly_kept = {
-            old[number].commit_id
-            for number, (head, _) in changed.items()
-            if number in old and head.rewrites[-1:] != old[number].rewrites[-1:]
-        }
-        refs = {h.ref: h.commit_id for h in heads.values() if h.commit_id in fetcher.present}
-        if refs.items() - on_disk.items():  # with no row changed, if the repository was lost
-            _write_refs(store, mirror, repository, refs, newly_kept)
-
-    with store.db.writing() as connection:
-        history.keep(connection, mirror.id, newly_kept, now)
-        pull_heads.write(connection, mirror.id, changed)
-        pull_heads.stop_seeking(
-            connection, mirror.id, [*fetcher.settled(sought), *changed.keys() & sought]
+    refs = {head.ref: head.commit_id for head in heads.values()}
+    # Not judged by the rows: if the repository was lost, refs are missing but no row changes.
+    if any(on_disk.get(ref) != tip and tip in present for ref, tip in refs.items()):
+        served = refset.read_served(store, mirror.id)
+        refset.publish(
+            store,
+            mirror.id,
+            served,
+            served.refs | refs,
+            default_branch,
+            fast_forwards=_fast_forwards(old, heads),
         )
+
+    known = present | fetcher.refused
+    settled = [number for number, commit_id in sought.items() if commit_id in known]
+    with store.db.writing() as connection:
+        pull_heads.write(connection, mirror.id, changed)
+        pull_heads.stop_seeking(connection, mirror.id, [*settled, *changed.keys() & sought])
         pull_states.record_heads(connection, mirror.id, tip)
         if changed:
             pull_states.recount(connection, mirror.id)
@@ -104,48 +110,9 @@ def _is_usable(repository: Repository, commit_id: str, old: Head | None) -> bool
     return bool(old and old.commit_id == commit_id) or repository.is_commit(commit_id)
 
 
-class _Fetcher:
+def _may_be_one_heads_fault(error: SyncError) -> bool:
     """Anyone can open a pull request, so one head that cannot be had must not hold up the rest."""
-
-    def __init__(self, store: Store, mirror: Mirror, remote: Remote, present: set[str]) -> None:
-        self._path = store.repository(mirror.id)
-        self._remote = remote
-        self._retries_left = MOST_RETRIED_FETCHES
-        self._refused: set[str] = set()
-        self.present = present
-        self.fetched: set[str] = set()
-
-    def bring(self, commit_ids: set[str]) -> SyncError | None:
-        """Returns the first failure, after bringing all that it can."""
-        failure = None
-        batches = [sorted(commit_ids)] if commit_ids else []
-        while batches and self._retries_left:
-            batch = batches.pop()
-            try:
-                self._remote.fetch(self._path, batch)
-            except SyncError as error:
-                if error.cause not in (Cause.OTHER, Cause.UNREACHABLE):
-                    return error
-                failure = failure or error
-                self._retries_left -= 1
-                # Git usually names the culprit. If not, halving finds it.
-                named = {commit_id for commit_id in batch if commit_id in str(error)}
-                if named or len(batch) == 1:
-                    culprits = named or {*batch}
-                    if named or error.cause is Cause.OTHER:  # an outage refuses nothing for good
-                        self._refused |= culprits
-                    halves = [[each for each in batch if each not in culprits]]
-                else:
-                    halves = [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
-                batches += filter(None, halves)
-            else:
-                self.present.update(batch)
-                self.fetched.update(batch)
-        return failure
-
-    def settled(self, sought: Mapping[int, str]) -> list[int]:
-        known = self.present | self._refused
-        return [number for number, commit_id in sought.items() if commit_id in known]
+    return error.cause in (Cause.OTHER, Cause.UNREACHABLE)
 
 
 def _succeeding(store: Store, mirror: Mirror, old: Head | None, new: Head, now: int) -> Head:
@@ -172,13 +139,9 @@ def _landed(
     return head._replace(landed_by=by, landed_after=after)
 
 
-def _write_refs(
-    store: Store,
-    mirror: Mirror,
-    repository: Repository,
-    pulls: dict[str, str],
-    newly_kept: set[str],
-) -> None:
-    served = index.read_served(store, mirror)
-    refs = index.with_kept(repository, served.refs | pulls, served.kept | newly_kept)
-    ref_files.write_refs(store.repository(mirror.id), refs, repository.peel)
+def _fast_forwards(old: Mapping[int, Head], new: Mapping[int, Head]) -> set[tuple[str, str]]:
+    return {
+        (head.commit_id, new[number].commit_id)
+        for number, head in old.items()
+        if head.rewrites[-1:] == new[number].rewrites[-1:]
+    }

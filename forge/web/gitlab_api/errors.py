@@ -4,7 +4,8 @@ from flask import Response, jsonify
 from werkzeug.exceptions import HTTPException
 from werkzeug.http import HTTP_STATUS_CODES
 
-from forge.base.errors import NotFoundError
+from forge.base.errors import CannotResumeError, NotFoundError, UnarchivableError
+from forge.base.text import printable
 
 _NOUNS = {
     "mirror": "Project",
@@ -32,6 +33,8 @@ def error_body(error: Exception, status: int) -> Response:
         body = {"error": error.description or phrase}
     elif isinstance(error, HTTPException) and status in (404, 405):
         body = {"error": f"{status} {phrase}"}
+    elif isinstance(error, UnarchivableError | CannotResumeError):
+        body = {"message": f"{status} {phrase}: {printable(str(error))}"}
     else:
         body = {"message": f"{status} {phrase}"}
     response = jsonify(body)

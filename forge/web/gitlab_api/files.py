@@ -20,6 +20,7 @@ from forge.web.gitlab_api.pagination import paged_list
 from forge.web.repository import Place, Reader, reading
 from forge.web.routing import PROJECT
 from forge.web.site import site
+from forge.web.transfers import resuming
 from forge.web.transfers.downloads import send_archive
 from forge.web.transfers.raw import send_blob
 from forge.web.urls import encode
@@ -111,7 +112,10 @@ def file(mirror: Mirror, path: str) -> Response:
 
 @blueprint.get("/files/<encoded:path>/raw")
 def raw_file(mirror: Mirror, path: str) -> Response:
-    entry, facts = _find_file(mirror, path, parameters.text("ref"))
+    ref = parameters.text("ref")
+    entry, facts = _find_file(mirror, path, ref)
+    if resuming.is_blind_resume():
+        resuming.refuse_blind_resume_if_moved(mirror, lookup.revision(mirror, ref))
     return _with_headers(send_blob(mirror, entry), facts)
 
 

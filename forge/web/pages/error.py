@@ -54,7 +54,26 @@ def _explain(error: Exception) -> tuple[str, str] | None:
             )
         case errors.BuildError():
             return _("The archive could not be built"), _explain_status(500)[1]
+        case errors.UnarchivableError():
+            return _("This commit cannot be archived"), _explain_unarchivable(error)
+        case errors.DiskFullError():
+            return _("The disk is full"), _("This server has run out of disk space.")
+        case errors.CannotResumeError():
+            return _("This download cannot be resumed"), _(
+                "This address may have given another file before. Download it from the start."
+            )
     return None
+
+
+def _explain_unarchivable(error: errors.UnarchivableError) -> str:
+    detail = error.detail[:_LONGEST_NAME_SHOWN]
+    return {
+        "paths": _("It has more than %(limit)s paths.", limit=detail),
+        "path bytes": _("Its paths take more than %(limit)s bytes.", limit=detail),
+        "size": _("Its files take more than %(limit)s bytes.", limit=detail),
+        "depth": _("Its folders are nested more than %(limit)s deep.", limit=detail),
+        "name": _("The path “%(path)s” is unsafe to unpack.", path=detail),
+    }[error.reason]
 
 
 def _explain_missing(kind: str, name: str) -> tuple[str, str]:

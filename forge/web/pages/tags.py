@@ -80,8 +80,7 @@ def compute_checksum(mirror: Mirror, name: str) -> ResponseReturnValue:
     """A form, not a link, so that a crawler that reads the page builds nothing."""
     for download in _downloads(mirror, _find_tag(mirror, name)):
         if download.id == request.form.get("archive"):
-            with find_or_build(download.archive) as file:
-                site().archives.sha256(download.archive, file)
+            find_or_build(site().archives.order(mirror, download.archive)).close()
             return redirect(Links(mirror).page(f"tags/{name}", archive=download.id), 303)
     raise BadRequest
 

@@ -1,21 +1,23 @@
 """Source archives, under GitLab's and GitHub's URLs."""
 
 import base64
-from typing import IO
 
 from flask import Blueprint, Response, request
 from werkzeug.exceptions import NotFound
 
 from forge.archives import addresses
 from forge.archives.formats import Format, split_format
+from forge.archives.service import Order
 from forge.archives.spec import Archive, Recipe, Shape
-from forge.base.text import to_bytes
+from forge.base.content import Content
+from forge.base.errors import CannotResumeError
+from forge.base.sums import sha256sum_line
 from forge.records.mirrors import Mirror
 from forge.web import arguments
 from forge.web.routing import MIRROR, raw_argument
 from forge.web.site import site
-from forge.web.transfers import cached
-from forge.web.transfers.files import HeadersOnly, attachment, send_open_file
+from forge.web.transfers import cached, resuming
+from forge.web.transfers.files import HeadersOnly, attachment, send_content
 from forge.web.urls import Links, absolute
 
 blueprint = Blueprint("downloads", __name__, url_prefix=MIRROR)
@@ -40,7 +42,7 @@ def gitlab(mirror: Mirror, name: str) -> Response:
         site().store, mirror, ref, archive_format, ref_type, raw_argument("path")
     )
     if wants_checksum or typed_type.endswith(_CHECKSUM):
-        return _send_checksum(archive)
+        return _send_checksum(mirror, archive)
     return send_archive(mirror, archive)
 
 
@@ -48,7 +50,7 @@ def gitlab(mirror: Mirror, name: str) -> Response:
 def github(mirror: Mirror, name: str) -> Response:
     ref, archive_format, wants_checksum = _split_suffixes(name)
     archive = addresses.github_archive(site().store, mirror, ref, archive_format)
-    return _send_checksum(archive) if wants_checksum else send_archive(mirror, archive)
+    return _send_checksum(mirror, archive) if wants_checksum else send_archive(mirror, archive)
 
 
 @blueprint.get("/<any(tarball, zipball):kind>")
@@ -58,68 +60,102 @@ def github_legacy(mirror: Mirror, kind: str, ref: str = "HEAD") -> Response:
     archive = addresses.github_legacy_archive(
         site().store, mirror, ref.removesuffix(_CHECKSUM), archive_format
     )
-    return _send_checksum(archive) if ref.endswith(_CHECKSUM) else send_archive(mirror, archive)
+    return (
+        _send_checksum(mirror, archive)
+        if ref.endswith(_CHECKSUM)
+        else send_archive(mirror, archive)
+    )
 
 
-def find_or_build(archive: Archive) -> IO[bytes]:
+def find_or_build(order: Order) -> Content:
     archives = site().archives
-    name, found = archives.cached_name(archive), archives.find(archive)
-    return cached.found_or_built(name, found, lambda: archives.build(archive))
+    return cached.found_or_built(
+        order.cache_key, archives.find(order), lambda: archives.build(order)
+    )
 
 
 def send_archive(mirror: Mirror, archive: Archive) -> Response:
-    archives = site().archives
-    version = archives.version(archive)
-    headers = _headers(mirror, archive, version)
-    if request.if_none_match.contains_weak(version):
+    order = site().archives.order(mirror, archive)
+    headers = _headers(order)
+    if request.if_none_match.contains_weak(order.version):
         return Response(status=304, headers=headers)
-    allow_range = _may_resume(archive, version)
-    file = archives.find(archive) if request.method == "HEAD" else find_or_build(archive)
-    if file is None:
-        return HeadersOnly(headers=headers)
+    resuming.refuse_blind_resume_if_moved(mirror, archive.revision)
+    if request.method == "HEAD":
+        return _send_headers(order, headers)
+    return _send(order, find_or_build(order), headers)
+
+
+def _send_headers(order: Order, headers: dict[str, str]) -> Response:
+    """Builds nothing, so the length and the digest are sent only if the file is there."""
+    archives = site().archives
+    if found := archives.find(order):
+        return _send(order, found, headers)
+    with site().costly_read():
+        if found := archives.find_kept(order):
+            return _send(order, found, headers)
+        substitutes = archives.attributes(order.archive).substitutes
+    return HeadersOnly(headers=headers if substitutes else headers | _immutable_link(order))
+
+
+def _send(order: Order, content: Content, headers: dict[str, str]) -> Response:
     try:
-        if archive.recipe is not Recipe.FAST:
-            digest = base64.b64encode(bytes.fromhex(archives.sha256(archive, file))).decode()
-            headers["Repr-Digest"] = f"sha-256=:{digest}:"
+        allow_range = _may_send_part(order, content)
     except BaseException:
-        file.close()
+        content.close()
         raise
-    return send_open_file(file, headers, allow_range=allow_range)
+    if content.sha256:
+        digest = base64.b64encode(bytes.fromhex(content.sha256)).decode()
+        headers = headers | {"Repr-Digest": f"sha-256=:{digest}:"}
+    # With export-subst, the commit's own address can give other files than this one has.
+    if not content.substitutes:
+        headers = headers | _immutable_link(order)
+    return send_content(content, headers, allow_range=allow_range)
 
 
-def _may_resume(archive: Archive, version: str) -> bool:
-    condition = request.headers.get("If-Range")
-    if condition is None:
-        return True
-    return condition == f'"{version}"' and not site().archives.may_differ_when_rebuilt(archive)
+def _may_send_part(order: Order, content: Content) -> bool:
+    is_exact = order.archive.recipe is not Recipe.FAST
+    if "If-Range" in request.headers:
+        # Two builds of an export-subst archive have one ETag, but can differ.
+        is_stable = not content.substitutes or (is_exact and _was_always_the_same(order))
+        return is_stable and resuming.matches_if_range(f'"{order.version}"')
+    if is_exact and resuming.is_blind_resume() and not _was_always_the_same(order):
+        raise CannotResumeError
+    return True
 
 
-def _headers(mirror: Mirror, archive: Archive, version: str) -> dict[str, str]:
+def _was_always_the_same(order: Order) -> bool:
+    record = site().archives.record_of(order)
+    return record is not None and not record.changed and not record.provisional
+
+
+def _headers(order: Order) -> dict[str, str]:
+    archive = order.archive
     content_type = "application/octet-stream"
     if archive.format is Format.ZIP:
         content_type = "application/zip"
     elif archive.format is Format.TAR_GZ and archive.shape is Shape.GITHUB:
         content_type = "application/x-gzip"
-    commit_id = archive.commit_id
-    pinned = Links(mirror).archive(commit_id, archive.format, path=archive.path, rev=commit_id)
+    # A browser must ask again for any name that can move, or it would show an older commit.
+    lifetime = "max-age=3600" if archive.revision.is_named_by_id else "no-cache"
     return {
         "Content-Type": content_type,
         "Content-Disposition": attachment(archive.file_name),
-        "ETag": f'"{version}"',
+        "ETag": f'"{order.version}"',
         "Accept-Ranges": "bytes",
-        "Cache-Control": f"public, max-age={3600 if archive.kind == 'commit' else 60}",
-        "Link": f'<{absolute(pinned)}>; rel="immutable"',  # Nix reads only this exact form
+        "Cache-Control": f"public, {lifetime}",
         "X-Robots-Tag": "noindex, nofollow",
     }
 
 
-def _send_checksum(archive: Archive) -> Response:
-    """One line in the format of `sha256sum`."""
-    archives = site().archives
+def _immutable_link(order: Order) -> dict[str, str]:
+    archive, commit_id = order.archive, order.archive.commit_id
+    url = Links(order.mirror).archive(commit_id, archive.format, path=archive.path, rev=commit_id)
+    return {"Link": f'<{absolute(url)}>; rel="immutable"'}  # Nix reads only this exact form
+
+
+def _send_checksum(mirror: Mirror, archive: Archive) -> Response:
     if request.method == "HEAD":
         return HeadersOnly(mimetype="text/plain")
-    with find_or_build(archive) as file, site().long_wait():
-        line = f"{archives.sha256(archive, file)}  {archive.file_name}"
-    escaped = line.replace("\\", "\\\\").replace("\n", "\\n")
-    marker = "" if escaped == line else "\\"
-    return Response(to_bytes(f"{marker}{escaped}\n"), mimetype="text/plain")
+    with find_or_build(site().archives.order(mirror, archive)) as content, site().long_wait():
+        sha256 = content.sha256 or content.hash()
+    return Response(sha256sum_line(sha256, archive.file_name), mimetype="text/plain")

@@ -1,13 +1,13 @@
 """Sends a finished file, whole or in part, without holding a thread for a slow reader."""
 
-import os
 import re
-from typing import IO
+from typing import IO, cast
 from urllib.parse import quote
 
 from flask import Response, request
 from werkzeug.wsgi import wrap_file
 
+from forge.base.content import Content
 from forge.base.text import printable
 
 
@@ -25,9 +25,9 @@ def attachment(file_name: str) -> str:
     return header if plain == name else f"{header}; filename*=UTF-8''{quote(name, safe='')}"
 
 
-def send_open_file(file: IO[bytes], headers: dict[str, str], *, allow_range: bool) -> Response:
+def send_content(file: Content, headers: dict[str, str], *, allow_range: bool) -> Response:
     """Takes over the file. Werkzeug's own ranges would be copied on the request's thread."""
-    size = os.fstat(file.fileno()).st_size
+    size = file.size
     start, end, status = 0, size, 200
     if allow_range and (wanted := _requested_range(size)):
         start, end = wanted
@@ -38,7 +38,8 @@ def send_open_file(file: IO[bytes], headers: dict[str, str], *, allow_range: boo
     file.seek(start)
     # Waitress stops at Content-Length.
     headers = {**headers, "Content-Length": str(end - start)}
-    return Response(wrap_file(request.environ, file), status, headers, direct_passthrough=True)
+    body = wrap_file(request.environ, cast(IO[bytes], file))
+    return Response(body, status, headers, direct_passthrough=True)
 
 
 def _requested_range(size: int) -> tuple[int, int] | None:

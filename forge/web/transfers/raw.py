@@ -1,12 +1,11 @@
 """Raw files and patches, sent so that a browser never runs one as a page of this site."""
 
-import os
 from collections.abc import Callable
-from typing import IO
 
 from flask import Blueprint, Response, redirect, request
 from flask.typing import ResponseReturnValue
 
+from forge.base.content import Content
 from forge.git import diffs
 from forge.git.process import Limits
 from forge.git.trees import Entry, stream_blob
@@ -16,8 +15,8 @@ from forge.web import compression
 from forge.web.repository import locate, reading
 from forge.web.routing import MIRROR
 from forge.web.site import site
-from forge.web.transfers import cached
-from forge.web.transfers.files import HeadersOnly, attachment, send_open_file
+from forge.web.transfers import cached, resuming
+from forge.web.transfers.files import HeadersOnly, attachment, send_content
 from forge.web.urls import Links
 
 blueprint = Blueprint("raw", __name__, url_prefix=MIRROR)
@@ -45,6 +44,7 @@ def file(mirror: Mirror, ref_and_path: str) -> ResponseReturnValue:
         entry = place.entry(reader)
     if entry.kind in ("folder", "submodule"):
         return redirect(Links(mirror).code("tree", place.revision, place.path))
+    resuming.refuse_blind_resume_if_moved(mirror, place.revision)
     response = send_blob(mirror, entry)
     if place.revision.kind == "commit":
         response.headers["Cache-Control"] = "public, max-age=3600"
@@ -66,10 +66,12 @@ def send_blob(mirror: Mirror, entry: Entry) -> Response:
         headers |= {"Content-Length": str(size), **_presentation(entry.name, b"\0")}
         return HeadersOnly(headers=headers)
     limits = Limits(site().store.settings.archive_timeout)
-    copy = cached.produced(mirror, entry.id, lambda _: stream_blob(reader.path, entry.id, limits))
+    product = cached.Product(mirror, entry.id, made_from=[entry.id])
+    copy = cached.produced(product, lambda _: stream_blob(reader.path, entry.id, limits))
     headers |= _presentation(entry.name, copy.read(8000))
-    may_resume = request.headers.get("If-Range", headers["ETag"]) == headers["ETag"]
-    return _send_cached(mirror, entry.id, copy, headers, allow_range=may_resume)
+    return _send_cached(
+        product, copy, headers, allow_range=resuming.matches_if_range(headers["ETag"])
+    )
 
 
 def _presentation(name: str, start: bytes) -> dict[str, str]:
@@ -114,20 +116,20 @@ def send_patch(
     if request.method == "HEAD":
         return HeadersOnly(headers=headers)
     store, stream = site().store, _PATCH_STREAMS[suffix]
+    product = cached.Product(mirror, key, made_from=[old, new] if old else [new])
     patch = cached.produced(
-        mirror, key, lambda limits: stream(store.repository(mirror.id), old, new, limits)
+        product, lambda limits: stream(store.repository(mirror.id), old, new, limits)
     )
-    return _send_cached(mirror, key, patch, headers, allow_range=False)
+    return _send_cached(product, patch, headers, allow_range=False)
 
 
 def _send_cached(
-    mirror: Mirror, key: str, file: IO[bytes], headers: dict[str, str], *, allow_range: bool
+    product: cached.Product, file: Content, headers: dict[str, str], *, allow_range: bool
 ) -> Response:
-    size = os.fstat(file.fileno()).st_size
-    if not (compression.is_text(headers["Content-Type"]) and compression.is_wanted(size)):
-        return send_open_file(file, headers, allow_range=allow_range)
+    if not (compression.is_text(headers["Content-Type"]) and compression.is_wanted(file.size)):
+        return send_content(file, headers, allow_range=allow_range)
     with file:
-        packed = cached.compressed(mirror, key, file)
-    response = send_open_file(packed, headers, allow_range=False)
+        packed = cached.compressed(product, file)
+    response = send_content(packed, headers, allow_range=False)
     compression.mark_as_compressed(response)
     return response

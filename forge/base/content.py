@@ -1,0 +1,61 @@
+"""The bytes of a download, as a readable view of a file that is already open."""
+
+import hashlib
+import io
+import os
+from collections.abc import Iterator
+from functools import partial
+
+
+class Content(io.RawIOBase):
+    """`size` bytes of a file, from `start` on. Closing it closes the file.
+
+    Since the file is open, deleting or replacing its path cannot hurt a reader.
+    """
+
+    def __init__(
+        self, file: io.FileIO, start: int, size: int, sha256: str | None, *, substitutes: bool
+    ) -> None:
+        self._file = file
+        self._start = start
+        self._position = 0
+        self.size = size
+        self.sha256 = sha256  # known only if its build worked it out
+        self.substitutes = substitutes  # export-subst: another build could give other bytes
+
+    def read(self, size: int = -1, /) -> bytes:
+        left = max(0, self.size - self._position)
+        wanted = left if size < 0 else min(size, left)
+        data = os.pread(self._file.fileno(), wanted, self._start + self._position)
+        if wanted and not data:
+            raise OSError("a file was cut short while it was being read")
+        self._position += len(data)
+        return data
+
+    def pieces(self) -> Iterator[bytes]:
+        """All of it, from the start."""
+        self.seek(0)
+        return iter(partial(self.read, 2**20), b"")
+
+    def hash(self) -> str:
+        digest = hashlib.sha256()
+        for piece in self.pieces():
+            digest.update(piece)
+        return digest.hexdigest()
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        self._position = offset + (0, self._position, self.size)[whence]
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()

@@ -1,0 +1,58 @@
+"""The line at the start of each cached file, which says how its build ended.
+
+Whoever has the file open can read it, in any process, whatever has happened to the file's path.
+"""
+
+import io
+import os
+from typing import Literal
+
+import msgspec
+
+HEADER_BYTES = 512
+
+_LONGEST_MESSAGE_BYTES = 400
+
+
+class Building(msgspec.Struct, tag="building"):
+    """The builder is writing, or has died if the file's lock is free."""
+
+
+class Whole(msgspec.Struct, tag="whole"):
+    size: int
+    crc32: int
+    sha256: str | None
+    substitutes: bool
+
+
+class Failed(msgspec.Struct, tag="failed"):
+    """Everyone who waited for the build gets this error."""
+
+    cause: Literal["disk full", "busy", "timeout", "other"]
+    message: str
+
+
+class Abandoned(msgspec.Struct, tag="abandoned"):
+    """The builder gave up for a reason of its own. Those who waited start a new build."""
+
+
+Header = Building | Whole | Failed | Abandoned
+
+_DECODER: msgspec.json.Decoder[Header] = msgspec.json.Decoder(Header)
+
+
+def read_header(file: io.FileIO) -> Header | None:
+    try:
+        return _DECODER.decode(os.pread(file.fileno(), HEADER_BYTES, 0))
+    except (msgspec.DecodeError, UnicodeError):
+        return None
+
+
+def write_header(file: io.FileIO, header: Header) -> None:
+    """It keeps its size, so once written it can be changed even on a full disk."""
+    if isinstance(header, Failed):
+        message = header.message[:_LONGEST_MESSAGE_BYTES]
+        while len(msgspec.json.encode(message)) > _LONGEST_MESSAGE_BYTES:
+            message = message[:-1]
+        header = Failed(header.cause, message)
+    os.pwrite(file.fileno(), msgspec.json.encode(header).ljust(HEADER_BYTES - 1) + b"\n", 0)

@@ -1,0 +1,151 @@
+"""Keeps the cache within its limit and its disk, by evicting the files used longest ago.
+
+A file's change time (ctime) says when it was last used. One listing of the cache gives a queue of
+the oldest files, and evictions take from that queue, so neither a build nor an eviction lists it.
+"""
+
+import contextlib
+import heapq
+import os
+import shutil
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from forge.base import disk
+from forge.cache.ledger import Ledger
+
+DRAFTS = "building"
+LEDGER = "size"
+# A tenth of the disk is left free for syncs and the database, but within these bounds.
+LEAST_RESERVE_BYTES = 32 * 2**20
+MOST_RESERVE_BYTES = 2**30
+
+# On a disk that others have filled, so little would help nothing, and could not be built again.
+_NOT_WORTH_FREEING_BYTES = 2**20
+_QUEUE_LENGTH = 10_000
+_LARGEST_STEP_BYTES = 2**24
+
+
+class Space:
+    def __init__(self, folder: Path, limit: int) -> None:
+        self._folder = folder
+        self._limit = limit
+        self._ledger = Ledger(folder / LEDGER)
+        self._evicting = threading.Lock()
+        self._queue: list[tuple[int, str]] = []  # time of use and path, the oldest last
+        self._is_queue_partial = False
+
+    def used(self) -> int:
+        """By finished files."""
+        totals = self._ledger.read()
+        return totals.used if totals else self.recount()
+
+    def admit(self, size: int) -> bool:
+        """Counts a file that is about to be published, unless it is too large to stay."""
+        if size <= self._limit:
+            self._ledger.add(size)
+        return size <= self._limit
+
+    def step(self) -> int:
+        """How much room a build makes at a time."""
+        capacity = min(self._limit, self._disk()[0] or self._limit)
+        return min(capacity // 16, _LARGEST_STEP_BYTES) + 1
+
+    def make_room(self, wanted: int = 0) -> None:
+        """Evicts until `wanted` more bytes fit under the limit, and on the disk."""
+        # A draft too large to stay is dropped when it is done, and is no reason to evict more.
+        drafts = (status.st_size for _, status in disk.files_in(self._folder / DRAFTS))
+        allowed = self._limit - wanted - sum(size for size in drafts if size <= self._limit)
+        self.evict(max(self.used() - allowed, self._disk_shortfall(wanted)))
+
+    def make_room_on_disk(self, wanted: int = 0) -> None:
+        """For something that is about to be written outside the cache."""
+        self.evict(self._disk_shortfall(wanted))
+
+    def empty_if_on_disk_of(self, other: Path) -> bool:
+        """Tells whether that freed anything."""
+        is_shared = self._folder.exists() and self._folder.stat().st_dev == other.stat().st_dev
+        return is_shared and self.evict(self._spare()) > 0
+
+    def _disk_shortfall(self, wanted: int) -> int:
+        total, free = self._disk()
+        reserve = min(max(total // 10, LEAST_RESERVE_BYTES), MOST_RESERVE_BYTES)
+        shortfall = reserve + wanted - free
+        return min(shortfall, self._spare()) if total and shortfall > 0 else 0
+
+    def _spare(self) -> int:
+        return self.used() - _NOT_WORTH_FREEING_BYTES
+
+    def evict(self, wanted: int) -> int:
+        """Frees that many bytes if it can, and returns how many it freed."""
+        if wanted <= 0:
+            return 0
+        with self._evicting:
+            freed = self._evict_queued(wanted)
+            while freed < wanted:
+                believed = self.used()
+                # Files that were deleted by hand count as freed, once we know of them.
+                freed += max(0, believed - self.recount())
+                if not (more := self._evict_queued(wanted - freed)):
+                    break
+                freed += more
+        return freed
+
+    def remove(self, paths: Iterable[str]) -> None:
+        self._ledger.subtract(sum(map(_unlink, paths)))
+
+    def recount(self) -> int:
+        """Lists the whole cache, to correct the ledger and refill the queue."""
+        return self._ledger.recount(self._refill_queue)
+
+    @property
+    def is_queue_low(self) -> bool:
+        return self._is_queue_partial and len(self._queue) < _QUEUE_LENGTH // 2
+
+    def finished_files(self) -> Iterator[tuple[str, os.stat_result]]:
+        drafts, ledger = f"{self._folder / DRAFTS}{os.sep}", str(self._folder / LEDGER)
+        for path, status in disk.files_in(self._folder):
+            if path != ledger and not path.startswith(drafts):
+                yield path, status
+
+    def _refill_queue(self) -> int:
+        """Returns the size of all finished files."""
+        total = 0
+
+        def uses() -> Iterator[tuple[int, str]]:
+            nonlocal total
+            for path, status in self.finished_files():
+                total += status.st_size
+                yield status.st_ctime_ns, path
+
+        self._queue = heapq.nsmallest(_QUEUE_LENGTH, uses())[::-1]
+        self._is_queue_partial = len(self._queue) == _QUEUE_LENGTH
+        return total
+
+    def _evict_queued(self, wanted: int) -> int:
+        freed, queue = 0, self._queue
+        while freed < wanted and queue:
+            used_at, path = queue.pop()
+            status = disk.status_of(path)
+            if status and status.st_ctime_ns == used_at:  # else it has been used since the listing
+                freed += _unlink(path)
+        self._ledger.subtract(freed)
+        return freed
+
+    def _disk(self) -> tuple[int, int]:
+        """Its size and its free bytes. Both are 0 if that is unknown."""
+        try:
+            usage = shutil.disk_usage(self._folder)
+        except FileNotFoundError:
+            return 0, 0
+        return usage.total, usage.free
+
+
+def _unlink(path: str) -> int:
+    """Returns the bytes freed, which are none if someone else removed the file first."""
+    with contextlib.suppress(FileNotFoundError):
+        size = os.lstat(path).st_size
+        os.unlink(path)  # noqa: PTH108
+        return size
+    return 0

@@ -1,0 +1,150 @@
+"""The one list of the files that belong to a mirror. Remove, forget, doctor and backup read it.
+
+A new kind of file is a new class here, which has to answer all four. Rows need no entry: every
+table with a `mirror_id` is emptied by its foreign key, and copied by `db/admin/mirror_copy.py`.
+"""
+
+import re
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from forge.archives import kept
+from forge.base import disk
+from forge.db import checksums, mirrors
+from forge.db.engine import Connection
+from forge.git import maintenance
+from forge.mirror import checks, logins
+from forge.mirror.checks import Depth
+from forge.records.mirrors import Mirror
+from forge.store import folder
+from forge.store.building import shelf_of
+from forge.store.folder import Store
+
+HasObject = Callable[[str], bool]
+
+_OWNER = re.compile(r"([0-9]+)(\.git|\.new|-[0-9a-f]{40}-.+)?")
+
+
+class Belonging(ABC):
+    folder: str  # in the data folder; the name of each entry starts with its mirror's id
+
+    @abstractmethod
+    def remove(self, store: Store, mirror_id: int) -> None:
+        """The mirror is already hidden. This may be run again after a kill."""
+
+    @abstractmethod
+    def forget(self, store: Store, mirror_id: int, still_has: HasObject) -> None:
+        """Removes what was made from objects that the repository no longer has."""
+
+    @abstractmethod
+    def problems(self, store: Store, mirror: Mirror, depth: Depth) -> Iterator[str]:
+        """Each names a file and the cure. The caller holds the mirror's lock."""
+
+    @abstractmethod
+    def files_to_back_up(self, store: Store, rows: Connection, mirror_id: int) -> Iterator[Path]:
+        """Those that go with this snapshot of the rows."""
+
+
+class _Repository(Belonging):
+    folder = folder.REPOSITORIES
+
+    def remove(self, store: Store, mirror_id: int) -> None:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(store.repository(mirror_id))
+
+    def forget(self, store: Store, mirror_id: int, still_has: HasObject) -> None:
+        """The repository goes first, and the other kinds follow it."""
+
+    def problems(self, store: Store, mirror: Mirror, depth: Depth) -> Iterator[str]:
+        return checks.repository_problems(store, mirror, depth)
+
+    def files_to_back_up(self, store: Store, rows: Connection, mirror_id: int) -> Iterator[Path]:
+        return maintenance.lasting_files(store.repository(mirror_id))
+
+
+class _Secret(Belonging):
+    folder = folder.SECRETS
+
+    def remove(self, store: Store, mirror_id: int) -> None:
+        for path in (store.secret(mirror_id), store.secret(mirror_id).with_suffix(".new")):
+            path.unlink(missing_ok=True)
+
+    def forget(self, store: Store, mirror_id: int, still_has: HasObject) -> None:
+        """It holds nothing of any commit."""
+
+    def problems(self, store: Store, mirror: Mirror, depth: Depth) -> Iterator[str]:
+        return logins.saved_login_problems(store, mirror)
+
+    def files_to_back_up(self, store: Store, rows: Connection, mirror_id: int) -> Iterator[Path]:
+        return filter(Path.is_file, [store.secret(mirror_id)])
+
+
+class _KeptArchives(Belonging):
+    folder = folder.KEPT_ARCHIVES
+
+    def remove(self, store: Store, mirror_id: int) -> None:
+        kept.remove(store, mirror_id, unless=lambda _commit_id: False)
+
+    def forget(self, store: Store, mirror_id: int, still_has: HasObject) -> None:
+        kept.remove(store, mirror_id, unless=still_has)
+
+    def problems(self, store: Store, mirror: Mirror, depth: Depth) -> Iterator[str]:
+        return kept.problems(store, mirror.id, with_hashes=depth > Depth.QUICK)
+
+    def files_to_back_up(self, store: Store, rows: Connection, mirror_id: int) -> Iterator[Path]:
+        # A file is in place before its row is written, and is never served without one.
+        paths = (kept.path_of(store, mirror_id, each) for each in checksums.every(rows, mirror_id))
+        return filter(Path.is_file, paths)
+
+
+class _CachedFiles(Belonging):
+    """Other machines have caches of their own. Their servers go by the mirror's generation."""
+
+    folder = folder.CACHE
+
+    def remove(self, store: Store, mirror_id: int) -> None:
+        store.cache.remove_mirror(mirror_id)
+
+    def forget(self, store: Store, mirror_id: int, still_has: HasObject) -> None:
+        store.cache.remove_mirror(mirror_id)
+
+    def problems(self, store: Store, mirror: Mirror, depth: Depth) -> Iterator[str]:
+        if depth is Depth.FULL:
+            for path in store.cache.remove_damaged(shelf_of(mirror)):
+                yield f"{path} was damaged; it is now removed, and will be built again"
+
+    def files_to_back_up(self, store: Store, rows: Connection, mirror_id: int) -> Iterator[Path]:
+        return iter(())
+
+
+BELONGINGS: tuple[Belonging, ...] = (_Repository(), _Secret(), _KeptArchives(), _CachedFiles())
+
+
+def problems(store: Store, mirror: Mirror, depth: Depth) -> list[str]:
+    return [problem for kind in BELONGINGS for problem in kind.problems(store, mirror, depth)]
+
+
+def owner_of(path: Path) -> int | None:
+    """None for a file of the operator's, such as a token that is kept in `secrets/`."""
+    match = _OWNER.fullmatch(path.name)
+    return int(match[1]) if match else None
+
+
+def owned_paths(store: Store) -> Iterator[tuple[int, Path]]:
+    """Of every mirror that there is or has been. The cache is left out, as it tidies itself."""
+    for kind in BELONGINGS:
+        if kind.folder != folder.CACHE:
+            for path in sorted((store.settings.data_dir / kind.folder).glob("*")):
+                if (owner := owner_of(path)) is not None:
+                    yield owner, path
+
+
+def orphans(store: Store) -> list[Path]:
+    """What is left of mirrors that the database does not know."""
+    found = list(owned_paths(store))  # first, so that a mirror added meanwhile is known below
+    with store.db.reading() as connection:
+        known = mirrors.ids(connection)
+    return [path for owner, path in found if owner not in known and disk.status_of(path)]

@@ -1,0 +1,56 @@
+"""All that `forge doctor` has to say of one mirror. The caller holds the mirror's lock."""
+
+from collections.abc import Iterator
+
+from forge.base.text import printable
+from forge.db import checksums
+from forge.db.pulls import queries as pulls
+from forge.mirror import belongings, checks, forget
+from forge.mirror.checks import Depth
+from forge.records.mirrors import Mirror
+from forge.store.folder import Store
+
+
+def problems(store: Store, mirror: Mirror, depth: Depth) -> list[str]:
+    if forget.is_cut_off(store, mirror):
+        return ["a `forge forget` or an expiry of tips was cut off; run it again, or sync"]
+    return [
+        *_changed_checksums(store, mirror),
+        *belongings.problems(store, mirror, depth),
+        *(() if mirror.last_error else _import_failures(store, mirror)),
+    ]
+
+
+def warnings(store: Store, mirror: Mirror) -> Iterator[str]:
+    """What the upstream causes. A site that has switched its upstreams off is not unwell."""
+    if mirror.warning:
+        yield mirror.warning
+    if mirror.last_error:
+        yield f"the last sync failed: {mirror.last_error}"
+        yield from _import_failures(store, mirror)
+
+
+def needs_repair(store: Store, mirror: Mirror, depth: Depth) -> bool:
+    return forget.is_cut_off(store, mirror) or any(checks.repository_problems(store, mirror, depth))
+
+
+def _changed_checksums(store: Store, mirror: Mirror) -> Iterator[str]:
+    with store.db.reading() as connection:
+        records = checksums.every(connection, mirror.id)
+    for record in records:
+        if record.changed:
+            yield (
+                f"{printable(record.file_name)} was first served with SHA-256 "
+                f"{record.first_sha256}, but was rebuilt as {record.sha256}"
+            )
+
+
+def _import_failures(store: Store, mirror: Mirror) -> Iterator[str]:
+    if not mirror.options.pulls:
+        return
+    with store.db.reading() as connection:
+        state = pulls.state_of(connection, mirror.id)
+    if state.heads_error:
+        yield f"fetching pull requests fails: {state.heads_error}"
+    if state.import_error:
+        yield f"the import of pull requests fails: {state.import_error}"
