@@ -38,7 +38,7 @@ def backup(target: Path) -> None:
     exit status is 1 if a file that was copied does not match its checksum.
     """
     folder, terminal = _data_dir(), Terminal()
-    # Or a mistyped folder would be created, and give a faultless backup of nothing.
+    # Otherwise a mistyped folder would be created, and the backup would succeed but be empty.
     if not any((folder / name).exists() for name in (SQLITE_FILE, ID_FILE)):
         raise InvalidInputError(f"there is nothing to back up in {folder}; check --data-dir")
     with data_folder_without_settings() as store:

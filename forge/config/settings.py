@@ -65,7 +65,7 @@ class Settings:
         return self.data_dir / CONFIG_FILE
 
     def path(self, typed: str) -> Path:
-        """A relative one starts from the data folder."""
+        """Resolves a path from a setting. A relative path starts from the data folder."""
         return self.data_dir / Path(typed).expanduser()
 
 
@@ -87,7 +87,7 @@ def find_data_dir(given: Path | None) -> Path:
 
 
 def load_database_setting(data_dir: Path | None) -> Settings:
-    """With every other setting at its default, so that a mistake in one does no harm."""
+    """Reads only `database_url`, so that a mistake in another setting does not stop the command."""
     folder, variable = find_data_dir(data_dir), "FORGE_DATABASE_URL"
     if given := os.environ.get(variable):
         return Settings(folder, parse_value(database_url, given, variable))
@@ -95,7 +95,7 @@ def load_database_setting(data_dir: Path | None) -> Settings:
 
 
 def _warn_of_mistyped_variables() -> None:
-    """No error, since a token's variable may have any name."""
+    """Only a warning, because a variable that holds a token may have any name."""
     known = [f"FORGE_{name.upper()}" for name in (*SETTING_NAMES, "data_dir", "webhook_secret")]
     for name in os.environ:
         is_unknown = name.startswith("FORGE_") and name not in known
@@ -109,7 +109,10 @@ def load_settings(data_dir: Path | None, flags: Mapping[str, object]) -> Setting
 
 
 def reload_settings(old: Settings) -> Settings:
-    """For a process that has no flags, and whose database is already open."""
+    """Reads the settings again, without flags.
+
+    `database_url` is kept, since the database is open.
+    """
     return replace(_read_settings(old.data_dir, {}), database_url=old.database_url)
 
 

@@ -1,4 +1,4 @@
-"""What an exact archive hashed to."""
+"""The recorded checksums of exact archives."""
 
 from typing import NamedTuple
 

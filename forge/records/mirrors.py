@@ -23,7 +23,7 @@ class MirrorOptions:
     credential: str | None = None
     private: bool = False
     pulls: bool = False
-    api: str | None = None  # github, gitlab or none; None goes by the addresses
+    api: str | None = None  # github, gitlab or none; None detects it from the addresses
     api_url: str | None = None
     api_credential: str | None = None
 

@@ -40,10 +40,10 @@ def listen(settings: Settings) -> socket.socket:
     except OSError as error:
         cause = (error.strerror or str(error)).partition(" (while")[0]
         raise ForgeError(f"cannot listen on {host}:{port}: {cause}; see --host, --port") from None
-    if sys.platform == "linux":  # waitress's own time-out spares a client that stops reading
+    if sys.platform == "linux":  # waitress's own time-out misses a client that stops reading
         timeout_ms = min(1000 * settings.client_timeout, 2**31 - 1)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, timeout_ms)
-        # Or the kernel takes megabytes for each client that reads nothing.
+        # Otherwise the kernel buffers megabytes for each client that reads nothing.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MOST_UNSENT_BYTES)
     return listener
 
@@ -89,13 +89,13 @@ def serve(
             ident="forge",
             backlog=BACKLOG,
             connection_limit=_connection_limit(),
-            channel_timeout=sys.maxsize,  # it would cut a slow reader; the loop has its own
+            channel_timeout=sys.maxsize,  # off: it would cut slow readers. See `Loop`.
             clear_untrusted_proxy_headers=False,
             max_request_body_size=MAX_BODY_BYTES,
             max_request_header_size=MAX_HEADER_BYTES,
         )
         server.channel_class = partial(Channel, observe, site.long_wait)
         loop = Loop(server, settings)
-        gc.freeze()  # what exists now lives for good, so collections need not walk it
+        gc.freeze()  # what exists now is never freed, so the collector can skip it
         on_ready()
         loop.run()

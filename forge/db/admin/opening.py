@@ -1,7 +1,7 @@
-"""Opens a data folder's database, and no other.
+"""Opens a data folder's database, and refuses a database that belongs to another folder.
 
-Mirror ids name the files in the folder, so with another database they would be taken for other
-mirrors' files. A folder and its PostgreSQL database therefore both hold one random id.
+Files in the folder are named by mirror id, so another database would take them for its own mirrors'
+files. To prevent that, a folder and its PostgreSQL database hold the same random id.
 """
 
 import secrets
@@ -82,7 +82,8 @@ def _prepare_postgresql(database: Database, folder: Path) -> None:
     if not theirs:
         with database.writing() as connection:
             _refuse_unless_both_new(database, folder, installation_id(connection), ours)
-            # The file first: if the commit fails, the folder is still new and is paired again.
+            # Write the file before the commit. If the commit fails, the database has no id and the
+            # folder has no mirrors, so the next command pairs them again.
             write_folder_id(folder, claim(connection))
 
 
@@ -111,7 +112,7 @@ def installation_id(connection: Connection) -> str | None:
 
 
 def claim(connection: Connection) -> str:
-    """Gives a database that belongs to no folder yet its id."""
+    """Gives an id to a database that does not belong to a folder yet."""
     new_id = secrets.token_hex(16)
     connection.execute(insert(_INSTALLATION).values(id=new_id))
     return new_id

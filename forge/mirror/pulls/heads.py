@@ -1,4 +1,4 @@
-"""The step of a sync that follows pull requests' heads. The branches are done by then."""
+"""The step of a sync that updates pull requests' heads. It runs after branches and tags."""
 
 from collections.abc import Mapping
 
@@ -36,7 +36,7 @@ def follow_heads(
     default_branch: str | None,
     now: int,
 ) -> None:
-    """Refs first and rows last, as for branches, so that it can be cut off at any step."""
+    """Writes the refs before the rows, as for branches, so that it is safe to kill at any step."""
     path, limits = store.repository(mirror.id), Limits(store.settings.sync_timeout)
     with store.db.reading() as connection:
         old = pull_heads.every(connection, mirror.id)
@@ -98,7 +98,11 @@ def follow_heads(
 
 
 def _numbered(listed: Mapping[str, str], mirror: Mirror) -> tuple[str, dict[int, str]]:
-    """A project that moved from GitHub to GitLab has both kinds of ref, and lives on GitLab."""
+    """The prefix of the upstream's pull refs, and each number's head.
+
+    A project that moved from GitHub to GitLab has both kinds of ref, and GitLab's are the current
+    ones.
+    """
     numbers = {match[0]: int(match[1]) for match in map(PULL_REF.fullmatch, listed) if match}
     is_gitlab = any(ref.startswith(GITLAB_REFS) for ref in numbers)
     is_gitlab |= not numbers and mirror.host_kind is HostKind.GITLAB
@@ -111,7 +115,10 @@ def _is_usable(repository: Repository, commit_id: str, old: Head | None) -> bool
 
 
 def _may_be_one_heads_fault(error: SyncError) -> bool:
-    """Anyone can open a pull request, so one head that cannot be had must not hold up the rest."""
+    """Fetches heads, and skips those that fail.
+
+    Anyone can open a pull request, so one bad head must not hold up the rest.
+    """
     return error.cause in (Cause.OTHER, Cause.UNREACHABLE)
 
 
@@ -131,10 +138,11 @@ def _landed(
     head: Head, old: Head | None, landings: Mapping[str, Landing], earlier_tip: str | None
 ) -> Head:
     if head.landed_by in landings:
-        return head  # later merges may move the line of first parents, but not the past
+        return head  # keep the first answer: later merges can change first-parent history
     by, after = landings.get(head.commit_id, (None, None))
     if by and not after and old and old.commit_id == head.commit_id:
-        # A fast-forward leaves no merge, but the branch was seen without the head before.
+        # A fast-forward has no merge commit to show where the pull request began, so use the tip
+        # that the default branch had at an earlier sync, before it gained the head.
         after = old.landed_after if old.landed_by else earlier_tip
     return head._replace(landed_by=by, landed_after=after)
 

@@ -1,4 +1,4 @@
-"""Errors in GitLab's words."""
+"""Errors with the messages that GitLab gives."""
 
 from flask import Response, jsonify
 from werkzeug.exceptions import HTTPException

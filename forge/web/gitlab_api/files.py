@@ -53,7 +53,7 @@ def tree(mirror: Mirror) -> Response:
         else:
             entries = trees.list_folder(reader.repository, folder)
         entries.sort(key=lambda entry: _TYPE_ORDER.index(_TYPES[entry.kind]))
-    # By path: GitLab's token, the object's id, is the same for two files with one content.
+    # The page token is a path. GitLab uses the object id, but two files can share one.
     return paged_list(entries, lambda some: [*map(_describe_entry, some)], lambda entry: entry.path)
 
 
