@@ -115,10 +115,7 @@ def _is_usable(repository: Repository, commit_id: str, old: Head | None) -> bool
 
 
 def _may_be_one_heads_fault(error: SyncError) -> bool:
-    """Fetches heads, and skips those that fail.
-
-    Anyone can open a pull request, so one bad head must not hold up the rest.
-    """
+    """Anyone can open a pull request, so one head that fails to fetch must not hold up the rest."""
     return error.cause in (Cause.OTHER, Cause.UNREACHABLE)
 
 
