@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from msgspec import json
-from sqlalchemy import ColumnElement, Connection, Table, Text, and_, cast, func, select
+from sqlalchemy import ColumnElement, Connection, Table, Text, and_, bindparam, cast, func, select
 
 from forge.base.text import fold
 from forge.db.pulls.tables import pull_labels, pulls
+from forge.db.types import Integer
 from forge.records.pulls import State
 
 Order = Literal["number", "updated_at"]
@@ -61,7 +62,9 @@ def _filters(query: PullQuery) -> Iterator[_Filter]:
     # True of every row, but without it SQLite cannot seek in an index that starts with the state.
     any_state = pulls.c.state.in_(State)
     if query.numbers:
-        yield pulls, any_state & pulls.c.number.in_(query.numbers)
+        # Written into the SQL, since SQLite before 3.32 takes at most 999 parameters.
+        numbers = bindparam("numbers", query.numbers, Integer, literal_execute=True)
+        yield pulls, any_state & pulls.c.number.in_(numbers)
     if query.source_branch:
         yield pulls, pulls.c.source_branch == query.source_branch
     if query.author:
