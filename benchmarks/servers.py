@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tests.support.hosts import free_port
+
 _GITEA_CONFIG = """\
 RUN_MODE = prod
 [server]
@@ -42,11 +44,6 @@ class Server:
     pid: int
 
 
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
 @contextlib.contextmanager
 def _running(command: list[str], port: int, **options: Any) -> Iterator[int]:
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, **options) as process:
@@ -66,7 +63,7 @@ def forge_command(data: Path, *arguments: str) -> list[str]:
 
 @contextlib.contextmanager
 def forge(data: Path, *arguments: str, **options: Any) -> Iterator[Server]:
-    port = _free_port()
+    port = free_port()
     command = forge_command(data, "serve", "--port", str(port), "--no-sync", *arguments)
     with _running(command, port, **options) as pid:
         urllib.request.urlopen(f"http://127.0.0.1:{port}/-/healthz").close()
@@ -75,7 +72,7 @@ def forge(data: Path, *arguments: str, **options: Any) -> Iterator[Server]:
 
 @contextlib.contextmanager
 def git_daemon(folder: Path) -> Iterator[Server]:
-    port = _free_port()
+    port = free_port()
     exec_path = subprocess.check_output(["git", "--exec-path"], text=True).strip()
     options = ["--listen=127.0.0.1", f"--port={port}", "--export-all", f"--base-path={folder}"]
     with _running([f"{exec_path}/git-daemon", "--log-destination=none", *options], port) as pid:
@@ -88,7 +85,7 @@ def gitea(home: Path, mirrors: dict[str, str]) -> Iterator[Server]:
     program = shutil.which("gitea")
     if not program:
         raise SystemExit("the benchmark needs gitea on PATH")
-    port, is_new = _free_port(), not home.exists()
+    port, is_new = free_port(), not home.exists()
     home.mkdir(exist_ok=True)
     (home / "app.ini").write_text(_GITEA_CONFIG.format(port=port))
     user = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())

@@ -5,22 +5,13 @@ import select
 import socket
 import statistics
 import time
-from urllib.parse import urlsplit
 
 from benchmarks import measure, servers, upstreams
 from benchmarks.bench import Bench
 from benchmarks.measure import Sample
+from tests.support.clients import stalled
 
 _LEAST_SECONDS = 30
-
-
-def _stalled(url: str, headers: str = "", body: str = "") -> socket.socket:
-    parts, client = urlsplit(url), socket.socket()
-    client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**16)
-    client.connect((parts.hostname, parts.port))
-    head = f"{'POST' if body else 'GET'} {parts.path} HTTP/1.1\r\nHost: {parts.netloc}\r\n{headers}"
-    client.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
-    return client
 
 
 def _all_answered(clients: list[socket.socket]) -> bool:
@@ -35,11 +26,10 @@ def run(bench: Bench) -> None:
         [quiet] = measure.medians(lambda: measure.download(page), rounds=51)
         tip = upstreams.git(bench.large, "rev-parse", "v1.50.0")
         wanted = f"0040want {tip} side-band-64k\n00000009done\n"
-        clients = [_stalled(cached, each) for each in ("", "Range: bytes=1000-\r\n") * 50]
-        clients += [_stalled(f"{home}/git-upload-pack", body=wanted) for _ in range(20)]
-        clients += [_stalled(f"{home}/archive/v1.50.0.tar.gz") for _ in range(30)]
-        for client in clients:
-            stack.enter_context(client)
+        stuck = [stalled(cached, headers) for headers in [{}, {"Range": "bytes=1000-"}] * 50]
+        stuck += [stalled(f"{home}/git-upload-pack", body=wanted.encode()) for _ in range(20)]
+        stuck += [stalled(f"{home}/archive/v1.50.0.tar.gz") for _ in range(30)]
+        clients = [stack.enter_context(connection.sock) for connection in stuck]
         times, until = [], time.monotonic() + _LEAST_SECONDS
         while time.monotonic() < until or not _all_answered(clients):
             times.append(measure.download(page).value)
