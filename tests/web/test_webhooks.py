@@ -71,6 +71,13 @@ def test_each_senders_signature_makes_the_right_mirror_due(receiver):
         assert (response.status_code, due) == (202, ["Team/App"])
 
 
+def test_a_form_may_be_as_large_as_any_other_payload(receiver):
+    payload = GITHUB[:-1] + b', "commits": [{"message": "%s"}]}' % (b"long " * 200_000)
+    body = urlencode({"payload": payload}).encode()
+    response, due = receiver(body, {"X-Gitlab-Token": SECRET, **FORM_TYPE})
+    assert (response.status_code, due) == (202, ["Team/App"])
+
+
 def test_a_wrong_or_missing_signature_does_nothing(receiver):
     for headers in (
         {},

@@ -55,6 +55,8 @@ def request_syncs(wanted: list[Mirror]) -> None:
 
 
 def _repository_urls() -> list[str]:
+    # Some releases of Werkzeug refuse a form above 500 kB. The server has limited this body.
+    request.max_form_memory_size = len(request.get_data())
     try:
         payload = json.loads(request.form.get("payload") or request.get_data())
     except RecursionError:
