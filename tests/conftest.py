@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import itertools
 import os
 
@@ -6,6 +7,8 @@ import hypothesis
 import pytest
 from hypothesis import HealthCheck, is_hypothesis_test, settings
 
+from forge.db.admin.migrate import migrate
+from forge.db.admin.opening import postgresql_at
 from tests.support import effort
 from tests.support.odd import make_odd
 from tests.support.postgresql import find_programs, running_postgresql
@@ -38,6 +41,10 @@ def pytest_collection_modifyitems(items):
             hypothesis.seed(effort.seed(0))(test)
 
 
+def pytest_collection_finish():
+    gc.freeze()  # all that has been imported lives for good, so collections need not walk it
+
+
 def pytest_terminal_summary(terminalreporter):
     if effort.LONG:
         terminalreporter.write_line(f"To repeat this run: TEST_LONG=1 TEST_SEED={effort.seed(0)}")
@@ -57,6 +64,7 @@ def _isolated_from_the_user(tmp_path_factory):
         for name in list(os.environ):
             if name.startswith(("FORGE_", "GIT_", "SSH_", "PG")):
                 patch.delenv(name)
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each process compiles forge
         patch.setenv("no_proxy", "127.0.0.1,localhost")
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
         patch.setenv("FORGE_DATA_DIR", str(tmp_path_factory.mktemp("never-the-real-one")))
@@ -78,12 +86,22 @@ def database_url(postgresql):
         yield url
 
 
+@pytest.fixture(scope="session")
+def _migrated_postgresql(postgresql):
+    """The name of a database to copy, since that is quicker than migrating."""
+    with postgresql.database() as url:
+        with contextlib.closing(postgresql_at(url)) as database:
+            migrate(database)
+        yield url.rpartition("/")[2]
+
+
 @contextlib.contextmanager
 def _on_the_chosen_engine(request, folder):
     if _ENGINE == "sqlite" or request.node.get_closest_marker("sqlite"):
         yield Forge(folder)
     else:
-        with request.getfixturevalue("postgresql").database() as url:
+        template = request.getfixturevalue("_migrated_postgresql")
+        with request.getfixturevalue("postgresql").database(f"TEMPLATE {template}") as url:
             yield Forge(folder, url)
 
 

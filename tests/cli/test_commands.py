@@ -35,7 +35,7 @@ def test_serve_adds_only_what_it_lacks(forge, upstream, tmp_path):
     with forge.serve(upstream) as server:
         assert server.names("/up/-/branches") == ["main"]
     upstream.path.rename(tmp_path / "away")
-    with forge.serve(f"file://{upstream}/", tmp_path / "typo") as server:
+    with forge.serve(f"file://{upstream}/", tmp_path / "typo", anew=True) as server:
         assert server.names("/up/-/branches") == ["main"]
     assert server.log.read_text().count("cannot add") == 1
     assert server.process.returncode == 0

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forge.git.ancestry import compare
+from tests.support.effort import scaled
 from tests.support.repos import Repo
 
 
@@ -39,7 +40,7 @@ def test_counts_and_fast_forwards_agree_with_plain_sets(parents, rng):
 
 
 def test_memory_is_a_few_integers_a_commit():
-    size = 100_000
+    size = scaled(20_000, 100_000)
     parents = [[]] + [[n - 1] if n % 10 else [max(0, n - 7), n - 1] for n in range(1, size)]
     tracemalloc.start()
     result = compare(lines_of(parents), str(size - 1), [str(size - 1), "5"], ())

@@ -24,7 +24,7 @@ def fetch_anew(server, url):
 
 def test_every_worker_serves_and_a_dead_one_is_replaced(forge, upstream):
     forge.run("add", upstream)
-    with forge.serve("--workers", 3) as server:
+    with forge.serve("--workers", 3, anew=True) as server:
         first = children_of(server.process.pid)
         assert len(first) == 3
         for awake in first:
@@ -43,7 +43,7 @@ def test_every_worker_serves_and_a_dead_one_is_replaced(forge, upstream):
 
 def test_workers_sync_in_the_background_and_end_with_a_killed_supervisor(forge, upstream):
     forge.run("add", upstream, "--interval", "1s")
-    with forge.serve("--workers", 2, sync=True, TMPDIR=str(forge.data.parent)) as server:
+    with forge.serve("--workers", 2, anew=True, sync=True, TMPDIR=str(forge.data.parent)) as server:
         upstream.commit("new")
         wait_until(lambda: "new" in server.names("/up/-/branches/all"))
         children = children_of(server.process.pid)
@@ -62,7 +62,7 @@ def test_a_server_that_cannot_start_says_why(forge, workers):
 
 @both_shapes
 def test_sigterm_lets_downloads_and_clones_finish(heavy, workers):
-    with heavy.serve("--workers", workers, FORGE_DRAIN_TIMEOUT="1h") as server:
+    with heavy.serve("--workers", workers, anew=True, FORGE_DRAIN_TIMEOUT="1h") as server:
         whole = server.fetch(TAR).content  # and leaves an idle connection, which must not count
         with (
             closing(stalled(server.url + TAR)) as download,
@@ -87,7 +87,7 @@ def test_the_drain_has_an_end_and_leaves_no_git(heavy, tmp_path, workers, way):
     env = {"PATH": shim(tmp_path / "bin", "git", script)}
     env["FORGE_DRAIN_TIMEOUT"] = "1s" if way == "the deadline" else "1h"
     with (
-        heavy.serve("--workers", workers, **env) as server,
+        heavy.serve("--workers", workers, anew=True, **env) as server,
         closing(stalled_clone(f"{server.url}/big", heavy.tip)) as clone,
         ThreadPoolExecutor() as pool,
     ):

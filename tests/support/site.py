@@ -1,22 +1,39 @@
-"""A data folder, the `forge` command on it, and its real server on loopback."""
+"""A data folder, the `forge` command on it, and its real server on loopback.
+
+A quick run takes two short cuts: it copies a migrated database, and forks most of its servers.
+"""
 
 import contextlib
+import functools
 import json
 import os
 import sqlite3
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import httpx
 from bs4 import BeautifulSoup
 from click.testing import CliRunner
 
 from forge.cli.main import forge as forge_command
+from tests.support.effort import LONG
+from tests.support.forked import ForkedForge
 from tests.support.postgresql import run_sql
 from tests.support.repos import Repo
 
 
+@functools.cache
+def _migrated_database():
+    with tempfile.TemporaryDirectory() as folder:
+        Forge(Path(folder)).run("list")
+        return Path(folder, "forge.db").read_bytes()
+
+
 class Forge:
+    may_fork = not LONG
+
     def __init__(self, data, database_url=""):
         self.data = data
         self.database_url = database_url
@@ -27,8 +44,12 @@ class Forge:
 
     def attempt(self, *arguments, **env):
         """Runs a command in this process, which saves starting Python."""
-        arguments = ["--data-dir", str(self.data), *map(str, arguments)]
         env = self.env | env
+        is_new = not any(self.data.glob("*"))
+        if arguments[:1] == ("add",) and is_new and not (LONG or env["FORGE_DATABASE_URL"]):
+            self.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (self.data / "forge.db").write_bytes(_migrated_database())
+        arguments = ["--data-dir", str(self.data), *map(str, arguments)]
         return CliRunner().invoke(forge_command, arguments, env=env, catch_exceptions=False)
 
     def run(self, *arguments, **env):
@@ -83,13 +104,21 @@ class Forge:
         return [path for path in files if secret.encode() in path.read_bytes()]
 
     @contextlib.contextmanager
-    def serve(self, *arguments, sync=False, umask=-1, **env):
+    def serve(self, *arguments, sync=False, umask=-1, anew=False, **env):
+        """`anew` starts a new Python, for a test of how the process begins or ends."""
         self.data.mkdir(exist_ok=True)
         log = self.data.with_name(f"{self.data.name}.log")
+        # Other variables, such as TZ or PYTHONPATH, take effect only when a program starts.
+        is_plain = all(name.startswith("FORGE_") or name == "PATH" for name in env)
+        is_plain &= umask == -1 and not anew
         arguments = ("serve", "--port", "0", "--sync" if sync else "--no-sync", *arguments)
         with log.open("w") as stderr:
-            options = {"stdout": subprocess.PIPE, "stderr": stderr, "umask": umask}
-            process = self.spawn(*arguments, env=env, **options)
+            if self.may_fork and is_plain:
+                arguments = ("--data-dir", str(self.data), *map(str, arguments))
+                process = ForkedForge(arguments, {**os.environ, **self.env, **env}, log)
+            else:
+                options = {"stdout": subprocess.PIPE, "stderr": stderr, "umask": umask}
+                process = self.spawn(*arguments, env=env, **options)
         with serving(process, log) as server:
             yield server
 
@@ -97,7 +126,8 @@ class Forge:
 class Server(httpx.Client):
     def __init__(self, url, process, log):
         limits = httpx.Limits(max_connections=None)
-        super().__init__(base_url=url, timeout=120, trust_env=False, limits=limits)
+        # Plain HTTP needs no certificates, and loading them takes a twentieth of a second.
+        super().__init__(base_url=url, timeout=120, trust_env=False, limits=limits, verify=False)
         self.url = url
         self.process = process
         self.log = log

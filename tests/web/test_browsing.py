@@ -1,4 +1,7 @@
+import re
+
 import pytest
+from bs4 import BeautifulSoup
 
 from tests.support.repos import LFS_POINTER, LINK, SUBMODULE, Repo
 from tests.support.site import text_of
@@ -128,7 +131,9 @@ def test_legacy_encodings_are_read(server, name, line):
 )
 @pytest.mark.parametrize("view", ["blob", "tree", "blame"])
 def test_special_files_get_a_sensible_view(server, view, path, said):
-    assert said in text_of(server.page(f"{TOP}/{view}/main/{path}", follow_redirects=True))
+    html = server.fetch(f"{TOP}/{view}/main/{path}", follow_redirects=True).text
+    without_lines = re.sub(r'(?s)<table class="code".*?</table>', "", html)  # slow to parse
+    assert said in text_of(BeautifulSoup(without_lines, "html.parser"))
 
 
 def test_relative_links_and_images_stay_on_their_ref(server):
