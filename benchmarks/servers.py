@@ -119,7 +119,7 @@ def _gitea_mirror(url: str, token: str, name: str, upstream: str) -> None:
 
 
 def cgit_command(work: Path, repository: Path, path: str) -> str | None:
-    """A shell command that runs cgit's CGI program for one request, with no web server to pay."""
+    """A shell command that runs cgit for one request as a CGI program, with no web server."""
     program = shutil.which("cgit.cgi", path=f"{os.environ['PATH']}:/usr/lib/cgit")
     config = work / "cgitrc"
     config.write_text(f"snapshots=all\nvirtual-root=/\nrepo.url=r\nrepo.path={repository}\n")
