@@ -97,7 +97,7 @@ class Forge:
         (self.data / "forge.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
 
     def cached(self):
-        return sorted(self.data.glob("cache/*"))
+        return sorted(self.data.glob("cache/*/*"))
 
     def files_holding(self, secret):
         files = (path for path in self.data.rglob("*") if path.is_file())
