@@ -52,7 +52,7 @@ def _pull_fields(mirror: Mirror, pulls: PullsState) -> dict[str, object]:
     return {
         **{state.value: pulls.counts.get(state, 0) for state in State},
         "api": api and api.kind,
-        "api_url": api and f"{api.root}/{api.project}",
+        "api_url": api and api.url,
         "unread": pulls.unread if api else None,
         "imported_at": _iso(pulls.imported_at),
         "paused_until": _iso(pulls.paused_until),
@@ -77,7 +77,7 @@ def _row(mirror: Mirror, default_interval: int) -> tuple[str, ...]:
         describe_time(mirror.last_success_at),
         describe_time(mirror.last_attempt_at),
         describe_time(max(mirror.next_sync_at, int(time.time()))),
-        mirror.options.upstream,
+        mirror.options.upstream.url,
     )
 
 
@@ -90,7 +90,7 @@ def _fields(mirror: Mirror, default_interval: int, pulls: PullsState | None) -> 
     return {
         "id": mirror.id,
         "name": mirror.name,
-        "upstream": printable(options.upstream),
+        "upstream": printable(options.upstream.url),
         "description": options.description,
         "private": options.private,
         "interval": mirror.interval(default_interval),

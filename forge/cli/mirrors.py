@@ -63,13 +63,13 @@ def add_missing(
     store: Store, upstreams: list[tuple[str, Upstream]], choices: Choices, terminal: Terminal
 ) -> bool:
     """Adds the upstreams that are not mirrored yet, in parallel. Returns whether all succeeded."""
-    existing = registry.all_mirrors(store)
-    jobs: dict[str, Job[Mirror]] = {}
+    missing = registry.not_yet_mirrored(store, (upstream for _, upstream in upstreams))
+    jobs: dict[object, Job[Mirror]] = {}
     for where, upstream in upstreams:
-        if not registry.mirror_of(existing, upstream):
+        if upstream.url in missing:
             label = f"{where}: cannot add {upstream.url}".removeprefix(": ")
             work = partial(registry.add_mirror, store, upstream, None, choices)
-            jobs.setdefault(upstream.identity, Job(upstream.url, work, label))
+            jobs.setdefault(upstream.address.identity, Job(upstream.url, work, label))
     added = []
     for job, result in run_jobs(jobs.values(), store.settings.sync_jobs, terminal.progress):
         if isinstance(result, Exception):
@@ -123,7 +123,7 @@ def edit(name: str, upstream: str | None, choices: Choices) -> None:
         options = registry.edit_mirror(store, mirror, parsed, choices).options
     visibility = "private" if options.private else "public"
     Terminal(verbose=True).news(f"Changed {mirror.name}: {visibility}, from {options.upstream}")
-    if parsed and parsed.origin != parse_upstream(mirror.options.upstream).origin:
+    if parsed and parsed.address.origin != mirror.options.upstream.origin:
         click.echo("The host has changed, so any earlier login was dropped.")
 
 

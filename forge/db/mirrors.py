@@ -1,7 +1,8 @@
 """The list of mirrors, and each one's sync state."""
 
 from collections.abc import Collection
-from dataclasses import fields
+from dataclasses import astuple, fields
+from itertools import accumulate
 from typing import Any
 
 from sqlalchemy import (
@@ -23,22 +24,30 @@ from forge.db.attempts import no_sooner_than
 from forge.db.rows import PAGE_SIZE, fetch_page, insert_numbered
 from forge.db.search import Search
 from forge.db.tables import mirrors, token_mirrors
+from forge.records.addresses import Address, AddressKind
 from forge.records.mirrors import Mirror, MirrorOptions, Token
 from forge.records.pages import Page
 from forge.records.pulls import HostKind
 
 _STATE = [field.name for field in fields(Mirror) if field.name != "options"]
 _RENAMED = {"branches": "branch_filter", "tags": "tag_filter"}
-_OPTIONS = {field.name: _RENAMED.get(field.name, field.name) for field in fields(MirrorOptions)}
-_ROWS = select(*mirrors.c[*_OPTIONS.values(), *_STATE])
+_OPTIONS = {
+    field.name: _RENAMED.get(field.name, field.name)
+    for field in fields(MirrorOptions)
+    if field.name != "upstream"
+}
+_ADDRESS = ("upstream", "upstream_kind", "upstream_host", "upstream_path")
+_ROWS = select(*mirrors.c[*_ADDRESS, *_OPTIONS.values(), *_STATE])
 _SHOWN = _ROWS.where(~mirrors.c.pending)
 _SHOWN_BY_KEY = _SHOWN.where(mirrors.c.name_key.in_(bindparam("keys", expanding=True)))
 
 
 def _mirror(row: Row[*tuple[Any, ...]]) -> Mirror:
-    options = dict(zip(_OPTIONS, row, strict=False))
+    url, kind, host, path, *rest = row
+    options = dict(zip(_OPTIONS, rest, strict=False))
+    options["upstream"] = Address(url, AddressKind(kind), host, path)
     options |= {name: tuple(options[name]) for name in _RENAMED}
-    state = dict(zip(_STATE, row[len(_OPTIONS) :], strict=True))
+    state = dict(zip(_STATE, rest[len(_OPTIONS) :], strict=True))
     state["last_cause"] = state["last_cause"] and Cause(state["last_cause"])
     state["host_kind"] = state["host_kind"] and HostKind(state["host_kind"])
     return Mirror(options=MirrorOptions(**options), **state)
@@ -46,7 +55,10 @@ def _mirror(row: Row[*tuple[Any, ...]]) -> Mirror:
 
 def _option_values(options: MirrorOptions) -> dict[str, object]:
     values = {column: getattr(options, name) for name, column in _OPTIONS.items()}
-    return {**values, "search_text": fold(f"{options.description} {options.upstream}")}
+    address = options.upstream
+    values |= zip(_ADDRESS, astuple(address), strict=True)
+    search_text = fold(f"{options.description} {address.url}")
+    return {**values, "upstream_key": address.key, "search_text": search_text}
 
 
 def _visible_with(token: Token | None) -> ColumnElement[bool]:
@@ -67,6 +79,22 @@ def find(connection: Connection, name: str) -> Mirror | None:
 def every(connection: Connection, *, pending: bool = False) -> list[Mirror]:
     query = _ROWS.where(mirrors.c.pending == pending).order_by(mirrors.c.name_key)
     return [_mirror(row) for row in connection.execute(query)]
+
+
+def following(connection: Connection, addresses: Collection[Address]) -> list[Mirror]:
+    """The mirrors whose upstream is at the place of any of these, over whichever protocol."""
+    query = _SHOWN.where(mirrors.c.upstream_key.in_({each.key for each in addresses}))
+    found = map(_mirror, connection.execute(query.order_by(mirrors.c.name_key)))
+    places = {each.place for each in addresses}
+    return [mirror for mirror in found if mirror.options.upstream.place in places]
+
+
+def names_above_or_below(connection: Connection, name: str) -> list[str]:
+    """Those that equal the name, or nest with it as `a` and `a/b/c` do with `a/b`."""
+    key, column = fold(name), mirrors.c.name_key
+    above = column.in_([*accumulate(key.split("/"), "{}/{}".format)])
+    below = column.between(f"{key}/", f"{key}0")  # "0" is the character after "/"
+    return list(connection.scalars(select(mirrors.c.name).where(above | below)))
 
 
 def ids(connection: Connection) -> set[int]:

@@ -60,6 +60,11 @@ mirrors = Table(
     Column("name_key", Text, nullable=False, unique=True),
     Column("search_text", Text, nullable=False),
     Column("upstream", Name, nullable=False),
+    # The parts of `upstream`, as `records/addresses.py` splits it.
+    Column("upstream_kind", Text, nullable=False, server_default=""),
+    Column("upstream_host", Text, nullable=False, server_default=""),
+    Column("upstream_path", Name),
+    Column("upstream_key", Text, nullable=False, server_default="", index=True),
     Column("description", Text, nullable=False),
     Column("interval", BigInteger),
     Column("branch_filter", JSON, nullable=False),

@@ -12,6 +12,7 @@ from forge.git.maintenance import SEED_FOLDER, adopt_objects
 from forge.git.process import Limits
 from forge.git.ref_files import is_valid_ref
 from forge.git.transport import Login, Transport, transport_for
+from forge.records.addresses import Address
 from forge.records.pulls import PULL_REFS
 from forge.records.refs import HEADS, TAGS
 
@@ -85,9 +86,9 @@ class Listing:
 
 
 class Remote:
-    def __init__(self, url: str, login: Login, limits: Limits) -> None:
-        self._url = url
-        self._transport = transport_for(url, login)
+    def __init__(self, address: Address, login: Login, limits: Limits) -> None:
+        self._url = address.url
+        self._transport = transport_for(address, login)
         self._show = limits.on_stderr
         self._limits = replace(limits, on_stderr=self._show_redacted)
 

@@ -7,9 +7,9 @@ import re
 import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from forge.git.command import Git
+from forge.records.addresses import Address, AddressKind
 
 _NETWORK_VARIABLES = re.compile(
     r"(?i:(https?|all|no)_proxy)|GIT_SSL_\w+|GIT_PROXY_\w+|SSL_CERT_(FILE|DIR)|CURL_CA_BUNDLE|"
@@ -92,18 +92,17 @@ def site_variables() -> dict[str, str]:
     return env
 
 
-def transport_for(url: str, login: Login) -> Transport:
+def transport_for(address: Address, login: Login) -> Transport:
     config = list(site_config())
     env = site_variables()
     env["GIT_ALLOW_PROTOCOL"] = "https:http:ssh:git:file"
     env["GIT_SSH_COMMAND"] = _ssh_command(dict(config).get("core.sshcommand"), login)
     options: tuple[str, ...] = ()
-    if url.startswith(("http://", "https://")) and (login.username or login.password):
+    if address.is_web and (login.username or login.password):
         # The helper serves one origin only, so a redirect to another host gets no login.
-        origin = urlsplit(url)
-        config.append((f"credential.{origin.scheme}://{origin.netloc}.helper", _CREDENTIAL_HELPER))
+        config.append((f"credential.{address.origin}.helper", _CREDENTIAL_HELPER))
         env |= {"FORGE_GIT_USERNAME": login.username, "FORGE_GIT_PASSWORD": login.password}
-    elif url.startswith(("/", "file://")):
+    elif address.kind is AddressKind.FOLDER:
         # Git does not hand its settings on to a local upload-pack.
         trusted = [f"-c {shlex.quote(f'{k}={v}')}" for k, v in config if k == "safe.directory"]
         options = (f"--upload-pack=git {' '.join(trusted)} upload-pack",) if trusted else ()

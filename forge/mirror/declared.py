@@ -16,9 +16,9 @@ from forge.config.files import parse_value, read_text, refuse_unknown_keys
 from forge.config.settings import SETTING_NAMES, read_config
 from forge.db import mirrors
 from forge.mirror import logins, registry
-from forge.mirror.names import clean_name, refuse_collision
+from forge.mirror.logins import CREDENTIAL_KEYS
+from forge.mirror.names import TakenNames, clean_name
 from forge.mirror.registry import Choices
-from forge.records.mirrors import MirrorOptions
 from forge.store.folder import Store
 from forge.upstreams.address import Upstream, parse_upstream
 from forge.upstreams.api import clean_api_kind, clean_api_url
@@ -37,7 +37,6 @@ _PARSERS = {
     "api_url": clean_api_url,
     "api_credential": values.text,
 }
-_CREDENTIAL_KEYS = ("credential", "api_credential")
 
 Stamp = tuple[int, ...]
 
@@ -68,7 +67,7 @@ def read_declarations(config_file: Path) -> dict[str, Declaration]:
     for number, table in enumerate(tables, start=1):
         where = f"{config_file}, mirror {number}"
         declaration = _declaration(table, where, config_file.parent)
-        for key in _CREDENTIAL_KEYS:
+        for key in CREDENTIAL_KEYS:
             if table.get(key) and table[key].strip() not in credentials:
                 raise InvalidInputError(f"{where}, key '{key}': no such [credentials.NAME] table")
         if fold(declaration.name) in declared:
@@ -90,8 +89,8 @@ def _declaration(table: dict[str, object], where: str, folder: Path) -> Declarat
     with _blaming(where):
         upstream = parse_upstream(given.pop("upstream"), folder)
         name = clean_name(given.pop("name")) if "name" in given else registry.default_name(upstream)
-        given |= {k: logins.reference("name", given[k]) for k in _CREDENTIAL_KEYS if given.get(k)}
-        Choices(**given).applied_to(MirrorOptions(""), upstream)  # refuses options that conflict
+        given |= {k: logins.reference("name", given[k]) for k in CREDENTIAL_KEYS if given.get(k)}
+        Choices(**given).for_new_mirror(upstream)  # refuses options that conflict
     return Declaration(name, upstream, Choices(**given), where)
 
 
@@ -130,16 +129,15 @@ def _update_existing(store: Store, declared: dict[str, Declaration]) -> list[Dec
     """Returns the declarations that have no mirror yet."""
     existing = {fold(mirror.name): mirror for mirror in registry.all_mirrors(store)}
     new = [declaration for key, declaration in declared.items() if key not in existing]
-    taken = [mirror.name for mirror in existing.values()]
+    taken = TakenNames(mirror.name for mirror in existing.values())
     for declaration in new:
         with _blaming(declaration.where):
-            refuse_collision(declaration.name, taken)
-        taken.append(declaration.name)
+            taken.take(declaration.name)
     for key, declaration in declared.items():
         if mirror := existing.get(key):
             # Only `private = false` makes a private mirror public, never a line left out.
-            blank = MirrorOptions("", private=mirror.options.private)
-            options = declaration.choices.applied_to(blank, declaration.upstream)
+            is_private = mirror.options.private
+            options = declaration.choices.for_new_mirror(declaration.upstream, private=is_private)
             login = registry.login_after_move(store, mirror, declaration.upstream)
             registry.set_options(store, mirror, options, login)
     return new
@@ -147,14 +145,14 @@ def _update_existing(store: Store, declared: dict[str, Declaration]) -> list[Dec
 
 def _register(store: Store, declaration: Declaration) -> bool:
     """Does nothing if another process has the name, whose mirror may then need updating."""
-    options = declaration.choices.applied_to(MirrorOptions(""), declaration.upstream)
+    options = declaration.choices.for_new_mirror(declaration.upstream)
     with locked_if_free(store.lock(declaration.name)) as is_ours:
         with store.db.reading() as connection:
             if not is_ours or mirrors.find(connection, declaration.name):
                 return False
         with _blaming(declaration.where):
             mirror = registry.create_pending(store, declaration.name, options)
-        logins.save_typed_login(store, mirror.id, declaration.upstream.login)
+        logins.save_typed_login(store, mirror.id, options.upstream, declaration.upstream.login)
         with store.db.writing() as connection:
             mirrors.set_pending(connection, mirror.id, False)
     return True
@@ -175,7 +173,9 @@ def read_address_list(path: Path) -> list[tuple[str, Upstream]]:
             continue
         with _blaming(where):
             if re.search(r"://\S*\s+\S|[,;]\S*://", address):
-                raise InvalidInputError("expected one address on a line, and nothing else")
+                raise InvalidInputError(
+                    "expected one address on a line, and nothing else; write a space in it as %20"
+                )
             found.append((where, parse_upstream(address, path.parent)))
     if not found:
         raise InvalidInputError(f"{path} lists no address")

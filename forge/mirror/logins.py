@@ -1,22 +1,32 @@
 """Finds the secrets that a mirror needs. The database holds only where to look for them."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from forge.base.errors import InvalidInputError
+import msgspec
+
+from forge.base import disk
+from forge.base.errors import Cause, InvalidInputError, SyncError
+from forge.base.text import fold
 from forge.config.credentials import Credential, read_credentials
 from forge.config.files import read_secret
+from forge.config.settings import read_config
 from forge.git.transport import Login
+from forge.mirror.names import clean_name
+from forge.records.addresses import Address, split_address
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
-from forge.upstreams.api import Api, find_api
+from forge.upstreams.address import parse_upstream
+from forge.upstreams.api import Api, clean_api_url, find_api
 
 # GitHub, GitLab and Gitea take a token with any user name, but git wants one.
 _TOKEN_USERNAME = "oauth2"
+
+CREDENTIAL_KEYS = ("credential", "api_credential")  # of a mirror in forge.toml
 
 
 def reference(kind: str, value: str) -> str:
@@ -49,7 +59,9 @@ def login_for(store: Store, credential: str | None, typed: Login) -> Login:
 
 
 def upstream_login(store: Store, mirror: Mirror) -> Login:
-    return login_for(store, mirror.options.credential, typed_login(store, mirror.id))
+    login = login_for(store, mirror.options.credential, typed_login(store, mirror))
+    _refuse_if_moved(store, mirror, mirror.options.credential)
+    return login
 
 
 def api_with_token(store: Store, mirror: Mirror) -> Api | None:
@@ -58,14 +70,40 @@ def api_with_token(store: Store, mirror: Mirror) -> Api | None:
     api = find_api(options, mirror.name)
     if api and options.api_credential:
         token = _token(store, _look_up(store, options.api_credential))
+        _refuse_if_moved(store, mirror, options.api_credential)
     elif api and api.is_host_of(options.upstream):
-        login = login_for(store, options.credential, typed_login(store, mirror.id))
+        login = upstream_login(store, mirror)
         token = login.password or login.username  # `https://TOKEN@host` is common
     else:
         return api
     if not token.isascii():
         raise InvalidInputError("the API's token holds characters that are not ASCII")
     return replace(api, token=token)
+
+
+def _refuse_if_moved(store: Store, mirror: Mirror, credential: str | None) -> None:
+    """One edit of forge.toml can give a mirror a new host and its named credential a new token.
+
+    Until that edit is applied, `mirror` still has the old host. Call this after reading the token.
+    """
+    kind, _, name = (credential or "").partition(":")
+    config_file, options = store.settings.config_file, mirror.options
+    tables = read_config(config_file).get("mirrors") if kind == "name" else None
+    for table in tables if isinstance(tables, list) else ():
+        if not isinstance(table, dict) or name not in (
+            str(table.get(key)).strip() for key in CREDENTIAL_KEYS
+        ):
+            continue
+        with suppress(InvalidInputError, ValueError):  # a file with a mistake is not applied
+            upstream = parse_upstream(str(table.get("upstream")), config_file.parent)
+            if fold(clean_name(str(table.get("name", upstream.default_name)))) != fold(mirror.name):
+                continue
+            api_url = clean_api_url(table.get("api_url", ""))
+            declared = upstream.address.origin, split_address(api_url).origin
+            if declared != (options.upstream.origin, split_address(options.api_url or "").origin):
+                raise SyncError(
+                    Cause.OTHER, f"{config_file} now names another host; the next sync will use it"
+                )
 
 
 def _look_up(store: Store, credential: str) -> Credential:
@@ -99,29 +137,42 @@ def _existing_file(store: Store, typed: str) -> Path | None:
     return file
 
 
-def typed_login(store: Store, mirror_id: int) -> Login:
+class _Saved(msgspec.Struct):
+    """The file `secrets/ID`."""
+
+    username: str
+    password: str
+    origin: str | None = None  # files written before format 4 have none
+
+
+def typed_login(store: Store, mirror: Mirror) -> Login:
+    """Empty if it is for another host, as when the mirror was edited after `mirror` was read."""
+    file = store.secret(mirror.id)
     try:
-        return Login(**json.loads(store.secret(mirror_id).read_bytes()))
+        saved = msgspec.json.decode(file.read_bytes(), type=_Saved)
     except FileNotFoundError:
         return Login()
+    except (msgspec.DecodeError, UnicodeError):
+        raise InvalidInputError(
+            f"{store.shown(file)} is damaged; delete it, and give the login again with `forge edit`"
+        ) from None
+    is_for_this_host = saved.origin in (None, mirror.options.upstream.origin)
+    return Login(saved.username, saved.password) if is_for_this_host else Login()
 
 
 def saved_login_problems(store: Store, mirror: Mirror) -> Iterator[str]:
     try:
-        typed_login(store, mirror.id)
-    except (ValueError, TypeError):
-        file = store.shown(store.secret(mirror.id))
-        yield f"{file} is damaged; delete it, and give the login again with `forge edit --upstream`"
+        typed_login(store, mirror)
+    except InvalidInputError as error:
+        yield str(error)
 
 
-def save_typed_login(store: Store, mirror_id: int, login: Login) -> None:
+def save_typed_login(store: Store, mirror_id: int, address: Address, login: Login) -> None:
     """Keeps a URL's user name and password in a file that only the owner can read."""
     file = store.secret(mirror_id)
+    content = msgspec.json.encode(_Saved(login.username, login.password, address.origin))
     if login == Login():
         file.unlink(missing_ok=True)
-    elif login != typed_login(store, mirror_id):
+    elif not file.exists() or file.read_bytes() != content:
         file.parent.mkdir(mode=0o700, exist_ok=True)
-        draft = file.with_suffix(".new")
-        draft.touch(mode=0o600)
-        draft.write_text(json.dumps({"username": login.username, "password": login.password}))
-        draft.replace(file)
+        disk.replace_file(file, content, mode=0o600)

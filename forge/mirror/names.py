@@ -42,13 +42,33 @@ def _problem(name: str) -> str | None:
     return None
 
 
-def refuse_collision(name: str, existing: Iterable[str]) -> None:
+class TakenNames:
     """Mirrors may nest, as `chromium/src` and `chromium/src/build` do, unless URLs would clash."""
-    key = fold(name)
-    for other in existing:
-        shorter, longer = sorted((key, fold(other)), key=len)
-        if shorter == longer:
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names: dict[str, str] = {}
+        self._shadowed: dict[str, str] = {}  # the mirror `a/tree/b` rules out the name `a`
+        for name in names:
+            self._note(name)
+
+    def take(self, name: str) -> None:
+        key = fold(name)
+        if other := self._names.get(key):
             raise InvalidInputError(f"there is already a mirror named '{other}'")
-        below = longer.removeprefix(f"{shorter}/")
-        if below != longer and below.partition("/")[0] in _MIRROR_ROUTES:
-            raise InvalidInputError(f"the URLs of '{name}' would collide with those of '{other}'")
+        for other in (self._shadowed.get(key), *map(self._names.get, _owners_of_its_urls(key))):
+            if other:
+                raise InvalidInputError(
+                    f"the URLs of '{name}' would collide with those of '{other}'"
+                )
+        self._note(name)
+
+    def _note(self, name: str) -> None:
+        key = fold(name)
+        self._names[key] = name
+        self._shadowed |= dict.fromkeys(_owners_of_its_urls(key), name)
+
+
+def _owners_of_its_urls(key: str) -> list[str]:
+    """The shorter names of which this one would be a page."""
+    parts = key.split("/")
+    return ["/".join(parts[:n]) for n in range(1, len(parts)) if parts[n] in _MIRROR_ROUTES]

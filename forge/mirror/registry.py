@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 
 from forge.base.errors import Cause, InvalidInputError, NotFoundError, SyncError
@@ -13,13 +13,14 @@ from forge.git.remote import Remote
 from forge.git.transport import Login
 from forge.mirror import logins
 from forge.mirror.belongings import BELONGINGS
-from forge.mirror.names import clean_name, refuse_collision
+from forge.mirror.names import TakenNames, clean_name
 from forge.mirror.progress import Progress, Report
 from forge.mirror.sync import sync_locked, upstream_limits
+from forge.records.addresses import split_address
 from forge.records.mirrors import Mirror, MirrorOptions
 from forge.records.pulls import HostKind
 from forge.store.folder import Store
-from forge.upstreams.address import Upstream, reading_of
+from forge.upstreams.address import Upstream, with_candidate
 from forge.upstreams.api import NO_API, find_api
 
 
@@ -38,14 +39,17 @@ class Choices:
     api_url: str | None = None
     api_credential: str | None = None
 
+    def for_new_mirror(self, upstream: Upstream, *, private: bool = False) -> MirrorOptions:
+        return self.applied_to(MirrorOptions(upstream.address, private=private), upstream)
+
     def applied_to(self, options: MirrorOptions, upstream: Upstream | None) -> MirrorOptions:
         given = {field.name: getattr(self, field.name) for field in fields(self)}
         options = replace(options, **{k: v for k, v in given.items() if v is not None})
-        needs_login = upstream and (upstream.is_ssh or upstream.login != Login())
+        needs_login = upstream and upstream.needs_login
         implied = self.private is None and bool(self.credential or needs_login)
         options = replace(
             options,
-            upstream=upstream.url if upstream else options.upstream,
+            upstream=upstream.address if upstream else options.upstream,
             interval=options.interval or None,
             credential=options.credential or None,
             private=options.private or implied,
@@ -76,11 +80,18 @@ def all_mirrors(store: Store) -> list[Mirror]:
         return mirrors.every(connection)
 
 
-def mirror_of(existing: list[Mirror], upstream: Upstream) -> Mirror | None:
-    """The mirror that already follows this upstream, however its address was spelled."""
-    by_identity = {Upstream(mirror.options.upstream, "").identity: mirror for mirror in existing}
-    readings = (Upstream(url, "").identity for url in (*upstream.candidates, upstream.url))
-    return next((by_identity[reading] for reading in readings if reading in by_identity), None)
+def not_yet_mirrored(store: Store, upstreams: Iterable[Upstream]) -> set[str]:
+    """The URLs of those that no mirror follows, however its address was spelled."""
+    missing = set()
+    with store.db.reading() as connection:
+        for upstream in upstreams:
+            meanings = [upstream.address, *map(split_address, upstream.candidates)]
+            followed = {
+                m.options.upstream.identity for m in mirrors.following(connection, meanings)
+            }
+            if followed.isdisjoint(each.identity for each in meanings):
+                missing.add(upstream.url)
+    return missing
 
 
 @contextlib.contextmanager
@@ -101,9 +112,9 @@ def add_mirror(
     name = name or default_name(upstream)
     clear_abandoned(store)
     with locked(store.lock(name)):
-        mirror = create_pending(store, name, choices.applied_to(MirrorOptions(""), upstream))
+        mirror = create_pending(store, name, choices.for_new_mirror(upstream))
         try:
-            logins.save_typed_login(store, mirror.id, upstream.login)
+            logins.save_typed_login(store, mirror.id, upstream.address, upstream.login)
             sync_locked(store, mirror, report)
             with store.db.writing() as connection:
                 mirrors.set_pending(connection, mirror.id, False)
@@ -123,7 +134,7 @@ def default_name(upstream: Upstream) -> str:
 def create_pending(store: Store, name: str, options: MirrorOptions) -> Mirror:
     """The caller holds the name's lock."""
     with store.db.writing() as connection:
-        refuse_collision(name, mirrors.names(connection))
+        TakenNames(mirrors.names_above_or_below(connection, name)).take(name)
         while True:
             mirror = mirrors.create(connection, name, options, int(time.time()))
             # After the database was lost or restored, an id's files may be another mirror's.
@@ -133,18 +144,18 @@ def create_pending(store: Store, name: str, options: MirrorOptions) -> Mirror:
 
 
 def _locate(store: Store, upstream: Upstream, login: Login, report: Report) -> Upstream:
-    """Asks the upstream which reading of its address is a repository."""
+    """Asks the upstream which meaning of the typed address is a repository."""
     failures = {}
     for candidate in upstream.candidates:
         report(Progress(f"Looking for {candidate}", on_upstream=True))
         try:
-            Remote(candidate, login, upstream_limits(store, report)).probe()
+            Remote(split_address(candidate), login, upstream_limits(store, report)).probe()
         except SyncError as error:
             if error.cause not in (Cause.MISSING, Cause.DENIED, Cause.OTHER):
                 raise
             failures[candidate] = error
         else:
-            return reading_of(upstream, candidate)
+            return with_candidate(upstream, candidate)
     if failures:
         raise failures[upstream.url]
     return upstream
@@ -169,22 +180,22 @@ def edit_mirror(
 
 def _api_host(options: MirrorOptions) -> str | None:
     api = find_api(replace(options, pulls=True), "")
-    return Upstream(api.root, "").origin if api else None
+    return split_address(api.root).origin if api else None
 
 
 def _is_same_host(mirror: Mirror, upstream: Upstream) -> bool:
-    return upstream.origin == Upstream(mirror.options.upstream, "").origin
+    return upstream.address.origin == mirror.options.upstream.origin
 
 
 def login_after_move(store: Store, mirror: Mirror, upstream: Upstream | None) -> Login:
-    """The one typed into the new address, or else the saved one, which is for its host alone."""
+    """The login typed into the new address, or else the saved one if the host stays the same."""
     if upstream and (upstream.login != Login() or not _is_same_host(mirror, upstream)):
         return upstream.login
-    return logins.typed_login(store, mirror.id)
+    return logins.typed_login(store, mirror)
 
 
 def set_options(store: Store, mirror: Mirror, options: MirrorOptions, login: Login) -> None:
-    logins.save_typed_login(store, mirror.id, login)
+    logins.save_typed_login(store, mirror.id, options.upstream, login)
     if options != mirror.options:
         with store.db.writing() as connection:
             mirrors.set_options(connection, mirror, options)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from forge.base.errors import Cause
+from forge.records.addresses import Address
 from forge.records.pulls import HostKind
 
 MAX_NAME_SEGMENTS = 20
@@ -15,7 +16,7 @@ _LEAST_GRACE = 600
 class MirrorOptions:
     """What the operator chooses for a mirror."""
 
-    upstream: str
+    upstream: Address
     description: str = ""
     interval: int | None = None  # None follows the `sync_interval` setting
     branches: tuple[str, ...] = ()

@@ -2,21 +2,24 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from forge.base.errors import InvalidInputError
-from forge.base.text import fold, printable
+from forge.base.text import printable
 from forge.git.transport import Login
+from forge.records.addresses import Address, AddressKind, split_address
 
 MAX_ADDRESS_CHARS = 2000
 
 _SCHEMES = ("https", "http", "ssh", "git", "file")
 _SCHEME_ALIASES = {"git+https": "https", "git+http": "http", "git+ssh": "ssh", "ssh+git": "ssh"}
 _WRAPPING = " \t\r\n\u00a0\u3000\u200b\ufeff\"'<>`\u201c\u201d\u2018\u2019"
+_WORD = re.compile(r"""["'][^"']*(?:["']|$)|\S+""")  # the last quote may have been stripped
 _SCP_STYLE = re.compile(r"(?P<host>(?:\w[\w.+-]*@)?(?:\w[\w.-]*|\[[0-9a-fA-F:]+\])):(?P<path>.+)")
 _BARE_HOST = re.compile(r"[a-z0-9][a-z0-9.-]*\.[a-z]{2,}(:\d+)?/.+", re.IGNORECASE)
-# The true host comes after a character that ends a URL's host, if a password holds one unescaped.
+# A password with an unescaped /, ? or # seems to end the host early, and the true host comes later.
 _LATE_HOST = re.compile(r":[^/?#]*[/?#].*@[\w-]+(\.[\w-]+)+(:\d+)?/")
 # Where a page's address goes on after the repository's, on GitLab, GitHub, Gitea and cgit.
 _PAGE_PARTS = (
@@ -31,37 +34,32 @@ _PAGE_PARTS = (
 
 @dataclass(frozen=True)
 class Upstream:
+    """What the operator typed, once it is cleaned."""
+
     url: str  # never holds a secret
-    path: str
-    # Other readings of what was typed, to try in this order. `url` is among them.
+    path: str  # from which its default name is made
+    # What the typed text may mean, in the order in which to try them. `url` is among them.
     candidates: tuple[str, ...] = ()
     login: Login = field(default_factory=Login)
 
+    @cached_property
+    def address(self) -> Address:
+        return split_address(self.url)
+
     @property
     def default_name(self) -> str:
-        return self.path.strip("/").removeprefix("~/").removesuffix(".git").rstrip("/")
+        name = self.path.strip("/").removeprefix("~/").removesuffix(".git").rstrip("/")
+        return re.sub(r"\s+", "-", name)
 
     @property
-    def is_ssh(self) -> bool:
-        return self.url.startswith("ssh://") or not re.match(r"/|\w+://", self.url)
-
-    @property
-    def origin(self) -> str:
-        """The part of the address that a credential belongs to."""
-        match = re.match(r"\w+://[^/]*|[^/:]+:", self.url)
-        return match[0].lower() if match else ""
-
-    @property
-    def identity(self) -> str:
-        """Equal for two spellings of one address."""
-        url = self.url.removeprefix("file://").removesuffix(".git").rstrip("/")
-        return url if url.startswith("/") else fold(url)
+    def needs_login(self) -> bool:
+        return self.address.kind is AddressKind.SSH or self.login != Login()
 
 
 def parse_upstream(typed: str, relative_to: Path | None = None) -> Upstream:
     address = typed.strip(_WRAPPING)
     if address.split()[:2] == ["git", "clone"]:  # with whatever options and folder
-        words = address.split()[2:]
+        words = re.findall(_WORD, address)[2:]
         address = next((word for word in words if ":" in word), " ".join(words)).strip(_WRAPPING)
     if not address:
         raise InvalidInputError("the upstream's address is empty")
@@ -113,7 +111,7 @@ def _local(folder: Path, scheme: str = "") -> Upstream:
     # The folders above say where the repository happens to lie, not what it is called.
     name = folder.parent.name if folder.name == ".git" else folder.name
     url = scheme + quote(bytes(folder)) if scheme else str(folder)
-    return Upstream(url, re.sub(r"\s+", "-", name))
+    return Upstream(url, name)
 
 
 def _parse_url(address: str) -> Upstream:
@@ -135,7 +133,8 @@ def _parse_url(address: str) -> Upstream:
         raise InvalidInputError("the upstream's address has no valid host")
     path = re.sub("/+", "/", parts.path).rstrip("/")
     if scheme in ("https", "http"):
-        return _web(scheme, parts, path)
+        # Azure DevOps allows spaces in a name, and browsers show them unescaped.
+        return _web(scheme, parts, path.replace(" ", "%20"))
     if parts.password is not None:
         raise InvalidInputError(f"{scheme}:// takes no password; use an SSH key, or https://")
     return Upstream(f"{scheme}://{parts.netloc}{path}", unquote(path))
@@ -155,7 +154,7 @@ def _web(scheme: str, parts: SplitResult, typed_path: str) -> Upstream:
     return Upstream(origin + path, unquote(path) or parts.hostname or "", candidates, login)
 
 
-def reading_of(upstream: Upstream, candidate: str) -> Upstream:
+def with_candidate(upstream: Upstream, candidate: str) -> Upstream:
     """The upstream, once it is known which candidate answers."""
     if candidate == upstream.url:
         return upstream

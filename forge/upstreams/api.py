@@ -2,16 +2,17 @@
 
 import re
 from dataclasses import dataclass, field
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, urlsplit
 
 from forge.base.errors import InvalidInputError
+from forge.base.text import to_bytes
+from forge.records.addresses import Address, AddressKind, split_address
 from forge.records.mirrors import MirrorOptions
 from forge.records.pulls import HostKind
 
 NO_API = "none"
 API_CHOICES = (*HostKind, NO_API)
 
-_KNOWN_HOSTS = {"github.com": HostKind.GITHUB, "gitlab.com": HostKind.GITLAB}
 _SUFFIXES = {HostKind.GITHUB: "/api/v3", HostKind.GITLAB: "/api/v4"}
 _WITH_PROJECT = re.compile(r"(.*?)/(repos/[^/]+/[^/]+|projects/[^/]+)")
 
@@ -22,26 +23,17 @@ class Api:
     root: str  # such as https://api.github.com
     project: str  # the path below that
     token: str = field(default="", repr=False)
+    other_root: str | None = None  # to try if `root` turns out to be no API
 
-    def is_host_of(self, upstream: str) -> bool:
+    @property
+    def url(self) -> str:
+        return f"{self.root}/{self.project}"
+
+    def is_host_of(self, upstream: Address) -> bool:
         """Whether a secret for that upstream is also this API's to see."""
-        own, other = urlsplit(self.root), urlsplit(web_address(upstream) or "")
-        is_same = own.hostname in (other.hostname, f"api.{_bare(other.hostname or '')}")
-        return is_same and (own.scheme == "https" or other.scheme == "http")
-
-
-def _bare(hostname: str) -> str:
-    return hostname.removeprefix("www.")
-
-
-def web_address(upstream: str) -> str | None:
-    """The project's home page, if its address for git suggests one."""
-    url = upstream.removesuffix(".git")
-    if url.startswith(("https://", "http://")):
-        return url
-    other = re.fullmatch(r"(?:ssh|git)://(?:[^@/]*@)?([^:/]+)(?::\d+)?/(.+)", url)
-    other = other or re.fullmatch(r"(?:[^@/]*@)?([\w.-]+):/?(\w.*)", url)
-    return f"https://{other[1]}/{other[2]}" if other else None
+        own, hostname = split_address(self.root), upstream.hostname
+        is_same = own.hostname in (hostname, f"api.{hostname.removeprefix('www.')}")
+        return is_same and (own.kind is AddressKind.HTTPS or upstream.kind is AddressKind.HTTP)
 
 
 def clean_api_kind(typed: object) -> str:
@@ -69,35 +61,40 @@ def find_api(options: MirrorOptions, mirror_name: str) -> Api | None:
     """None where pull requests come from git alone."""
     if not options.pulls or options.api == NO_API:
         return None
-    home = urlsplit(web_address(options.upstream) or "")
-    root, project = options.api_url or "", ""
-    if whole := _WITH_PROJECT.fullmatch(root):
-        root, project = whole.groups()
-    kind = HostKind(options.api) if options.api else _guess_kind(root, project, home.hostname)
+    upstream, given, project = options.upstream, options.api_url or "", ""
+    if whole := _WITH_PROJECT.fullmatch(given):
+        given, project = whole.groups()
+    kind = HostKind(options.api) if options.api else _guess_kind(given, project, upstream)
     if kind is None:
         return None
-    if not (root or home.netloc):
+    if not (site := given or upstream.web_origin):
         raise InvalidInputError("the upstream is a folder, so --api needs --api-url too")
-    root = _complete(root or f"{home.scheme}://{home.netloc}", kind, is_given=bool(root))
-    path = unquote(home.path) or mirror_name
+    root, other_root = _roots(site, kind, is_given=bool(given))
+    path = (upstream.path if upstream.home else "") or mirror_name
     # GitLab may be installed below a path, which is then no part of a project's name.
-    path = path.removeprefix(urlsplit(root).path.removesuffix(_SUFFIXES[kind]) + "/").strip("/")
+    path = path.removeprefix(split_address(root.removesuffix(_SUFFIXES[kind])).path + "/")
     if kind is HostKind.GITLAB:
-        return Api(kind, root, project or f"projects/{quote(path, safe='')}")
-    return Api(kind, root, project or f"repos/{quote('/'.join(path.split('/')[-2:]))}")
+        return Api(kind, root, project or f"projects/{quote(to_bytes(path), safe='')}")
+    owner_and_name = quote(to_bytes("/".join(path.split("/")[-2:])))
+    return Api(kind, root, project or f"repos/{owner_and_name}", other_root=other_root)
 
 
-def _guess_kind(root: str, project: str, upstream_host: str | None) -> HostKind | None:
+def _guess_kind(root: str, project: str, upstream: Address) -> HostKind | None:
     if not root:
-        return _KNOWN_HOSTS.get(_bare(upstream_host or ""))
+        return upstream.public_host
     is_gitlab = root.endswith(_SUFFIXES[HostKind.GITLAB]) or project.startswith("projects/")
-    return HostKind.GITLAB if is_gitlab or "gitlab" in urlsplit(root).netloc else HostKind.GITHUB
+    return HostKind.GITLAB if is_gitlab or "gitlab" in split_address(root).host else HostKind.GITHUB
 
 
-def _complete(root: str, kind: HostKind, *, is_given: bool) -> str:
-    """People give a site's address as often as its API's."""
-    if _bare(urlsplit(root).hostname or "") == "github.com":
-        return "https://api.github.com"
-    # GitHub's API may have a host of its own, with no path.
-    is_whole = root.endswith(_SUFFIXES[kind]) or (is_given and kind is HostKind.GITHUB)
-    return root if is_whole else root + _SUFFIXES[kind]
+def _roots(site: str, kind: HostKind, *, is_given: bool) -> tuple[str, str | None]:
+    """The API's likely root, and another if there is doubt. People give a site's address too."""
+    address = split_address(site)
+    if address.public_host is HostKind.GITHUB:
+        return "https://api.github.com", None
+    if site.endswith(_SUFFIXES[kind]) or address.host == "api.github.com":
+        return site, None
+    # GitHub's API may have a host or a path of its own. GitLab's is always below its site.
+    if is_given and kind is HostKind.GITHUB:
+        is_own = address.path or address.host.startswith("api.")
+        return (site, site + _SUFFIXES[kind]) if is_own else (site + _SUFFIXES[kind], site)
+    return site + _SUFFIXES[kind], None

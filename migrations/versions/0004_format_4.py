@@ -1,5 +1,9 @@
 """Format 4. Each function that `upgrade` calls changes one subject."""
 
+import re
+import unicodedata
+from urllib.parse import unquote
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -11,6 +15,7 @@ def upgrade() -> None:
     _index_pulls_for_search()
     _track_attempts()
     _track_files_and_gaps()
+    _split_addresses()
     _share_rate_limits()
 
 
@@ -74,3 +79,37 @@ def _track_files_and_gaps() -> None:
     for name in ("kept", "provisional"):
         column = sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
         op.add_column("checksums", column)
+
+
+def _split_addresses() -> None:
+    text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+    for part in ("kind", "host", "key"):
+        column = sa.Column(f"upstream_{part}", text, nullable=False, server_default="")
+        op.add_column("mirrors", column)
+    op.add_column("mirrors", sa.Column("upstream_path", sa.LargeBinary))
+    fill = sa.text(
+        "UPDATE mirrors SET upstream_kind = :kind, upstream_host = :host, upstream_path = :path,"
+        " upstream_key = :key WHERE id = :id"
+    )
+    connection = op.get_bind()
+    for mirror_id, url in connection.execute(sa.text("SELECT id, upstream FROM mirrors")).all():
+        connection.execute(fill, {"id": mirror_id, **parts_of(bytes(url))})
+    op.create_index("ix_mirrors_upstream_key", "mirrors", ["upstream_key"])
+
+
+def parts_of(raw_url: bytes) -> dict[str, object]:
+    """The rules of format 4, written out because a migration must not change when forge does."""
+    url = raw_url.decode("utf-8", "surrogateescape")
+    ports = {"https": ":443", "http": ":80", "ssh": ":22", "git": ":9418"}
+    kind, host, path = "folder", "", url
+    if match := re.fullmatch(r"(?is)(https?|ssh|git|file)://(?:[^/]*@)?([^/]*)(.*)", url):
+        scheme, path = match[1].lower(), unquote(match[3], errors="surrogateescape")
+        if scheme != "file":
+            kind, host = scheme, match[2].removesuffix(ports[scheme]).lower()
+    elif match := re.fullmatch(r"(?s)(?:[^@/]*@)?(\[[^/\]]+\]|[^/:]+):(.*)", url):
+        kind, host, path = "ssh", match[1].lower(), match[2]
+    raw_path = path.strip("/").removesuffix(".git").rstrip("/").encode("utf-8", "surrogateescape")
+    place = re.sub(r":\d*$", "", host) + "/" + raw_path.decode("utf-8", "replace")
+    controls = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]"
+    key = unicodedata.normalize("NFKC", re.sub(controls, "\ufffd", place)).casefold()[:500]
+    return {"kind": kind, "host": host, "path": raw_path, "key": key}

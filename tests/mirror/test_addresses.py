@@ -1,8 +1,17 @@
+import runpy
+from pathlib import Path
+
 import pytest
 
 from forge.base.errors import InvalidInputError
-from forge.mirror.names import clean_name, refuse_collision
+from forge.base.text import to_bytes
+from forge.mirror.names import TakenNames, clean_name
+from forge.records.addresses import split_address
+from forge.records.mirrors import MirrorOptions
 from forge.upstreams.address import parse_upstream
+from forge.upstreams.api import find_api
+from tests.support.hosts import http_host
+from tests.support.repos import Repo
 
 ZLIB = "https://github.com/madler/zlib"
 
@@ -38,6 +47,16 @@ ZLIB = "https://github.com/madler/zlib"
         ("git@github.com:madler/zlib.git/", "git@github.com:madler/zlib.git", "madler/zlib"),
         ("host:~/r.git", "host:~/r.git", "r"),
         ("ssh://git@h.example:22/a/b.git", "ssh://git@h.example:22/a/b.git", "a/b"),
+        (
+            "https://h.example/My Project/_git/r",
+            "https://h.example/My%20Project/_git/r",
+            "My-Project/_git/r",
+        ),
+        (
+            'git clone "https://h.example/My Project/r"',
+            "https://h.example/My%20Project/r",
+            "My-Project/r",
+        ),
         ("git://h.example/a/", "git://h.example/a", "a"),
         ("/no/such/my project/.git", "/no/such/my project/.git", "my-project"),
         ("file:///no/such/a%20b.git/", "file:///no/such/a%20b.git", "a-b"),
@@ -94,4 +113,63 @@ def test_names_are_tidied():
 )
 def test_names_whose_urls_would_clash_are_refused(new, existing):
     with pytest.raises(InvalidInputError, match=existing):
-        refuse_collision(new, ["other", existing])
+        TakenNames(["other", existing]).take(new)
+
+
+PARTS = {
+    f"{ZLIB}.git": ("https", "github.com", "madler/zlib", ZLIB),
+    "https://H.example:443/A/b%20c": (
+        "https",
+        "h.example",
+        "A/b c",
+        "https://H.example:443/A/b%20c",
+    ),
+    "http://[::1]:8080/r": ("http", "[::1]:8080", "r", "http://[::1]:8080/r"),
+    "git@github.com:madler/zlib.git": ("ssh", "github.com", "madler/zlib", ZLIB),
+    "ssh://git@github.com:2222/madler/zlib": ("ssh", "github.com:2222", "madler/zlib", ZLIB),
+    "git://github.com/madler/zlib": ("git", "github.com", "madler/zlib", ZLIB),
+    "host:~/r.git": ("ssh", "host", "~/r", None),
+    "/srv/a:b/Straße/.git": ("folder", "", "srv/a:b/Straße", None),
+    "file:///srv/caf%E9.git": ("folder", "", "srv/caf\udce9", None),
+    "https://h.example/" + "长" * 900: (
+        "https",
+        "h.example",
+        "长" * 900,
+        "https://h.example/" + "长" * 900,
+    ),
+}
+
+
+@pytest.mark.parametrize("url", PARTS, ids=range(len(PARTS)))
+def test_the_parts_of_an_address_which_the_migration_finds_too(url):
+    address = split_address(url)
+    assert (address.kind, address.host, address.path, address.home) == PARTS[url]
+    [migration] = Path(__file__).parents[2].glob("migrations/versions/0004_*.py")
+    stored = runpy.run_path(str(migration))["parts_of"](to_bytes(url))
+    assert [*stored.values()] == [address.kind, address.host, to_bytes(address.path), address.key]
+
+
+@pytest.mark.parametrize(
+    ("given", "root"),
+    [
+        (None, "https://ghe.example.org/api/v3"),
+        ("https://ghe.example.org", "https://ghe.example.org/api/v3"),
+        ("https://ghe.example.org/api/v3", "https://ghe.example.org/api/v3"),
+        ("https://api.ghe.example.org", "https://api.ghe.example.org"),
+        ("https://www.github.com", "https://api.github.com"),
+    ],
+)
+def test_where_githubs_api_is(given, root):
+    upstream = split_address("git@ghe.example.org:team/app.git")
+    options = MirrorOptions(upstream, pulls=True, api="github", api_url=given)
+    assert find_api(options, "other").url == f"{root}/repos/team/app"
+
+
+def test_an_address_with_a_space_is_mirrored_once(forge, tmp_path):
+    (tmp_path / "My Project").mkdir()
+    Repo(tmp_path / "My Project" / "app.git").commit()
+    with http_host(tmp_path) as host:
+        forge.run("add", f"{host.url}/My Project/app.git")
+        (tmp_path / "list").write_text(f"{host.url}/My%20Project/app/")
+        assert forge.run("add", "--from", tmp_path / "list") == ""
+    assert list(forge.mirrors()) == ["My-Project/app"]

@@ -2,6 +2,12 @@ import stat
 
 import pytest
 
+from forge.config.settings import load_settings
+from forge.git import ref_files
+from forge.mirror import registry
+from forge.mirror.registry import Choices
+from forge.store.folder import open_store
+from forge.upstreams.address import parse_upstream
 from tests.support.hosts import http_host, ssh_host
 from tests.support.tools import processes_mentioning
 
@@ -111,3 +117,36 @@ def test_ssh_checks_the_host_key_and_uses_the_given_key(forge, upstream, tmp_pat
         forge.run("sync", GIT_SSH_COMMAND=ssh)
     assert forge.served_refs("up") == forge.served_refs("scp") == upstream.refs()
     assert all(mirror["private"] for mirror in forge.mirrors().values())
+
+
+@pytest.mark.parametrize("secret_in", ["the address", "forge.toml"])
+def test_a_new_hosts_secret_never_goes_to_the_old_one(
+    forge, host, tmp_path, monkeypatch, secret_in
+):
+    def declare(url, variable):
+        credential = f'[credentials.work]\ntoken_env = "{variable}"\n'
+        forge.configure(f'{credential}[[mirrors]]\nupstream = "{url}/up.git"\ncredential = "work"')
+
+    def move():
+        monkeypatch.undo()
+        if secret_in == "forge.toml":
+            declare(new.url, "NEW")
+        else:
+            address = parse_upstream(new.url.replace("//", "//user:NEW-secret@") + "/up.git")
+            with open_store(load_settings(forge.data, {})) as store:
+                registry.edit_mirror(store, registry.find_mirror(store, "up"), address, Choices())
+
+    tokens = {"OLD": SECRET, "NEW": "NEW-secret"}
+    if secret_in == "forge.toml":
+        declare(host.url, "OLD")
+    else:
+        forge.run("add", host.url.replace("//", f"//user:{SECRET}@") + "/up.git")
+    forge.run("sync", **tokens)
+    with http_host(tmp_path) as new:
+        new.password = "NEW-secret"
+        # Between the sync's reading of the mirror's row and of its secret.
+        monkeypatch.setattr(ref_files, "create_repository", lambda _: move())
+        forge.fail("sync", **tokens)
+        assert not any("NEW-secret" in login for login in host.logins)
+        forge.run("sync", **tokens)
+        assert not any(SECRET in login for login in new.logins)

@@ -14,6 +14,7 @@ from forge.db.pulls import imports as pull_imports
 from forge.db.pulls import queries as pulls
 from forge.db.pulls import states as pull_states
 from forge.db.pulls.queries import PullQuery
+from forge.records.addresses import split_address
 from forge.records.mirrors import MirrorOptions
 from forge.records.pulls import MAX_NUMBER, Conversation, Details, Label, Snapshot, State, User
 from forge.store.folder import open_store
@@ -46,7 +47,9 @@ def stored(module_forge):
     every = {n: generate(rng, n) for n in (*range(1000, 2060), MAX_NUMBER)}
     with open_store(Settings(module_forge.data, module_forge.database_url)) as store:
         with store.db.writing() as connection:
-            other, mirror = (mirrors.create(connection, n, MirrorOptions(n), 0) for n in "ab")
+            other, mirror = (
+                mirrors.create(connection, n, MirrorOptions(split_address(n)), 0) for n in "ab"
+            )
             pull_imports.store_listed(connection, other.id, [generate(rng, 1001)])
             pull_imports.store_listed(connection, mirror.id, every.values())
             changes = [{"title": "Retitled"}, {"updated_at": 99}, {"state": State.OPEN}]

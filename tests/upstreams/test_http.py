@@ -19,6 +19,7 @@ import pytest
 from forge.base.errors import Cause, CommandError
 from forge.git.http_settings import http_settings
 from forge.git.transport import Login, transport_for
+from forge.records.addresses import split_address
 from forge.upstreams.http.client import explain, open_http
 from tests.support.github_api import GitHubApi
 from tests.support.hosts import http_host, silent_host
@@ -132,7 +133,7 @@ def origin(tls=None, address="127.0.0.1", handler=_Handler):
 
 def git_reaches(url):
     try:
-        return REFS in transport_for(url, Login()).git.run("ls-remote", url)
+        return REFS in transport_for(split_address(url), Login()).git.run("ls-remote", url)
     except CommandError:
         return False
 

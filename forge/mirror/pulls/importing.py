@@ -1,7 +1,7 @@
 """One import of a mirror's pull requests. Each step is saved, so the next import can continue."""
 
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 
 from msgspec import json
@@ -23,6 +23,7 @@ from forge.mirror.pulls.listing import Lister
 from forge.records.mirrors import Mirror
 from forge.records.pulls import HostKind, PullsState, Snapshot, State
 from forge.store.folder import Store
+from forge.upstreams.api import Api
 from forge.upstreams.budget import Budget
 from forge.upstreams.client import Client
 from forge.upstreams.errors import HeldBackError, RateLimitedError, RefusedError
@@ -61,16 +62,38 @@ def _run(store: Store, mirror: Mirror, report: Report) -> ImportOutcome:
     api = logins.api_with_token(store, mirror)
     if api is None:
         return ImportOutcome()
+    other = replace(api, root=api.other_root) if api.other_root else None
+    if other and _has_answered(store, mirror, other):
+        return _run_at(store, mirror, other, report)
+    try:
+        return _run_at(store, mirror, api, report)
+    except RefusedError:
+        if other and not _has_answered(store, mirror, api):
+            with suppress(RefusedError):  # the likelier root's refusal is the one to tell
+                return _run_at(store, mirror, other, report)
+        raise
+
+
+def _bookmark(connection: Connection, mirror: Mirror) -> Bookmark:
+    return json.decode(pull_states.bookmark(connection, mirror.id) or "{}", type=Bookmark)
+
+
+def _has_answered(store: Store, mirror: Mirror, api: Api) -> bool:
+    with store.db.reading() as connection:
+        bookmark = _bookmark(connection, mirror)
+    return bookmark.source == api.url and bool(bookmark.etag or bookmark.newest)
+
+
+def _run_at(store: Store, mirror: Mirror, api: Api, report: Report) -> ImportOutcome:
     with store.db.writing() as connection:
-        bookmark = json.decode(pull_states.bookmark(connection, mirror.id) or "{}", type=Bookmark)
-        source = f"{api.root}/{api.project}"
-        if bookmark.source != source or (api.token and not bookmark.had_token):
+        bookmark = _bookmark(connection, mirror)
+        if bookmark.source != api.url or (api.token and not bookmark.had_token):
             # Read everything again: another API may differ, and a token shows more.
             pull_imports.mark_unread(connection, mirror.id, None)
-            bookmark = Bookmark(source, bool(api.token))
+            bookmark = Bookmark(api.url, bool(api.token))
             pull_states.set_bookmark(connection, mirror.id, pull_states.as_json(bookmark), True)
     budget = Budget(store, api.root, api.token)
-    with closing(Client(api, budget, mirror.options.upstream, bookmark.project_path)) as client:
+    with closing(Client(api, budget, mirror.options.upstream.url, bookmark.project_path)) as client:
         return _Import(store, mirror, client, bookmark, report).run()
 
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Hashable, Iterable
 from html import escape
-from urllib.parse import urlsplit
 
 from markupsafe import Markup
 
@@ -11,9 +10,9 @@ from forge.base.text import fold
 from forge.db import mirrors
 from forge.db.pulls import queries as pulls
 from forge.markup.addresses import Reference, find_references, find_urls
+from forge.records.addresses import Address, split_address
 from forge.records.mirrors import Mirror
 from forge.records.pulls import HostKind
-from forge.upstreams.api import web_address
 from forge.web.site import site
 from forge.web.urls import Links
 
@@ -31,13 +30,18 @@ Target = tuple[str, str]  # a URL, and the text to show
 
 
 def home_of(mirror: Mirror) -> str | None:
-    return mirror.web_url or web_address(mirror.options.upstream)
+    return mirror.web_url or mirror.options.upstream.home
+
+
+def _project_of(mirror: Mirror) -> Address:
+    """The API gives the project's present address, which differs if it has been renamed."""
+    return split_address(mirror.web_url) if mirror.web_url else mirror.options.upstream
 
 
 def is_on_gitlab(mirror: Mirror) -> bool:
     if mirror.host_kind:
         return mirror.host_kind is HostKind.GITLAB
-    return "gitlab" in (urlsplit(home_of(mirror) or "").hostname or "")
+    return "gitlab" in _project_of(mirror).host
 
 
 def pull_sign(mirror: Mirror) -> str:
@@ -50,9 +54,9 @@ class References:
     def __init__(self, mirror: Mirror) -> None:
         self._mirror = mirror
         self._home = home_of(mirror)
-        home = urlsplit(self._home or "")
-        self._origin = f"{home.scheme}://{home.netloc}" if self._home else ""
-        self._own_names = {"", fold(home.path.strip("/"))}
+        self._project = _project_of(mirror)
+        self._origin = (self._project.web_origin or "") if self._home else ""
+        self._own_names = {"", fold(self._project.path) if self._home else ""}
         self._is_gitlab = is_on_gitlab(mirror)
         self._known: dict[str, Target | None] = {}
         self._expected: Iterable[str] = ()
@@ -129,10 +133,10 @@ class References:
 
     def _is_what_its_name_says(self, other: Mirror) -> bool:
         """A mirror named `owner/repo` may copy some other project, and must then get no links."""
-        own, theirs = urlsplit(self._home or ""), urlsplit(home_of(other) or "")
-        if not (own.hostname and theirs.hostname):
+        own, theirs = self._project, _project_of(other)
+        if not (self._home and home_of(other)):
             return True
-        is_named_alike = fold(theirs.path.rstrip("/")).endswith(fold(f"/{other.name}"))
+        is_named_alike = fold(f"/{theirs.path}").endswith(fold(f"/{other.name}"))
         return is_named_alike and own.hostname == theirs.hostname
 
     def _in_mirror(self, mirror: Mirror, group: list[Reference]) -> dict[str, str]:

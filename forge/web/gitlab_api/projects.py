@@ -88,7 +88,7 @@ def pull_state(mirror: Mirror) -> Json:
     state = "failed" if mirror.last_error else "finished" if mirror.last_success_at else "none"
     return {
         "id": mirror.id,
-        "url": fields.name(mirror.options.upstream),
+        "url": fields.name(mirror.options.upstream.url),
         "enabled": True,
         "update_status": "scheduled"
         if mirror.next_sync_at <= time.time() + SETTLE_SECONDS

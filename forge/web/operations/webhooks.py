@@ -9,9 +9,11 @@ from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
 from forge.base.errors import InvalidInputError
-from forge.base.text import fold, printable
+from forge.base.text import printable
 from forge.db import mirrors
+from forge.records.addresses import split_address
 from forge.records.mirrors import Mirror
+from forge.upstreams.address import MAX_ADDRESS_CHARS
 from forge.web.operations.signatures import is_authentic
 from forge.web.site import site
 
@@ -78,14 +80,7 @@ def _named(name: str) -> list[Mirror]:
 
 
 def _following(urls: list[str]) -> list[Mirror]:
-    """The mirrors whose upstream is at any of these addresses."""
-    places = set(map(_place, urls))
     with site().store.db.reading() as connection:
-        candidates = mirrors.every(connection)
-    return [mirror for mirror in candidates if _place(mirror.options.upstream) in places]
-
-
-def _place(url: str) -> str:
-    """Host and path, which are the same whichever protocol a mirror uses."""
-    place = re.sub(r"^(\w+://)?([^/@]*@)?([^/:]*)(:\d+/|:/?|/)", r"\3/", fold(url[:2000]))
-    return place.rstrip("/").removesuffix(".git")
+        return mirrors.following(
+            connection, [split_address(url[:MAX_ADDRESS_CHARS]) for url in urls]
+        )

@@ -98,7 +98,8 @@ def _downloads(mirror: Mirror, tag: Tag) -> list[Download]:
     if tag.commit is None:
         return []
     links, revision = Links(mirror), Revision(tag.name, "tag", tag.commit.id)
-    shapes = sorted(_FORMATS, key=lambda shape: shape.value.lower() not in mirror.options.upstream)
+    host = mirror.host_kind or mirror.options.upstream.host
+    shapes = sorted(_FORMATS, key=lambda shape: shape.value.lower() not in host)
     archives = [tag_archive(mirror, revision, each, s) for s in shapes for each in _FORMATS[s]]
     with site().store.db.reading() as connection:
         recorded = checksums.by_key(connection, mirror.id, [archive.key for archive in archives])

@@ -83,7 +83,7 @@ def _readme(
 
 def _web_address(mirror: Mirror, url: str) -> str | None:
     try:
-        address = urljoin(f"{mirror.options.upstream}/", url) if url.startswith("../") else url
+        address = urljoin(f"{mirror.options.upstream.url}/", url) if url.startswith("../") else url
     except ValueError:
         return None
     return address if address.startswith(("https://", "http://")) else None

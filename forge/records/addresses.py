@@ -1,0 +1,96 @@
+"""An upstream's address. `split_address` is the one place that takes such an address apart."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from urllib.parse import quote, unquote
+
+from forge.base.text import fold, to_bytes
+from forge.records.pulls import HostKind
+
+_KEY_CHARS = 500  # PostgreSQL cannot index a much longer text
+_DEFAULT_PORTS = {"https": "443", "http": "80", "ssh": "22", "git": "9418"}
+_PUBLIC_HOSTS = {"github.com": HostKind.GITHUB, "gitlab.com": HostKind.GITLAB}
+_URL = re.compile(r"(https?|ssh|git|file)://(?:[^/]*@)?([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
+_SCP_STYLE = re.compile(r"(?:[^@/]*@)?(\[[^/\]]+\]|[^/:]+):(.*)", re.DOTALL)
+
+
+class AddressKind(StrEnum):
+    HTTPS = "https"
+    HTTP = "http"
+    SSH = "ssh"
+    GIT = "git"
+    FOLDER = "folder"
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str  # as git is given it; it never holds a secret
+    kind: AddressKind
+    host: str  # in lower case, with its port unless that is the default; empty for a folder
+    path: str  # unescaped, with no slash at either end and no `.git`
+
+    def __str__(self) -> str:
+        return self.url
+
+    @property
+    def is_web(self) -> bool:
+        return self.kind in (AddressKind.HTTPS, AddressKind.HTTP)
+
+    @property
+    def hostname(self) -> str:
+        return re.sub(r":\d*$", "", self.host)
+
+    @property
+    def origin(self) -> str:
+        """What a secret belongs to."""
+        return f"{self.kind}://{self.host}"
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """Equal for two spellings of one address. Only folders tell upper from lower case."""
+        return self.origin, self.path if self.kind is AddressKind.FOLDER else fold(self.path)
+
+    @property
+    def place(self) -> str:
+        """Equal for one repository over any protocol and port."""
+        return fold(f"{self.hostname}/{self.path}")
+
+    @property
+    def key(self) -> str:
+        """The indexed start of `place`."""
+        return self.place[:_KEY_CHARS]
+
+    @property
+    def public_host(self) -> HostKind | None:
+        return _PUBLIC_HOSTS.get(self.hostname.removeprefix("www."))
+
+    @property
+    def web_origin(self) -> str | None:
+        """Where the host's own pages are likely to be."""
+        if self.kind is AddressKind.FOLDER:
+            return None
+        return self.origin if self.is_web else f"https://{self.hostname}"
+
+    @property
+    def home(self) -> str | None:
+        """The repository's likely home page."""
+        if self.is_web:
+            return self.url.removesuffix(".git")
+        is_public_path = self.path and not self.url.partition(":")[2].startswith(("~", "."))
+        if self.web_origin and is_public_path:
+            return f"{self.web_origin}/{quote(to_bytes(self.path), safe='/+~@')}"
+        return None
+
+
+def split_address(url: str) -> Address:
+    """Never fails: what is neither a URL nor `HOST:PATH` is a folder."""
+    kind, host, path = "folder", "", url
+    if match := _URL.fullmatch(url):
+        scheme, path = match[1].lower(), unquote(match[3], errors="surrogateescape")
+        if scheme != "file":
+            kind, host = scheme, match[2].removesuffix(f":{_DEFAULT_PORTS[scheme]}")
+    elif match := _SCP_STYLE.fullmatch(url):
+        kind, host, path = "ssh", match[1], match[2]
+    path = path.strip("/").removesuffix(".git").rstrip("/")
+    return Address(url, AddressKind(kind), host.lower(), path)
