@@ -10,6 +10,15 @@ from tests.releases import surface
 from tests.releases.record import RECORDED
 from tests.support.site import Forge
 
+# Wrong results of a release. These commits use export-subst, so the address that their `Link`
+# called immutable could give other files.
+CORRECTED = {
+    "/acme/lib/-/archive/main/lib-main.zip?ref_type=heads": {"link:"},
+    "/acme/lib/archive/refs/heads/main.tar.gz": {"link:"},
+    "/acme/lib/tarball": {"link:"},
+    "/api/v4/projects/acme%2Flib/repository/archive": {"link:"},
+}
+
 
 @pytest.fixture(scope="module", params=sorted(file.stem for file in RECORDED.glob("*.json")))
 def release(request, tmp_path_factory):
@@ -44,7 +53,7 @@ def test_routes_with_their_headers_and_fields(release):
         for request, promised in release.promised["answers"].items()
         if (missing := set(promised.split()) - set(" ".join(release.answers[request]).split()))
     }
-    assert lost == {}
+    assert lost == {request: CORRECTED[request] for request in CORRECTED.keys() & release.answers}
 
 
 def test_metrics_and_the_access_log(release):
