@@ -49,7 +49,7 @@ def open_site(
     store: Store, shared: Shared, add_thread: AddThread, charge_client: Callable[[], None]
 ) -> Iterator[Site]:
     gate = Gate(store.settings, add_thread)
-    guarded = GuardedStore.around(store, gate)
+    store = GuardedStore.around(store, gate)
     clones = Slots(store.settings.clones, MAX_WAITING)
     metrics = Metrics(shared.metrics_folder)
 
@@ -62,7 +62,7 @@ def open_site(
         closing(Sandboxes(FOR_PAGES, gate.long_wait, around_slow_job)) as for_pages,
         closing(Sandboxes(FOR_PATTERNS, gate.long_wait, around_slow_job)) as for_patterns,
     ):
-        yield Site(guarded, archives, for_pages, for_patterns, gate, clones, metrics, shared)
+        yield Site(store, archives, for_pages, for_patterns, gate, clones, metrics, shared)
 
 
 def site() -> Site:
