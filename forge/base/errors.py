@@ -74,6 +74,31 @@ class UnarchivableError(ForgeError):
         self.detail = detail
 
 
+class DiffLimitError(TooLargeError):
+    """A diff or a patch is past one of the limits that the manual states."""
+
+    def __init__(
+        self, reason: Literal["paths", "depth", "repeated bytes", "patch bytes"], limit: int
+    ) -> None:
+        message = {
+            "paths": "the diff changes more than {:,} paths",
+            "depth": "the diff's folders are nested more than {:,} deep",
+            "repeated bytes": "the diff repeats more than {:,} bytes of files",
+            "patch bytes": "the patch takes more than {:,} bytes",
+        }[reason]
+        super().__init__(message.format(limit))
+        self.reason = reason
+        self.limit = limit
+
+
+class BadObjectError(ForgeError):
+    """A commit, tree or file cannot be used. The message is for the log: it may hold a path."""
+
+    def __init__(self, reason: Literal["missing", "malformed"], message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
 class BuildError(ForgeError):
     """An archive, or another file of the cache, could not be built."""
 

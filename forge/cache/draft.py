@@ -12,7 +12,14 @@ from zlib_ng import zlib_ng
 
 from forge.base import disk
 from forge.base.content import Content
-from forge.base.errors import BuildError, BusyError, CommandError, DiskFullError, ForgeError
+from forge.base.errors import (
+    BuildError,
+    BusyError,
+    CommandError,
+    DiskFullError,
+    ForgeError,
+    TooLargeError,
+)
 from forge.base.text import printable
 from forge.cache.header import (
     HEADER_BYTES,
@@ -112,6 +119,8 @@ def _outcome_of(error: BaseException) -> Failed | Abandoned:
             return Failed("busy", message)
         case CommandError(timed_out=True):
             return Failed("timeout", message)
+        case TooLargeError():
+            return Failed("too large", message)
         case BuildError() | CommandError():
             return Failed("other", message)
     return Abandoned()
@@ -123,6 +132,7 @@ def error_of(failed: Failed) -> ForgeError:
         "disk full": DiskFullError(failed.message),
         "busy": BusyError(failed.message),
         "timeout": CommandError(failed.message, timed_out=True),
+        "too large": TooLargeError(failed.message),
         "other": BuildError(failed.message),
     }[failed.cause]
 

@@ -28,7 +28,7 @@ class Whole(msgspec.Struct, tag="whole"):
 class Failed(msgspec.Struct, tag="failed"):
     """Everyone who waited for the build gets this error."""
 
-    cause: Literal["disk full", "busy", "timeout", "other"]
+    cause: Literal["disk full", "busy", "timeout", "too large", "other"]
     message: str
 
 

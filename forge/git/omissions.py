@@ -3,7 +3,7 @@
 import re
 
 from forge.git.repository import Repository
-from forge.git.trees import LFS_POINTER_START, TREE_ENTRY
+from forge.git.trees import LFS_POINTER_START, MAX_TREE_BYTES, TREE_ENTRY, kind_of, read_tree
 from forge.records.refs import Commit, Omission
 
 # Enough for every tree of most repositories. Past it, as with thousands of new branches, only
@@ -25,11 +25,16 @@ class OmissionFinder:
 
     def noted_on(self, commit: Commit) -> Commit:
         tree_id = self._repository.tree_of(commit.id)
-        top = self._repository.content(tree_id)
+        top = self._read(tree_id)
         found = Omission.SUBMODULES if b" .gitmodules\0" in top else 0
         if attributes := _TOP_ATTRIBUTES.search(top):
             found |= self._declares_lfs(attributes[1].hex())
         return commit._replace(omits=int(found | self._scan(bytes.fromhex(tree_id), depth=0)))
+
+    def _read(self, tree_id: str) -> bytes:
+        """A folder too large to list counts as empty."""
+        is_too_large = self._repository.size(tree_id) > MAX_TREE_BYTES
+        return b"" if is_too_large else read_tree(self._repository, tree_id)
 
     def _declares_lfs(self, blob_id: str) -> int:
         if self._repository.size(blob_id) > _MAX_ATTRIBUTES_BYTES:
@@ -42,10 +47,10 @@ class OmissionFinder:
         if len(self._found) >= MAX_OBJECTS_SCANNED or depth > _MAX_DEPTH:
             return 0
         found = 0
-        for mode, _, object_id in TREE_ENTRY.findall(self._repository.content(tree_id.hex())):
-            if mode == b"160000":
+        for mode, _, object_id in TREE_ENTRY.findall(self._read(tree_id.hex())):
+            if (kind := kind_of(int(mode, 8))) == "submodule":
                 found |= Omission.SUBMODULES
-            elif mode.lstrip(b"0") == b"40000":
+            elif kind == "folder":
                 found |= self._scan(object_id, depth + 1)
             else:
                 found |= self._pointer(object_id)

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import resource
 import selectors
 import signal
 import subprocess
@@ -30,6 +31,7 @@ class Limits:
     silence: float | None = None  # how long git may go with no progress shown and no work done
     on_stderr: Callable[[bytes], None] | None = None
     niceness: int = 0
+    memory: int | None = None  # bytes that each program may allocate; mapped packs do not count
 
 
 class _Supervisor(threading.Thread):
@@ -94,6 +96,12 @@ def _give_way(group: int, niceness: int) -> None:
         os.setpriority(os.PRIO_PGRP, group, os.getpriority(os.PRIO_PROCESS, 0) + niceness)
 
 
+def _limit_memory(process_id: int, most: int) -> None:
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # it has ended already, or has a lower limit
+            resource.prlimit(process_id, resource.RLIMIT_DATA, (most, most))
+
+
 def _widen(pipe: IO[bytes]) -> None:
     """Lets the writer run ahead while the reader works on a piece. Linux only, and optional."""
     if sys.platform == "linux":
@@ -147,6 +155,8 @@ def pipeline(
             for command in commands:
                 source = stream or (subprocess.PIPE if stdin else subprocess.DEVNULL)
                 processes.append(_start(command, source, supervisor.stderr, env, watchdog.pid))
+                if limits.memory:
+                    _limit_memory(processes[-1].pid, limits.memory)
                 if stream:
                     stream.close()
                 stream = processes[-1].stdout

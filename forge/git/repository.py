@@ -5,12 +5,13 @@ import math
 import re
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import pygit2
 from pygit2.enums import ObjectType, RepositoryOpenFlag
 
-from forge.base.errors import AmbiguousIdError, ForgeError, TooLargeError
+from forge.base.errors import AmbiguousIdError, BadObjectError, ForgeError, TooLargeError
 from forge.base.text import printable
 from forge.git.command import QUICK, Git
 from forge.git.process import Limits
@@ -21,6 +22,7 @@ MAX_MESSAGE_BYTES = 2**17
 _LATEST_TIME = 253402300799  # the end of the year 9999, past which `datetime` raises
 _MAX_TAG_DEPTH = 100
 _COMMIT_ID = re.compile("[0-9a-fA-F]{4,40}")
+_TREE = re.compile(rb"tree ([0-9a-fA-F]{40})\n")
 _PARENT = re.compile(rb"^parent ([0-9a-f]{40})$", re.MULTILINE)
 _SIGNATURE = re.compile(rb"^-----BEGIN [A-Z ]*(SIGNATURE|MESSAGE)-----", re.MULTILINE)
 
@@ -32,12 +34,13 @@ class Repository:
         self.path = path
         self._handle = handle
         self._objects = handle.odb
+        self._limits = limits
         self._deadline = time.monotonic() + (limits.seconds if limits else math.inf)
 
     @property
     def limits(self) -> Limits:
         """For a git command that is part of the same piece of work: the time that remains."""
-        return QUICK if self._deadline == math.inf else Limits(self._seconds_left())
+        return replace(self._limits, seconds=self._seconds_left()) if self._limits else QUICK
 
     def _seconds_left(self) -> float:
         if (seconds := self._deadline - time.monotonic()) <= 0:
@@ -94,8 +97,15 @@ class Repository:
             _person(headers.get(b"committer", b""), encoding),
         )
 
+    def first_parent(self, commit: FullCommit) -> str | None:
+        """None for a root commit, and where a shallow upstream did not send the parent."""
+        return next(filter(self.has, commit.parents[:1]), None)
+
     def is_blob(self, object_id: str) -> bool:
         return self._type(object_id) == ObjectType.BLOB
+
+    def is_tree(self, object_id: str) -> bool:
+        return self._type(object_id) == ObjectType.TREE
 
     def annotation(self, object_id: str) -> tuple[str, int]:
         """An annotated tag's message, without its signature, and its time. Else "" and 0."""
@@ -108,7 +118,9 @@ class Repository:
         return message, _parse_signature(headers.get(b"tagger", b""))[1]
 
     def tree_of(self, commit_id: str) -> str:
-        return self.content(commit_id)[5:45].decode()  # a commit starts with "tree ID"
+        if not (found := _TREE.match(self.content(commit_id))):
+            raise BadObjectError("malformed", f"the commit {commit_id} names no tree")
+        return found[1].decode()
 
     def size(self, object_id: str) -> int:
         return self._objects.read_header(object_id)[1]
@@ -139,7 +151,10 @@ def open_repository(path: Path, limits: Limits | None = None) -> Iterator[Reposi
     try:
         yield Repository(handle, path, limits)
     except pygit2.GitError as error:
-        raise ForgeError(f"cannot read the repository {path}: {error}") from error
+        message = f"cannot read the repository {path}: {error}"
+        if isinstance(error, KeyError):
+            raise BadObjectError("missing", f"{message} is missing") from error
+        raise ForgeError(message) from error
     finally:
         handle.free()
 

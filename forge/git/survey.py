@@ -12,7 +12,7 @@ from typing import NamedTuple
 from forge.base.errors import BuildError, UnarchivableError
 from forge.base.text import from_bytes
 from forge.git.repository import Repository
-from forge.git.trees import TREE_ENTRY
+from forge.git.trees import TREE_ENTRY, kind_of
 
 # Chromium's tree has about half a million paths.
 MAX_PATHS = 4_000_000
@@ -21,7 +21,6 @@ MAX_DEPTH = 2048  # newer versions of git have the same limit
 
 _MOST_REMEMBERED = 20_000
 _MAX_ATTRIBUTES_BYTES = 2**20
-_FOLDER, _SUBMODULE = 0o04, 0o16
 _CONVERTS = re.compile(rb"crlf|ident|encoding")
 # Unpacking such a name would write outside the top folder, or into a repository's own files.
 _UNSAFE_NAME = re.compile(rb"(?:\A|/)(?:\.{0,2}|\.git)(?:/|\Z)", re.IGNORECASE)
@@ -118,13 +117,12 @@ class _Walk:
                 raise UnarchivableError("name", from_bytes(path))
             totals.paths += 1
             totals.path_bytes += len(name)
-            kind = int(mode, 8) >> 12
-            if kind == _FOLDER:
+            if (kind := kind_of(int(mode, 8))) == "folder":
                 if (inside := self._seen.get(object_id)) is None:
                     self._enter(name, object_id)
                     return True
                 totals.add_folder(name, inside)
-            elif kind != _SUBMODULE:
+            elif kind != "submodule":
                 self._add_file(totals, name, object_id.hex())
         return False
 

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from forge.base.errors import NotFoundError, TooLargeError
+from forge.base.errors import BadObjectError, NotFoundError, TooLargeError
 from forge.base.text import from_bytes, to_bytes
 from forge.git.command import Git
 from forge.git.process import Limits
@@ -18,8 +19,14 @@ TREE_ENTRY = re.compile(rb"(\d+) ([^\0]*)\0(.{20})", re.DOTALL)
 LFS_POINTER_START = b"version https://git-lfs.github.com/spec/"
 
 Kind = Literal["folder", "submodule", "link", "file"]
-_KINDS: dict[int, Kind] = {0o04: "folder", 0o16: "submodule", 0o12: "link"}
+_KINDS: dict[int, Kind] = {0o04: "folder", 0o10: "file", 0o12: "link"}
+_WHOLE_TREE = re.compile(rb"(?:[0-7]++ [^\0]++\0.{20})*+", re.DOTALL)
 _MAX_GITMODULES_BYTES = 2**20
+
+
+def kind_of(mode: int) -> Kind:
+    """Like git, takes any unknown mode for a submodule, whose object need not be present."""
+    return _KINDS.get(mode >> 12 & 0o17, "submodule")
 
 
 class Entry(NamedTuple):
@@ -33,17 +40,25 @@ class Entry(NamedTuple):
 
     @property
     def kind(self) -> Kind:
-        return _KINDS.get(self.mode >> 12, "file")
+        return kind_of(self.mode)
 
     @property
     def is_program(self) -> bool:
         return self.kind == "file" and bool(self.mode & 0o100)
 
 
-def _raw_entries(repository: Repository, tree_id: str) -> Iterator[re.Match[bytes]]:
-    if repository.size(tree_id) > MAX_TREE_BYTES:
+def read_tree(repository: Repository, tree_id: str, most_bytes: int = MAX_TREE_BYTES) -> bytes:
+    """A tree's bytes, which `TREE_ENTRY` is then sure to split with nothing left over."""
+    if repository.size(tree_id) > most_bytes:
         raise TooLargeError("the folder has too many entries")
-    return TREE_ENTRY.finditer(repository.content(tree_id))
+    content = repository.content(tree_id)
+    if not (repository.is_tree(tree_id) and _WHOLE_TREE.fullmatch(content)):
+        raise BadObjectError("malformed", f"{tree_id} is not a well-formed tree")
+    return content
+
+
+def _raw_entries(repository: Repository, tree_id: str) -> Iterator[re.Match[bytes]]:
+    return TREE_ENTRY.finditer(read_tree(repository, tree_id))
 
 
 def find_entry(repository: Repository, commit_id: str, path: str) -> Entry:
@@ -55,6 +70,9 @@ def find_entry(repository: Repository, commit_id: str, path: str) -> Entry:
         if found is None:
             raise NotFoundError("path", path)
         entry = Entry(path, int(found[1], 8), found[3].hex())
+    is_file = entry.kind in ("file", "link")
+    if is_file and not repository.is_blob(entry.id) and repository.has(entry.id):
+        raise BadObjectError("malformed", f"{entry.id} is listed as a file, and is none")
     return entry
 
 
@@ -68,6 +86,7 @@ def list_folder(repository: Repository, folder: Entry) -> list[Entry]:
 
 
 def list_recursively(path: Path, folder: Entry, limits: Limits) -> list[Entry]:
+    """Git lists folders too, so the limit on its output also stops it in a tree without files."""
     with Git(path).stream("ls-tree", "-r", "-t", "-z", folder.id, limits=limits) as output:
         listing = output.read(MAX_LISTING_BYTES + 1)
         if len(listing) > MAX_LISTING_BYTES:
@@ -80,6 +99,7 @@ def list_recursively(path: Path, folder: Entry, limits: Limits) -> list[Entry]:
 
 
 def stream_blob(path: Path, blob_id: str, limits: Limits) -> Generator[bytes]:
+    limits = replace(limits, memory=None)  # git needs twice the size of a file stored as a delta
     config = [("core.bigFileThreshold", "1m"), ("core.packedGitLimit", "128m")]
     return Git(path, config).chunks("cat-file", "blob", blob_id, limits=limits)
 

@@ -32,6 +32,7 @@ def _status_of(error: Exception) -> int:
         case (
             errors.TooLargeError()
             | errors.UnarchivableError()
+            | errors.BadObjectError(reason="malformed")
             | errors.CommandError(timed_out=True)
         ):
             return 422
@@ -40,6 +41,8 @@ def _status_of(error: Exception) -> int:
         case errors.OverRateError():
             return 429
     log.error("%s: %s", printable(request.path), printable(str(error)))
+    if isinstance(error, errors.BadObjectError):  # logged, since the mirror may be damaged
+        return 422
     if isinstance(error, errors.DiskFullError):
         return 507
     return 503 if isinstance(error, errors.BusyError) else 500

@@ -15,11 +15,13 @@ from flask import has_request_context
 from forge.base.slots import Slots
 from forge.config.settings import Settings
 from forge.db.engine import Connection, Database
+from forge.git.faults import explaining_failures
 from forge.git.process import Limits
 from forge.git.repository import Repository, open_repository
 from forge.store.folder import Store
 
 MAX_WAITING = 500
+MAX_GIT_MEMORY_BYTES = 2**30
 
 _WRITERS_AT_ONCE = 4  # each holds a connection while it waits for the database's lock
 
@@ -39,7 +41,7 @@ class Gate:
     def __init__(self, settings: Settings, add_thread: AddThread) -> None:
         self._add_thread = add_thread
         self._thread = _ThreadState()
-        self._limits = Limits(settings.read_timeout)
+        self._limits = Limits(settings.read_timeout, memory=MAX_GIT_MEMORY_BYTES)
         self._reads = Slots(settings.reads, MAX_WAITING)
         self._writes = Slots(_WRITERS_AT_ONCE, MAX_WAITING)
         # None is refused: a whole build farm may ask at once for a cached archive by its commit.
@@ -64,7 +66,7 @@ class Gate:
         if self._thread.is_reading:
             yield self._limits
             return
-        with self.long_wait(), self._reads.take():
+        with self.long_wait(), self._reads.take(), explaining_failures():
             self._thread.is_reading = True
             try:
                 yield self._limits
@@ -78,7 +80,7 @@ class Gate:
     @contextmanager
     def lookup(self) -> Iterator[Limits]:
         """Wraps the search for an id or a path, which must not queue behind blames and diffs."""
-        with self.long_wait(), self._lookups:
+        with self.long_wait(), self._lookups, explaining_failures():
             yield self._limits
 
     @contextmanager

@@ -34,10 +34,6 @@ class Reader:
     def limits(self) -> Limits:
         return self.repository.limits
 
-    def first_parent(self, commit: FullCommit) -> str | None:
-        """None for a root commit, and where a shallow upstream did not send the parent."""
-        return next(filter(self.repository.has, commit.parents[:1]), None)
-
     def log(self, query: walks.LogQuery, skip: int, count: int) -> list[FullCommit]:
         commit_ids = walks.log(self.path, query, skip, count, self.limits)
         return [self.repository.full_commit(commit_id) for commit_id in commit_ids]

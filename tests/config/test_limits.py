@@ -7,14 +7,14 @@ import pytest
 
 from forge.config import files as config_files
 from forge.db import search
-from forge.git import diffs, remote, repository, survey, trees
+from forge.git import changes, diffs, remote, repository, survey, trees
 from forge.jobs import parallel
 from forge.markup import files, plain, pool, sandbox
 from forge.mirror import names, sync
 from forge.records import mirrors
 from forge.server import http
 from forge.upstreams import address, client, paging, values
-from forge.web import compression, routing, site
+from forge.web import compression, gate, routing
 from forge.web.pages import commits, tree
 from forge.web.pulls import listing, page, prose
 
@@ -31,7 +31,7 @@ LIMITS = {
         [http.MAX_HEADER_BYTES, http.MAX_BODY_BYTES],
         [search.MAX_SEARCH_CHARS],
         [repository.MAX_SUMMARY_CHARS],
-        [site.MAX_WAITING],
+        [gate.MAX_WAITING],
         [compression.SMALLEST_BYTES, compression.LARGEST_BYTES],
         [http.MAX_CONNECTIONS],
     ],
@@ -53,7 +53,11 @@ LIMITS = {
         [diffs.MAX_TEXT_BYTES],
         [commits.COMMITS_IN_A_COMPARISON],
         [repository.MAX_MESSAGE_BYTES],
-        [],  # a setting
+        [changes.MAX_CHANGED_PATHS, changes.MAX_DEPTH],
+        [changes.MAX_REPEATED_BYTES],
+        [diffs.MAX_PATCH_BYTES],
+        [trees.MAX_LISTING_BYTES],
+        [gate.MAX_GIT_MEMORY_BYTES],
     ],
     "pulls.md": [
         [client.MAX_RESPONSE_BYTES, client.RESPONSE_SECONDS],

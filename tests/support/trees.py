@@ -6,6 +6,7 @@ import zlib
 from tests.support.repos import raw
 
 FILE, FOLDER = "100644", "40000"
+ABSENT = "1" * 40
 
 
 def write_object(repo, kind, content):
@@ -73,5 +74,21 @@ def malformed_trees(repo):
         "unsorted": [(FILE, "z", other), plain, (FILE, "a", other)],
         "padded-mode": [("040000", "a", folder), plain],
         "odd-mode": [("100666", "a", other), plain],
+        "unknown-mode": [("0", "a", ABSENT), plain],
     }
     return {name: tree(repo, entries) for name, entries in faults.items()}
+
+
+def unreadable_trees(repo):
+    """Git refuses to send these, so a test writes them into a mirror's own repository."""
+    text = blob(repo, "one\ntwo\n")
+    faults = {
+        "empty-name": (FILE, "", text),
+        "bad-mode": ("100699", "a", text),
+        "file-as-folder": (FOLDER, "a", text),
+        "folder-as-file": (FILE, "a", tree(repo, [(FILE, "f", text)])),
+        "missing-file": (FILE, "a", ABSENT),
+        "missing-folder": (FOLDER, "a", ABSENT),
+    }
+    trees = {name: tree(repo, [entry, (FILE, "f", text)]) for name, entry in faults.items()}
+    return trees | {"cut": write_object(repo, "tree", b"100644 f\0abc"), "missing-top": ABSENT}

@@ -27,7 +27,7 @@ _REF_TYPES = {"branch": [HEADS], "tag": [TAGS], "all": [HEADS, TAGS]}
 
 
 def _stats(reader: Reader, commit: FullCommit) -> Json:
-    parent = reader.first_parent(commit)
+    parent = reader.repository.first_parent(commit)
     diff = read_diff(reader.path, parent, commit.summary.id, reader.limits, hunks=False)
     return {"additions": diff.added, "deletions": diff.removed, "total": diff.added + diff.removed}
 
@@ -82,7 +82,7 @@ def show(mirror: Mirror, name: str) -> Json:
 def diff(mirror: Mirror, name: str) -> Response:
     commit_id, unidiff = lookup.revision(mirror, name).commit_id, parameters.flag("unidiff")
     with reading(mirror) as reader:
-        parent = reader.first_parent(reader.repository.full_commit(commit_id))
+        parent = reader.repository.first_parent(reader.repository.full_commit(commit_id))
         files = read_diff(reader.path, parent, commit_id, reader.limits).files
     return paged_list(files, lambda some: [fields.file_diff(f, with_headers=unidiff) for f in some])
 

@@ -4,7 +4,14 @@ from flask import Response, jsonify
 from werkzeug.exceptions import HTTPException
 from werkzeug.http import HTTP_STATUS_CODES
 
-from forge.base.errors import CannotResumeError, NotFoundError, UnarchivableError
+from forge.base.errors import (
+    BadObjectError,
+    CannotResumeError,
+    CommandError,
+    NotFoundError,
+    TooLargeError,
+    UnarchivableError,
+)
 from forge.base.text import printable
 
 _NOUNS = {
@@ -35,6 +42,12 @@ def error_body(error: Exception, status: int) -> Response:
         body = {"error": f"{status} {phrase}"}
     elif isinstance(error, UnarchivableError | CannotResumeError):
         body = {"message": f"{status} {phrase}: {printable(str(error))}"}
+    elif isinstance(error, BadObjectError):
+        body = {"message": f"{status} {phrase}: a git object that this needs is {error.reason}"}
+    elif isinstance(error, TooLargeError):
+        body = {"message": f"{status} {phrase}: {error}"}
+    elif isinstance(error, CommandError) and error.timed_out:
+        body = {"message": f"{status} {phrase}: reading the repository takes too long"}
     else:
         body = {"message": f"{status} {phrase}"}
     response = jsonify(body)

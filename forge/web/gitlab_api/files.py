@@ -9,7 +9,7 @@ from werkzeug.exceptions import BadRequest, NotFound
 
 from forge.archives.addresses import api_archive
 from forge.archives.formats import split_format
-from forge.base.errors import NotFoundError, TooLargeError
+from forge.base.errors import BadObjectError, NotFoundError, TooLargeError
 from forge.git import trees, walks
 from forge.git.trees import Entry
 from forge.records.mirrors import Mirror
@@ -63,7 +63,6 @@ def _find_file(mirror: Mirror, path: str, ref: str) -> tuple[Entry, Json]:
         entry = place.entry(reader)
         if _TYPES[entry.kind] != "blob":
             raise Missing("File")
-        query = walks.LogQuery([place.revision.commit_id], path=entry.path)
         return entry, {
             "file_name": fields.name(entry.name),
             "file_path": fields.name(entry.path),
@@ -72,10 +71,17 @@ def _find_file(mirror: Mirror, path: str, ref: str) -> tuple[Entry, Json]:
             "ref": fields.name(ref or place.revision.name),
             "blob_id": entry.id,
             "commit_id": place.revision.commit_id,
-            "last_commit_id": walks.log(reader.path, query, 0, 1, reader.limits)[0],
+            "last_commit_id": _last_commit_id(reader, place),
             "execute_filemode": entry.is_program,
             "content_sha256": _sha256(reader, entry.id),
         }
+
+
+def _last_commit_id(reader: Reader, place: Place) -> str:
+    query = walks.LogQuery([place.revision.commit_id], path=place.path)
+    for commit_id in walks.log(reader.path, query, 0, 1, reader.limits):
+        return commit_id
+    raise BadObjectError("malformed", f"git cannot find {place.path} in its tree")
 
 
 def _sha256(reader: Reader, blob_id: str) -> str:

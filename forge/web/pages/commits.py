@@ -59,7 +59,7 @@ def _resolve(mirror: Mirror, name: str) -> Revision:
 
 def _first_parent(mirror: Mirror, commit_id: str) -> str | None:
     with reading(mirror) as reader:
-        return reader.first_parent(reader.repository.full_commit(commit_id))
+        return reader.repository.first_parent(reader.repository.full_commit(commit_id))
 
 
 @blueprint.get("/-/commit/<path:name>")
@@ -73,7 +73,7 @@ def show(mirror: Mirror, name: str) -> ResponseReturnValue:
         return send_patch(mirror, suffix, None, commit_id)
     with reading(mirror) as reader:
         commit = reader.repository.full_commit(commit_id)
-        parent = reader.first_parent(commit)
+        parent = reader.repository.first_parent(commit)
         diff = read_diff(reader.path, parent, commit_id, reader.limits)
         return render("code/commit.html", commit=commit, diff=diff, old=parent, new=commit_id)
 

@@ -22,6 +22,7 @@ def error_page(error: Exception, status: int) -> str:
     if isinstance(error, BadRequest):
         detail = error.description or detail
     missing = error if isinstance(error, errors.NotFoundError) else None
+    stops_raw_form = isinstance(error, errors.DiffLimitError | errors.BadObjectError)
     return render(
         "error.html",
         status=status,
@@ -30,7 +31,7 @@ def error_page(error: Exception, status: int) -> str:
         missing=missing and (missing.kind, missing.name[:_LONGEST_NAME_SHOWN]),
         deleted=missing and _deletion_of(missing),
         revision=g.get("revision"),
-        raw_form=_raw_form() if status == 422 else None,
+        raw_form=_raw_form() if status == 422 and not stops_raw_form else None,
     )
 
 
@@ -51,6 +52,17 @@ def _explain(error: Exception) -> tuple[str, str] | None:
                 "You have asked for many new archives, blames or comparisons. "
                 "Try again in %(seconds)s s.",
                 seconds=error.seconds,
+            )
+        case errors.DiffLimitError():
+            return _explain_status(422)[0], _explain_diff_limit(error)
+        case errors.BadObjectError(reason="missing"):
+            return _("This cannot be read"), _(
+                "A commit, folder or file that this needs is missing from the mirror."
+            )
+        case errors.BadObjectError():
+            return _("This cannot be read"), _(
+                "A commit or folder that this needs is malformed. "
+                "A folder's names may be out of order, repeated or forbidden."
             )
         case errors.BuildError():
             return _("The archive could not be built"), _explain_status(500)[1]
@@ -73,6 +85,16 @@ def _explain_unarchivable(error: errors.UnarchivableError) -> str:
         "size": _("Its files take more than %(limit)s bytes.", limit=detail),
         "depth": _("Its folders are nested more than %(limit)s deep.", limit=detail),
         "name": _("The path “%(path)s” is unsafe to unpack.", path=detail),
+    }[error.reason]
+
+
+def _explain_diff_limit(error: errors.DiffLimitError) -> str:
+    limit = f"{error.limit:,}"
+    return {
+        "paths": _("It changes more than %(limit)s paths.", limit=limit),
+        "depth": _("Its folders are nested more than %(limit)s deep.", limit=limit),
+        "repeated bytes": _("It repeats more than %(limit)s bytes of files.", limit=limit),
+        "patch bytes": _("The patch takes more than %(limit)s bytes.", limit=limit),
     }[error.reason]
 
 
@@ -124,7 +146,7 @@ def _deletion_of(error: errors.NotFoundError) -> RefChange | None:
 
 
 def _raw_form() -> str | None:
-    """The page, under the mirror, that has the same content with no work on it."""
+    """The path, under the mirror, of the plain diff or file behind a page that is too large."""
     view, _slash, rest = request_path().partition("/-/")[2].partition("/")
     if pull := re.search(r"/(?:merge_requests|pull)/([0-9]+)(/\w+)?$", request_path()):
         return f"merge_requests/{pull[1]}.diff"

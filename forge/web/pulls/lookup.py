@@ -70,7 +70,7 @@ def span_of(mirror: Mirror, found: Found, reader: Reader) -> Span | None:
             is_unrelated |= base is None
     if is_unrelated:
         return Span(head, (), None, "unrelated")
-    parent = reader.first_parent(reader.repository.full_commit(head))
+    parent = reader.repository.first_parent(reader.repository.full_commit(head))
     return Span(head, (parent,) if parent else (), parent, "start unknown")
 
 
@@ -84,12 +84,17 @@ def _candidates(
             yield (target,)
         merge = details.merge_id or details.squash_id
         if merge not in ("", head) and reader.repository.is_commit(merge):
-            yield details.base_id, reader.first_parent(reader.repository.full_commit(merge))
+            yield (
+                details.base_id,
+                reader.repository.first_parent(reader.repository.full_commit(merge)),
+            )
         yield (details.base_id,)
         yield (target,)
     if found.pull.head and (by := found.pull.head.landed_by):
         # `landed_after` and `before` differ if the head was merged into another branch first.
         is_merge = by != head and reader.repository.is_commit(by)
-        before = reader.first_parent(reader.repository.full_commit(by)) if is_merge else None
+        before = (
+            reader.repository.first_parent(reader.repository.full_commit(by)) if is_merge else None
+        )
         yield found.pull.head.landed_after, before
     yield (found.tips.get(mirror.default_branch or ""),)
