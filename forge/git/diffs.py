@@ -18,7 +18,7 @@ MAX_FILE_LINES = 3000
 MAX_FILE_BYTES = 2**18
 MAX_LINES = 20_000
 MAX_BYTES = 2**21
-MAX_TEXT_BYTES = 2**25  # git would hold both sides in memory; past this it calls them binary
+MAX_TEXT_BYTES = 2**25  # larger files count as binary, or git would load both versions
 MAX_PATCH_BYTES = 2**29
 
 _MAX_SUMMARY_BYTES = 2**25  # over 100,000 files
@@ -77,7 +77,7 @@ def read_diff(
 
 
 def _read_summary(output: IO[bytes]) -> tuple[bytes, bytes]:
-    """An empty field ends the list of files. Also returns what was read past it."""
+    """The list of changed files, which ends at an empty field, and what was read past it."""
     data = bytearray()
     while chunk := output.read(_CHUNK_BYTES):
         data += chunk
@@ -146,9 +146,9 @@ def stream_diff(path: Path, old: str | None, new: str, limits: Limits) -> Genera
 
 
 def stream_patches(path: Path, old: str | None, new: str, limits: Limits) -> Generator[bytes]:
-    """Mail for `git am`: of a range's commits or, with no `old`, of one commit.
+    """Patches for `git am`: of the commits from `old` to `new` or, with no `old`, of `new` alone.
 
-    Nothing in it depends on git's version or the repository's size.
+    The output does not depend on git's version or on the repository's size.
     """
     if old:
         arguments = ["format-patch", "--stdout", "--no-signature", f"{old}..{new}"]

@@ -6,8 +6,9 @@ from forge.git.repository import Repository
 from forge.git.trees import LFS_POINTER_START, MAX_TREE_BYTES, TREE_ENTRY, kind_of, read_tree
 from forge.records.refs import Commit, Omission
 
-# Enough for every tree of most repositories. Past it, as with thousands of new branches, only
-# what the top folder declares is looked at, which is where git and Git LFS themselves put it.
+# Enough to scan every tree of most repositories. Past this limit, as with thousands of new
+# branches, only the root folder's .gitmodules and .gitattributes are checked, which is where git
+# and Git LFS write them.
 MAX_OBJECTS_SCANNED = 20_000
 
 _TOP_ATTRIBUTES = re.compile(rb"100\d{3} \.gitattributes\0(.{20})", re.DOTALL)

@@ -75,7 +75,7 @@ class Repository:
         return commits.pop() if commits else None
 
     def expand(self, prefix: str) -> str | None:
-        """Like `find_commit`, but quick, and gives up if any other object starts alike."""
+        """A quicker `find_commit`, which gives None if any other object has the same prefix."""
         try:
             object_id = str(self._handle.expand_id(prefix))
         except (KeyError, ValueError):
@@ -211,6 +211,7 @@ def _decode(raw: bytes, declared: str) -> str:
             text = raw.decode(encoding)
             text.encode()  # some codecs, such as UTF-7, can produce lone surrogates
             return text
-    # Mostly UTF-8 with some damage, or else what git itself assumes of such bytes.
+    # If some of it is valid non-ASCII UTF-8, treat it as damaged UTF-8. Otherwise assume Latin-1,
+    # as git does.
     damaged = raw.decode("utf-8", "replace")
     return damaged if re.search("[^\x00-\x7f\ufffd]", damaged) else raw.decode("latin-1")

@@ -1,4 +1,4 @@
-"""Folders and files."""
+"""Reads the folders and files of a commit."""
 
 import re
 from collections.abc import Generator, Iterator
@@ -112,7 +112,7 @@ def lfs_size(content: bytes) -> int | None:
 
 
 def submodule_urls(repository: Repository, commit_id: str) -> dict[str, str]:
-    """By path, as `.gitmodules` gives them."""
+    """Each submodule's URL by its path, as `.gitmodules` gives them."""
     try:
         entry = find_entry(repository, commit_id, ".gitmodules")
     except NotFoundError:
