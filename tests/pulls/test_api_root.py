@@ -18,7 +18,8 @@ def test_either_root_is_found_and_then_remembered(forge, upstream, github, prefi
     github.open(1, title="Found")
     options = ("--pulls", "--api", "github", "--api-url", github.url)
     forge.run("add", upstream, "--name", "acme/widgets", *options)
-    assert forge.mirrors()["acme/widgets"]["pulls"]["open"] == 1
+    pulls = forge.mirrors()["acme/widgets"]["pulls"]
+    assert (pulls["open"], pulls["last_error"]) == (1, None)
     github.statuses.clear()
     forge.run("sync")
     assert github.statuses

@@ -81,7 +81,7 @@ def _bookmark(connection: Connection, mirror: Mirror) -> Bookmark:
 def _has_answered(store: Store, mirror: Mirror, api: Api) -> bool:
     with store.db.reading() as connection:
         bookmark = _bookmark(connection, mirror)
-    return bookmark.source == api.url and bool(bookmark.etag or bookmark.newest)
+    return bookmark.source == api.url and bool(bookmark.etag or bookmark.began_at)
 
 
 def _run_at(store: Store, mirror: Mirror, api: Api, report: Report) -> ImportOutcome:
