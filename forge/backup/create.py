@@ -37,7 +37,7 @@ class Written(NamedTuple):
 
 def create_backup(live: Store, target: Path, report: Report) -> Written:
     _refuse_bad_target(live.settings.data_dir, target)
-    if problem := live.db.find_damage(thorough=False):
+    if problem := live.db.find_damage(thorough=True):
         raise ForgeError(f"cannot back up: {problem}")
     started_at = datetime.now(UTC)
     with files.explaining(f"cannot back up to {target}"), _draft_of(target) as draft:

@@ -13,6 +13,7 @@ from forge.db.engine import WRITER_WAIT_SECONDS, Database, StorageError
 
 OLDEST_VERSION = (3, 26)  # that of RHEL 8
 
+_GARBLED = "it holds text that is not UTF-8"
 _PRAGMAS = (
     "foreign_keys = ON",
     "synchronous = NORMAL",  # under WAL, a power cut can undo the last commits but not corrupt
@@ -52,6 +53,8 @@ class SqliteDatabase(Database):
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # the low byte is the primary code
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             return self._damaged(str(error))
+        if str(error).startswith("Could not decode"):  # the rest of the message quotes the row
+            return self._damaged(_GARBLED)
         # With no room for its side files, SQLite reports only that it cannot open or write them.
         may_be_full = code in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
         if code == sqlite3.SQLITE_FULL or (may_be_full and disk.is_nearly_full(self.path.parent)):
@@ -66,6 +69,8 @@ class SqliteDatabase(Database):
         try:
             with self.reading() as connection:
                 said = connection.exec_driver_sql(f"PRAGMA {check}(1)").scalar_one()
+                if thorough and said == "ok":
+                    _read_every_row(connection)
         except StorageError as error:
             return str(error)
         return None if said == "ok" else self._damaged(" ".join(said.split()[-20:]))
@@ -109,6 +114,15 @@ class SqliteDatabase(Database):
         self._engine.dispose()
 
 
+def _read_every_row(connection: Connection) -> None:
+    """SQLite checks only its structure. Text that has been overwritten is seldom valid UTF-8."""
+    tables = connection.exec_driver_sql("SELECT name, sql FROM sqlite_master WHERE type = 'table'")
+    for name, _sql in tables.all():
+        quoted = connection.dialect.identifier_preparer.quote(name)
+        for _row in connection.exec_driver_sql(f"SELECT * FROM {quoted}"):
+            pass
+
+
 def _refuse_old_library() -> None:
     if sqlite3.sqlite_version_info < OLDEST_VERSION:
         oldest = ".".join(map(str, OLDEST_VERSION))
@@ -119,5 +133,8 @@ def _refuse_old_library() -> None:
 
 
 def _configure(connection: sqlite3.Connection, _record: object) -> None:
-    for pragma in _PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")
+    try:
+        for pragma in _PRAGMAS:
+            connection.execute(f"PRAGMA {pragma}")
+    except UnicodeDecodeError:  # of SQLite's own message, which quotes a damaged schema
+        raise sqlite3.DatabaseError("Could not decode the schema") from None

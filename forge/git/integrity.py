@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 import zlib
 from collections.abc import Collection, Iterator
 from functools import partial
@@ -63,7 +64,13 @@ def damaged_files(path: Path) -> list[Path]:
     return [
         *(file for file in files if not _ends_with_its_sum(file)),
         *(file for file in loose if not _is_named_by_its_hash(file)),
+        *filter(_names_a_missing_graph, objects.glob("info/commit-graphs/commit-graph-chain")),
     ]
+
+
+def _names_a_missing_graph(chain: Path) -> bool:
+    present = {os.fsencode(file.stem) for file in chain.parent.glob("graph-*.graph")}
+    return any(b"graph-" + line not in present for line in chain.read_bytes().splitlines())
 
 
 def _ends_with_its_sum(path: Path) -> bool:

@@ -37,13 +37,18 @@ def is_valid_ref(ref: str) -> bool:
 
 
 def create_repository(path: Path) -> None:
-    """Makes an empty bare repository, or completes one that was left half made."""
+    """Makes an empty bare repository, or completes one that is half made or damaged."""
     for folder in ("objects/info", "objects/pack", "refs"):
         (path / folder).mkdir(parents=True, exist_ok=True)
-    if (path / "HEAD").exists():
-        return
-    replace_as_git_does(path / "config", _CONFIG.encode())
-    replace_as_git_does(path / "HEAD", head_content(None))
+    if not is_config_sound(path):
+        replace_as_git_does(path / "config", _CONFIG.encode())
+    if not (path / "HEAD").exists():
+        replace_as_git_does(path / "HEAD", head_content(None))
+
+
+def is_config_sound(path: Path) -> bool:
+    """An operator may have added to it, but our own lines must be there."""
+    return set(_CONFIG.encode().splitlines()) <= set(_read(path / "config").splitlines())
 
 
 def read_refs(path: Path) -> dict[str, str]:

@@ -36,6 +36,7 @@ def repository_problems(store: Store, mirror: Mirror, depth: Depth) -> Iterator[
     damaged = [file for file in integrity.changed_packs(path) if file.exists()]
     damaged = integrity.damaged_files(path) if depth > Depth.QUICK else damaged
     damaged += [] if ref_files.are_refs_readable(path) else [path / "packed-refs"]
+    damaged += [] if ref_files.is_config_sound(path) else [path / "config"]
     if damaged:
         yield from (f"{store.shown(file)} is damaged; {repair}" for file in damaged)
         return
@@ -66,6 +67,8 @@ def _object_or_row_problem(store: Store, mirror: Mirror, depth: Depth, repair: s
         return (
             f"{len(differing)} refs differ from the index, such as {example}; sync, or {_REBUILD}"
         )
+    if mirror.default_branch not in (None, ref_files.read_head(path)):
+        return f"{store.shown(path / 'HEAD')} names another branch than the index; sync"
     if depth is Depth.FULL and not _are_rows_right(store, mirror, served):
         return f"the index does not describe the commits rightly; {_REBUILD}"
     return None

@@ -67,6 +67,17 @@ def test_a_damaged_pack_is_named_and_mended(forge, upstream, kept, tmp_path, pla
     assert not (forge.repository("up").path / "damaged").exists()
 
 
+@pytest.mark.parametrize(
+    "name", ["HEAD", "config", "objects/info/commit-graphs/commit-graph-chain"]
+)
+def test_gits_small_files_are_named_and_mended(forge, upstream, kept, name):
+    overwrite(forge.repository("up").path / name)
+    report = forge.attempt("doctor")
+    assert (report.exit_code, f"repos/1.git/{name} " in report.stdout) == (1, True)
+    forge.run("doctor", "--repair")
+    assert_whole(forge, upstream, kept)
+
+
 def test_a_kept_tips_own_object_is_asked_for_by_id(forge, upstream, kept):
     overwrite(packs(forge)[0], offset_of(forge, f"{kept}:own"))
     forge.run("doctor", "--repair")
@@ -155,6 +166,18 @@ def test_a_damaged_database_is_named(forge, upstream, tmp_path, harm):
         assert f"the database {file} is " in report.output
         assert "restore" in report.output
     assert not (tmp_path / "backup").exists()
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("text", [b"A description", b"CREATE TABLE tokens", b"last_cause"])
+def test_overwritten_text_in_the_database_is_found(forge, upstream, tmp_path, text):
+    forge.run("add", upstream, "--description", "A description")
+    forge.sql("VACUUM")  # so that the file holds no stale copy of the text
+    file = forge.data / "forge.db"
+    overwrite(file, file.read_bytes().index(text))
+    for command in (("doctor",), ("backup", tmp_path / "backup")):
+        report = forge.attempt(*command)
+        assert (report.exit_code, f"the database {file} is damaged" in report.output) == (1, True)
 
 
 @pytest.mark.sqlite
