@@ -183,7 +183,7 @@ def _check_downloads(cluster: Cluster, upstreams: list[Upstream]) -> None:
             url = f"/{upstream.name}/-/archive/main/{upstream.name}-main.{suffix}"
             assert len({node.fetch(url).content for node in cluster.nodes}) == 1, url
             cluster.counts["branch archives"] += 1
-    assert all(any(cluster.folder.glob(f"cache-{number}/*/*.zip")) for number in range(2))
+    assert all(any(cluster.folder.glob(f"cache-{number}/*/*/*.zip")) for number in range(2))
 
 
 def exercise(
