@@ -1,16 +1,20 @@
 """Gives each error its status, and the form that its reader expects: a page, JSON or text."""
 
 import logging
+from contextlib import suppress
 
-from flask import Flask, Response, request
+from flask import Flask, Response, g, request
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, RequestedRangeNotSatisfiable
 from werkzeug.http import HTTP_STATUS_CODES
 
 from forge.base import errors
 from forge.base.text import printable
+from forge.db import generations
+from forge.db.engine import StorageError
 from forge.web.gitlab_api.errors import error_body
 from forge.web.pages.error import error_page
 from forge.web.routing import is_api_request
+from forge.web.site import site
 from forge.web.transfers import clone
 
 RETRY_AFTER_SECONDS = 10
@@ -48,7 +52,21 @@ def _status_of(error: Exception) -> int:
     return 503 if isinstance(error, errors.BusyError) else 500
 
 
+def _true_cause(error: Exception) -> Exception:
+    """A repository that is removed during a request fails in ways that are no fault of ours."""
+    is_from_git = type(error) is errors.ForgeError or isinstance(
+        error, errors.CommandError | errors.BadObjectError
+    )
+    if is_from_git and (mirror := g.get("mirror")):
+        with suppress(StorageError), site().store.db.reading() as connection:
+            if generations.current(connection, mirror.id) is None:
+                g.pop("mirror")
+                return errors.NotFoundError("mirror", mirror.name)
+    return error
+
+
 def _respond(error: Exception) -> Response:
+    error = _true_cause(error)
     status = _status_of(error)
     if is_api_request():
         response = error_body(error, status)

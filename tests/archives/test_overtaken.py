@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from forge.mirror import forget
-from tests.support.tools import wait_until
+from tests.support.tools import shim, wait_until
 from tests.support.unpack import files_from_git, files_of
 
 SECRET = "HUNTER2"
@@ -67,6 +67,19 @@ def test_nothing_is_left_of_a_build_that_was_overtaken(forge, upstream, builds, 
     assert holders(forge.data) == forge.sql("SELECT * FROM checksums") == []
     assert list(forge.data.glob("archives/*")) == forge.cached() == []
     forge.run("doctor")
+
+
+def test_a_page_that_is_overtaken_by_a_removal_is_not_found(forge, upstream, tmp_path):
+    forge.run("add", upstream)
+    waiting = tmp_path / "waiting"
+    stall = f"touch {waiting}; while [ -e {waiting} ]; do sleep 0.02; done"
+    path = shim(tmp_path / "bin", "git", f'case "$*" in *blame*) {stall}; esac; exec "$REAL" "$@"')
+    with forge.serve(PATH=path) as server, ThreadPoolExecutor(1) as client:
+        page = client.submit(server.fetch, "/up/-/blame/main/f", 404)
+        wait_until(waiting.exists)
+        forge.run("remove", "up")
+        waiting.unlink()
+        assert "Mirror not found" in page.result().text
 
 
 @pytest.mark.parametrize("command", ["forget", "remove"])
