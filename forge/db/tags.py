@@ -32,8 +32,12 @@ SORTS = {
 }
 
 _ROWS = select(
-    *(tags.c.name, tags.c.object_id, *commit_columns(tags)),
-    *(tags.c.message, tags.c.updated_at, tags.c.moved_at),
+    tags.c.name,
+    tags.c.object_id,
+    *commit_columns(tags),
+    tags.c.message,
+    tags.c.updated_at,
+    tags.c.moved_at,
 )
 _PRE_RELEASES = ("dev", "snapshot", "alpha", "beta", "pre", "preview", "rc")
 # Marks in ascending order: 1.0-rc1 < 1.0 < 1.0a = a patch letter < 1.0.1.

@@ -14,9 +14,24 @@ _SEGMENT = re.compile(r"[\w.~+@][\w.~+@-]*")
 _SITE_ROUTES = {"api", "robots.txt", "favicon.ico", ".well-known"}
 # What may follow a mirror's name in a URL shaped like GitHub's or git's.
 _MIRROR_ROUTES = {
-    *("archive", "tarball", "zipball", "branches", "tags", "releases", "pull", "pulls"),
-    *("tree", "blob", "raw", "blame", "commit", "commits", "compare"),
-    *("info", "git-upload-pack", "git-receive-pack"),
+    "archive",
+    "tarball",
+    "zipball",
+    "branches",
+    "tags",
+    "releases",
+    "pull",
+    "pulls",
+    "tree",
+    "blob",
+    "raw",
+    "blame",
+    "commit",
+    "commits",
+    "compare",
+    "info",
+    "git-upload-pack",
+    "git-receive-pack",
 }
 
 

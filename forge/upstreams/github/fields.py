@@ -40,8 +40,13 @@ _KINDS = {
 }
 # Timeline entries to skip: other endpoints give them, or GitHub's own pages hide them.
 _NOT_EVENTS = {
-    *("commented", "reviewed", "line-commented", "committed"),
-    *("mentioned", "subscribed", "unsubscribed"),
+    "commented",
+    "reviewed",
+    "line-commented",
+    "committed",
+    "mentioned",
+    "subscribed",
+    "unsubscribed",
 }
 
 
