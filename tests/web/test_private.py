@@ -71,7 +71,7 @@ def answer(server, method, url, **options):
     headers = {name: value for name, value in response.headers.items() if name not in varying}
     headers["allow"] = sorted(headers.get("allow", "").split(", "))
     body = response.text.replace("%2F", "/").replace("search=", "/")
-    body = re.sub(r"[^<>]*</time>", "</time>", body)  # "1 minute ago" may change between the two
+    body = re.sub(r">[^<>]*</time>", "></time>", body)  # "1 minute ago" may change meanwhile
     return response.status_code, headers, re.sub(r"/(hidden|absent)\b", "/NAME", body)
 
 
