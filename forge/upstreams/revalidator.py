@@ -40,12 +40,17 @@ class Revalidator:
         """Every item of a list, once. `key` names the list if each page wraps it in an object."""
         found: dict[str, Value] = {}
         page, page_size, asked_for = Page(path), PageSize(), 0
+        may_be_capped = False
         while asked_for < MAX_LIST_ITEMS:
             answer, size = page_size.read(page, self.get)
             items = answer.data[key].each if key else answer.items
             found |= {_identity(item): item for item in items}
             if answer.next_page is None:
                 return list(found.values())
+            # On a host that caps its pages, a larger size would lead back to a page that failed.
+            may_be_capped |= len(items) < size
+            if may_be_capped:
+                page_size.good_pages = 0
             page, asked_for = Page(answer.next_page, size, len(items)), asked_for + size
         raise RefusedError(200, f"{path} has over {MAX_LIST_ITEMS:,} entries")
 

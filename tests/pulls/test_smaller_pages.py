@@ -5,7 +5,7 @@ import re
 import time
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from forge.upstreams import client
@@ -63,6 +63,7 @@ class ListWithHeavyItems:
         return client.Answer(json.dumps([{"id": each + 1} for each in shown]), "", link, "")
 
 
+@example(length=101, heavy={50: 100}, cap=10, hidden=set())
 @given(
     length=st.integers(0, 450),
     heavy=st.dictionaries(st.integers(0, 450), st.sampled_from([10, 80, 100]), max_size=6),
