@@ -123,7 +123,7 @@ def test_doctor_finds_missing_objects_and_a_sync_fetches_them(forge, upstream):
     forge.run("add", upstream)
     for pack in forge.repository("up").path.glob("objects/pack/*"):
         pack.unlink()
-    assert "FAIL  up: the repository is damaged" in forge.attempt("doctor").stdout
+    assert "FAIL  up: tips are missing from repos/1.git" in forge.attempt("doctor").stdout
     forge.run("sync")
     assert "ok    up" in forge.attempt("doctor").stdout
 

@@ -78,7 +78,7 @@ def test_a_pasted_address_falls_into_its_parts(host, path, login, page, wrapping
     assert upstream.url == f"https://{host.lower()}/{path}"
     assert upstream.url in upstream.candidates
     assert upstream.login == (login or Login())
-    assert upstream.default_name == path.replace("%20", " ")
+    assert upstream.default_name == path.replace("%20", "-")
 
 
 STARTS = ["https://", "ssh://", "git://", "file://", "git clone ", "git@", "~", "./", "-", ""]

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from forge.cache.header import HEADER_BYTES
 from tests.support.tools import children_of, wait_until
 
 ANEW = {"Connection": "close"}
@@ -44,7 +45,7 @@ def test_metrics_add_up_across_workers_and_outlive_them(forge, upstream, workers
     assert found["forge_request_duration_seconds_sum", "archive", "200"] > 0
     assert found["forge_archive_build_duration_seconds_count", "tar", "success"] == 1
     assert (found["forge_cache_hits_total",], found["forge_cache_misses_total",]) == (19, 1)
-    assert found["forge_cache_bytes",] == size
+    assert found["forge_cache_bytes",] == size + HEADER_BYTES
     manual = (Path(__file__).parents[2] / "docs/deployment.md").read_text()
     names = {re.sub("_(count|sum|bucket)$", "", name) for name, *_ in found}
     assert names == set(re.findall(r"`(forge_\w+)`", manual))
