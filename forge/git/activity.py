@@ -5,10 +5,12 @@ Git prints nothing while it checks what it has fetched, or while it receives a l
 
 import contextlib
 import os
+import sys
 import time
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import psutil
+if TYPE_CHECKING:
+    import psutil
 
 # Waiting costs less than this: a little polling, and keep-alive packets of five bytes.
 _BUSY_SHARE_OF_A_CORE = 0.05
@@ -41,6 +43,8 @@ class Activity:
         )
 
     def _look(self) -> dict[int, _Work]:
+        import psutil  # late, since few commands ever wait long enough to need it
+
         found = {}
         for pid in psutil.pids():
             with contextlib.suppress(psutil.Error, OSError):
@@ -51,8 +55,8 @@ class Activity:
         return found
 
 
-def _work_of(process: psutil.Process) -> _Work:
-    times, bytes_read = process.cpu_times(), 0
-    with contextlib.suppress(psutil.AccessDenied, AttributeError):  # only Linux counts these
-        bytes_read = process.io_counters().read_chars
+def _work_of(process: "psutil.Process") -> _Work:
+    times = process.cpu_times()
+    counters = process.as_dict(["io_counters"])["io_counters"] if sys.platform == "linux" else None
+    bytes_read = counters.read_chars if counters else 0
     return _Work(times.user + times.system, bytes_read, "rev-list" in process.cmdline()[1:4])

@@ -89,21 +89,26 @@ def _refuse_if_moved(store: Store, mirror: Mirror, credential: str | None) -> No
     kind, _, name = (credential or "").partition(":")
     config_file, options = store.settings.config_file, mirror.options
     tables = read_config(config_file).get("mirrors") if kind == "name" else None
+    known = options.upstream.origin, split_address(options.api_url or "").origin
     for table in tables if isinstance(tables, list) else ():
-        if not isinstance(table, dict) or name not in (
-            str(table.get(key)).strip() for key in CREDENTIAL_KEYS
-        ):
-            continue
+        if _declared_origins(table, name, mirror, config_file.parent) not in (None, known):
+            message = f"{config_file} now names another host; the next sync will use it"
+            raise SyncError(Cause.OTHER, message)
+
+
+def _declared_origins(
+    table: object, credential_name: str, mirror: Mirror, folder: Path
+) -> tuple[str, str] | None:
+    """Of the upstream and the API, if this table declares that mirror with that credential."""
+    if not isinstance(table, dict):
+        return None
+    if credential_name in (str(table.get(key)).strip() for key in CREDENTIAL_KEYS):
         with suppress(InvalidInputError, ValueError):  # a file with a mistake is not applied
-            upstream = parse_upstream(str(table.get("upstream")), config_file.parent)
-            if fold(clean_name(str(table.get("name", upstream.default_name)))) != fold(mirror.name):
-                continue
-            api_url = clean_api_url(table.get("api_url", ""))
-            declared = upstream.address.origin, split_address(api_url).origin
-            if declared != (options.upstream.origin, split_address(options.api_url or "").origin):
-                raise SyncError(
-                    Cause.OTHER, f"{config_file} now names another host; the next sync will use it"
-                )
+            upstream = parse_upstream(str(table.get("upstream")), folder)
+            if fold(clean_name(str(table.get("name", upstream.default_name)))) == fold(mirror.name):
+                api = split_address(clean_api_url(table.get("api_url", "")))
+                return upstream.address.origin, api.origin
+    return None
 
 
 def _look_up(store: Store, credential: str) -> Credential:
