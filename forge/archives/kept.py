@@ -17,7 +17,6 @@ from forge.records.checksums import Checksum
 from forge.store.folder import Store
 
 _MOST_REMEMBERED = 10_000
-_CURE = "restore it from a backup, or download it, which builds it again if that is possible"
 
 
 def path_of(store: Store, mirror_id: int, archive: Archive | Checksum) -> Path:
@@ -36,6 +35,20 @@ def matches(file: io.FileIO, record: Checksum) -> bool:
     if os.fstat(file.fileno()).st_size != record.size:
         return False
     return hashlib.file_digest(file, "sha256").hexdigest() == record.sha256
+
+
+def reinstated(store: Store, mirror_id: int, record: Checksum) -> Checksum:
+    """If a backup has brought back the bytes that were first served, they count again."""
+    path = path_of(store, mirror_id, record)
+    if not (record.changed and (status := disk.status_of(path))):
+        return record
+    first = record._replace(sha256=record.first_sha256, size=status.st_size, kept=True)
+    with io.FileIO(path) as file:
+        if not matches(file, first):
+            return record
+    with store.db.writing() as connection:
+        is_recorded = checksums.find(connection, mirror_id, record.key)  # unless just forgotten
+        return checksums.record(connection, mirror_id, first) if is_recorded else record
 
 
 @contextmanager
@@ -102,14 +115,14 @@ def has_room(store: Store, archive: Archive, size: int) -> bool:
 def problems(store: Store, mirror_id: int, *, with_hashes: bool) -> Iterator[str]:
     with store.db.reading() as connection:
         records = checksums.every(connection, mirror_id)
-    for record in records:
+    for record in (reinstated(store, mirror_id, each) for each in records):
         path = path_of(store, mirror_id, record)
         named = f"{store.shown(path)}, which is {printable(record.file_name)},"
         try:
             with io.FileIO(path) as file:
                 size = os.fstat(file.fileno()).st_size
                 if not (matches(file, record) if with_hashes else size == record.size):
-                    yield f"{named} is damaged; {_CURE}"
+                    yield f"{named} is damaged; restore it from a backup"
         except FileNotFoundError:
             if record.kept:
-                yield f"{named} is missing; {_CURE}"
+                yield f"{named} is missing; restore it from a backup, or its checksum may change"

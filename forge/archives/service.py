@@ -86,7 +86,10 @@ class Archives:
         """May have to hash the file."""
         record = order.archive.recipe is not Recipe.FAST and self.record_of(order)
         path = kept.path_of(self._store, order.mirror.id, order.archive)
-        return self._verifier.open_and_verify(path, record) if record else None
+        if not record:
+            return None
+        record = kept.reinstated(self._store, order.mirror.id, record)
+        return self._verifier.open_and_verify(path, record)
 
     def build(self, order: Order) -> Content:
         """Waits for the archive, which is built once however many ask for it."""

@@ -79,9 +79,9 @@ class Draft:
     def read_back(self) -> Iterator[bytes]:
         return _pieces(self._file, self.size)
 
-    def seal(self) -> None:
+    def seal(self, name: str) -> None:
         os.fsync(self._file.fileno())  # or after a power cut the header could vouch for a hole
-        write_header(self._file, Whole(self.size, self._crc32, self.sha256, self.substitutes))
+        write_header(self._file, Whole(name, self.size, self._crc32, self.sha256, self.substitutes))
         os.utime(self._file.fileno(), (_SEALED_AT, _SEALED_AT))
 
     def fail(self, error: BaseException) -> None:
@@ -137,10 +137,10 @@ def error_of(failed: Failed) -> ForgeError:
     }[failed.cause]
 
 
-def sealed_content(file: io.FileIO) -> Content | None:
+def sealed_content(file: io.FileIO, name: str) -> Content | None:
     """Takes over the file if its build finished and nothing has written to it since."""
     header, status = read_header(file), os.fstat(file.fileno())
-    if not isinstance(header, Whole) or status.st_mtime != _SEALED_AT:
+    if not isinstance(header, Whole) or header.name != name or status.st_mtime != _SEALED_AT:
         return None
     if status.st_size != HEADER_BYTES + header.size:
         return None

@@ -61,7 +61,7 @@ class Cache:
             file = io.FileIO(path)
         except FileNotFoundError:
             return None
-        if content := sealed_content(file):
+        if content := sealed_content(file, key.name):
             with contextlib.suppress(OSError):
                 os.fchmod(file.fileno(), _FILE_MODE)  # renews the ctime, which eviction goes by
             return content
@@ -96,7 +96,7 @@ class Cache:
                 if is_at(file, path) and not os.fstat(file.fileno()).st_size:
                     if finished := self.find(key):  # between our first look and our lock
                         return finished
-                    if self._fill(file, build).is_worth_caching and is_wanted(key.shelf):
+                    if self._fill(file, key, build).is_worth_caching and is_wanted(key.shelf):
                         self._publish(file, key)
             finally:
                 if is_at(file, path):  # ours and not published, or left by a builder that died
@@ -106,7 +106,7 @@ class Cache:
                 raise error_of(header)
             if not isinstance(header, Whole):
                 return None
-            if not (content := sealed_content(file)):
+            if not (content := sealed_content(file, key.name)):
                 raise BuildError(f"another program has changed {path} during its build")
             cleanup.pop_all()
             return content
@@ -120,13 +120,13 @@ class Cache:
                 with contextlib.suppress(FileNotFoundError):  # the cache was deleted again
                     path.parent.mkdir(exist_ok=True)
 
-    def _fill(self, file: io.FileIO, build: Build) -> Draft:
+    def _fill(self, file: io.FileIO, key: Key, build: Build) -> Draft:
         draft = Draft(file, self.space)
         try:
             try:
                 draft.begin()
                 build(draft)
-                draft.seal()
+                draft.seal(key.name)
             except OSError as error:
                 raise self._explained(error) from error
         except BaseException as error:

@@ -19,6 +19,7 @@ class Building(msgspec.Struct, tag="building"):
 
 
 class Whole(msgspec.Struct, tag="whole"):
+    name: str  # so that one file cannot pass for another
     size: int
     crc32: int
     sha256: str | None

@@ -1,5 +1,7 @@
 """`forge doctor`."""
 
+import shutil
+from contextlib import suppress
 from functools import partial
 
 import click
@@ -14,7 +16,7 @@ from forge.git.command import require_git
 from forge.mirror import belongings, health, registry
 from forge.mirror.checks import Depth
 from forge.mirror.rebuild import rebuild_index
-from forge.mirror.sync import sync_locked
+from forge.mirror.sync import LEAST_FREE_BYTES, sync_locked
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
 
@@ -31,8 +33,13 @@ _MOST_ORPHANS_NAMED = 20
     is_flag=True,
     help="First rebuild the index from the repositories.",
 )
+@click.option(
+    "--accept-checksums", is_flag=True, help="Stop reporting checksums that have changed."
+)
 @data_dir_option
-def doctor(names: tuple[str, ...], quick: bool, repair: bool, rebuild: bool) -> None:
+def doctor(
+    names: tuple[str, ...], quick: bool, repair: bool, rebuild: bool, accept_checksums: bool
+) -> None:
     """Check this host's archive recipes, the database, and the named mirrors or all.
 
     It checks every stored file against its checksum, that no object is missing, and that the
@@ -42,6 +49,8 @@ def doctor(names: tuple[str, ...], quick: bool, repair: bool, rebuild: bool) -> 
     with data_folder() as store:
         click.echo(f"git {require_git()}, data in {store.settings.data_dir}")
         healthy = _check_recipes()
+        if shutil.disk_usage(store.settings.data_dir).free < LEAST_FREE_BYTES:
+            healthy = _report("data folder", ["the disk is full, so no sync can fetch anything"])
         if damage := store.db.find_damage(thorough=not quick):
             _report("database", [damage])
             raise SystemExit(1)  # every other check would rest on it
@@ -51,6 +60,8 @@ def doctor(names: tuple[str, ...], quick: bool, repair: bool, rebuild: bool) -> 
         for name in names or [mirror.name for mirror in registry.all_mirrors(store)]:
             try:
                 with registry.holding(store, name) as mirror:
+                    if accept_checksums:
+                        health.accept_checksums(store, mirror)
                     healthy &= _check_mirror(store, mirror, depth, repair=repair, rebuild=rebuild)
             except NotFoundError:
                 if names:  # else it was removed while the others were being checked
@@ -84,12 +95,11 @@ def _check_mirror(
     store: Store, mirror: Mirror, depth: Depth, *, repair: bool, rebuild: bool
 ) -> bool:
     if repair and health.needs_repair(store, mirror, depth):
-        try:
+        with suppress(SyncError):  # it is on record, and is printed among the warnings
             sync_locked(store, mirror, partial(Terminal().progress, mirror.name), with_repair=True)
-        except SyncError as error:
-            return _report(mirror.name, [f"cannot repair it: {error}"])
     if rebuild:
-        rebuild_index(store, registry.find_mirror(store, mirror.name))
+        for tip in sorted(rebuild_index(store, registry.find_mirror(store, mirror.name))):
+            click.echo(f"warn  {mirror.name}: gave up the kept tip {tip}, which lacks objects")
     mirror = registry.find_mirror(store, mirror.name)
     for warning in health.warnings(store, mirror):
         click.echo(printable(f"warn  {mirror.name}: {warning}"))

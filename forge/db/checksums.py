@@ -38,6 +38,11 @@ def record(connection: Connection, mirror_id: int, built: Checksum) -> Checksum:
     return built
 
 
+def accept_changes(connection: Connection, mirror_id: int) -> None:
+    rows = update(checksums).where(checksums.c.mirror_id == mirror_id)
+    connection.execute(rows.values(first_sha256=checksums.c.sha256))
+
+
 def recorded_commits(connection: Connection, mirror_id: int) -> set[str]:
     query = select(checksums.c.commit_id).where(checksums.c.mirror_id == mirror_id)
     return set(connection.scalars(query))

@@ -31,7 +31,7 @@ def repository_problems(store: Store, mirror: Mirror, depth: Depth) -> Iterator[
         return
     path, repair = store.repository(mirror.id), f"run `forge doctor --repair {mirror.name}`"
     if not (path / "HEAD").exists():
-        yield f"{store.shown(path)} is missing; restore a backup, or sync and lose the kept tips"
+        yield f"{store.shown(path)} is missing; {repair}{_OR_GIVE_UP}"
         return
     damaged = [file for file in integrity.changed_packs(path) if file.exists()]
     damaged = integrity.damaged_files(path) if depth > Depth.QUICK else damaged

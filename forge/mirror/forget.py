@@ -1,18 +1,19 @@
 """The only two ways in which served commits are destroyed: retention, and `forge forget`."""
 
+from collections.abc import Collection
 from itertools import filterfalse
 from pathlib import Path
 
 import msgspec
 
 from forge.base import disk
-from forge.base.errors import InvalidInputError, NotFoundError
+from forge.base.errors import ForgeError, InvalidInputError, NotFoundError
 from forge.base.text import printable
 from forge.db import checksums, generations, history
 from forge.db.engine import Connection
 from forge.db.pulls import heads as pull_heads
 from forge.db.pulls import states as pull_states
-from forge.git import maintenance, ref_files
+from forge.git import integrity, maintenance, ref_files
 from forge.git.process import Limits
 from forge.git.repository import Repository, open_repository
 from forge.mirror import refset
@@ -47,6 +48,8 @@ def expire_tips(store: Store, mirror: Mirror, now: int) -> None:
         if not history.kept(connection, mirror.id, before=now - retention - slack):
             return
         expired = history.kept(connection, mirror.id, before=now - retention)
+    served = refset.read_served(store, mirror.id)
+    _refuse_if_damaged(store, mirror, set(served.all_refs.values()) | served.kept - expired)
     _destroy(store, mirror, _Plan(expired, None))
 
 
@@ -79,8 +82,9 @@ def forget(store: Store, mirror: Mirror, typed_id: str, now: int) -> Forgotten:
     _refuse_if_current([ref for ref, tip in served.refs.items() if tip in released], mirror)
     _refuse_if_followed(store, mirror, released)
     behind = {parent for parents in doomed.values() for parent in parents} - doomed.keys()
+    broken = _refuse_if_damaged(store, mirror, served.tips - released, also_check=behind)
     with store.db.writing() as connection:
-        history.keep(connection, mirror.id, behind - served.kept, now)
+        history.keep(connection, mirror.id, behind - served.kept - broken, now)
     forgotten = Forgotten(target, len(doomed) - 1, doomed[target])
     _destroy(store, mirror, _Plan(released, forgotten))
     return forgotten
@@ -101,6 +105,22 @@ def finish_if_cut_off(store: Store, mirror: Mirror) -> Forgotten | None:
 
 def _plan_file(store: Store, mirror: Mirror) -> Path:
     return store.repository(mirror.id) / "destroying"
+
+
+def _refuse_if_damaged(
+    store: Store, mirror: Mirror, staying: set[str], also_check: Collection[str] = ()
+) -> set[str]:
+    """Git cannot rewrite a repository around a missing object. Returns the other broken tips."""
+    path, limits = store.repository(mirror.id), Limits(store.settings.sync_timeout)
+    with open_repository(path) as repository:  # a tip that is missing itself has no ref
+        present = set(filter(repository.has, {*staying, *also_check}))
+    broken = integrity.broken_tips(path, present, limits)
+    if broken & staying:
+        raise ForgeError(
+            f"nothing was destroyed, because objects behind {min(broken & staying)} are missing; "
+            f"run `forge doctor --repair {mirror.name}` first, and follow its advice"
+        )
+    return broken
 
 
 def _refuse_if_followed(store: Store, mirror: Mirror, released: set[str]) -> None:

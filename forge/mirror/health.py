@@ -12,11 +12,15 @@ from forge.store.folder import Store
 
 
 def problems(store: Store, mirror: Mirror, depth: Depth) -> list[str]:
-    if forget.is_cut_off(store, mirror):
-        return ["a `forge forget` or an expiry of tips was cut off; run it again, or sync"]
+    is_cut_off = forget.is_cut_off(store, mirror)
     return [
-        *_changed_checksums(store, mirror),
+        *(
+            ["a `forge forget` or an expiry was cut off; run it again, or sync"]
+            if is_cut_off
+            else []
+        ),
         *belongings.problems(store, mirror, depth),
+        *_changed_checksums(store, mirror),
         *(() if mirror.last_error else _import_failures(store, mirror)),
     ]
 
@@ -34,6 +38,11 @@ def needs_repair(store: Store, mirror: Mirror, depth: Depth) -> bool:
     return forget.is_cut_off(store, mirror) or any(checks.repository_problems(store, mirror, depth))
 
 
+def accept_checksums(store: Store, mirror: Mirror) -> None:
+    with store.db.writing() as connection:
+        checksums.accept_changes(connection, mirror.id)
+
+
 def _changed_checksums(store: Store, mirror: Mirror) -> Iterator[str]:
     with store.db.reading() as connection:
         records = checksums.every(connection, mirror.id)
@@ -41,7 +50,8 @@ def _changed_checksums(store: Store, mirror: Mirror) -> Iterator[str]:
         if record.changed:
             yield (
                 f"{printable(record.file_name)} was first served with SHA-256 "
-                f"{record.first_sha256}, but was rebuilt as {record.sha256}"
+                f"{record.first_sha256}, but was rebuilt as {record.sha256}; bring back the kept "
+                "file or the tools that made it, or run `forge doctor --accept-checksums`"
             )
 
 

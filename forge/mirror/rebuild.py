@@ -12,10 +12,10 @@ from forge.records.refs import HEADS, KEPT
 from forge.store.folder import Store
 
 
-def rebuild_index(store: Store, mirror: Mirror) -> None:
-    """Gives up the kept tips whose objects are lost. The caller holds the mirror's lock."""
+def rebuild_index(store: Store, mirror: Mirror) -> set[str]:
+    """Gives up the kept tips that lack objects, and returns them. The caller holds the lock."""
     if mirror.last_success_at is None:
-        return
+        return set()
     path, served = store.repository(mirror.id), refset.read_served(store, mirror.id)
     maintenance.clear_leftovers(path)
     on_disk = ref_files.read_refs(path)
@@ -34,3 +34,4 @@ def rebuild_index(store: Store, mirror: Mirror) -> None:
     broken = repair.broken_tips(path, only_kept, Limits(store.settings.sync_timeout))
     refset.publish(store, mirror.id, served, served.all_refs, default, released=broken)
     forget.erase_traces(store, mirror, broken)
+    return broken

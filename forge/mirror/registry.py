@@ -209,6 +209,7 @@ def remove_mirror(store: Store, name: str) -> Mirror:
         with store.db.writing() as connection:
             mirrors.set_pending(connection, mirror.id, True)
         _erase(store, mirror)
+    store.db.empty_write_ahead_log()
     return mirror
 
 

@@ -134,11 +134,11 @@ class _Run:
         store, mirror = self.store, self.mirror
         was_shallow = bool(shallow.boundary(self.path))
         served = refset.read_served(store, mirror.id)
+        if self.with_repair:  # the operator asked for it, whatever the upstream has deleted
+            self._repair(listing)
         self._refuse_mass_deletion(served, listing)
-        if self.with_repair or repair.looks_damaged(self.path):
-            self.report(Progress("Repairing the repository", on_upstream=True))
-            tips = set(listing.refs.values())
-            repair.repair(store, mirror, tips, partial(fetching.fetch_tips, self.remote))
+        if not self.with_repair and repair.looks_damaged(self.path):
+            self._repair(listing)
         listing, refused = self._fetch(listing, served)
         usable = selection.without(listing, refused, served.refs, mirror.default_branch)
         fetching.complete_history(self.remote, self.path, usable.refs, self._limits, was_shallow)
@@ -168,6 +168,11 @@ class _Run:
     @property
     def _limits(self) -> Limits:
         return Limits(self.store.settings.sync_timeout)
+
+    def _repair(self, listing: Listing) -> None:
+        self.report(Progress("Repairing the repository", on_upstream=True))
+        fetch = partial(fetching.fetch_tips, self.remote)
+        repair.repair(self.store, self.mirror, set(listing.refs.values()), fetch)
 
     def _follow_pulls(self, listing: Listing) -> str | None:
         """Returns a failure instead of raising it, since the branches are up to date by now."""

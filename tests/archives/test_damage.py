@@ -1,6 +1,7 @@
 """An archive that has gone bad on the disk is built again or refused, and never served."""
 
 import hashlib
+import shutil
 
 import pytest
 
@@ -32,6 +33,15 @@ def test_a_cached_file_is_built_again(forge, builds, url, harm):
             harm(*forge.cached())
             assert server.fetch(f"{url}.sha256").text[:64] == hashlib.sha256(whole).hexdigest()
     assert checksums(forge) == recorded
+
+
+def test_one_cached_file_cannot_pass_for_another(forge, builds):
+    with forge.serve() as server:
+        whole = server.fetch(TAG).content
+        server.fetch("/up/archive/v1.zip")
+        tar, other = sorted(forge.cached(), key=lambda file: file.suffix)
+        shutil.copy2(other, tar)
+        assert server.fetch(TAG).content == whole
 
 
 def test_doctor_finds_what_the_disk_did_to_a_cached_file(forge, builds):
@@ -87,3 +97,24 @@ def test_a_kept_archive_that_cannot_be_built_again_is_refused(forge, upstream, s
         assert forge.attempt("doctor", "--quick").exit_code == (harm is cut)
         file.write_bytes(whole)
         assert server.fetch(TAG).content == whole
+
+
+@pytest.mark.parametrize("then", ["restore and download", "restore and check", "accept"])
+def test_a_checksum_that_changed_after_a_loss(forge, upstream, substituting, then):
+    with forge.serve() as server:
+        first = server.fetch(TAG).content
+        upstream.commit()
+        forge.run("sync")
+        [file] = forge.data.glob("archives/*")
+        file.unlink()
+        second = server.fetch(TAG).content
+        assert second != first
+        assert "--accept-checksums" in forge.attempt("doctor").stdout
+        if then == "accept":
+            forge.run("doctor", "--accept-checksums")
+        else:
+            file.write_bytes(first)
+        if then == "restore and check":
+            forge.run("doctor")
+        assert server.fetch(TAG).content == (second if then == "accept" else first)
+    forge.run("doctor")

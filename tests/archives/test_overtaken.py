@@ -16,7 +16,7 @@ SUBSTITUTING = {".gitattributes": "v export-subst\n", "v": "$Format:%D$"}
 
 def leak(forge, upstream, files=()):
     """A commit with a secret, which the upstream has since dropped."""
-    commit = upstream.commit("leak", {"password": SECRET, **dict(files)})
+    commit = upstream.commit("leak", {"password": SECRET, **dict(files)}, message=SECRET)
     forge.run("sync")
     upstream.delete("refs/heads/leak")
     forge.run("sync")

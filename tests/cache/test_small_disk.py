@@ -58,6 +58,7 @@ def test_when_nothing_can_give_way_the_message_says_why(forge, disk):
         assert "The disk is full" in server.fetch("/up/archive/main.tar", 507).text
         assert forge.cached() == []
         server.fetch("/up/archive/main.zip")
+        assert "FAIL  data folder: the disk is full" in forge.attempt("doctor").stdout
     forge.run("list")  # which closes the database, and so removes its side files
     fill(disk)
     assert "the disk is full" in forge.fail("serve", "--port", "0")

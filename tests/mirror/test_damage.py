@@ -91,8 +91,33 @@ def test_what_nobody_has_is_reported_until_it_is_given_up(forge, upstream, kept)
     report = forge.attempt("doctor", "--repair")
     assert (report.exit_code, "restore a backup" in report.stdout) == (1, True)
     assert (forge.repository("up").path / "damaged" / pack.name).exists()
-    forge.run("doctor", "--rebuild-index")
+    assert f"gave up the kept tip {kept}" in forge.run("doctor", "--rebuild-index")
     assert_whole(forge, upstream)
+
+
+def test_a_forget_is_not_stuck_on_a_lost_object(forge, upstream):
+    first = upstream.commit("gone", {"own": noise(2)})
+    leak = upstream.commit("gone", {"own": None}, message="HUNTER2")
+    other = upstream.commit("other")
+    forge.run("add", upstream)
+    upstream.set_many({"refs/heads/gone": None, "refs/heads/other": None})
+    destroy_upstreams_copy(upstream)
+    forge.run("sync")
+    overwrite(packs(forge)[0], offset_of(forge, f"{first}:own"))
+    forge.fail("doctor", "--repair")
+    assert "nothing was destroyed" in forge.fail("forget", "up", other)
+    forge.run("sync")
+    forge.run("forget", "up", leak)
+    assert (forge.repository("up").has(leak), forge.files_holding("HUNTER2")) == (False, [])
+    assert_whole(forge, upstream, other)
+
+
+def test_a_repair_does_not_wait_for_a_mass_deletion_to_be_accepted(forge, upstream, kept):
+    served = forge.served_refs("up")
+    upstream.set_many(dict.fromkeys(served))
+    overwrite(packs(forge)[0], offset_of(forge, "main"))
+    assert "would delete every ref" in forge.run("doctor", "--repair")
+    assert forge.repository("up").branches_and_tags() == served
 
 
 @pytest.mark.parametrize("harm", ["cut", "lose the index", "garble the refs", "gc by hand"])
