@@ -21,7 +21,8 @@ def pausing(forge, tmp_path, command, urls, **env):
     """A server with a request for each URL under way, whose `git COMMAND` waits for the end."""
     go, started = tmp_path / "go", tmp_path / "started"
     pause = f"echo >>{started}; until [ -e {go} ]; do sleep 0.1; done"
-    script = f'case "$1" in {command}) {pause};; esac; exec "$REAL" "$@"'
+    # Only in a mirror: the server's self-test at its start runs the same commands.
+    script = f'case "$GIT_DIR $1" in */repos/*.git\\ {command}) {pause};; esac; exec "$REAL" "$@"'
     with (
         forge.serve(PATH=shim(tmp_path / "bin", "git", script), **env) as server,
         contextlib.ExitStack() as clients,
