@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from itertools import filterfalse
-from pathlib import Path
 
 import msgspec
 
@@ -31,7 +30,7 @@ class Forgotten(msgspec.Struct):
 
 
 class _Plan(msgspec.Struct):
-    """A file in the repository from the start of a destruction to its end."""
+    """Saved before a destruction starts, so that one which is cut off can be finished."""
 
     tips: set[str]
     forgotten: Forgotten | None  # None if the tips have merely expired
@@ -91,20 +90,16 @@ def forget(store: Store, mirror: Mirror, typed_id: str, now: int) -> Forgotten:
 
 
 def is_cut_off(store: Store, mirror: Mirror) -> bool:
-    return _plan_file(store, mirror).exists()
+    return store.destruction_plan(mirror.id).exists()
 
 
 def finish_if_cut_off(store: Store, mirror: Mirror) -> Forgotten | None:
     """Once its objects are gone, a commit cannot be named again to have its archives removed."""
     if not is_cut_off(store, mirror):
         return None
-    plan = msgspec.json.decode(_plan_file(store, mirror).read_bytes(), type=_Plan)
+    plan = msgspec.json.decode(store.destruction_plan(mirror.id).read_bytes(), type=_Plan)
     _destroy(store, mirror, plan)
     return plan.forgotten
-
-
-def _plan_file(store: Store, mirror: Mirror) -> Path:
-    return store.repository(mirror.id) / "destroying"
 
 
 def _refuse_if_damaged(
@@ -145,9 +140,7 @@ def _refuse_if_current(holders: list[str], mirror: Mirror) -> None:
 
 def _destroy(store: Store, mirror: Mirror, plan: _Plan) -> None:
     path, served = store.repository(mirror.id), refset.read_served(store, mirror.id)
-    disk.replace_file(_plan_file(store, mirror), msgspec.json.encode(plan))
-    with store.db.writing() as connection:  # a build that fails from now on gets "not found"
-        generations.advance(connection, mirror.id)
+    disk.replace_file(store.destruction_plan(mirror.id), msgspec.json.encode(plan))
     doomed_heads = plan.tips if plan.forgotten else set()
     pulls = {ref: tip for ref, tip in served.pull_refs.items() if tip not in doomed_heads}
     default_branch = ref_files.read_head(path)  # a sync may have changed it since `mirror` was read
@@ -156,7 +149,7 @@ def _destroy(store: Store, mirror: Mirror, plan: _Plan) -> None:
     )
     maintenance.drop_unreachable(path, Limits(store.settings.sync_timeout))
     erase_traces(store, mirror, plan.tips)
-    _plan_file(store, mirror).unlink()
+    store.destruction_plan(mirror.id).unlink()
 
 
 def erase_traces(store: Store, mirror: Mirror, released: set[str]) -> None:

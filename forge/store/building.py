@@ -21,10 +21,12 @@ def require_served(
     store: Store, connection: Connection, mirror: Mirror, object_ids: Collection[str]
 ) -> None:
     """Raises if the mirror was removed, or one of the objects destroyed, since it was looked up."""
+    # Looked at first, because a destruction raises the generation only just before it ends.
+    is_destroying = store.destruction_plan(mirror.id).exists()
     generation = generations.current(connection, mirror.id)
     if generation is None:
         raise NotFoundError("mirror", mirror.name)
-    if generation != mirror.generation:
+    if is_destroying or generation != mirror.generation:
         with open_repository(store.repository(mirror.id)) as repository:
             for object_id in object_ids:
                 if not repository.has(object_id):

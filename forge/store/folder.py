@@ -34,6 +34,10 @@ class Store:
         """Opens the repository to find an id or a path. The web server bounds such reads."""
         return open_repository(self.repository(mirror_id))
 
+    def destruction_plan(self, mirror_id: int) -> Path:
+        """A file that exists from the start of a `forge forget`, or of an expiry, to its end."""
+        return self.repository(mirror_id) / "destroying"
+
     def shown(self, path: Path) -> str:
         """A file's name in a message. It is the same for a data folder and for its backup."""
         return str(path.relative_to(self.settings.data_dir))

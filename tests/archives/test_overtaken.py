@@ -69,6 +69,18 @@ def test_nothing_is_left_of_a_build_that_was_overtaken(forge, upstream, builds, 
     forge.run("doctor")
 
 
+def test_a_build_that_ends_in_the_middle_of_a_forget(forge, upstream, builds, monkeypatch):
+    commit = leak(forge, upstream)
+    monkeypatch.setattr(forget, "erase_traces", lambda *_: open("/no/such/file"))  # noqa: PTH123, SIM115
+    with forge.serve(PATH=builds.path) as server, ThreadPoolExecutor(1) as client:
+        with builds.held():
+            asked = client.submit(server.get, f"/up/archive/{commit}.tar")
+            builds.wait_for(1)
+            forge.fail("forget", "up", commit)
+        assert asked.result().status_code == 404
+    assert forge.cached() == []
+
+
 def test_a_page_that_is_overtaken_by_a_removal_is_not_found(forge, upstream, tmp_path):
     forge.run("add", upstream)
     waiting = tmp_path / "waiting"
