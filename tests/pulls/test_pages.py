@@ -115,7 +115,10 @@ def test_chinese(server):
 )
 def test_both_url_shapes_give_one_page_that_loads_nothing_from_elsewhere(server, github, gitlab):
     page = server.page(f"{HOME}/{github}")
-    assert text_of(page.main) == text_of(server.page(f"{HOME}/-/{gitlab}").main)
+    other = server.page(f"{HOME}/-/{gitlab}")
+    for time in (*page.select("time"), *other.select("time")):
+        time.string = time["datetime"]  # "in 55 minutes" may change between the two requests
+    assert text_of(page.main) == text_of(other.main)
     loaded = [each.get("src") or each["href"] for each in page.select("[src], link[href]")]
     assert {urlsplit(url).netloc for url in loaded} == {""}
     for link in {a["href"] for a in page.main.select("a[href^='/']")}:
