@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from enum import IntEnum
+from pathlib import Path
 
 from forge.base.errors import ForgeError
 from forge.base.text import printable
@@ -33,11 +34,7 @@ def repository_problems(store: Store, mirror: Mirror, depth: Depth) -> Iterator[
     if not (path / "HEAD").exists():
         yield f"{store.shown(path)} is missing; {repair}{_OR_GIVE_UP}"
         return
-    damaged = [file for file in integrity.changed_packs(path) if file.exists()]
-    damaged = integrity.damaged_files(path) if depth > Depth.QUICK else damaged
-    damaged += [] if ref_files.are_refs_readable(path) else [path / "packed-refs"]
-    damaged += [] if ref_files.is_config_sound(path) else [path / "config"]
-    if damaged:
+    if damaged := _damaged_files(path, depth):
         yield from (f"{store.shown(file)} is damaged; {repair}" for file in damaged)
         return
     try:
@@ -48,6 +45,18 @@ def repository_problems(store: Store, mirror: Mirror, depth: Depth) -> Iterator[
         raise
     except ForgeError as error:
         yield f"{store.shown(path)} is damaged ({error}); {repair}{_OR_GIVE_UP}"
+
+
+def _damaged_files(path: Path, depth: Depth) -> list[Path]:
+    if depth is Depth.QUICK:
+        damaged = [file for file in integrity.changed_packs(path) if file.exists()]
+    else:
+        damaged = integrity.damaged_files(path)
+    if not ref_files.are_refs_readable(path):
+        damaged.append(path / "packed-refs")
+    if not ref_files.is_config_sound(path):
+        damaged.append(path / "config")
+    return damaged
 
 
 def _object_or_row_problem(store: Store, mirror: Mirror, depth: Depth, repair: str) -> str | None:
