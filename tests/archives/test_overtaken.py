@@ -1,7 +1,6 @@
 """A build that is overtaken: by the deletion of the cache, by `forge forget`, by `remove`."""
 
 import hashlib
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -38,7 +37,7 @@ def test_two_builds_of_one_file_never_mix(forge, upstream, builds, upset):
         if upset == "forget":
             forge.run("forget", "up", other)
         elif upset == "delete the cache":
-            shutil.rmtree(forge.data / "cache")
+            forge.delete_cache()
         else:
             [file.unlink() for file in forge.cached()]
         second = clients.submit(server.fetch, url)

@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import re
-import shutil
 import sys
 import tarfile
 import tempfile
@@ -176,7 +175,7 @@ def record(commit, scratch, *, data_only):
     if "forge move-database" in commands:
         _record_on_postgresql(commit, python, scratch / "postgresql")
     if not data_only:
-        shutil.rmtree(forge.data / "cache")  # so that the metrics have a build to count
+        forge.delete_cache()  # so that the metrics have a build to count
         _record_surface(commit, forge, facts["tokens"]["all"])
 
 

@@ -107,7 +107,7 @@ def test_archives_have_the_same_bytes_with_and_without_the_cache(old):
     query = "SELECT key, first_sha256, sha256, size FROM checksums"
     recorded = set(old.forge.sql(query))
     assert archives_from(old) == old.archives
-    shutil.rmtree(old.forge.data / "cache")
+    old.forge.delete_cache()
     assert archives_from(old) == old.archives
     assert set(old.forge.sql(query)) == recorded
     assert old.server.log.read_text() == ""

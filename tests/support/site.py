@@ -99,6 +99,11 @@ class Forge:
     def cached(self):
         return sorted(self.data.glob("cache/*/*"))
 
+    def delete_cache(self):
+        """In one step, since a running server writes there again while `rmtree` is at work."""
+        with tempfile.TemporaryDirectory(dir=self.data.parent, ignore_cleanup_errors=True) as away:
+            (self.data / "cache").rename(Path(away, "cache"))
+
     def files_holding(self, secret):
         files = (path for path in self.data.rglob("*") if path.is_file())
         return [path for path in files if secret.encode() in path.read_bytes()]
