@@ -8,32 +8,50 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from forge.markup import comments, highlight, markdown, rst
 from forge.markup.processes import SLOW
-from forge.markup.sanitise import Base, sanitise
 
 MEMORY_BYTES = 2**30
 
-
-def _document(kind: str, text: str, base: list[str]) -> str:
-    return sanitise((rst if kind == "rst" else markdown).to_html(text), Base(*base))
+Job = Callable[[], Any]
 
 
-def _matching(pattern: str, names: list[str]) -> list[str]:
-    return list(filter(re.compile(pattern).search, names))
+def _code(file_name: str, text: str) -> Job:
+    from forge.markup.highlight import highlight_file
 
-
-def _load_lexer(file_name: str) -> None:
-    """Before the clock starts, since the first use of a lexer would make any file look slow."""
     with suppress(Exception):
-        highlight.highlight_file(file_name, "")
+        highlight_file(file_name, "")  # loads the lexer
+    return partial(highlight_file, file_name, text)
 
 
-_JOBS: dict[str, Callable[..., Any]] = {
-    "code": highlight.highlight_file,
-    "comments": comments.to_html,
+def _comments(*arguments: Any) -> Job:
+    from forge.markup.comments import to_html
+
+    return partial(to_html, *arguments)
+
+
+def _document(kind: str, text: str, base: list[str]) -> Job:
+    from forge.markup.sanitise import Base, sanitise
+
+    if kind == "rst":
+        from forge.markup.rst import to_html
+    else:
+        from forge.markup.markdown import to_html
+
+    return lambda: sanitise(to_html(text), Base(*base))
+
+
+def _matching(pattern: str, names: list[str]) -> Job:
+    return lambda: list(filter(re.compile(pattern).search, names))
+
+
+# Each loads only the libraries that its job needs, since all of them take half a second. It does so
+# before the clock starts, or the first job of a kind would count as slow.
+_PREPARE: dict[str, Callable[..., Job]] = {
+    "code": _code,
+    "comments": _comments,
     "document": _document,
     "matching": _matching,
 }
@@ -44,15 +62,14 @@ def main() -> None:
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     signal.signal(signal.SIGPROF, lambda *_: os.write(sys.stdout.fileno(), SLOW))
     for line in sys.stdin.buffer:
-        quick_seconds, seconds, job, *arguments = json.loads(line)
-        if job == "code":
-            _load_lexer(arguments[0])
+        quick_seconds, seconds, name, *arguments = json.loads(line)
+        job = _PREPARE[name](*arguments)
         signal.setitimer(signal.ITIMER_PROF, quick_seconds)
         # SIGALRM has no handler, so it kills this process. Nothing else can stop a regular
         # expression.
         signal.alarm(seconds)
         try:
-            result = _JOBS[job](*arguments)
+            result = job()
         except Exception:  # parsers fail on odd input; the caller falls back to plain text
             result = None
         signal.alarm(0)
