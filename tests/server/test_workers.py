@@ -1,6 +1,7 @@
 import os
 import signal
 import socket
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -55,7 +56,8 @@ def test_workers_sync_in_the_background_and_end_with_a_killed_supervisor(forge, 
 @both_shapes
 def test_a_server_that_cannot_start_says_why(forge, workers):
     env = {"FORGE_ACCESS_LOG_FILE": "no/such/folder"}
-    with forge.spawn("serve", "--port=0", "--workers", workers, env=env, stderr=-1) as process:
+    arguments = ("serve", "--port=0", "--workers", workers)
+    with forge.spawn(*arguments, env=env, anew=True, stderr=subprocess.PIPE) as process:
         assert "cannot write the access log" in process.communicate(timeout=60)[1]
     assert process.returncode == 1
 

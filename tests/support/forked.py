@@ -1,43 +1,55 @@
-"""Starts `forge` by forking a process that has imported it already, which saves a second."""
+"""Starts `forge` by forking a process that has imported it already, which saves a second or two."""
 
+import contextlib
 import multiprocessing
 import os
 import signal
 import subprocess
 import sys
+from multiprocessing.connection import Connection
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(
-    [__name__, "forge.cli.main", "forge.server.processes", "forge.db.postgresql", "alembic.command"]
-)
+_context.set_forkserver_preload([__name__, "tests.support.warm"])
 
 
-def _run(arguments, env, folder, stdout, log):
+def _run(arguments, env, folder, outputs, start_new_session):
     from forge.cli.main import main
 
+    if start_new_session:
+        os.setsid()
     os.environ.clear()
     os.environ.update(env)
     os.chdir(folder)
-    os.dup2(stdout.fileno(), 1)
-    stdout.close()
-    with log.open("w") as stderr:
-        os.dup2(stderr.fileno(), 2)
+    for number, output in enumerate(outputs, start=1):
+        with output:
+            os.dup2(output.fileno(), number)
     sys.argv = ["forge", *arguments]
     main()
 
 
-class ForkedForge:
-    """What the tests use of `subprocess.Popen`, with standard error going to the file `log`."""
+def _open_output(wanted, inherited):
+    """For one of `Popen`'s values of `stdout`: the child's descriptor, and our end of a pipe."""
+    if wanted == subprocess.PIPE:
+        reader, writer = os.pipe()
+        return writer, os.fdopen(reader)
+    if wanted == subprocess.DEVNULL:
+        return os.open(os.devnull, os.O_WRONLY), None
+    return os.dup(inherited if wanted is None else wanted.fileno()), None
 
-    def __init__(self, arguments, env, log):
-        reader, writer = _context.Pipe(duplex=False)
-        with reader, writer:
-            self._process = _context.Process(
-                target=_run,
-                args=(arguments, env, os.getcwd(), writer, log),  # noqa: PTH109
-            )
+
+class ForkedForge:
+    """What the tests use of `subprocess.Popen`, in text mode."""
+
+    OPTIONS = frozenset({"stdout", "stderr", "start_new_session"})
+
+    def __init__(self, arguments, env, stdout=None, stderr=None, start_new_session=False):
+        out, self.stdout = _open_output(stdout, 1)
+        err, self.stderr = _open_output(stderr, 2)
+        # As a `Connection`, a descriptor can be sent to the child.
+        with Connection(out) as out, Connection(err) as err:
+            task = (arguments, env, os.getcwd(), (out, err), start_new_session)  # noqa: PTH109
+            self._process = _context.Process(target=_run, args=task)
             self._process.start()
-            self.stdout = os.fdopen(os.dup(reader.fileno()))
         self.pid = self._process.pid
 
     @property
@@ -55,7 +67,8 @@ class ForkedForge:
 
     def send_signal(self, number):
         if self.returncode is None:
-            os.kill(self.pid, number)
+            with contextlib.suppress(ProcessLookupError):  # its parent may have just reaped it
+                os.kill(self.pid, number)
 
     def terminate(self):
         self.send_signal(signal.SIGTERM)
@@ -67,5 +80,6 @@ class ForkedForge:
         return self
 
     def __exit__(self, *_):
-        self.stdout.close()
+        for pipe in filter(None, (self.stdout, self.stderr)):
+            pipe.close()
         self.wait()

@@ -1,6 +1,6 @@
 """A data folder, the `forge` command on it, and its real server on loopback.
 
-A quick run takes two short cuts: it copies a migrated database, and forks most of its servers.
+A quick run takes two short cuts: it copies a migrated database, and forks most of its processes.
 """
 
 import contextlib
@@ -65,8 +65,14 @@ class Forge:
     def command(self, *arguments):
         return [sys.executable, "-m", "forge", "--data-dir", str(self.data), *map(str, arguments)]
 
-    def spawn(self, *arguments, env=(), **options):
+    def spawn(self, *arguments, env=(), anew=False, **options):
+        """`anew` starts a new Python, for a test of how the process begins or ends."""
+        # Other variables, such as TZ or PYTHONPATH, take effect only when a program starts.
+        is_plain = all(name.startswith("FORGE_") or name == "PATH" for name in dict(env))
         env = {**os.environ, **self.env, **dict(env)}
+        if self.may_fork and is_plain and not anew and options.keys() <= ForkedForge.OPTIONS:
+            arguments = ("--data-dir", str(self.data), *map(str, arguments))
+            return ForkedForge(arguments, env, **options)
         return subprocess.Popen(self.command(*arguments), env=env, text=True, **options)
 
     def mirrors(self):
@@ -109,21 +115,13 @@ class Forge:
         return [path for path in files if secret.encode() in path.read_bytes()]
 
     @contextlib.contextmanager
-    def serve(self, *arguments, sync=False, umask=-1, anew=False, **env):
-        """`anew` starts a new Python, for a test of how the process begins or ends."""
+    def serve(self, *arguments, sync=False, umask=None, anew=False, **env):
         self.data.mkdir(exist_ok=True)
         log = self.data.with_name(f"{self.data.name}.log")
-        # Other variables, such as TZ or PYTHONPATH, take effect only when a program starts.
-        is_plain = all(name.startswith("FORGE_") or name == "PATH" for name in env)
-        is_plain &= umask == -1 and not anew
         arguments = ("serve", "--port", "0", "--sync" if sync else "--no-sync", *arguments)
+        options = {"stdout": subprocess.PIPE} | ({} if umask is None else {"umask": umask})
         with log.open("w") as stderr:
-            if self.may_fork and is_plain:
-                arguments = ("--data-dir", str(self.data), *map(str, arguments))
-                process = ForkedForge(arguments, {**os.environ, **self.env, **env}, log)
-            else:
-                options = {"stdout": subprocess.PIPE, "stderr": stderr, "umask": umask}
-                process = self.spawn(*arguments, env=env, **options)
+            process = self.spawn(*arguments, env=env, anew=anew, stderr=stderr, **options)
         with serving(process, log) as server:
             yield server
 

@@ -1,0 +1,57 @@
+"""Does once what every `forge` process would do for itself. `forked.py` forks from the result.
+
+Only that parent process imports this module.
+"""
+
+import gc
+import importlib
+import os
+
+from flask import Flask
+from jinja2 import BytecodeCache
+
+from forge.archives import selftest
+from forge.web.app import create_app
+
+_IMPORTED_LATE = (
+    "alembic.command",
+    "forge.cli.main",
+    "forge.db.postgresql",
+    "forge.jobs.queue.service",
+    "forge.mirror.pulls.importing",
+    "forge.server.processes",
+    "sqlalchemy.dialects.postgresql",
+    "sqlalchemy.dialects.sqlite",
+)
+
+
+class _CompiledTemplates(BytecodeCache):
+    def __init__(self):
+        self._compiled = {}
+
+    def load_bytecode(self, bucket):
+        bucket.bytecode_from_string(self._compiled.get(bucket.key, b""))
+
+    def dump_bytecode(self, bucket):
+        self._compiled[bucket.key] = bucket.bytecode_to_string()
+
+
+def _compile_templates():
+    Flask.jinja_options = {"bytecode_cache": _CompiledTemplates()}
+    environment = create_app(None).jinja_env
+    for name in environment.list_templates():
+        environment.get_template(name)
+
+
+def _remember_the_self_test():
+    """A test that changes PATH may have changed git or gzip, so its process tests them again."""
+    examine, path = selftest.examine_host, os.environ["PATH"]
+    findings = examine()
+    selftest.examine_host = lambda: findings if os.environ["PATH"] == path else examine()
+
+
+for _module in _IMPORTED_LATE:
+    importlib.import_module(_module)
+_compile_templates()
+_remember_the_self_test()
+gc.freeze()  # or each child's first collection would copy all of this memory
