@@ -1,0 +1,1 @@
+"""The tables and queries of releases and their assets."""
