@@ -56,7 +56,6 @@ class Archives:
         self._limits = Limits(settings.archive_timeout)
         self._pool = Pool()
         self._surveyor = Surveyor(settings.archive_max_size)
-        self._verifier = kept.Verifier()
         self.mismatches, self._has_old_describe = _check_host()
 
     def close(self) -> None:
@@ -73,11 +72,14 @@ class Archives:
         cache, key = self._store.cache, order.cache_key
         if order.archive.recipe is Recipe.FAST:
             return cache.find(key)
-        if (path := kept.path_of(self._store, order.mirror.id, order.archive)).exists():
-            return self._verifier.open_if_verified(path)
+        record = self.record_of(order)
+        if record and record.changed and self._store.files.path(record.first_sha256).exists():
+            return None  # `find_kept` may bring the first bytes back
+        if record and record.kept:
+            return kept.as_substituted(self._store.files.open_if_verified(record.sha256))
         found = cache.find(key)
-        if found and not self.record_of(order):  # as after a restore; only a build records it
-            found.close()
+        if found and not (record or self.record_of(order)):
+            found.close()  # as after a restore; only a build records it
             cache.discard(key)
             return None
         return found
@@ -85,11 +87,10 @@ class Archives:
     def find_kept(self, order: Order) -> Content | None:
         """May have to hash the file."""
         record = order.archive.recipe is not Recipe.FAST and self.record_of(order)
-        path = kept.path_of(self._store, order.mirror.id, order.archive)
         if not record:
             return None
         record = kept.reinstated(self._store, order.mirror.id, record)
-        return self._verifier.open_and_verify(path, record)
+        return kept.as_substituted(self._store.files.open(record.sha256)) if record.kept else None
 
     def build(self, order: Order) -> Content:
         """Waits for the archive, which is built once however many ask for it."""
@@ -120,7 +121,7 @@ class Archives:
             )
             builder = Builder(self._store, order.mirror, archive, source, draft)
             try:
-                builder.build(self._pool, self._verifier, has_old_describe=self._has_old_describe)
+                builder.build(self._pool, has_old_describe=self._has_old_describe)
             except (CommandError, BadTarError) as error:
                 failure = BuildError(f"cannot build {printable(archive.file_name)}: {error}")
                 raise refused_path(error) or failure from error

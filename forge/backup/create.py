@@ -20,11 +20,17 @@ from forge.db.admin.mirror_copy import copy_site_rows
 from forge.db.admin.opening import ID_FILE, SQLITE_FILE
 from forge.db.sqlite import SqliteDatabase
 from forge.mirror.belongings import BELONGINGS, owner_of
+from forge.store.adoption import OLD_ARCHIVES
 from forge.store.folder import CHOSEN_CACHE, SECRETS, Store
 
 _DRAFT = ".unfinished-forge-backup"
 # Copied with their mirrors, or not at all.
-_NOT_THE_OPERATORS = {kind.folder for kind in BELONGINGS} | {"locks", "lost+found", ID_FILE}
+_NOT_THE_OPERATORS = {kind.folder for kind in BELONGINGS} | {
+    OLD_ARCHIVES,
+    "locks",
+    "lost+found",
+    ID_FILE,
+}
 
 Report = Callable[[str], None]
 

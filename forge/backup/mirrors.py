@@ -1,6 +1,6 @@
-"""Copies one mirror, so that its rows, repository and kept archives are those of one moment.
+"""Copies one mirror, so that its rows, repository and kept files are those of one moment.
 
-Whatever changes a repository or removes an archive holds the mirror's lock. We hold it only while
+Whatever changes a repository or deletes a kept file holds the mirror's lock. We hold it only while
 we copy the refs and whatever a sync has just added: the packs are copied before that, and the
 rows afterwards, from a snapshot that was begun under the lock.
 """
@@ -31,6 +31,7 @@ class MirrorCopier:
     def __init__(self, live: Store, copy: Store) -> None:
         self._live = live
         self._copy = copy
+        self._shared: set[Path] = set()  # kept files that came with an earlier mirror
 
     def copy(self, name: str) -> Mirror | None:
         """The mirror that has the name once its lock is ours, if any has."""
@@ -54,13 +55,15 @@ class MirrorCopier:
                     with self._copy.db.writing() as writer:
                         copy_mirror_rows(reader, writer, mirror.id)
                         self._make_credentials_relative(writer, mirror)
+                    self._shared.update(replica.copied_from(self._live.files.folder))
                     return mirror
         replica.discard()
         return None
 
     def _files(self, reader: Connection, mirror_id: int) -> Iterator[Path]:
         for kind in belongings.BELONGINGS:
-            yield from kind.files_to_back_up(self._live, reader, mirror_id)
+            paths = kind.files_to_back_up(self._live, reader, mirror_id)
+            yield from (path for path in paths if path not in self._shared)
 
     def _make_credentials_relative(self, writer: Connection, mirror: Mirror) -> None:
         """So that those inside the data folder are found wherever it is restored."""

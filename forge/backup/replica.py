@@ -10,7 +10,7 @@ from forge.base import disk
 from forge.base.errors import ForgeError
 
 _MOST_PASSES = 50
-# Packs, loose objects, commit-graphs and kept archives are named by a hash, and never edited.
+# Packs, loose objects, commit-graphs and kept files are named by a hash, and never edited.
 _HASH = re.compile("[0-9a-f]{38}")
 
 _Version = tuple[int, ...]
@@ -43,6 +43,9 @@ class Replica:
         """Until a pass finds nothing new: a `git gc` run by hand takes no lock of ours."""
         if all(self._update(list_paths()) for _ in range(_MOST_PASSES)):
             raise ForgeError("another program keeps changing its files")
+
+    def copied_from(self, folder: Path) -> list[Path]:
+        return [path for path in self._copied if path.is_relative_to(folder)]
 
     def discard(self) -> None:
         self._update(())

@@ -75,7 +75,3 @@ def status_of(path: Path | str) -> os.stat_result | None:
         return os.lstat(path)
     except FileNotFoundError:
         return None
-
-
-def bytes_in(folder: Path) -> int:
-    return sum(status.st_size for _, status in files_in(folder))

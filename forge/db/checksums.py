@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterable
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, delete, insert, select, update
 
-from forge.db.rows import delete_all
+from forge.db import kept_files
+from forge.db.rows import batches
 from forge.db.tables import checksums
-from forge.records.checksums import Checksum
+from forge.records.checksums import Checksum, holder_of
 
 _ROWS = select(*checksums.c[*Checksum._fields])
 
@@ -20,8 +21,9 @@ def find(connection: Connection, mirror_id: int, key: str) -> Checksum | None:
     return by_key(connection, mirror_id, [key]).get(key)
 
 
-def every(connection: Connection, mirror_id: int) -> list[Checksum]:
-    query = _ROWS.where(checksums.c.mirror_id == mirror_id).order_by(checksums.c.key)
+def changed(connection: Connection, mirror_id: int) -> list[Checksum]:
+    rows = checksums.c.mirror_id == mirror_id, checksums.c.sha256 != checksums.c.first_sha256
+    query = _ROWS.where(*rows).order_by(checksums.c.key)
     return [Checksum._make(row) for row in connection.execute(query)]
 
 
@@ -49,4 +51,9 @@ def recorded_commits(connection: Connection, mirror_id: int) -> set[str]:
 
 
 def erase(connection: Connection, mirror_id: int, commit_ids: Iterable[str]) -> None:
-    delete_all(connection, checksums, mirror_id, "commit_id", commit_ids)
+    """Also lets go of their kept files."""
+    for batch in batches(commit_ids):
+        rows = checksums.c.mirror_id == mirror_id, checksums.c.commit_id.in_(batch)
+        keys = connection.scalars(select(checksums.c.key).where(*rows)).all()
+        kept_files.release(connection, mirror_id, map(holder_of, keys))
+        connection.execute(delete(checksums).where(*rows))

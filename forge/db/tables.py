@@ -177,6 +177,34 @@ checksums = Table(
     Column("size", BigInteger, nullable=False),
     Column("kept", Boolean, nullable=False, server_default=false()),
     Column("provisional", Boolean, nullable=False, server_default=false()),
+    Index("ix_checksums_sha256", "mirror_id", "sha256"),
+)
+
+kept_files = Table(
+    "kept_files",
+    metadata,
+    mirror_id_column(),
+    Column("holder", Text, primary_key=True, index=True),
+    Column("sha256", Text, primary_key=True, index=True),
+    Column("size", BigInteger, nullable=False),
+    Column("name", Name, nullable=False),
+    Column("is_held", Boolean, nullable=False),
+)
+
+pins = Table(
+    "pins",
+    metadata,
+    mirror_id_column(),
+    Column("key", Text, primary_key=True),  # a hash of the address below the mirror
+    Column("url", Text, nullable=False),
+    Column("sha256", Text, nullable=False),
+    Column("sha512", Text, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("file_name", Name, nullable=False),
+    Column("content_type", Text, nullable=False),
+    Column("origin", Text, nullable=False),
+    Column("commit_ids", JSON, nullable=False),
+    Column("pinned_at", BigInteger, nullable=False),
 )
 
 tokens = Table(

@@ -13,13 +13,14 @@ from pathlib import Path
 
 from forge.archives import kept
 from forge.base import disk
-from forge.db import checksums, mirrors
+from forge.db import kept_files, mirrors
 from forge.db.engine import Connection
 from forge.git import maintenance
 from forge.mirror import checks, logins
 from forge.mirror.checks import Depth
 from forge.records.mirrors import Mirror
-from forge.store import folder
+from forge.store import folder, keeping
+from forge.store.adoption import OLD_ARCHIVES
 from forge.store.building import shelf_of
 from forge.store.folder import Store
 
@@ -29,7 +30,7 @@ _OWNER = re.compile(r"([0-9]+)(\.git|\.new|-[0-9a-f]{40}-.+)?")
 
 
 class Belonging(ABC):
-    folder: str  # in the data folder; the name of each entry starts with its mirror's id
+    folder: str  # in the data folder
 
     @abstractmethod
     def remove(self, store: Store, mirror_id: int) -> None:
@@ -82,22 +83,29 @@ class _Secret(Belonging):
         return filter(Path.is_file, [store.secret(mirror_id)])
 
 
-class _KeptArchives(Belonging):
-    folder = folder.KEPT_ARCHIVES
+class _KeptFiles(Belonging):
+    """They are named by their content, and two mirrors may share one."""
+
+    folder = folder.KEPT_FILES
 
     def remove(self, store: Store, mirror_id: int) -> None:
-        kept.remove(store, mirror_id, unless=lambda _commit_id: False)
+        store.files.remove_drafts(mirror_id, unless=lambda _commit_id: False)
+        with store.db.writing() as connection:
+            kept_files.release_all(connection, mirror_id)
+        keeping.sweep(store, mirror_id)
 
     def forget(self, store: Store, mirror_id: int, still_has: HasObject) -> None:
-        kept.remove(store, mirror_id, unless=still_has)
+        """Each holder has let go of its files as its own rows were erased."""
+        store.files.remove_drafts(mirror_id, unless=lambda commit: not commit or still_has(commit))
+        keeping.sweep(store, mirror_id)
 
     def problems(self, store: Store, mirror: Mirror, depth: Depth) -> Iterator[str]:
-        return kept.problems(store, mirror.id, with_hashes=depth > Depth.QUICK)
+        kept.reinstate_all(store, mirror.id)
+        return keeping.problems(store, mirror.id, with_hashes=depth > Depth.QUICK)
 
     def files_to_back_up(self, store: Store, rows: Connection, mirror_id: int) -> Iterator[Path]:
-        # A file is in place before its row is written, and is never served without one.
-        paths = (kept.path_of(store, mirror_id, each) for each in checksums.every(rows, mirror_id))
-        return filter(Path.is_file, paths)
+        sha256s = sorted({holding.sha256 for holding in kept_files.held_by(rows, mirror_id)})
+        return filter(Path.is_file, map(store.files.path, sha256s))
 
 
 class _CachedFiles(Belonging):
@@ -120,7 +128,7 @@ class _CachedFiles(Belonging):
         return iter(())
 
 
-BELONGINGS: tuple[Belonging, ...] = (_Repository(), _Secret(), _KeptArchives(), _CachedFiles())
+BELONGINGS: tuple[Belonging, ...] = (_Repository(), _Secret(), _KeptFiles(), _CachedFiles())
 
 
 def problems(store: Store, mirror: Mirror, depth: Depth) -> list[str]:
@@ -134,12 +142,11 @@ def owner_of(path: Path) -> int | None:
 
 
 def owned_paths(store: Store) -> Iterator[tuple[int, Path]]:
-    """Of every mirror that there is or has been. The cache is left out, as it tidies itself."""
-    for kind in BELONGINGS:
-        if kind.folder != folder.CACHE:
-            for path in sorted((store.settings.data_dir / kind.folder).glob("*")):
-                if (owner := owner_of(path)) is not None:
-                    yield owner, path
+    """Those that are named by the id of a mirror that there is or has been."""
+    for name in (folder.REPOSITORIES, folder.SECRETS, OLD_ARCHIVES):
+        for path in sorted((store.settings.data_dir / name).glob("*")):
+            if (owner := owner_of(path)) is not None:
+                yield owner, path
 
 
 def orphans(store: Store) -> list[Path]:
@@ -147,4 +154,5 @@ def orphans(store: Store) -> list[Path]:
     found = list(owned_paths(store))  # first, so that a mirror added meanwhile is known below
     with store.db.reading() as connection:
         known = mirrors.ids(connection)
-    return [path for owner, path in found if owner not in known and disk.status_of(path)]
+    unknown = [path for owner, path in found if owner not in known and disk.status_of(path)]
+    return unknown + keeping.orphans(store)

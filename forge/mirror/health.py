@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from forge.archives import kept
 from forge.base.text import printable
 from forge.db import checksums
 from forge.db.pulls import queries as pulls
@@ -39,20 +40,18 @@ def needs_repair(store: Store, mirror: Mirror, depth: Depth) -> bool:
 
 
 def accept_checksums(store: Store, mirror: Mirror) -> None:
-    with store.db.writing() as connection:
-        checksums.accept_changes(connection, mirror.id)
+    kept.accept_changes(store, mirror.id)
 
 
 def _changed_checksums(store: Store, mirror: Mirror) -> Iterator[str]:
     with store.db.reading() as connection:
-        records = checksums.every(connection, mirror.id)
+        records = checksums.changed(connection, mirror.id)
     for record in records:
-        if record.changed:
-            yield (
-                f"{printable(record.file_name)} was first served with SHA-256 "
-                f"{record.first_sha256}, but was rebuilt as {record.sha256}; bring back the kept "
-                "file or the tools that made it, or run `forge doctor --accept-checksums`"
-            )
+        yield (
+            f"{printable(record.file_name)} was first served with SHA-256 "
+            f"{record.first_sha256}, but was rebuilt as {record.sha256}; bring back the kept "
+            "file or the tools that made it, or run `forge doctor --accept-checksums`"
+        )
 
 
 def _import_failures(store: Store, mirror: Mirror) -> Iterator[str]:

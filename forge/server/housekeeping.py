@@ -40,6 +40,7 @@ class _Housekeeper:
         if time.monotonic() >= self._recount_at or cache.space.is_queue_low:
             self._recount_at, self._swept_for = time.monotonic() + _RECOUNT_SECONDS, None
             cache.remove_abandoned_drafts()
+            self._store.files.remove_abandoned_drafts()
             cache.space.recount()
         cache.space.make_room()
         # A command on another machine cannot reach this cache, but does change these numbers.

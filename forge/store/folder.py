@@ -13,9 +13,11 @@ from forge.cache.folder import Cache
 from forge.config.settings import Settings
 from forge.db.admin.opening import open_database
 from forge.db.engine import Database
+from forge.files.folder import Files
 from forge.git.repository import Repository, open_repository
+from forge.store.adoption import adopt_old_archives
 
-REPOSITORIES, SECRETS, KEPT_ARCHIVES, CACHE = "repos", "secrets", "archives", "cache"
+REPOSITORIES, SECRETS, KEPT_FILES, CACHE = "repos", "secrets", "files", "cache"
 CHOSEN_CACHE = "forge-cache"
 UNFINISHED_RESTORE = "unfinished-restore"
 
@@ -57,9 +59,9 @@ class Store:
     def cache(self) -> Cache:
         return _cache_of(self.settings)
 
-    @property
-    def kept_archives(self) -> Path:
-        return self.settings.data_dir / KEPT_ARCHIVES
+    @cached_property
+    def files(self) -> Files:
+        return Files(self.settings.data_dir / KEPT_FILES)
 
 
 def _cache_of(settings: Settings) -> Cache:
@@ -82,4 +84,6 @@ def open_store(settings: Settings) -> Iterator[Store]:
     if (folder / UNFINISHED_RESTORE).exists():
         raise ForgeError(f"a restore into {folder} is unfinished; if it was cut off, run it again")
     with open_database(folder, settings.database_url) as database:
-        yield Store(settings, database)
+        store = Store(settings, database)
+        adopt_old_archives(folder, database, store.files)
+        yield store

@@ -14,10 +14,10 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from forge.archives.spec import Archive
-from forge.base.disk import bytes_in
 from forge.base.slots import Slots
-from forge.db import mirrors
+from forge.db import kept_files, mirrors
 from forge.db.engine import StorageError
+from forge.records.checksums import ARCHIVE
 from forge.records.mirrors import Token
 from forge.store.folder import Store
 
@@ -89,7 +89,7 @@ class Metrics:
         """It answers without the database too, which is when it is most needed."""
         with self._reports.take():
             try:
-                of_mirrors = _freshness(store, visitor())
+                of_mirrors = [*_kept_sizes(store), *_freshness(store, visitor())]
             except StorageError:
                 of_mirrors = []
             up = GaugeMetricFamily("forge_database_up", "1 if it answers.", int(bool(of_mirrors)))
@@ -109,9 +109,17 @@ def _disk_use(store: Store) -> Iterator[Metric]:
     for name, meaning, size in (
         ("cache", "Size of the cache.", store.cache.space.used()),
         ("cache_limit", "The setting cache_size.", store.settings.cache_size),
-        ("kept_archives", "Size of the archives kept for good.", bytes_in(store.kept_archives)),
     ):
         yield GaugeMetricFamily(f"forge_{name}_bytes", meaning, size)
+
+
+def _kept_sizes(store: Store) -> list[Metric]:
+    with store.db.reading() as connection:
+        archives, files = (kept_files.bytes_held(connection, kind) for kind in (ARCHIVE, None))
+    return [
+        GaugeMetricFamily("forge_kept_archives_bytes", "Size of the kept archives.", archives),
+        GaugeMetricFamily("forge_kept_files_bytes", "Size of all kept files.", files),
+    ]
 
 
 def _freshness(store: Store, token: Token | None) -> list[Metric]:

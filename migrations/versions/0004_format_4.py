@@ -17,6 +17,7 @@ def upgrade() -> None:
     _track_files_and_gaps()
     _split_addresses()
     _share_rate_limits()
+    _keep_files_and_pins()
 
 
 def _index_pulls_for_search() -> None:
@@ -79,6 +80,41 @@ def _track_files_and_gaps() -> None:
     for name in ("kept", "provisional"):
         column = sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
         op.add_column("checksums", column)
+
+
+def _keep_files_and_pins() -> None:
+    """`store/adoption.py` fills `kept_files` from the archives that earlier formats kept."""
+    integer = sa.Integer().with_variant(sa.BigInteger(), "postgresql")
+    text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
+    def owner() -> sa.Column[int]:
+        mirror = sa.ForeignKey("mirrors.id", ondelete="CASCADE")
+        return sa.Column("mirror_id", integer, mirror, primary_key=True)
+
+    op.create_table(
+        "kept_files",
+        owner(),
+        sa.Column("holder", text, primary_key=True, index=True),
+        sa.Column("sha256", text, primary_key=True, index=True),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("name", sa.LargeBinary, nullable=False),
+        sa.Column("is_held", sa.Boolean, nullable=False),
+    )
+    op.create_table(
+        "pins",
+        owner(),
+        sa.Column("key", text, primary_key=True),
+        sa.Column("url", text, nullable=False),
+        sa.Column("sha256", text, nullable=False),
+        sa.Column("sha512", text, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("file_name", sa.LargeBinary, nullable=False),
+        sa.Column("content_type", text, nullable=False),
+        sa.Column("origin", text, nullable=False),
+        sa.Column("commit_ids", sa.JSON, nullable=False),
+        sa.Column("pinned_at", sa.BigInteger, nullable=False),
+    )
+    op.create_index("ix_checksums_sha256", "checksums", ["mirror_id", "sha256"])
 
 
 def _split_addresses() -> None:

@@ -71,12 +71,12 @@ def test_a_kept_archive_is_built_again_while_that_gives_its_bytes(
     with forge.serve() as server:
         whole = server.fetch(TAG).content
         assert server.fetch(TAG).content == whole
-        [file] = forge.data.glob("archives/*")
+        [file] = forge.data.glob("files/*/*")
         harm(file)
         for command in (("doctor",), ("backup", tmp_path / "backup")):
             report = forge.attempt(*command)
             assert report.exit_code == 1
-            assert f"archives/{file.name}, which is up-v1.tar, is " in report.output
+            assert f"{file.relative_to(forge.data)}, which is up-v1.tar, is " in report.output
         assert server.fetch(TAG).content == whole == file.read_bytes()
     forge.run("doctor")
 
@@ -87,7 +87,7 @@ def test_a_kept_archive_that_cannot_be_built_again_is_refused(forge, upstream, s
         whole, recorded = server.fetch(TAG).content, checksums(forge)
         upstream.commit()
         forge.run("sync")
-        [file] = forge.data.glob("archives/*")
+        [file] = forge.data.glob("files/*/*")
         harm(file)
         server.fetch(TAG, 500)
         server.fetch(f"{TAG}.sha256", 500)
@@ -105,7 +105,7 @@ def test_a_checksum_that_changed_after_a_loss(forge, upstream, substituting, the
         first = server.fetch(TAG).content
         upstream.commit()
         forge.run("sync")
-        [file] = forge.data.glob("archives/*")
+        [file] = forge.data.glob("files/*/*")
         file.unlink()
         second = server.fetch(TAG).content
         assert second != first

@@ -99,11 +99,11 @@ def test_an_archive_that_git_is_too_old_for_is_not_final(forge, upstream, old_gi
     url = "/up/archive/v1.0.tar"
     with forge.serve(PATH=old_git) as server:
         assert files_of(server.fetch(url).content)["v"][1].startswith(b"<%(de")
-        assert list(forge.data.glob("archives/*")) == []
+        assert list(forge.data.glob("files/*/*")) == []
         server.fetch("/up/-/archive/v1.0/up-v1.0.tar")
         assert "Do not pin this checksum" in server.page("/up/-/tags/v1.0").text
         server.fetch("/up/archive/v0.tar")
-        assert len(list(forge.data.glob("archives/*"))) == 1
+        assert len(list(forge.data.glob("files/*/*"))) == 1
     assert "install git 2.35" in server.log.read_text()
     report = forge.attempt("doctor", PATH=old_git)
     assert report.exit_code == 1
@@ -111,5 +111,5 @@ def test_an_archive_that_git_is_too_old_for_is_not_final(forge, upstream, old_gi
 
     with forge.serve() as server:
         assert files_of(server.fetch(url).content)["v"] == ("file", b"<v1.0>")
-    assert len(list(forge.data.glob("archives/*"))) == 2
+    assert len(list(forge.data.glob("files/*/*"))) == 2
     forge.run("doctor")

@@ -64,7 +64,7 @@ def test_nothing_is_left_of_a_build_that_was_overtaken(forge, upstream, builds, 
             forge.run(command, "up", *([commit] if command == "forget" else []))
         assert [each.result().status_code for each in asked] == [404, 404]
     assert holders(forge.data) == forge.sql("SELECT * FROM checksums") == []
-    assert list(forge.data.glob("archives/*")) == forge.cached() == []
+    assert list(forge.data.glob("files/*/*")) == forge.cached() == []
     forge.run("doctor")
 
 

@@ -103,9 +103,8 @@ def test_backups_amid_forced_pushes_and_all_else_are_each_whole(forge, store, tm
         restored = Forge(tmp_path / f"restored{number}")
         restore_and_check(tmp_path / f"backup{number}", restored)
         assert restored.mirrors().keys() - {"guest"} == repos.keys()
-        kept = {path.name for path in restored.data.glob("archives/*")}
-        for row in restored.sql("SELECT mirror_id, commit_id, key FROM checksums"):
-            assert "{}-{}-{}.tar".format(*row) in kept
+        kept = {path.name for path in restored.data.glob("files/*/*")}
+        assert {sha256 for (sha256,) in restored.sql("SELECT sha256 FROM checksums")} == kept
         states.append(restored.served_refs("a")["refs/heads/topic"])
     assert len(set(states)) > 1
 
@@ -176,7 +175,7 @@ def test_a_gc_by_hand_and_a_build_need_no_lock_and_lose_nothing(
         forge.run("backup", backup)
     restore_and_check(backup, restored)
     assert len(list(restored.data.glob("repos/1.git/objects/pack/*.pack"))) == 1
-    assert len(list(restored.data.glob("archives/*.zip"))) == 1
+    assert len(list(restored.data.glob("files/*/*"))) == 1
 
 
 def test_a_mirror_that_is_being_synced_holds_up_no_other(forge, store, upstream, backup, restored):

@@ -1,0 +1,63 @@
+"""A kept file on its way in. Its holder has locked it, and hashes what it writes."""
+
+import hashlib
+import io
+import os
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+from forge.records.files import Digest
+
+_PIECE_BYTES = 2**20
+
+
+class Draft:
+    """Starts with whatever an earlier attempt left, so that a download can go on from there."""
+
+    def __init__(self, file: io.FileIO, path: Path) -> None:
+        self.file = file
+        self.path = path
+        self._start_counting()
+        for piece in iter(partial(file.read, _PIECE_BYTES), b""):
+            self._count(piece)
+
+    @property
+    def sha256(self) -> str:
+        return self._sha256.hexdigest()
+
+    @property
+    def sha512(self) -> str:
+        """Few need it, so the file is read again."""
+        self.file.seek(0)
+        return hashlib.file_digest(self.file, "sha512").hexdigest()
+
+    def digest_like(self, other: Digest) -> Digest:
+        """The draft's digest by the same algorithm."""
+        return other._replace(hex=self.sha256 if other.algorithm == "sha256" else self.sha512)
+
+    @property
+    def note_path(self) -> Path:
+        """For what a later attempt must know of the bytes so far. It goes with the draft."""
+        return self.path.with_name(f"{self.path.name}.note")
+
+    def empty(self) -> None:
+        self.note_path.unlink(missing_ok=True)
+        self.file.truncate(0)
+        self._start_counting()
+
+    def write(self, chunks: Iterable[bytes]) -> None:
+        for chunk in chunks:
+            left = memoryview(chunk)
+            while left:  # a write may be partial
+                written = os.pwrite(self.file.fileno(), left, self.size)
+                self._count(left[:written])
+                left = left[written:]
+
+    def _start_counting(self) -> None:
+        self.size = 0
+        self._sha256 = hashlib.sha256()
+
+    def _count(self, piece: bytes | memoryview) -> None:
+        self._sha256.update(piece)
+        self.size += len(piece)
