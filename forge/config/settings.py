@@ -57,6 +57,8 @@ class Settings:
     sync_jobs: int = _setting(values.count, "4")
     sync_timeout: int = _setting(values.duration, "2h")
     stall_timeout: int = _setting(values.duration, "5m")
+    download_max_size: int = _setting(values.size, "32GiB")
+    allowed_networks: tuple[network.Network, ...] = _setting(network.networks, "")
     keep_tips: int | None = _setting(values.duration_or_forever, "forever")
     webhook_secret_file: str = _setting(values.text, "")
 

@@ -13,6 +13,7 @@ import httpx
 import pycurl
 
 from forge.git.http_settings import http_settings
+from forge.upstreams.http.guard import MAY_CONNECT, Guard
 from forge.upstreams.http.options import Options, curl_options
 
 _SET_BY_CURL = (b"connection", b"content-length", b"transfer-encoding")
@@ -78,6 +79,8 @@ class _Transfer(httpx.SyncByteStream):
         self._head: list[bytes] = []
         self._chunks: deque[bytes] = deque()
         self._is_done = False
+        self._failure: httpx.TransportError | None = None
+        self._guard: Guard | None = None
 
     def start(self, request: httpx.Request, options: Options) -> httpx.Response:
         curl = self._curl
@@ -87,6 +90,9 @@ class _Transfer(httpx.SyncByteStream):
             _describe(curl, request)
         except pycurl.error as error:
             raise httpx.ConnectError(f"libcurl refuses one of git's settings: {error}") from None
+        if may_connect := request.extensions.get(MAY_CONNECT):
+            self._guard = Guard(may_connect, request.url.host, self._proxy)
+            curl.setopt(pycurl.OPENSOCKETFUNCTION, self._guard.open_socket)
         curl.setopt(pycurl.CONNECTTIMEOUT_MS, math.ceil(1000 * self._timeouts["connect"]))
         curl.setopt(pycurl.HEADERFUNCTION, self._head.append)
         curl.setopt(pycurl.WRITEFUNCTION, self._chunks.append)
@@ -102,6 +108,8 @@ class _Transfer(httpx.SyncByteStream):
                 yield self._chunks.popleft()
             else:
                 self._receive(self._timeouts["read"])
+        if self._failure:
+            raise self._failure
 
     def _receive(self, seconds: float) -> None:
         """Returns when there is more of the body, or when the transfer has ended."""
@@ -112,8 +120,11 @@ class _Transfer(httpx.SyncByteStream):
             for _, code, message in failed:
                 # A malformed proxy address is quoted in the message, and may hold a password.
                 said = message.replace(self._proxy, "***") if "@" in self._proxy else message
-                raise _ERRORS.get(code, httpx.ConnectError)(said or f"libcurl's error {code}")
-            self._is_done = bool(succeeded)
+                kind = _ERRORS.get(code, httpx.ConnectError)
+                self._failure = kind(said or f"libcurl's error {code}")
+                if not self._chunks:  # what did arrive is read first, so a download can keep it
+                    raise (self._guard and self._guard.refusal) or self._failure
+            self._is_done = bool(succeeded or failed)
             if self._is_done or self._chunks:
                 return
             if (left := deadline - time.monotonic()) <= 0:

@@ -1,0 +1,114 @@
+"""Downloads a file for a mirror: with its login, within the site's limits, onto the data disk."""
+
+import base64
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from forge.base import disk
+from forge.base.errors import Cause, SyncError
+from forge.files.draft import Draft
+from forge.mirror import logins
+from forge.mirror.progress import Progress, Report
+from forge.mirror.sync import LEAST_FREE_BYTES
+from forge.records.addresses import split_address
+from forge.records.files import Digest
+from forge.records.mirrors import Mirror
+from forge.store.folder import Store
+from forge.upstreams.api import find_api
+from forge.upstreams.download import Download, Reach
+from forge.upstreams.http.client import open_http
+from forge.upstreams.strangers import WebAddress, parse_web_address
+
+
+@dataclass(frozen=True)
+class Wanted:
+    url: str
+    size: int | None = None
+    digest: Digest | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    with_login: bool = False  # never for a stranger's request
+    is_operators: bool = False  # the operator typed the URL, so its host may be a private one
+    commit_id: str = ""  # if `forge forget` of that commit must remove an unfinished download
+
+
+@contextmanager
+def download(store: Store, mirror: Mirror, wanted: Wanted, report: Report) -> Iterator[Draft]:
+    """Gives the whole, checked file, for `keeping.keep`. Raises SyncError if it cannot be had.
+
+    What arrived before a failure stays for a week, and the next attempt goes on from there.
+    """
+    address = parse_web_address(wanted.url)
+    reach = _reach(store, mirror, wanted, address)
+    name = f"{address.url} {wanted.size} {wanted.digest}"
+    report(Progress(f"Downloading {address}", on_upstream=True))
+    with store.files.drafting(mirror.id, name, wanted.commit_id, is_resumable=True) as draft:
+        before_writing = partial(_before_writing, store, address, draft, report)
+        try:
+            with open_http(mirror.options.upstream.url) as http:
+                Download(
+                    http=http,
+                    reach=reach,
+                    address=address,
+                    headers=wanted.headers,
+                    size=wanted.size,
+                    digest=wanted.digest,
+                    draft=draft,
+                    before_writing=before_writing,
+                ).run()
+        except OSError as error:
+            if not disk.is_full(error):
+                raise
+            raise _disk_full(address, draft) from None
+        report(Progress(f"Keeping {address}", on_upstream=False))
+        yield draft
+
+
+def _before_writing(
+    store: Store, address: WebAddress, draft: Draft, report: Report, step: int, total: int | None
+) -> None:
+    """The cache gives way, but the database and the syncs keep their last few megabytes."""
+    needed = total - draft.size if total else step
+    store.cache.space.make_room_on_disk(min(needed, step))
+    free = shutil.disk_usage(draft.path.parent).free
+    if free - min(needed, step) < LEAST_FREE_BYTES or needed > free + store.cache.space.used():
+        raise _disk_full(address, draft)
+    of_total = f" of {total / 2**20:,.0f}" if total else ""
+    text = f"Downloading {address}: {draft.size / 2**20:,.0f}{of_total} MiB"
+    report(Progress(text, on_upstream=True))
+
+
+def _disk_full(address: WebAddress, draft: Draft) -> SyncError:
+    draft.empty()
+    return SyncError(Cause.DISK_FULL, f"the disk is full: there is no room for {address}")
+
+
+def _reach(store: Store, mirror: Mirror, wanted: Wanted, address: WebAddress) -> Reach:
+    # As if the API were in use, since a pinned URL may be one of the API's.
+    with_api = replace(mirror, options=replace(mirror.options, pulls=True))
+    api = find_api(with_api.options, mirror.name)
+    origins = [mirror.options.upstream.web_origin, api and api.root]
+    own_hosts = {split_address(origin).host for origin in origins if origin}
+    settings = store.settings
+    return Reach(
+        own_hosts=own_hosts | ({address.host} if wanted.is_operators else set()),
+        allowed_networks=settings.allowed_networks,
+        logins=_logins(store, with_api) if wanted.with_login else {},
+        max_bytes=settings.download_max_size,
+        seconds=settings.sync_timeout,
+    )
+
+
+def _logins(store: Store, mirror: Mirror) -> dict[str, list[str]]:
+    """GitHub and GitLab take a token as `Bearer`, and other hosts what git would send."""
+    found: dict[str, list[str]] = {}
+    if (api := logins.api_with_token(store, mirror)) and api.token:
+        found[split_address(api.root).origin] = [f"Bearer {api.token}"]
+    login, upstream = logins.upstream_login(store, mirror), mirror.options.upstream
+    if upstream.is_web and (token := login.password or login.username):
+        basic = base64.b64encode(f"{login.username}:{login.password}".encode()).decode()
+        values = [f"Bearer {token}"] * token.isascii() + [f"Basic {basic}"]
+        found[upstream.origin] = [*dict.fromkeys(found.get(upstream.origin, []) + values)]
+    return found

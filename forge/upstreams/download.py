@@ -1,0 +1,197 @@
+"""Streams one file from the web into a draft, going on from where an earlier attempt stopped."""
+
+import re
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+import httpx
+
+from forge.base.errors import Cause, SyncError
+from forge.config.network import Network
+from forge.files.draft import Draft
+from forge.records.files import Digest
+from forge.upstreams.errors import RefusedError
+from forge.upstreams.http.client import explain
+from forge.upstreams.http.guard import MAY_CONNECT, ForbiddenPeerError
+from forge.upstreams.strangers import (
+    ForbiddenAddressError,
+    WebAddress,
+    may_connect,
+    parse_web_address,
+)
+
+MAX_REDIRECTS = 10
+MAX_ATTEMPTS = 20
+
+_STEP_BYTES = 2**22
+_CONTENT_RANGE = re.compile(r"bytes ([0-9]{1,18})-[0-9]+/([0-9]{1,18}|\*)")
+
+
+class WrongBytesError(SyncError):
+    """The upstream sent a whole file, but not the one that was expected."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Cause.OTHER, message)
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Where a download may go, and how much it may take."""
+
+    own_hosts: Collection[str]  # these may have any IP address
+    allowed_networks: Collection[Network]
+    # By origin, the values of `Authorization`. A later one is tried after a 401.
+    logins: Mapping[str, list[str]] = field(repr=False)
+    max_bytes: int
+    seconds: int
+
+
+@dataclass(frozen=True)
+class Download:
+    http: httpx.Client
+    reach: Reach
+    address: WebAddress
+    headers: Mapping[str, str]
+    size: int | None
+    digest: Digest | None
+    draft: Draft
+    # Called before each few megabytes, with their number and the file's size if that is known.
+    before_writing: Callable[[int, int | None], None]
+
+    def run(self) -> None:
+        """Returns once the draft is whole and right. Bytes that are wrong are thrown away."""
+        deadline, furthest = time.monotonic() + self.reach.seconds, self.draft.size
+        self._refuse_if_too_large(self.size)
+        for attempts_left in reversed(range(MAX_ATTEMPTS)):
+            try:
+                was_resumed = self._attempt(deadline)
+            except httpx.HTTPError as error:
+                if self.draft.size <= furthest or not attempts_left or time.monotonic() > deadline:
+                    raise explain(error, self.address.host) from None
+                furthest = self.draft.size
+                continue
+            if not (problem := self._mismatch()):
+                return
+            self.draft.empty()
+            if not (was_resumed and attempts_left):  # else the earlier part may have been at fault
+                raise WrongBytesError(f"{self.address} gave {problem}")
+
+    def _mismatch(self) -> str | None:
+        if self.size not in (None, self.draft.size):
+            return f"{self.draft.size:,} bytes where {self.size:,} were expected"
+        if self.digest and (found := self.draft.digest_like(self.digest)) != self.digest:
+            return f"other bytes, with {found}"
+        return None
+
+    def _attempt(self, deadline: float) -> bool:
+        """Returns whether it added to what an earlier attempt had left."""
+        resuming = self._resuming_headers()
+        with self._response(resuming) as response:
+            if response.status_code == 200:
+                self.draft.empty()
+                self.draft.note_path.write_text(_validator(response))
+                length = response.headers.get("Content-Length", "")
+                self._receive(response, int(length) if length.isdecimal() else None, deadline)
+                return False
+            if not (resuming and response.status_code in (206, 416)):
+                status = response.status_code
+                raise RefusedError(status, f"{self.address} answered {status}")
+            part = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
+            is_same_file = resuming.get("If-Range") in (None, _validator(response))
+            if part and int(part[1]) == self.draft.size and is_same_file and part[2] != "*":
+                self._receive(response, int(part[2]), deadline)
+                return True
+        self.draft.empty()
+        return self._attempt(deadline)
+
+    def _resuming_headers(self) -> dict[str, str]:
+        """Two parts are joined only if the host or the digest can vouch that they are one file."""
+        validator = ""
+        with suppress(FileNotFoundError):
+            validator = self.draft.note_path.read_text()
+        if not (self.draft.size and (validator or self.digest)):
+            return {}
+        return {"Range": f"bytes={self.draft.size}-"} | (
+            {"If-Range": validator} if validator else {}
+        )
+
+    def _receive(self, response: httpx.Response, total: int | None, deadline: float) -> None:
+        self._refuse_if_too_large(total)
+        room_until = 0
+        for chunk in response.iter_raw():
+            end = self.draft.size + len(chunk)
+            self._refuse_if_too_large(end)
+            if time.monotonic() > deadline:
+                raise httpx.ReadTimeout(f"the download took over {self.reach.seconds} seconds")
+            if end > room_until:
+                self.before_writing(_STEP_BYTES, total or self.size)
+                room_until = end + _STEP_BYTES
+            self.draft.write((chunk,))
+        if total is not None and self.draft.size < total:
+            raise httpx.RemoteProtocolError("it sent only a part of the file")
+
+    def _refuse_if_too_large(self, size: int | None) -> None:
+        if size and size > self.reach.max_bytes:
+            self.draft.empty()
+            limit = f"{self.reach.max_bytes:,} bytes, the setting download_max_size"
+            raise SyncError(Cause.OTHER, f"{self.address} is larger than {limit}")
+        if size and self.size is not None and size > self.size:
+            self.draft.empty()
+            raise WrongBytesError(f"{self.address} gave more than the {self.size:,} bytes expected")
+
+    @contextmanager
+    def _response(self, resuming: Mapping[str, str]) -> Iterator[httpx.Response]:
+        """The answer at the end of the redirects."""
+        address = self.address
+        for _ in range(MAX_REDIRECTS + 1):
+            with closing(self._ask(address, resuming)) as response:
+                if not response.has_redirect_location:
+                    yield response
+                    return
+                address = self._redirected(address, response.headers["Location"])
+        raise SyncError(Cause.OTHER, f"{self.address} redirects more than {MAX_REDIRECTS} times")
+
+    def _redirected(self, address: WebAddress, location: str) -> WebAddress:
+        try:
+            target = parse_web_address(location, address)
+        except ForbiddenAddressError as error:
+            raise ForbiddenAddressError(f"a redirect from {address} is refused: {error}") from None
+        if (address.scheme, target.scheme) == ("https", "http") and not self.digest:
+            raise ForbiddenAddressError(
+                f"{address} redirects to plain HTTP, and no digest is known to check the file by"
+            )
+        return target
+
+    def _ask(self, address: WebAddress, resuming: Mapping[str, str]) -> httpx.Response:
+        # A file that is compressed on the way would be kept with other bytes than its own.
+        headers = {**self.headers, **resuming, "Accept-Encoding": "identity"}
+        logins = [{"Authorization": each} for each in self.reach.logins.get(address.origin, ())]
+        for login in logins[:-1]:
+            if (response := self._send(address, headers | login)).status_code != 401:
+                return response
+            response.close()
+        return self._send(address, headers | (logins[-1] if logins else {}))
+
+    def _send(self, address: WebAddress, headers: Mapping[str, str]) -> httpx.Response:
+        request = self.http.build_request("GET", address.url, headers=headers)
+        request.headers.pop("Cookie", None)  # the client may be shared between mirrors
+        if address.host not in self.reach.own_hosts:
+            allowed = self.reach.allowed_networks
+            request.extensions[MAY_CONNECT] = partial(may_connect, allowed=allowed)
+        try:
+            return self.http.send(request, stream=True)
+        except ForbiddenPeerError as error:
+            raise ForbiddenAddressError(
+                f"{address} is refused, as {error} is not a public address; "
+                "if it is to be trusted, add it to the setting allowed_networks"
+            ) from None
+
+
+def _validator(response: httpx.Response) -> str:
+    """What `If-Range` can name the file by. A weak ETag does not promise the same bytes."""
+    etag = response.headers.get("ETag", "")
+    found = etag if etag.startswith('"') else response.headers.get("Last-Modified", "")
+    return found if found.isascii() and found.isprintable() else ""
