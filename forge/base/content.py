@@ -37,8 +37,8 @@ class Content(io.RawIOBase):
         self.seek(0)
         return iter(partial(self.read, 2**20), b"")
 
-    def hash(self) -> str:
-        digest = hashlib.sha256()
+    def hash(self, algorithm: str = "sha256") -> str:
+        digest = hashlib.new(algorithm)
         for piece in self.pieces():
             digest.update(piece)
         return digest.hexdigest()

@@ -1,9 +1,10 @@
 """The errors that lower layers raise, and that `cli` and `web` each translate in one place."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Literal
 
-Missing = Literal["mirror", "ref", "tag", "commit", "path", "pull request"]
+Missing = Literal["mirror", "ref", "tag", "commit", "path", "checksum", "pull request"]
 
 
 class ForgeError(Exception):
@@ -101,6 +102,11 @@ class BadObjectError(ForgeError):
 
 class BuildError(ForgeError):
     """An archive, or another file of the cache, could not be built."""
+
+
+class DamagedFileError(ForgeError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"the kept file {path} is missing or damaged; run `forge doctor`")
 
 
 class DiskFullError(ForgeError):

@@ -1,14 +1,37 @@
 """Who the visitor is, and how much they may ask for."""
 
 import ipaddress
+from dataclasses import dataclass, field
 
 from flask import g, request
 
+from forge.records.files import Digest
 from forge.records.mirrors import Token
 from forge.store.tokens import recognise_token
 from forge.web.site import site
 
 COOKIE = "forge_token"
+OPERATOR = "forge.operator"  # a key of the WSGI environment, which no header can set
+
+_OPERATORS_TOKEN = Token(0, "operator", all_mirrors=True, created_at=0)
+
+
+@dataclass
+class OperatorsRequest:
+    """A request that a command makes inside its own process: see `web/operator.py`."""
+
+    digest: Digest | None = None
+    commit_ids: list[str] = field(default_factory=list)  # the view fills this in
+
+
+def operators_request() -> OperatorsRequest | None:
+    asked: OperatorsRequest | None = request.environ.get(OPERATOR)
+    return asked
+
+
+def is_operator() -> bool:
+    """Such a request sees every mirror, and must not make the server fetch anything."""
+    return operators_request() is not None
 
 
 def offered_secrets() -> list[str]:
@@ -25,6 +48,8 @@ def offered_secrets() -> list[str]:
 
 def visitor_token() -> Token | None:
     """An unknown token is ignored, because scripts often still send the upstream's token."""
+    if is_operator():
+        return _OPERATORS_TOKEN
     if "token" not in g:
         g.token = None  # set first, so that a database error's own page does not query again
         known = (recognise_token(site().store, secret) for secret in offered_secrets())
@@ -38,7 +63,7 @@ def charge_for_costly_work() -> None:
 
     A client is a token, an IPv4 address, or an IPv6 /64, since one host often has all of that.
     """
-    if g.get("is_charged"):
+    if g.get("is_charged") or is_operator():
         return
     client = request.remote_addr or ""
     if token := visitor_token():

@@ -20,6 +20,7 @@ _NOUNS = {
     "tag": "Tag",
     "commit": "Commit",
     "path": "File",
+    "checksum": "File",
     "pull request": "Merge Request",
 }
 

@@ -108,6 +108,10 @@ def _explain_missing(kind: str, name: str) -> tuple[str, str]:
         "tag": (_("Tag not found"), _("This mirror has no tag named “%(name)s”.", name=name)),
         "commit": (_("Commit not found"), _("This mirror has no commit “%(name)s”.", name=name)),
         "path": (_("Path not found"), _("There is no “%(name)s” in this commit.", name=name)),
+        "checksum": (
+            _("No file with this checksum"),
+            _("This address has no file with the SHA-256 %(name)s.", name=name),
+        ),
         "pull request": (
             _("Pull request not found"),
             _("This mirror has no pull request with the number %(name)s.", name=name),

@@ -1,5 +1,6 @@
 """Sends a finished file, whole or in part, without holding a thread for a slow reader."""
 
+import base64
 import re
 from typing import IO, cast
 from urllib.parse import quote
@@ -9,6 +10,9 @@ from werkzeug.wsgi import wrap_file
 
 from forge.base.content import Content
 from forge.base.text import printable
+
+# So that a browser never runs a file as a page of this site.
+SANDBOX = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
 
 
 class HeadersOnly(Response):
@@ -23,6 +27,10 @@ def attachment(file_name: str) -> str:
     plain = re.sub(r'[^ -~]|["%\\]', "_", name)
     header = f'attachment; filename="{plain}"'
     return header if plain == name else f"{header}; filename*=UTF-8''{quote(name, safe='')}"
+
+
+def repr_digest(sha256: str) -> dict[str, str]:
+    return {"Repr-Digest": f"sha-256=:{base64.b64encode(bytes.fromhex(sha256)).decode()}:"}
 
 
 def send_content(file: Content, headers: dict[str, str], *, allow_range: bool) -> Response:
