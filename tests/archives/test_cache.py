@@ -1,22 +1,17 @@
 """One build a key, a byte limit, and crowds. A wrapper around git counts and stalls builds."""
 
 import contextlib
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.tools import wait_until
+from tests.support.tools import open_files, wait_until
 from tests.support.unpack import SUFFIXES, files_from_git, files_of
 
 
 def open_parts(server):
-    """How many requests hold the file of a build under way. Linux only."""
-    folder = f"/proc/{server.process.pid}/fd"
-    if not os.path.isdir(folder):  # noqa: PTH112
-        pytest.skip("needs /proc")
-    links = (os.path.realpath(entry.path) for entry in list(os.scandir(folder)))
-    return sum("/building/" in link for link in links)
+    """How many requests hold the file of a build under way."""
+    return sum("/building/" in each for each in open_files(server.process.pid))
 
 
 @pytest.mark.parametrize("cache_size", ["1GB", "1kB"])

@@ -5,6 +5,10 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.unpack import files_of
 
+# These only keep a broken test from hanging. Playwright's own are too short for a busy machine.
+PATIENCE_MS = 60_000
+expect.set_options(timeout=PATIENCE_MS)
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -24,6 +28,7 @@ def visit(browser, server):
     def open_page(url, **options):
         contexts.append(browser.new_context(base_url=server.url, **options))
         page = contexts[-1].new_page()
+        page.set_default_timeout(PATIENCE_MS)
         page.on("console", lambda said: said.type == "error" and complaints.append(said.text))
         page.on("pageerror", complaints.append)
         page.goto(url)
@@ -81,6 +86,7 @@ def test_a_range_of_lines_is_marked(visit):
 def test_a_row_works_by_keyboard(visit):
     permissions = ["clipboard-read", "clipboard-write"]
     page = visit("/acme/odd/-/branches/all?search=登录", permissions=permissions)
+    page.evaluate("() => { window.setTimeout = () => 0; }")  # or the message goes after 2 seconds
     page.get_by_role("button", name="Copy branch name").press("Enter")
     expect(page.get_by_role("status")).to_have_text("Copied")
     assert page.evaluate("navigator.clipboard.readText()") == "功能/登录"

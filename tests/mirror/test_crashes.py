@@ -1,5 +1,6 @@
 """A sync that dies leaves the old state served, and the next one finishes unaided."""
 
+import contextlib
 import os
 import random
 import shutil
@@ -58,7 +59,8 @@ def test_kill_9_at_random_moments(forge, upstream):
                 sync.wait(rng.uniform(0, max(durations)) if durations else None)
                 durations = [time.monotonic() - started]
             except subprocess.TimeoutExpired:
-                os.killpg(sync.pid, signal.SIGKILL)
+                with contextlib.suppress(ProcessLookupError):  # it has ended after all
+                    os.killpg(sync.pid, signal.SIGKILL)
                 # The lock's file is left only by a sync that was cut off in the middle.
                 sync.wait()
                 kills += any(forge.data.glob("locks/" + "?" * 64))

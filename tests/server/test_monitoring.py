@@ -23,6 +23,12 @@ def scrape(server, **options):
     }
 
 
+def wait_until_counted(server, kind, status, count):
+    """A worker counts a request only after it has sent the answer."""
+    name = ("forge_request_duration_seconds_count", kind, status)
+    wait_until(lambda: scrape(server).get(name) == count)
+
+
 @pytest.mark.parametrize("workers", [0, 3])
 def test_metrics_add_up_across_workers_and_outlive_them(forge, upstream, workers):
     forge.run("add", upstream)
@@ -33,8 +39,9 @@ def test_metrics_add_up_across_workers_and_outlive_them(forge, upstream, workers
                 server.fetch("/up/-/branches")
                 size = len(server.fetch("/up/archive/main.tar").content)
             server.fetch("/absent", 404)
-            missed = ("forge_request_duration_seconds_count", "other", "404")
-            wait_until(lambda: scrape(server).get(missed) == rounds)  # noqa: B023
+            wait_until_counted(server, "branches", "200", 10 * rounds)
+            wait_until_counted(server, "archive", "200", 10 * rounds)
+            wait_until_counted(server, "other", "404", rounds)
             if workers:
                 old = children_of(server.process.pid)
                 for pid in old:

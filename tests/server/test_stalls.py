@@ -4,22 +4,17 @@ import select
 import socket
 import time
 from functools import partial
-from pathlib import Path
 from types import SimpleNamespace
 
 from forge.server.threads import Threads
 from tests.support.clients import stalled, stalled_clone, wait_for_first_byte
-from tests.support.tools import processes_mentioning, run, shim, wait_until
+from tests.support.tools import open_files, processes_mentioning, run, shim, wait_until
 
 TAR = "/big/archive/v1.tar"
 
 
 def open_sockets(server):
-    count = 0
-    for descriptor in Path(f"/proc/{server.process.pid}/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            count += descriptor.readlink().name.startswith("socket:")
-    return count
+    return sum(each.startswith("socket:") for each in open_files(server.process.pid))
 
 
 def test_pages_answer_while_clients_stall_and_wait(heavy, tmp_path):
@@ -66,13 +61,13 @@ def test_pages_answer_while_clients_stall_with_more_requests_in_the_pipeline(hea
 
 def test_stalled_idle_and_trickling_clients_are_dropped(heavy):
     with heavy.serve(FORGE_CLIENT_TIMEOUT="2s") as server, contextlib.ExitStack() as clients:
+        others = open_sockets(server)  # counted first, since a client may be dropped at any time
         server.fetch(f"{TAR}.sha256", headers={"Connection": "close"})
         stuck = [stalled(server.url + TAR), stalled(server.url + TAR, {"Range": "bytes=9-"})]
         stuck.append(stalled_clone(f"{server.url}/big", heavy.tip))
         for each in stuck:
             clients.callback(each.close)
             wait_for_first_byte(each)
-        others = open_sockets(server) - len(stuck)
         address = ("127.0.0.1", server.base_url.port)
         idle, trickling = (clients.enter_context(socket.create_connection(address)) for _ in "12")
         trickling.sendall(b"GET / HTTP/1.1\r\nX-Slow: ")

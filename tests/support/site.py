@@ -5,6 +5,7 @@ A quick run takes two short cuts: it copies a migrated database, and forks most 
 
 import contextlib
 import functools
+import glob
 import json
 import os
 import sqlite3
@@ -99,11 +100,16 @@ class Forge:
         return {f"refs/{kind}/{os.fsdecode(ref)}": target for kind, ref, target in rows}
 
     def configure(self, text):
+        """In one step, or a running server could read the file while it is empty."""
         self.data.mkdir(exist_ok=True)
-        (self.data / "forge.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        draft = self.data / "forge.toml.new"
+        draft.write_bytes(text if isinstance(text, bytes) else text.encode())
+        draft.replace(self.data / "forge.toml")
 
     def cached(self):
-        return sorted(self.data.glob("cache/*/*"))
+        # Path.glob would fail on a folder that a running server deletes meanwhile.
+        found = glob.glob("cache/*/*", root_dir=self.data, include_hidden=True)  # noqa: PTH207
+        return sorted(self.data / name for name in found)
 
     def delete_cache(self):
         """In one step, since a running server writes there again while `rmtree` is at work."""

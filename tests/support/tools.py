@@ -1,9 +1,11 @@
 """Outside programs that tests use as judges."""
 
+import contextlib
 import os
 import shutil
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -24,10 +26,12 @@ def run(*command, **options):
 
 def wait_until(condition, seconds=60):
     """The deadline only keeps a broken test from hanging."""
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
+        waited = time.monotonic() - started
+        assert waited < seconds, "the condition never came true"
+        # Ever less often, since a look may cost a process or a connection.
+        time.sleep(min(0.01 + waited / 10, 0.2))
     return result
 
 
@@ -48,6 +52,17 @@ def children_of(pid):
     listing = run(need("ps"), "-A", "-o", "pid=,ppid=").split(b"\n")
     pairs = (map(int, line.split()) for line in listing if line)
     return {child for child, parent in pairs if parent == pid}
+
+
+def open_files(pid):
+    """What each of a process's descriptors leads to. Linux only."""
+    folder, targets = Path(f"/proc/{pid}/fd"), []
+    if not folder.is_dir():
+        pytest.skip("needs /proc")
+    for descriptor in folder.iterdir():
+        with contextlib.suppress(FileNotFoundError):  # closed since the listing
+            targets.append(str(descriptor.readlink()))
+    return targets
 
 
 def is_running(pid):

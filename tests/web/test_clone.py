@@ -109,6 +109,7 @@ def test_bad_requests_are_refused(server):
 
 
 def test_stalled_clones_starve_no_page_and_take_their_git_with_them(forge, upstream):
+    upstream.git("config", "core.compression", "0")  # noise does not shrink
     tip = upstream.commit(files={"noise": random.Random(1).randbytes(40 * 2**20)})
     forge.run("add", upstream)
     body = f"0032want {tip}\n00000009done\n"
@@ -125,7 +126,8 @@ def test_stalled_clones_starve_no_page_and_take_their_git_with_them(forge, upstr
                 client.sendall((request + body).encode())
                 assert client.recv(12) == b"HTTP/1.1 200"
             assert server.names("/up/-/branches") == ["main"]
-            assert len(processes_mentioning(marker)) == 6
+            # For a moment, a child that git has forked looks like a seventh.
+            wait_until(lambda: len(processes_mentioning(marker)) == 6)
         wait_until(lambda: not processes_mentioning(marker))
 
 
