@@ -208,6 +208,7 @@ def exercise(
             wait_for_pushes(pushes // 4)
             with postgresql.stopped(crash=True):
                 wait_for_pushes(pushes // 20)
+                wait_until(lambda: cluster.counts["refused"])
             wait_for_pushes(pushes // 5)
             cluster.nodes[0] = cluster.start_node(0)
             wait_for_pushes(pushes // 4)

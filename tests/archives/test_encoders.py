@@ -4,6 +4,7 @@ import bz2
 import contextlib
 import io
 import random
+import struct
 import tarfile
 import tracemalloc
 import zipfile
@@ -12,23 +13,32 @@ import zlib
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from zlib_ng import zlib_ng
 
-from forge.archives.fast import bzip2, deflate
+from forge.archives.fast import bzip2, deflate, zipformat
 from forge.archives.fast import zip as fast_zip
 from forge.archives.fast.build import ENCODERS
 from forge.archives.fast.pool import Pool
 from forge.archives.formats import Format
 from forge.archives.tarstream import BadTarError, TarReader
+from tests.support.effort import LONG
 from tests.support.repos import LINK, PROGRAM, Repo
 from tests.support.tools import need, run
 from tests.support.unpack import unpack
+
+
+def text(rng, size):
+    """Words that recur, so that matches reach from each piece back into the one before."""
+    words = [rng.randbytes(10).hex().encode() for _ in range(500)]
+    return b"".join(rng.choices(words, k=size // 20 + 1))[:size]
+
 
 TEXTURES = {
     "noise": lambda rng, size: rng.randbytes(size),
     "one run": lambda rng, size: bytes(size),
     # The worst case for bzip2's run-length step, which turns each four bytes into five.
     "runs of four": lambda rng, size: (b"aaaabbbb" * (size // 8 + 1))[:size],
-    "text": lambda rng, size: (rng.randbytes(5000).hex().encode() * (size // 10000 + 1))[:size],
+    "text": text,
 }
 
 
@@ -149,18 +159,39 @@ def test_zip64_past_65535_entries(pool, tmp_path):
     run(need("unzip"), "-tq", tmp_path / "many.zip")
 
 
-def test_zip64_past_4_gib_in_bounded_memory(pool, tmp_path):
+def bytes_unpacked_from_a_pipe(path):
+    """There, bsdtar must rely on the local headers, and it checks the CRC as it goes."""
+    script = f"cat {path.name} | {need('bsdtar')} -xOf - | wc -c"
+    return int(run(need("bash"), "-o", "pipefail", "-c", script, cwd=path.parent))
+
+
+def test_zip64_past_4_gib_in_bounded_memory(pool, tmp_path, monkeypatch):
+    path = tmp_path / "huge.zip"
     tracemalloc.start()
-    write_zip(tmp_path / "huge.zip", [2**32 + 5, 3], pool)
+    write_zip(path, [2**32 + 5, 3], pool)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 32 * 2**20
-    with zipfile.ZipFile(tmp_path / "huge.zip") as archive:
-        assert [member.file_size for member in archive.infolist()] == [2**32 + 5, 3]
+    monkeypatch.setattr(zipfile, "zlib", zlib_ng)  # many times quicker than zlib
+    monkeypatch.setattr(zipfile, "crc32", zlib_ng.crc32)
+    with zipfile.ZipFile(path) as archive:
+        huge, small = archive.infolist()
+        assert (huge.file_size, small.file_size) == (2**32 + 5, 3)
         assert archive.read("top/1") == bytes(3)
-    # From a pipe, bsdtar must rely on the local headers, and it checks the CRC as it goes.
-    script = f"cat huge.zip | {need('bsdtar')} -xOf - | wc -c"
-    assert int(run(need("bash"), "-o", "pipefail", "-c", script, cwd=tmp_path)) == 2**32 + 8
+        with archive.open(huge) as content:  # which checks the CRC at the end
+            assert sum(map(len, iter(lambda: content.read(2**17), b""))) == 2**32 + 5
+    descriptor = struct.pack("<4sIQQ", b"PK\7\10", huge.CRC, huge.compress_size, 2**32 + 5)
+    assert path.read_bytes()[: small.header_offset].endswith(descriptor)
+    if LONG:  # bsdtar takes 15 seconds. The next test gives it the same records around less data.
+        assert bytes_unpacked_from_a_pipe(path) == 2**32 + 8
+
+
+def test_a_zip64_member_can_be_read_from_a_pipe(pool, tmp_path, monkeypatch):
+    size = 3 * deflate.PIECE_BYTES
+    monkeypatch.setattr(zipformat, "_STREAMED_ZIP64_FROM", size)
+    write_zip(tmp_path / "a.zip", [size, 3], pool)
+    assert (tmp_path / "a.zip").read_bytes()[18:26] == b"\xff" * 8  # the sizes are zip64's
+    assert bytes_unpacked_from_a_pipe(tmp_path / "a.zip") == size + 3
 
 
 def test_zip64_for_members_that_start_past_4_gib(pool, tmp_path):

@@ -1,10 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from forge.base import rates
 from forge.base.errors import OverRateError
 from forge.config import values
+from tests.support.clients import stalled
 
 ANEW = {"Connection": "close"}
 
@@ -32,14 +34,20 @@ def test_costly_work_is_limited_across_workers_and_the_rest_is_free(forge, upstr
         server.fetch(compare, headers={"Private-Token": token})
 
 
+def status_of(url):
+    """Without httpx, whose pool is slow with hundreds of connections."""
+    with closing(stalled(url)) as connection, connection.getresponse() as response:
+        response.read()
+        return response.status
+
+
 def test_the_default_lets_one_address_fetch_hundreds_of_new_archives_at_once(forge, upstream):
     tip = upstream.git("rev-parse", "main")
     upstream.set_many({f"refs/tags/v{number}": tip for number in range(300)})
     forge.run("add", upstream)
     urls = [f"/up/archive/refs/tags/v{number}.tar.gz" for number in range(300)] * 4
     with forge.serve() as server, ThreadPoolExecutor(300) as fleet:
-        server.headers.update(ANEW)
-        assert {response.status_code for response in fleet.map(server.get, urls)} == {200}
+        assert set(fleet.map(status_of, (server.url + url for url in urls))) == {200}
 
 
 def test_waiting_as_long_as_asked_is_enough(monkeypatch):
