@@ -10,10 +10,12 @@ from hypothesis import HealthCheck, is_hypothesis_test, settings
 from forge.db.admin.migrate import migrate
 from forge.db.admin.opening import postgresql_at
 from tests.support import effort
+from tests.support.memory_disk import temporary_files_in_memory
 from tests.support.odd import make_odd
 from tests.support.postgresql import find_programs, running_postgresql
 from tests.support.repos import Repo
 from tests.support.site import Forge
+from tests.support.statements import share_compiled_statements
 
 settings.register_profile(
     "seeded",
@@ -33,6 +35,11 @@ def pytest_configure(config):
     if _ENGINE not in ("sqlite", "postgresql"):
         raise pytest.UsageError(f"TEST_DATABASE must be sqlite or postgresql, not {_ENGINE}")
     config.addinivalue_line("markers", "sqlite: `forge` is on SQLite whatever TEST_DATABASE says")
+    if not effort.LONG:
+        share_compiled_statements()
+        whole_run = contextlib.ExitStack()
+        config.add_cleanup(whole_run.close)
+        whole_run.enter_context(temporary_files_in_memory())
 
 
 def pytest_collection_modifyitems(items):

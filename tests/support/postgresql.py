@@ -1,6 +1,9 @@
 """A private PostgreSQL server on loopback, whose locale sorts unlike SQLite."""
 
+import base64
 import contextlib
+import hashlib
+import hmac
 import itertools
 import os
 import shutil
@@ -14,6 +17,8 @@ from urllib.parse import quote
 
 import psycopg
 
+from tests.support.memory_disk import ROOT_VARIABLE
+
 PASSWORD = "s3cr@t/of the-db"
 
 
@@ -23,6 +28,15 @@ def find_programs():
     newest = max(installed, key=lambda path: float(path.parts[-3]), default=None)
     found = shutil.which("initdb") or newest
     return found and Path(found).resolve().parent
+
+
+def _quick_verifier(password):
+    """The password as SCRAM stores it, but hashed once. Each login would hash it 4,096 times."""
+    salt = b"salt"
+    salted = hashlib.pbkdf2_hmac("sha256", password.encode(), salt, 1)
+    stored_key = hashlib.sha256(hmac.digest(salted, b"Client Key", "sha256")).digest()
+    parts = (salt, stored_key, hmac.digest(salted, b"Server Key", "sha256"))
+    return "SCRAM-SHA-256$1:{}${}:{}".format(*(base64.b64encode(each).decode() for each in parts))
 
 
 class Postgresql:
@@ -52,7 +66,7 @@ class Postgresql:
             self.log.read_text()
         )
         self.start()
-        self.administer(f"CREATE ROLE forge LOGIN PASSWORD '{PASSWORD}'")
+        self.administer(f"CREATE ROLE forge LOGIN PASSWORD '{_quick_verifier(PASSWORD)}'")
 
     def start(self):
         place = ("-h", "127.0.0.1", "-p", str(self.port), "-k", self.folder)
@@ -95,7 +109,9 @@ class Postgresql:
 @contextlib.contextmanager
 def running_postgresql(*, durable=False):
     # Not in pytest's folder, which only its owner may enter.
-    with tempfile.TemporaryDirectory(prefix="forge-pg-") as folder:
+    with tempfile.TemporaryDirectory(
+        prefix="forge-pg-", dir=os.environ.get(ROOT_VARIABLE)
+    ) as folder:
         server = Postgresql(Path(folder), durable)
         try:
             server.initialise()

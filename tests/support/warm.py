@@ -9,6 +9,7 @@ import os
 
 from flask import Flask
 from jinja2 import BytecodeCache
+from werkzeug.routing import Rule
 
 from forge.archives import selftest
 from forge.web.app import create_app
@@ -36,6 +37,14 @@ class _CompiledTemplates(BytecodeCache):
         self._compiled[bucket.key] = bucket.bytecode_to_string()
 
 
+class _RuleThatBuildsLate(Rule):
+    """Werkzeug compiles functions for `url_for` with every rule. That is most of a start's time."""
+
+    def _compile_builder(self, *options):
+        compile_builder = super()._compile_builder
+        return lambda rule, **values: compile_builder(*options)(rule, **values)
+
+
 def _compile_templates():
     Flask.jinja_options = {"bytecode_cache": _CompiledTemplates()}
     environment = create_app(None).jinja_env
@@ -52,6 +61,7 @@ def _remember_the_self_test():
 
 for _module in _IMPORTED_LATE:
     importlib.import_module(_module)
+Flask.url_rule_class = _RuleThatBuildsLate
 _compile_templates()
 _remember_the_self_test()
 gc.freeze()  # or each child's first collection would copy all of this memory
