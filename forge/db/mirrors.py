@@ -1,6 +1,6 @@
 """The list of mirrors, and each one's sync state."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import astuple, fields
 from itertools import accumulate
 from typing import Any
@@ -8,7 +8,6 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     Connection,
-    Row,
     bindparam,
     case,
     delete,
@@ -38,11 +37,11 @@ _OPTIONS = {
 }
 _ADDRESS = ("upstream", "upstream_kind", "upstream_host", "upstream_path")
 _ROWS = select(*mirrors.c[*_ADDRESS, *_OPTIONS.values(), *_STATE])
-_SHOWN = _ROWS.where(~mirrors.c.pending)
-_SHOWN_BY_KEY = _SHOWN.where(mirrors.c.name_key.in_(bindparam("keys", expanding=True)))
+SHOWN = _ROWS.where(~mirrors.c.pending)
+_SHOWN_BY_KEY = SHOWN.where(mirrors.c.name_key.in_(bindparam("keys", expanding=True)))
 
 
-def _mirror(row: Row[*tuple[Any, ...]]) -> Mirror:
+def from_row(row: Sequence[Any]) -> Mirror:
     url, kind, host, path, *rest = row
     options = dict(zip(_OPTIONS, rest, strict=False))
     options["upstream"] = Address(url, AddressKind(kind), host, path)
@@ -61,7 +60,7 @@ def _option_values(options: MirrorOptions) -> dict[str, object]:
     return {**values, "upstream_key": address.key, "search_text": search_text}
 
 
-def _visible_with(token: Token | None) -> ColumnElement[bool]:
+def visible_with(token: Token | None) -> ColumnElement[bool]:
     if token is None:
         return ~mirrors.c.private
     if token.all_mirrors:
@@ -73,18 +72,18 @@ def _visible_with(token: Token | None) -> ColumnElement[bool]:
 def find(connection: Connection, name: str) -> Mirror | None:
     """The mirror of that name, even a private or pending one."""
     row = connection.execute(_ROWS.where(mirrors.c.name_key == fold(name))).first()
-    return _mirror(row) if row else None
+    return from_row(row) if row else None
 
 
 def every(connection: Connection, *, pending: bool = False) -> list[Mirror]:
     query = _ROWS.where(mirrors.c.pending == pending).order_by(mirrors.c.name_key)
-    return [_mirror(row) for row in connection.execute(query)]
+    return [from_row(row) for row in connection.execute(query)]
 
 
 def following(connection: Connection, addresses: Collection[Address]) -> list[Mirror]:
     """The mirrors whose upstream is at the place of any of these, over whichever protocol."""
-    query = _SHOWN.where(mirrors.c.upstream_key.in_({each.key for each in addresses}))
-    found = map(_mirror, connection.execute(query.order_by(mirrors.c.name_key)))
+    query = SHOWN.where(mirrors.c.upstream_key.in_({each.key for each in addresses}))
+    found = map(from_row, connection.execute(query.order_by(mirrors.c.name_key)))
     places = {each.place for each in addresses}
     return [mirror for mirror in found if mirror.options.upstream.place in places]
 
@@ -109,19 +108,19 @@ def names(connection: Connection, mirror_id: int | None = None) -> list[str]:
 
 
 def due(connection: Connection, now: int) -> list[Mirror]:
-    query = _SHOWN.where(mirrors.c.next_sync_at <= now).order_by(*mirrors.c["next_sync_at", "id"])
-    return [_mirror(row) for row in connection.execute(query)]
+    query = SHOWN.where(mirrors.c.next_sync_at <= now).order_by(*mirrors.c["next_sync_at", "id"])
+    return [from_row(row) for row in connection.execute(query)]
 
 
-_PUBLIC_BY_KEY = _SHOWN_BY_KEY.where(_visible_with(None))
+_PUBLIC_BY_KEY = _SHOWN_BY_KEY.where(visible_with(None))
 
 
 def visible_among(
     connection: Connection, names: Collection[str], token: Token | None
 ) -> list[Mirror]:
     """The mirrors with any of these names that a visitor may see."""
-    query = _SHOWN_BY_KEY.where(_visible_with(token)) if token else _PUBLIC_BY_KEY
-    return [_mirror(row) for row in connection.execute(query, {"keys": [*map(fold, names)]})]
+    query = _SHOWN_BY_KEY.where(visible_with(token)) if token else _PUBLIC_BY_KEY
+    return [from_row(row) for row in connection.execute(query, {"keys": [*map(fold, names)]})]
 
 
 def any_is_private(connection: Connection) -> bool:
@@ -132,7 +131,7 @@ def freshness(connection: Connection, token: Token | None) -> list[tuple[str, in
     """Each visible mirror's name, its last success or else its creation, and its failures."""
     since = func.coalesce(mirrors.c.last_success_at, mirrors.c.created_at)
     query = select(mirrors.c.name, since, mirrors.c.failure_count).order_by(mirrors.c.id)
-    rows = connection.execute(query.where(~mirrors.c.pending, _visible_with(token)))
+    rows = connection.execute(query.where(~mirrors.c.pending, visible_with(token)))
     return [(name, at, failures) for name, at, failures in rows]
 
 
@@ -145,7 +144,7 @@ def page(
     order_by: str = "name_key",
     descending: bool = False,
 ) -> Page[Mirror]:
-    query = _SHOWN.where(_visible_with(token))
+    query = SHOWN.where(visible_with(token))
     for word in search.words:
         in_name, in_text = (
             Search((word,)).conditions(column, column)[0]
@@ -156,7 +155,7 @@ def page(
     # The engines disagree on where nulls sort, and NULLS FIRST needs SQLite 3.30.
     keys = [chosen.is_not(None), chosen] if chosen.nullable else [chosen]
     order = (key.desc() if descending else key.asc() for key in (*keys, mirrors.c.id))
-    return fetch_page(connection, query.order_by(*order), _mirror, number, size)
+    return fetch_page(connection, query.order_by(*order), from_row, number, size)
 
 
 def create(connection: Connection, name: str, options: MirrorOptions, now: int) -> Mirror:
@@ -164,7 +163,7 @@ def create(connection: Connection, name: str, options: MirrorOptions, now: int) 
     values = {"name": name, "name_key": fold(name), "created_at": now, "next_sync_at": now}
     row = {"pending": True, **values, **_option_values(options)}
     mirror_id = insert_numbered(connection, mirrors, row)
-    return _mirror(connection.execute(_ROWS.where(mirrors.c.id == mirror_id)).one())
+    return from_row(connection.execute(_ROWS.where(mirrors.c.id == mirror_id)).one())
 
 
 def _update(connection: Connection, mirror_id: int, **values: object) -> None:

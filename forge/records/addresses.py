@@ -58,8 +58,7 @@ class Address:
 
     @property
     def key(self) -> str:
-        """The indexed start of `place`."""
-        return self.place[:_KEY_CHARS]
+        return place_key(self.place)
 
     @property
     def public_host(self) -> HostKind | None:
@@ -81,6 +80,11 @@ class Address:
         if self.web_origin and is_public_path:
             return f"{self.web_origin}/{quote(to_bytes(self.path), safe='/+~@')}"
         return None
+
+
+def place_key(place: str) -> str:
+    """The start of an `Address.place`, which is what the database indexes."""
+    return place[:_KEY_CHARS]
 
 
 def split_address(url: str) -> Address:

@@ -1,27 +1,34 @@
 """Finds the mirror that a URL names, then routes the rest of the URL.
 
 A mirror's name has any number of segments, so only the database can say where it ends. Views of
-a mirror are registered under a placeholder, `MIRROR` or `PROJECT`, and receive the mirror itself.
-This is the one place where a private mirror is hidden, for every route.
+a mirror are registered under a placeholder, `MIRROR`, `PROJECT` or `REPO`, and receive the mirror
+itself. This is the one place where a private mirror is hidden, for every route.
+
+Once a mirror is found, `g.mirror` is that mirror, and `g.address` is the path with the placeholder
+in place of its name, such as `/:mirror/archive/v1.tar.gz`.
 """
 
 import re
-from urllib.parse import quote, unquote_to_bytes
+from collections.abc import Iterable
+from urllib.parse import quote
 
 from flask import current_app, g, request
-from werkzeug.exceptions import NotFound, RequestURITooLarge
+from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound, RequestURITooLarge
 from werkzeug.routing import BaseConverter, PathConverter
 
 from forge.base.errors import NotFoundError
-from forge.base.text import fold, from_bytes
-from forge.db import mirrors
-from forge.records.mirrors import MAX_NAME_SEGMENTS, Mirror
+from forge.base.text import from_bytes, to_bytes
+from forge.store.finding import Finder
+from forge.web import addresses
 from forge.web.access import visitor_token
+from forge.web.addresses import API as API
+from forge.web.addresses import GITHUB_API as GITHUB_API
+from forge.web.addresses import MIRROR as MIRROR
+from forge.web.addresses import PROJECT as PROJECT
+from forge.web.addresses import REPO as REPO
+from forge.web.addresses import ApiEntry, Meaning, decode
 from forge.web.site import site
 
-MIRROR = "/:mirror"
-API = "/api/v4"
-PROJECT = f"{API}/projects/:mirror"
 MAX_URL_BYTES = 16384
 MAX_URL_SEGMENTS = 300
 
@@ -38,7 +45,7 @@ def raw_argument(name: str) -> str:
     for pair in request.query_string.split(b"&"):
         key, _, value = pair.partition(b"=")
         if key == name.encode():
-            return _decode(value.replace(b"+", b" "))
+            return decode(value.replace(b"+", b" "))
     return ""
 
 
@@ -50,8 +57,19 @@ def raw_path() -> str:
     return quote(path, safe="/%")
 
 
+def api_entry() -> ApiEntry | None:
+    """Which API the request is for, and by which way the client came, which links must keep."""
+    meaning: Meaning | None = g.get("meaning")
+    return meaning.entry if meaning else addresses.api_entry(_segments(request_path()))
+
+
 def is_api_request() -> bool:
-    return request_path().lstrip("/").partition("/")[0] == "api"
+    return api_entry() is not None
+
+
+def mirror_path() -> str:
+    """The request's encoded path up to the end of the mirror's name, as the client spelled it."""
+    return "".join(f"/{quote(to_bytes(segment), safe=':')}" for segment in g.meaning.spelling)
 
 
 class AnyPath(PathConverter):
@@ -63,58 +81,51 @@ class Encoded(BaseConverter):
     """One segment of an API path, such as `feature%2Fx`."""
 
     def to_python(self, value: str) -> str:
-        return _decode(value)
+        return decode(value)
 
 
-def _decode(segment: str | bytes) -> str:
-    return from_bytes(unquote_to_bytes(segment))
+def _segments(path: str) -> list[str]:
+    return [segment for segment in path.split("/") if segment]
 
 
 def route_request() -> None:
+    """An address with no route does not raise here, so a later `before_request` may answer it."""
     path = request_path()
-    segments = [segment for segment in path.split("/") if segment]
+    segments = _segments(path)
     if len(path) + len(request.query_string) > MAX_URL_BYTES or len(segments) > MAX_URL_SEGMENTS:
         raise RequestURITooLarge
-    if not segments or segments[0] in _SITE_SEGMENTS:
+    if not segments or (segments[0] in _SITE_SEGMENTS and not addresses.is_upload_by_id(segments)):
         return
-    if is_api_request():
-        segments = [segment for segment in raw_path().split("/") if segment]
-        if segments[:3] != ["api", "v4", "projects"] or not segments[3:]:
-            return
-        prefix, g.mirror, rest = PROJECT, _find_project(_decode(segments[3])), segments[4:]
-    else:
-        prefix, (g.mirror, rest) = MIRROR, _find_mirror(segments)
+    token = visitor_token()
+    with site().store.db.reading() as connection:
+        finder = Finder(connection, token)
+        meaning = _route_first(addresses.meanings(finder, segments, _segments(raw_path())))
+    if meaning is None:
+        name = segments[: segments.index("-", 1)] if "-" in segments[1:] else segments
+        raise NotFoundError("mirror", "/".join(name))
+    g.meaning = meaning
+    if meaning.mirror:
+        g.mirror, g.address = meaning.mirror, meaning.address
+        request.view_args = {**(request.view_args or {}), "mirror": meaning.mirror}
     if "\0" in path:
         raise NotFound
+
+
+def _route_first(meanings: Iterable[Meaning]) -> Meaning | None:
+    """Routes the first meaning that has a view. Without one, the longest name is the best guess."""
     adapter = current_app.url_map.bind("")
-    request.url_rule, arguments = adapter.match(
-        "/".join([prefix, *rest]), request.method, return_rule=True
-    )
-    request.view_args = {**arguments, "mirror": g.mirror}
-    request.routing_exception = None
-
-
-def _find_project(id_or_name: str) -> Mirror:
-    token = visitor_token()
-    with site().store.db.reading() as connection:
-        names = [id_or_name]
-        if re.fullmatch("[0-9]{1,9}", id_or_name):
-            names = mirrors.names(connection, int(id_or_name))
-        for mirror in mirrors.visible_among(connection, names, token):
-            return mirror
-    raise NotFoundError("mirror", id_or_name)
-
-
-def _find_mirror(segments: list[str]) -> tuple[Mirror, list[str]]:
-    name = segments[: segments.index("-")] if "-" in segments else segments
-    lengths = range(min(len(name), MAX_NAME_SEGMENTS), 0, -1)
-    keys = {fold("/".join(name[:length])).removesuffix(".git"): length for length in lengths}
-    token = visitor_token()
-    with site().store.db.reading() as connection:
-        found = mirrors.visible_among(connection, keys, token)
-    # The query folds each key again, which for a few characters matches a different name.
-    found = [each for each in found if fold(each.name) in keys]
-    if not found:
-        raise NotFoundError("mirror", "/".join(name))
-    mirror = max(found, key=lambda each: keys[fold(each.name)])
-    return mirror, segments[keys[fold(mirror.name)] :]
+    request.url_rule = request.view_args = None
+    viewless = []
+    for meaning in meanings:
+        try:
+            rule, arguments = adapter.match(meaning.address, request.method, return_rule=True)
+        except HTTPException as refusal:
+            request.routing_exception = refusal
+            if isinstance(refusal, MethodNotAllowed):
+                return meaning
+            viewless.append(meaning)
+        else:
+            request.url_rule, request.view_args = rule, dict(arguments)
+            request.routing_exception = None
+            return meaning
+    return min(viewless, key=lambda each: len(each.rest), default=None)

@@ -1,0 +1,119 @@
+"""Which mirrors the start of a path may name: by name, or by the address of the upstream."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from forge.base.text import fold
+from forge.db import lookup
+from forge.db.engine import Connection
+from forge.records.addresses import Address, AddressKind
+from forge.records.mirrors import MAX_NAME_SEGMENTS, Mirror, Token
+
+# Below a host, a mirror whose id on that host is unknown has this number plus its own id.
+# No GitLab has that many projects, and the sum still fits a client's 32-bit integer.
+_SUBSTITUTE_IDS = 2_000_000_000
+
+_HOST = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?")
+_WEB_PORTS = ("443", "80")
+_SSH_HOSTS = {"github.com": "ssh.github.com", "gitlab.com": "altssh.gitlab.com"}
+
+
+@dataclass(frozen=True)
+class Host:
+    """The HOST of `/HOST/PATH`."""
+
+    name: str  # in lower case, without `www.`
+    port: str = ""  # empty for the default
+
+    @classmethod
+    def parse(cls, segment: str) -> "Host | None":
+        if not (match := _HOST.fullmatch(fold(segment))):
+            return None
+        port = match[2] or ""
+        return cls(match[1].removeprefix("www."), "" if port in _WEB_PORTS else port)
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.port}" if self.port else self.name
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether it cannot as well be an owner's name, as the host `git` can."""
+        return bool(self.port) or self.name == "localhost" or not {".", ":"}.isdisjoint(self.name)
+
+    @property
+    def spellings(self) -> list[str]:
+        return list(filter(None, (self.name, f"www.{self.name}", _SSH_HOSTS.get(self.name))))
+
+    def serves(self, address: Address) -> bool:
+        """An SSH or git address does not tell the port of the host's pages, so any port fits it."""
+        if address.is_web:
+            return Host.parse(address.host) == self
+        return fold(address.hostname) in self.spellings
+
+
+class Found(NamedTuple):
+    mirror: Mirror
+    length: int  # how many of the path's segments name it
+
+
+@dataclass(frozen=True)
+class Finder:
+    """Sees only what the visitor may, so a private mirror changes no answer for anyone else.
+
+    Results come best first, and a query runs only if the caller asks for more.
+    """
+
+    connection: Connection
+    token: Token | None
+
+    def anywhere(self, segments: Sequence[str]) -> Iterator[Found]:
+        """What `/P` or `/HOST/P` finds."""
+        yield from self.named(segments)
+        if segments and (host := Host.parse(segments[0])):
+            for mirror, length in self.on_host(host, segments[1:]):
+                yield Found(mirror, length + 1)
+
+    def named(self, segments: Sequence[str]) -> list[Found]:
+        starts = _starts(segments)
+        found = lookup.by_name(self.connection, starts, self.token)
+        return [Found(found[key], length) for key, length in starts.items() if key in found]
+
+    def on_host(self, host: Host, segments: Sequence[str]) -> Iterator[Found]:
+        """A mirror named `HOST/P`, then one of that upstream, then a folder's mirror named `P`."""
+        for mirror, length in self.named([str(host), *segments]):
+            yield Found(mirror, length - 1)
+        yield from self._following(host, segments)
+        if host.is_certain:
+            yield from (each for each in self.named(segments) if _is_of_folder(each.mirror))
+
+    def _following(self, host: Host, segments: Sequence[str]) -> list[Found]:
+        starts = {**_starts(segments), "": 0}
+        places = {f"{name}/{key}": starts[key] for name in host.spellings for key in starts}
+        found = [
+            Found(mirror, places[place])
+            for place, mirror in lookup.by_place(self.connection, places, self.token)
+            if host.serves(mirror.options.upstream)
+        ]
+        return sorted(found, key=lambda each: -each.length)
+
+    def with_id(self, number: int) -> Mirror | None:
+        return lookup.by_id(self.connection, number, self.token)
+
+    def with_upstream_id(self, host: Host | None, number: int) -> Mirror | None:
+        """The mirror of the project that has this number on GitLab."""
+        if number > _SUBSTITUTE_IDS:
+            return self.with_id(number - _SUBSTITUTE_IDS)
+        return None
+
+
+def _starts(segments: Sequence[str]) -> dict[str, int]:
+    """Each start of the path that may name a mirror, folded, with its length. Longest first."""
+    end = segments.index("-") if "-" in segments else len(segments)
+    lengths = range(min(end, MAX_NAME_SEGMENTS), 0, -1)
+    return {fold("/".join(segments[:length])).removesuffix(".git"): length for length in lengths}
+
+
+def _is_of_folder(mirror: Mirror) -> bool:
+    return mirror.options.upstream.kind is AddressKind.FOLDER

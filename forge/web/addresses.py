@@ -1,0 +1,174 @@
+"""What a request's path may mean: which mirror, and which of the views' routes.
+
+A mirror's name has any number of segments and may look like a host, so a path can have several
+meanings. They are listed best first, and `routing` takes the first one that has a view.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from urllib.parse import unquote_to_bytes
+
+from forge.base.text import fold, from_bytes
+from forge.records.mirrors import Mirror
+from forge.store.finding import Finder, Found, Host
+
+MIRROR = "/:mirror"
+API = "/api/v4"
+PROJECT = f"{API}/projects/:mirror"
+GITHUB_API = "/api/v3"
+REPO = f"{GITHUB_API}/repos/:mirror"
+
+_GITHUB = Host("github.com")
+_GITHUB_API_HOST = Host("api.github.com")
+# For each of GitHub's file hosts: the segments before OWNER/REPO, and those that forge's own
+# address has after it.
+_FILE_HOSTS: dict[Host | None, tuple[list[str], list[str]]] = {
+    Host("codeload.github.com"): ([], []),
+    Host("raw.githubusercontent.com"): ([], ["raw"]),
+    Host("raw.github.com"): ([], ["raw"]),
+    Host("patch-diff.githubusercontent.com"): (["raw"], []),
+}
+_NUMBER = re.compile("[0-9]{1,10}")
+_SCP_STYLE = re.compile(r"([\w.-]+\.\w+):(?![0-9]+$)(.+)")
+
+
+@dataclass(frozen=True)
+class ApiEntry:
+    """The way by which a request came into an API."""
+
+    api: str  # API or GITHUB_API
+    root: str  # what the client wrote for that, such as /gitlab.com/api/v4
+    host: Host | None = None
+
+    @property
+    def length(self) -> int:
+        return self.root.count("/")
+
+
+@dataclass(frozen=True)
+class Meaning:
+    mirror: Mirror | None  # None for a route of an API that is about no mirror
+    placeholder: str
+    rest: Sequence[str]
+    spelling: Sequence[str] = ()  # the path's segments up to the end of the mirror's name
+    entry: ApiEntry | None = None
+
+    @property
+    def address(self) -> str:
+        return "/".join([self.placeholder, *self.rest])
+
+
+def decode(segment: str | bytes) -> str:
+    return from_bytes(unquote_to_bytes(segment))
+
+
+def api_entry(segments: Sequence[str]) -> ApiEntry | None:
+    """The API that the path leads into, unless it turns out to be a mirror's name."""
+    if not segments:
+        return None
+    if segments[0] == "api":
+        api = GITHUB_API if "/".join(segments[:2]) == GITHUB_API[1:] else API
+        return ApiEntry(api, api)
+    host = Host.parse(segments[0])
+    if host == _GITHUB_API_HOST:
+        return ApiEntry(GITHUB_API, f"/{segments[0]}", _GITHUB)
+    if host and (api := "/" + "/".join(segments[1:3])) in (API, GITHUB_API):
+        return ApiEntry(api, f"/{segments[0]}{api}", host)
+    return None
+
+
+def is_upload_by_id(segments: Sequence[str]) -> bool:
+    """Whether the path is GitLab's `/-/project/N/uploads/...`."""
+    match segments:
+        case ["-", "project", number, "uploads", *_]:
+            return bool(_NUMBER.fullmatch(number))
+    return False
+
+
+def meanings(finder: Finder, segments: list[str], raw_segments: list[str]) -> Iterator[Meaning]:
+    """In `raw_segments`, `%2F` is not yet a slash, which GitLab's API depends on."""
+    if is_upload_by_id(segments):
+        yield from _upload_by_id(finder, None, segments, 0)
+        return
+    if segments[0] != "api":
+        yield from _below(MIRROR, segments, 0, finder.named(segments))
+    if entry := api_entry(segments):
+        if entry.api == GITHUB_API:
+            yield from _in_github_api(finder, entry, segments)
+        else:
+            yield from _in_gitlab_api(finder, entry, raw_segments)
+        return
+    if scp := _SCP_STYLE.fullmatch(segments[0]):  # what git's insteadOf makes of git@HOST:PATH
+        segments = [scp[1], scp[2], *segments[1:]]
+    if host := Host.parse(segments[0]):
+        yield from _on_host(finder, host, segments)
+
+
+def _below(
+    placeholder: str,
+    segments: Sequence[str],
+    start: int,
+    found: Iterable[Found],
+    entry: ApiEntry | None = None,
+) -> Iterator[Meaning]:
+    """A meaning for each mirror that was found in the segments from `start` on."""
+    for mirror, length in found:
+        end = start + length
+        yield Meaning(mirror, placeholder, segments[end:], segments[:end], entry=entry)
+
+
+def _exactly(length: int, found: Iterable[Found]) -> Iterator[Found]:
+    return (each for each in found if each.length == length)
+
+
+def _on_host(finder: Finder, host: Host, segments: list[str]) -> Iterator[Meaning]:
+    if is_upload_by_id(segments[1:]):
+        yield from _upload_by_id(finder, host, segments, 1)
+    elif host in _FILE_HOSTS:
+        before, after = _FILE_HOSTS[host]
+        start = 1 + len(before)
+        if segments[1:start] == before:
+            spelling, rest = segments[: start + 2], segments[start + 2 :]
+            for mirror, _ in _exactly(2, finder.on_host(_GITHUB, spelling[start:])):
+                yield Meaning(mirror, MIRROR, [*after, *rest], spelling)
+    else:
+        yield from _below(MIRROR, segments, 1, finder.on_host(host, segments[1:]))
+
+
+def _upload_by_id(
+    finder: Finder, host: Host | None, segments: list[str], start: int
+) -> Iterator[Meaning]:
+    if mirror := finder.with_upstream_id(host, int(segments[start + 2])):
+        yield from _below(MIRROR, segments, start, [Found(mirror, 3)])
+
+
+def _in_github_api(finder: Finder, entry: ApiEntry, segments: list[str]) -> Iterator[Meaning]:
+    rest = segments[entry.length :]
+    if rest[:1] != ["repos"] or not rest[1:]:
+        yield Meaning(None, GITHUB_API, rest, entry=entry)
+        return
+    found = finder.on_host(entry.host, rest[1:]) if entry.host else finder.anywhere(rest[1:])
+    yield from _below(REPO, segments, entry.length + 1, found, entry)
+
+
+def _in_gitlab_api(finder: Finder, entry: ApiEntry, raw_segments: list[str]) -> Iterator[Meaning]:
+    rest = raw_segments[entry.length :]
+    if raw_segments[entry.length - 2 : entry.length] != ["api", "v4"]:  # another version
+        yield Meaning(None, "/api", [], entry=entry)
+    elif rest[:1] != ["projects"] or not rest[1:]:
+        yield Meaning(None, API, rest, entry=entry)
+    elif mirror := _project(finder, entry.host, decode(rest[1]), rest[2:]):
+        spelling = raw_segments[: entry.length + 2]
+        yield Meaning(mirror, PROJECT, rest[2:], [*map(decode, spelling)], entry=entry)
+
+
+def _project(finder: Finder, host: Host | None, id_or_name: str, rest: list[str]) -> Mirror | None:
+    if _NUMBER.fullmatch(id_or_name):
+        # Recipes copy a package's address from the upstream, and it holds the upstream's id.
+        if host or rest[:1] == ["packages"]:
+            return finder.with_upstream_id(host, int(id_or_name))
+        return finder.with_id(int(id_or_name))
+    segments = fold(id_or_name).split("/")
+    found = finder.on_host(host, segments) if host else finder.anywhere(segments)
+    return next((each.mirror for each in _exactly(len(segments), found)), None)
