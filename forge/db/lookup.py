@@ -34,6 +34,12 @@ def by_place(
     return [(place, mirror) for place, mirror in pairs if place in places]
 
 
+def by_upstream_id(connection: Connection, upstream_id: int, token: Token | None) -> list[Mirror]:
+    """Oldest first. Each GitLab numbers its own projects, so there may be several."""
+    query = SHOWN.where(mirrors.c.upstream_id == upstream_id, visible_with(token))
+    return [from_row(row) for row in connection.execute(query.order_by(mirrors.c.id))]
+
+
 def by_id(connection: Connection, mirror_id: int, token: Token | None) -> Mirror | None:
     query = SHOWN.where(mirrors.c.id == mirror_id, visible_with(token))
     return next(map(from_row, connection.execute(query).all()), None)

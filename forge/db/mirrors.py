@@ -161,7 +161,7 @@ def page(
 def create(connection: Connection, name: str, options: MirrorOptions, now: int) -> Mirror:
     """A pending mirror, due at once."""
     values = {"name": name, "name_key": fold(name), "created_at": now, "next_sync_at": now}
-    row = {"pending": True, **values, **_option_values(options)}
+    row = {"pending": True, "archive_name": name, **values, **_option_values(options)}
     mirror_id = insert_numbered(connection, mirrors, row)
     return from_row(connection.execute(_ROWS.where(mirrors.c.id == mirror_id)).one())
 
@@ -205,6 +205,10 @@ def set_pull_counts(connection: Connection, mirror_id: int, total: int, still_op
 
 def set_host(connection: Connection, mirror_id: int, kind: HostKind, web_url: str | None) -> None:
     _update(connection, mirror_id, host_kind=kind, web_url=web_url)
+
+
+def set_upstream_id(connection: Connection, mirror_id: int, upstream_id: int | None) -> None:
+    _update(connection, mirror_id, upstream_id=upstream_id)
 
 
 def set_warning(connection: Connection, mirror_id: int, warning: str | None) -> None:

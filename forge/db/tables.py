@@ -91,12 +91,35 @@ mirrors = Table(
     Column("api", Text),
     Column("api_url", Text),
     Column("api_credential", Text),
+    Column("freeze_tags", Boolean, nullable=False, server_default=false()),
+    Column("archive_name", Text, nullable=False, server_default=""),
+    Column("awaits_true_name", Boolean, nullable=False, server_default=false()),
+    Column("true_name", Text),
+    Column("upstream_id", BigInteger, index=True),
     Column("host_kind", Text),
     Column("web_url", Text),
     Column("pull_count", Integer, nullable=False, server_default="0"),
     Column("open_pull_count", Integer, nullable=False, server_default="0"),
     *attempt_columns(),
     sqlite_autoincrement=True,  # an id names folders on disk, so it is never used twice
+)
+
+aliases = Table(
+    "aliases",
+    metadata,
+    Column("key", Text, primary_key=True),  # folded, and never equal to a mirror's `name_key`
+    Column("name", Text, nullable=False),
+    mirror_id_column(primary_key=False),
+    Column("is_learned", Boolean, nullable=False),  # the upstream's true name, which nobody typed
+    Index("ix_aliases_mirror", "mirror_id"),
+)
+
+# Other addresses at which an upstream is, or once was, on its host.
+other_places = Table(
+    "other_places",
+    metadata,
+    mirror_id_column(),
+    Column("key", Text, primary_key=True, index=True),  # as `mirrors.upstream_key`
 )
 
 branches = Table(
@@ -121,6 +144,9 @@ tags = Table(
     Column("message", Text, nullable=False),
     Column("updated_at", BigInteger, nullable=False),
     Column("moved_at", BigInteger),
+    # Set while the tag is frozen and the upstream's differs: since when, and where that points.
+    Column("drifted_at", BigInteger),
+    Column("drifted_to", Text),
     Column("version_key", LargeBinary, nullable=False),
     Index("ix_tags_date", "mirror_id", "updated_at", "version_key", "name"),
     Index("ix_tags_version", "mirror_id", "version_key", "name"),
@@ -150,6 +176,7 @@ ref_changes = Table(
     Column("action", Text, nullable=False),
     Column("old_id", Text),
     Column("new_id", Text),
+    Column("frozen", Boolean, nullable=False, server_default=false()),
     *_commit_columns(optional=True),
     Column("at", BigInteger, nullable=False),
     Index("ix_ref_changes_action", "mirror_id", "action", "at", "ref"),

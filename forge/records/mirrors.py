@@ -27,6 +27,7 @@ class MirrorOptions:
     api: str | None = None  # github, gitlab or none; None detects it from the addresses
     api_url: str | None = None
     api_credential: str | None = None
+    freeze_tags: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class Mirror:
     failure_count: int
     next_sync_at: int
     sync_requests: int
+    # The `owner/repo` that names its archives and their top folders. Once served, it never changes.
+    archive_name: str
+    awaits_true_name: bool  # it is new and unnamed, so `archive_name` may still become the true one
+    true_name: str | None  # what the upstream calls itself, if it has told
+    upstream_id: int | None  # the project's number on its GitLab
     host_kind: HostKind | None  # as its refs or its API have shown
     web_url: str | None  # the upstream's home page, as its API gives it
     pull_count: int

@@ -105,7 +105,19 @@ class Finder:
         """The mirror of the project that has this number on GitLab."""
         if number > _SUBSTITUTE_IDS:
             return self.with_id(number - _SUBSTITUTE_IDS)
-        return None
+        found = lookup.by_upstream_id(self.connection, number, self.token)
+        return next((mirror for mirror in found if not host or _has_id_on(host, mirror)), None)
+
+
+def id_on(host: Host, mirror: Mirror) -> int:
+    """The number by which `Finder.with_upstream_id` finds the mirror below that host."""
+    if mirror.upstream_id and _has_id_on(host, mirror):
+        return mirror.upstream_id
+    return _SUBSTITUTE_IDS + mirror.id
+
+
+def _has_id_on(host: Host, mirror: Mirror) -> bool:
+    return _is_of_folder(mirror) or host.serves(mirror.options.upstream)
 
 
 def _starts(segments: Sequence[str]) -> dict[str, int]:

@@ -18,6 +18,8 @@ def upgrade() -> None:
     _split_addresses()
     _share_rate_limits()
     _keep_files_and_pins()
+    _add_other_names()
+    _freeze_tags()
 
 
 def _index_pulls_for_search() -> None:
@@ -115,6 +117,47 @@ def _keep_files_and_pins() -> None:
         sa.Column("pinned_at", sa.BigInteger, nullable=False),
     )
     op.create_index("ix_checksums_sha256", "checksums", ["mirror_id", "sha256"])
+
+
+def _add_other_names() -> None:
+    """Existing mirrors go on making their archives from their names, so no bytes change."""
+    integer = sa.Integer().with_variant(sa.BigInteger(), "postgresql")
+    text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+    for column in (
+        sa.Column("archive_name", text, nullable=False, server_default=""),
+        sa.Column("awaits_true_name", sa.Boolean, nullable=False, server_default=sa.false()),
+        sa.Column("true_name", text),
+        sa.Column("upstream_id", sa.BigInteger),
+    ):
+        op.add_column("mirrors", column)
+    op.execute("UPDATE mirrors SET archive_name = name")
+    op.create_index("ix_mirrors_upstream_id", "mirrors", ["upstream_id"])
+    op.create_table(
+        "aliases",
+        sa.Column("key", text, primary_key=True),
+        sa.Column("name", text, nullable=False),
+        sa.Column(
+            "mirror_id", integer, sa.ForeignKey("mirrors.id", ondelete="CASCADE"), nullable=False
+        ),
+        sa.Column("is_learned", sa.Boolean, nullable=False),
+    )
+    op.create_index("ix_aliases_mirror", "aliases", ["mirror_id"])
+    op.create_table(
+        "other_places",
+        sa.Column(
+            "mirror_id", integer, sa.ForeignKey("mirrors.id", ondelete="CASCADE"), primary_key=True
+        ),
+        sa.Column("key", text, primary_key=True),
+    )
+    op.create_index("ix_other_places_key", "other_places", ["key"])
+
+
+def _freeze_tags() -> None:
+    text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+    for table, name in (("mirrors", "freeze_tags"), ("ref_changes", "frozen")):
+        op.add_column(table, sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false()))
+    op.add_column("tags", sa.Column("drifted_at", sa.BigInteger))
+    op.add_column("tags", sa.Column("drifted_to", text))
 
 
 def _split_addresses() -> None:
