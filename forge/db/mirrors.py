@@ -29,7 +29,7 @@ from forge.records.pages import Page
 from forge.records.pulls import HostKind
 
 _STATE = [field.name for field in fields(Mirror) if field.name != "options"]
-_RENAMED = {"branches": "branch_filter", "tags": "tag_filter"}
+_RENAMED = {"branches": "branch_filter", "tags": "tag_filter", "assets": "asset_filter"}
 _OPTIONS = {
     field.name: _RENAMED.get(field.name, field.name)
     for field in fields(MirrorOptions)
@@ -201,6 +201,10 @@ def set_index(
 
 def set_pull_counts(connection: Connection, mirror_id: int, total: int, still_open: int) -> None:
     _update(connection, mirror_id, pull_count=total, open_pull_count=still_open)
+
+
+def set_release_count(connection: Connection, mirror_id: int, count: int) -> None:
+    _update(connection, mirror_id, release_count=count)
 
 
 def set_host(connection: Connection, mirror_id: int, kind: HostKind, web_url: str | None) -> None:

@@ -100,6 +100,9 @@ mirrors = Table(
     Column("web_url", Text),
     Column("pull_count", Integer, nullable=False, server_default="0"),
     Column("open_pull_count", Integer, nullable=False, server_default="0"),
+    Column("releases", Boolean, nullable=False, server_default=false()),
+    Column("asset_filter", JSON, nullable=False, server_default="[]"),
+    Column("release_count", Integer, nullable=False, server_default="0"),
     *attempt_columns(),
     sqlite_autoincrement=True,  # an id names folders on disk, so it is never used twice
 )

@@ -28,6 +28,8 @@ class MirrorOptions:
     api_url: str | None = None
     api_credential: str | None = None
     freeze_tags: bool = False
+    releases: bool = False
+    assets: tuple[str, ...] = ()  # patterns of the assets to fetch before anyone asks
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Mirror:
     web_url: str | None  # the upstream's home page, as its API gives it
     pull_count: int
     open_pull_count: int
+    release_count: int
     generation: int  # rises whenever commits are destroyed
     warning: str | None  # what the last successful sync could not get
 

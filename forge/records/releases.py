@@ -27,6 +27,7 @@ class Asset:
     updated_at: int = 0
     # The rest is ours, not the upstream's.
     id: int = 0  # rises within a mirror
+    commit_id: str | None = None  # the release's, when this asset was first listed
     sha256: str | None = None  # of the kept file, once it is held
     held_at: int | None = None
     gone_at: int | None = None  # when we saw that the upstream had replaced or deleted it
@@ -84,6 +85,13 @@ class Release:
         return [asset for each in self.by_slot().values() if (asset := first_choice(each))]
 
 
+class Listed(NamedTuple):
+    """A release as the upstream's API gives it."""
+
+    release: Release
+    knows_assets: bool  # False if the answer had no list of them, which is not an empty list
+
+
 class Fetch(NamedTuple):
     """An asset that is waiting to be fetched, or whose last fetch failed."""
 
@@ -91,7 +99,7 @@ class Fetch(NamedTuple):
     wished_at: int | None  # when a visitor asked for it
     ahead_at: int | None  # when it is due because it matches `--assets`
     is_running: bool
-    heard_at: int | None  # when the running fetch began, or last received anything
+    wait_until: int | None  # with no further sign of life by then, visitors stop waiting
     held_until: int | None  # after a failure, no visitor's wish is taken before this time
     failures: int
     cause: Cause | None

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from typing import Any
 from urllib.parse import unquote
 
 import sqlalchemy as sa
@@ -20,6 +21,9 @@ def upgrade() -> None:
     _keep_files_and_pins()
     _add_other_names()
     _freeze_tags()
+    _add_releases()
+    _add_assets()
+    _schedule_releases()
 
 
 def _index_pulls_for_search() -> None:
@@ -192,3 +196,86 @@ def parts_of(raw_url: bytes) -> dict[str, object]:
     controls = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]"
     key = unicodedata.normalize("NFKC", re.sub(controls, "\ufffd", place)).casefold()[:500]
     return {"kind": kind, "host": host, "path": raw_path, "key": key}
+
+
+_TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+_INTEGER = sa.Integer().with_variant(sa.BigInteger(), "postgresql")
+
+
+def _mirror_key() -> sa.Column[int]:
+    owner = sa.ForeignKey("mirrors.id", ondelete="CASCADE")
+    return sa.Column("mirror_id", _INTEGER, owner, primary_key=True, nullable=False)
+
+
+def _columns(kind: Any, names: str, *, nullable: bool = False) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, nullable=nullable) for name in names.split()]
+
+
+def _add_releases() -> None:
+    for column in (
+        sa.Column("releases", sa.Boolean, nullable=False, server_default=sa.false()),
+        sa.Column("asset_filter", sa.JSON, nullable=False, server_default="[]"),
+        sa.Column("release_count", _INTEGER, nullable=False, server_default="0"),
+    ):
+        op.add_column("mirrors", column)
+    op.create_table(
+        "releases",
+        _mirror_key(),
+        sa.Column("tag", sa.LargeBinary, primary_key=True),
+        *_columns(sa.BigInteger, "host_id created_at published_at"),
+        sa.Column("commit_id", _TEXT),
+        *_columns(sa.Boolean, "is_prerelease is_latest was_latest"),
+        sa.Column("deleted_at", sa.BigInteger),
+        *_columns(_TEXT, "target author title notes"),
+    )
+    op.create_index("ix_releases_published", "releases", ["mirror_id", "published_at", "host_id"])
+    op.create_index("ix_releases_latest", "releases", ["mirror_id", "is_latest"])
+
+
+def _add_assets() -> None:
+    op.create_table(
+        "assets",
+        _mirror_key(),
+        sa.Column("id", _INTEGER, primary_key=True, autoincrement=False),
+        *_columns(sa.LargeBinary, "tag name path place"),
+        *_columns(_TEXT, "url link_type label content_type"),
+        *_columns(sa.BigInteger, "host_id created_at updated_at"),
+        sa.Column("is_external", sa.Boolean, nullable=False),
+        *_columns(_TEXT, "stated_sha256 commit_id sha256", nullable=True),
+        *_columns(sa.BigInteger, "size held_at gone_at", nullable=True),
+    )
+    for name in ("tag", "place", "host_id"):
+        op.create_index(f"ix_assets_{name}", "assets", ["mirror_id", name])
+
+
+def _schedule_releases() -> None:
+    def attempt_columns() -> list[sa.Column[Any]]:
+        return [
+            sa.Column("is_running", sa.Boolean, nullable=False, server_default=sa.false()),
+            sa.Column("cut_offs", _INTEGER, nullable=False, server_default="0"),
+            sa.Column("held_until", sa.BigInteger),
+        ]
+
+    op.create_table(
+        "release_states",
+        _mirror_key(),
+        sa.Column("last_asset_id", _INTEGER, nullable=False),
+        *_columns(sa.BigInteger, "next_import_at imported_at paused_until", nullable=True),
+        *_columns(_TEXT, "bookmark import_error import_cause", nullable=True),
+        *attempt_columns(),
+    )
+    op.create_table(
+        "asset_fetches",
+        _mirror_key(),
+        sa.Column("asset_id", _INTEGER, primary_key=True, autoincrement=False),
+        sa.Column("failures", _INTEGER, nullable=False),
+        *_columns(sa.BigInteger, "wished_at ahead_at wait_until", nullable=True),
+        *_columns(_TEXT, "cause error", nullable=True),
+        *attempt_columns(),
+    )
+    for table, names in (
+        ("release_states", ("next_import_at", "is_running")),
+        ("asset_fetches", ("wished_at", "ahead_at", "is_running")),
+    ):
+        for name in names:
+            op.create_index(f"ix_{table}_{name}", table, [name])

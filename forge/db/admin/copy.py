@@ -8,10 +8,12 @@ from sqlalchemy import Connection, Row, Table, insert, literal, select, text
 
 from forge.base.errors import InvalidInputError
 from forge.db.engine import StorageError, is_postgresql
-from forge.db.pulls.tables import pulls
-from forge.db.tables import mirrors, syncs, tokens
+from forge.db.pulls import tables as pull_tables
+from forge.db.releases import tables as release_tables
+from forge.db.tables import metadata, mirrors, syncs, tokens
 
-TABLES = pulls.metadata.sorted_tables  # all of them, each after those that it refers to
+_SCHEMA_PARTS = (pull_tables, release_tables)  # importing them adds their tables to `metadata`
+TABLES = metadata.sorted_tables  # all of them, each after those that it refers to
 
 _NUMBERED = (mirrors, syncs, tokens)
 _BATCH_ROWS = 500

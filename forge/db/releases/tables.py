@@ -45,7 +45,7 @@ assets = Table(
     Column("stated_sha256", Text),
     Column("created_at", BigInteger, nullable=False),
     Column("updated_at", BigInteger, nullable=False),
-    Column("commit_id", Text),  # the release's, when this asset was first listed
+    Column("commit_id", Text),
     Column("sha256", Text),
     Column("held_at", BigInteger),
     Column("gone_at", BigInteger),
@@ -62,7 +62,7 @@ asset_fetches = Table(
     Column("asset_id", Integer, primary_key=True, autoincrement=False),
     Column("wished_at", BigInteger, index=True),
     Column("ahead_at", BigInteger, index=True),
-    Column("heard_at", BigInteger),
+    Column("wait_until", BigInteger),
     Column("failures", Integer, nullable=False, default=0),
     Column("cause", Text),
     Column("error", Text),
