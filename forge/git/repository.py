@@ -7,12 +7,13 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import pygit2
 from pygit2.enums import ObjectType, RepositoryOpenFlag
 
 from forge.base.errors import AmbiguousIdError, BadObjectError, ForgeError, TooLargeError
-from forge.base.text import printable
+from forge.base.text import from_bytes, printable
 from forge.git.command import QUICK, Git
 from forge.git.process import Limits
 from forge.records.refs import Commit, FullCommit, Person
@@ -25,6 +26,14 @@ _COMMIT_ID = re.compile("[0-9a-fA-F]{4,40}")
 _TREE = re.compile(rb"tree ([0-9a-fA-F]{40})\n")
 _PARENT = re.compile(rb"^parent ([0-9a-f]{40})$", re.MULTILINE)
 _SIGNATURE = re.compile(rb"^-----BEGIN [A-Z ]*(SIGNATURE|MESSAGE)-----", re.MULTILINE)
+
+
+class TagObject(NamedTuple):
+    name: str
+    target_id: str
+    target_type: str
+    tagger: Person
+    message: str  # without its signature
 
 
 class Repository:
@@ -52,6 +61,11 @@ class Repository:
 
     def has(self, object_id: str) -> bool:
         return self._type(object_id) is not None
+
+    def type_name(self, object_id: str) -> str | None:
+        """commit, tag, tree or blob."""
+        kind = self._type(object_id)
+        return None if kind is None else ObjectType(kind).name.lower()
 
     def peel(self, object_id: str) -> str:
         """The object behind a chain of annotated tags."""
@@ -111,11 +125,17 @@ class Repository:
         """An annotated tag's message, without its signature, and its time. Else "" and 0."""
         if self._type(object_id) != ObjectType.TAG:
             return "", 0
-        headers, body = self._read(object_id)
-        message = _decode(
-            _SIGNATURE.split(body[:MAX_MESSAGE_BYTES], maxsplit=1)[0], "utf-8"
-        ).strip()
-        return message, _parse_signature(headers.get(b"tagger", b""))[1]
+        tag = self.tag_object(object_id)
+        return tag.message.strip(), tag.tagger.at
+
+    def tag_object(self, tag_id: str) -> TagObject:
+        headers, body = self._read(tag_id)
+        name, target_id, target_type = (
+            from_bytes(headers.get(key, b"")) for key in (b"tag", b"object", b"type")
+        )
+        tagger = _person(headers.get(b"tagger", b""), "utf-8")
+        message = _decode(_SIGNATURE.split(body[:MAX_MESSAGE_BYTES], maxsplit=1)[0], "utf-8")
+        return TagObject(name, target_id, target_type, tagger, message)
 
     def tree_of(self, commit_id: str) -> str:
         if not (found := _TREE.match(self.content(commit_id))):

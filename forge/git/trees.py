@@ -1,5 +1,6 @@
 """Reads the folders and files of a commit."""
 
+import posixpath
 import re
 from collections.abc import Generator, Iterator
 from dataclasses import replace
@@ -22,6 +23,7 @@ Kind = Literal["folder", "submodule", "link", "file"]
 _KINDS: dict[int, Kind] = {0o04: "folder", 0o10: "file", 0o12: "link"}
 _WHOLE_TREE = re.compile(rb"(?:[0-7]++ [^\0]++\0.{20})*+", re.DOTALL)
 _MAX_GITMODULES_BYTES = 2**20
+_MAX_LINK_BYTES = 4096
 
 
 def kind_of(mode: int) -> Kind:
@@ -41,6 +43,10 @@ class Entry(NamedTuple):
     @property
     def kind(self) -> Kind:
         return kind_of(self.mode)
+
+    @property
+    def object_type(self) -> str:
+        return {"folder": "tree", "submodule": "commit"}.get(self.kind, "blob")
 
     @property
     def is_program(self) -> bool:
@@ -74,6 +80,18 @@ def find_entry(repository: Repository, commit_id: str, path: str) -> Entry:
     if is_file and not repository.is_blob(entry.id) and repository.has(entry.id):
         raise BadObjectError("malformed", f"{entry.id} is listed as a file, and is none")
     return entry
+
+
+def link_target(repository: Repository, commit_id: str, link: Entry) -> Entry | None:
+    """What a symbolic link names. None if it dangles, is absolute, or leaves the repository."""
+    if repository.size(link.id) > _MAX_LINK_BYTES:
+        return None
+    target = from_bytes(repository.content(link.id))
+    path = posixpath.normpath(posixpath.join(posixpath.dirname(link.path), target))
+    try:
+        return find_entry(repository, commit_id, "" if path == "." else path)
+    except NotFoundError:
+        return None
 
 
 def list_folder(repository: Repository, folder: Entry) -> list[Entry]:

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from forge.base.errors import ForgeError
 from forge.config.settings import Settings
+from forge.store.tokens import redact_tokens
 
 # Fields are cut to these lengths so that a line is one write of at most 4 KiB, which cannot be
 # interleaved with another worker's.
 _LONGEST = {"method": 20, "target": 2000, "protocol": 20, "referer": 1000, "user_agent": 500}
-# Scripts that were written for the upstream may still send its token, which GitLab accepts in the
-# query string.
+# A query may hold one of forge's tokens, or the upstream's if a script was written for that.
 _SECRET = re.compile(r"(?<=[?&])([^=&]{0,40}(?:token|password|secret)=)[^&]*", re.IGNORECASE)
 _UNSAFE = re.compile(r'[^ -~]|["\\]')
 
@@ -68,5 +68,5 @@ def open_access_log(settings: Settings) -> AccessLog | None:
 
 
 def _harmless(text: str, most: int) -> str:
-    redacted = _SECRET.sub(r"\1REDACTED", text[:most])
+    redacted = redact_tokens(_SECRET.sub(r"\1REDACTED", text[:most]))
     return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", redacted)[:most] or "-"

@@ -11,6 +11,7 @@ from forge.records.mirrors import Mirror, Token
 from forge.store.folder import Store
 
 _PREFIX = "forge_"
+_SECRET = re.compile(_PREFIX + "[0-9a-f]{32,}")
 _NAME = re.compile(r"\w[\w.@+-]{0,99}")
 
 
@@ -34,6 +35,11 @@ def issue_token(store: Store, name: str, mirrors: list[Mirror] | None) -> str:
 
 def looks_like_token(secret: str) -> bool:
     return secret.startswith(_PREFIX) and secret.isascii()
+
+
+def redact_tokens(text: str) -> str:
+    """For a log, since a client may put a token anywhere in a URL."""
+    return _SECRET.sub("REDACTED", text)
 
 
 def recognise_token(store: Store, secret: str) -> Token | None:

@@ -2,6 +2,7 @@
 
 import ipaddress
 from dataclasses import dataclass, field
+from urllib.parse import unquote_plus
 
 from flask import g, request
 
@@ -13,6 +14,7 @@ from forge.web.site import site
 COOKIE = "forge_token"
 OPERATOR = "forge.operator"  # a key of the WSGI environment, which no header can set
 
+_SECRET_ARGUMENTS = ("private_token", "access_token", "job_token")  # GitLab accepts these
 _OPERATORS_TOKEN = Token(0, "operator", all_mirrors=True, created_at=0)
 
 
@@ -34,9 +36,39 @@ def is_operator() -> bool:
     return operators_request() is not None
 
 
+def take_secrets_from_query() -> None:
+    """Removes them before any view runs, so that no link built from the query can hold one."""
+    if not request.query_string:
+        return
+    kept, g.query_secrets = [], {}
+    for pair in request.query_string.decode("latin-1").split("&"):
+        name, _, value = map(unquote_plus, pair.partition("="))
+        if name in _SECRET_ARGUMENTS:
+            g.query_secrets[name] = value
+        else:
+            kept.append(pair)
+    request.environ["QUERY_STRING"] = "&".join(kept)
+    request.query_string = "&".join(kept).encode("latin-1")
+
+
+def token_argument() -> dict[str, str]:
+    """The query's token, for the next URL that this client follows: a redirect or a next page.
+
+    It is empty unless the token is valid, in which case no cache stores the response.
+    """
+    token = g.get("token")
+    return {
+        name: secret
+        for name, secret in g.get("query_secrets", {}).items()
+        if token and recognise_token(site().store, secret.strip()) == token
+    }
+
+
 def offered_secrets() -> list[str]:
     offered = [
-        *map(request.headers.get, ("Private-Token", "Job-Token")),
+        request.headers.get("Private-Token"),
+        request.headers.get("Job-Token"),
+        *g.get("query_secrets", {}).values(),
         request.cookies.get(COOKIE),
     ]
     # Werkzeug raises on a Basic value that is not ASCII, which no token can be.

@@ -3,6 +3,7 @@
 from flask import Flask
 
 from forge.base.resources import resource_dir
+from forge.web.access import take_secrets_from_query
 from forge.web.display.language import install_translations
 from forge.web.display.rendering import configure_templates
 from forge.web.errors import install_error_handlers
@@ -45,6 +46,7 @@ def create_app(site: Site) -> Flask:
     app.url_map.strict_slashes = app.url_map.merge_slashes = False
     app.url_map.redirect_defaults = False
     app.url_map.converters.update(path=AnyPath, encoded=Encoded)
+    app.before_request(take_secrets_from_query)
     app.before_request(route_request)
     app.after_request(finish_response)
     app.teardown_request(note_kind)

@@ -1,10 +1,13 @@
 """The last step for every response: its standard headers, its ETag and its compression."""
 
 import hashlib
+from urllib.parse import urlencode, urlsplit
 
 from flask import Response, g, request
 
 from forge.web import compression
+from forge.web.access import token_argument
+from forge.web.urls import absolute
 
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
@@ -24,11 +27,23 @@ def finish_response(response: Response) -> Response:
         headers["Cache-Control"] = "public, max-age=31536000, immutable"
     else:
         headers.setdefault("Cache-Control", "no-cache")
+    if response.location:
+        _pass_token_on(response)
     if compression.is_text(content_type := headers.get("Content-Type", "")):
         is_page = content_type.startswith("text/html")
-        headers["Vary"] = "Accept-Encoding" + (", Accept-Language, Cookie" if is_page else "")
+        varies = "Accept-Encoding" + (", Accept-Language, Cookie" if is_page else "")
+        headers["Vary"] = f"{varies}, {headers['Vary']}" if "Vary" in headers else varies
         _finish_text(response)
     return response
+
+
+def _pass_token_on(response: Response) -> None:
+    """A client that sent its token in the query needs it again after a redirect within the site."""
+    target = urlsplit(response.location)
+    is_ours = not target.netloc or response.location.startswith(absolute("/"))
+    if is_ours and request.method in ("GET", "HEAD") and (argument := token_argument()):
+        query = "&".join(filter(None, (target.query, urlencode(argument))))
+        response.location = target._replace(query=query).geturl()
 
 
 def _finish_text(response: Response) -> None:

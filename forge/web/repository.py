@@ -12,6 +12,7 @@ from forge.git import walks
 from forge.git.process import Limits
 from forge.git.repository import Repository, open_repository
 from forge.git.trees import Entry, find_entry
+from forge.markup.files import readme_rank
 from forge.records.mirrors import Mirror
 from forge.records.refs import FullCommit
 from forge.store import revisions
@@ -75,3 +76,10 @@ def locate(mirror: Mirror, ref_and_path: str | None) -> Place:
         revision = replace(revision, name=revision.commit_id)
     g.revision = revision  # so that an error page can lead to its top folder
     return Place(revision, path)
+
+
+def best_readme(entries: list[Entry]) -> Entry | None:
+    """Which of a folder's entries is its README."""
+    ranks = {readme_rank(each.name): each for each in entries if each.object_type == "blob"}
+    best = min((rank for rank in ranks if rank is not None), default=None)
+    return None if best is None else ranks[best]

@@ -54,7 +54,7 @@ def raw_path() -> str:
     path = re.sub(r"^https?://[^/]*", "", request.environ["REQUEST_URI"].partition("?")[0])
     if path.startswith(f"{request.script_root}/"):
         path = path.removeprefix(request.script_root)
-    return quote(path, safe="/%")
+    return quote(path, safe="/%:")
 
 
 def api_entry() -> ApiEntry | None:

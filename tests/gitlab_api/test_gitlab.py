@@ -9,7 +9,7 @@ import gitlab
 import pytest
 
 from tests.support.odd import BRANCHES
-from tests.support.repos import APRIL_2023, PROGRAM, Repo
+from tests.support.repos import APRIL_2023, PROGRAM, Repo, git
 from tests.support.tools import run
 from tests.support.unpack import files_from_git, files_of, top_folder
 
@@ -176,6 +176,21 @@ def test_the_tree(odd_project, odd, options):
         "文档",
         "a b#c%d?.txt",
     ]
+
+
+def test_a_recursive_tree_may_come_without_pages(odd_project, odd, server):
+    url = f"/api/v4/projects/{odd_project.id}/repository/tree?pagination=none&per_page=2"
+    whole = server.fetch(f"{url}&recursive=true")
+    assert len(whole.json()) == odd.git("ls-tree", "-r", "-t", "-z", "main").count("\0")
+    assert "Link" not in whole.headers
+    refusal = 'pagination cannot be "none" unless "recursive" is true'
+    assert server.fetch(url, 400).json() == {"error": refusal}
+
+
+def test_a_client_that_prefers_ssh_can_clone(project, history):
+    """glab clones from `ssh_url_to_repo` unless it is told otherwise."""
+    listed = git("ls-remote", project.ssh_url_to_repo, "main").decode()
+    assert listed.split()[0] == history.git("rev-parse", "main")
 
 
 def test_files_and_blobs(project, history, odd_project):

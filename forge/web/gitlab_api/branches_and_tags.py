@@ -11,10 +11,12 @@ from forge.db.branches import BranchQuery
 from forge.db.search import Search
 from forge.records.mirrors import Mirror
 from forge.web.access import charge_for_costly_work
-from forge.web.gitlab_api import fields, parameters
+from forge.web.api import parameters
+from forge.web.api.paging import Window
+from forge.web.api.values import Json
+from forge.web.gitlab_api import fields
 from forge.web.gitlab_api.errors import Missing
-from forge.web.gitlab_api.fields import Json
-from forge.web.gitlab_api.pagination import Window, is_keyset, paged, paged_list
+from forge.web.gitlab_api.pagination import is_keyset, paged, paged_list
 from forge.web.repository import reading
 from forge.web.routing import PROJECT
 from forge.web.site import site

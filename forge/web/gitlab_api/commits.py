@@ -11,10 +11,12 @@ from forge.git.walks import LogQuery
 from forge.records.mirrors import Mirror
 from forge.records.refs import HEADS, TAGS, FullCommit
 from forge.web.access import charge_for_costly_work
-from forge.web.gitlab_api import fields, lookup, parameters
+from forge.web.api import parameters
+from forge.web.api.paging import Window
+from forge.web.api.values import Json, json_text
+from forge.web.gitlab_api import fields, lookup
 from forge.web.gitlab_api.errors import Missing
-from forge.web.gitlab_api.fields import Json
-from forge.web.gitlab_api.pagination import Window, paged, paged_list
+from forge.web.gitlab_api.pagination import paged, paged_list
 from forge.web.repository import Reader, reading
 from forge.web.routing import PROJECT
 from forge.web.urls import Links, absolute
@@ -96,7 +98,7 @@ def containing(mirror: Mirror, name: str) -> Response:
     items = [
         {
             "type": "tag" if ref.startswith(TAGS) else "branch",
-            "name": fields.name(ref.split("/", 2)[2]),
+            "name": json_text(ref.split("/", 2)[2]),
         }
         for ref in refs
     ]

@@ -4,15 +4,8 @@ from flask import Response, jsonify
 from werkzeug.exceptions import HTTPException
 from werkzeug.http import HTTP_STATUS_CODES
 
-from forge.base.errors import (
-    BadObjectError,
-    CannotResumeError,
-    CommandError,
-    NotFoundError,
-    TooLargeError,
-    UnarchivableError,
-)
-from forge.base.text import printable
+from forge.base.errors import NotFoundError
+from forge.web.api.causes import public_cause
 
 _NOUNS = {
     "mirror": "Project",
@@ -41,14 +34,8 @@ def error_body(error: Exception, status: int) -> Response:
         body = {"error": error.description or phrase}
     elif isinstance(error, HTTPException) and status in (404, 405):
         body = {"error": f"{status} {phrase}"}
-    elif isinstance(error, UnarchivableError | CannotResumeError):
-        body = {"message": f"{status} {phrase}: {printable(str(error))}"}
-    elif isinstance(error, BadObjectError):
-        body = {"message": f"{status} {phrase}: a git object that this needs is {error.reason}"}
-    elif isinstance(error, TooLargeError):
-        body = {"message": f"{status} {phrase}: {error}"}
-    elif isinstance(error, CommandError) and error.timed_out:
-        body = {"message": f"{status} {phrase}: reading the repository takes too long"}
+    elif cause := public_cause(error):
+        body = {"message": f"{status} {phrase}: {cause}"}
     else:
         body = {"message": f"{status} {phrase}"}
     response = jsonify(body)

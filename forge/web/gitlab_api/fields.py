@@ -3,22 +3,16 @@
 import re
 from datetime import UTC, datetime, timedelta, timezone
 
-from forge.base.text import printable, to_bytes
+from forge.base.text import printable
 from forge.git.diffs import FileDiff
 from forge.markup.hunks import hunks_as_text
 from forge.records.mirrors import Mirror
 from forge.records.refs import Branch, FullCommit, Person, Tag
+from forge.web.api.values import Json, json_text
 from forge.web.urls import Links, absolute, site_url
-
-Json = dict[str, object]
 
 _LATEST_SHIFTABLE = 253402300799 - 86400
 _TRAILER = re.compile(r"^([A-Za-z][\w-]*): (.+)$", re.MULTILINE)
-
-
-def name(from_git: str) -> str:
-    """JSON has no way to hold bytes that are not UTF-8."""
-    return to_bytes(from_git).decode("utf-8", "replace")
 
 
 def time(seconds: int | None) -> str | None:
@@ -46,8 +40,9 @@ def project(mirror: Mirror) -> Json:
         "path_with_namespace": mirror.name,
         "created_at": time(mirror.created_at),
         "last_activity_at": time(mirror.last_success_at or mirror.created_at),
-        "default_branch": mirror.default_branch and name(mirror.default_branch),
-        "http_url_to_repo": f"{home}.git",
+        "default_branch": mirror.default_branch and json_text(mirror.default_branch),
+        # glab prefers SSH, and clones from whatever address it is given for that.
+        **dict.fromkeys(("http_url_to_repo", "ssh_url_to_repo"), f"{home}.git"),
         "web_url": home,
         "visibility": "private" if mirror.options.private else "public",
         "empty_repo": not mirror.branch_count,
@@ -55,7 +50,7 @@ def project(mirror: Mirror) -> Json:
         "archived": False,
         **{key: [] for key in ("tag_list", "topics")},
         **dict.fromkeys(("forks_count", "star_count"), 0),
-        **dict.fromkeys(("ssh_url_to_repo", "readme_url", "avatar_url")),
+        **dict.fromkeys(("readme_url", "avatar_url")),
         "namespace": {
             **dict.fromkeys(("id", "parent_id", "avatar_url")),
             **dict.fromkeys(("name", "path"), group.rpartition("/")[2]),
@@ -93,7 +88,7 @@ def commit(mirror: Mirror, full: FullCommit, *, with_trailers: bool = False) -> 
 def branch(mirror: Mirror, row: Branch, tip: FullCommit) -> Json:
     is_default = row.name == mirror.default_branch
     return {
-        "name": name(row.name),
+        "name": json_text(row.name),
         "commit": commit(mirror, tip),
         "merged": bool(row.shared and not row.ahead and not is_default),
         "default": is_default,
@@ -106,7 +101,7 @@ def branch(mirror: Mirror, row: Branch, tip: FullCommit) -> Json:
 def tag(mirror: Mirror, row: Tag, tip: FullCommit | None, message: str) -> Json:
     is_annotated = bool(message) or (row.commit is not None and row.object_id != row.commit.id)
     return {
-        "name": name(row.name),
+        "name": json_text(row.name),
         "message": message,
         "target": row.object_id,
         "commit": tip and commit(mirror, tip),
@@ -126,8 +121,8 @@ def file_diff(file: FileDiff, *, with_headers: bool) -> Json:
         text = f"--- {old}\n+++ {new}\n{text}"
     return {
         "diff": text,
-        "old_path": name(file.old_path),
-        "new_path": name(file.new_path),
+        "old_path": json_text(file.old_path),
+        "new_path": json_text(file.new_path),
         "a_mode": file.old_mode.lstrip("0") or "0",
         "b_mode": file.new_mode.lstrip("0") or "0",
         "new_file": file.status == "A",

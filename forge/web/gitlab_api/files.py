@@ -2,20 +2,21 @@
 
 import base64
 import hashlib
-import re
 
 from flask import Blueprint, Response, jsonify, request
 from werkzeug.exceptions import BadRequest, NotFound
 
 from forge.archives.addresses import api_archive
 from forge.archives.formats import split_format
-from forge.base.errors import BadObjectError, NotFoundError, TooLargeError
+from forge.base.errors import BadObjectError, NotFoundError
 from forge.git import trees, walks
 from forge.git.trees import Entry
 from forge.records.mirrors import Mirror
-from forge.web.gitlab_api import fields, lookup, parameters
+from forge.web.api import parameters
+from forge.web.api.lookup import content_to_encode, has_object
+from forge.web.api.values import Json, json_text
+from forge.web.gitlab_api import lookup
 from forge.web.gitlab_api.errors import Missing
-from forge.web.gitlab_api.fields import Json
 from forge.web.gitlab_api.pagination import paged_list
 from forge.web.repository import Place, Reader, reading
 from forge.web.routing import PROJECT
@@ -27,19 +28,19 @@ from forge.web.urls import encode
 
 blueprint = Blueprint("api_files", __name__, url_prefix=f"{PROJECT}/repository")
 
-MAX_ENCODED_BYTES = 10 * 2**20
-
-_TYPES = {"folder": "tree", "file": "blob", "link": "blob", "submodule": "commit"}
 _TYPE_ORDER = ("tree", "blob", "commit")
 
 
 def _describe_entry(entry: Entry) -> Json:
-    names = {"name": fields.name(entry.name), "path": fields.name(entry.path)}
-    return {"id": entry.id, "type": _TYPES[entry.kind], "mode": f"{entry.mode:06o}", **names}
+    names = {"name": json_text(entry.name), "path": json_text(entry.path)}
+    return {"id": entry.id, "type": entry.object_type, "mode": f"{entry.mode:06o}", **names}
 
 
 @blueprint.get("/tree")
 def tree(mirror: Mirror) -> Response:
+    is_whole = parameters.choice("pagination", ("legacy", "keyset", "none"), "legacy") == "none"
+    if is_whole and not parameters.flag("recursive"):
+        raise BadRequest('pagination cannot be "none" unless "recursive" is true')
     place = Place(lookup.revision(mirror, parameters.text("ref"), "Tree"), parameters.path())
     with reading(mirror) as reader:
         try:
@@ -52,7 +53,9 @@ def tree(mirror: Mirror) -> Response:
             entries = trees.list_recursively(reader.path, folder, reader.limits)
         else:
             entries = trees.list_folder(reader.repository, folder)
-        entries.sort(key=lambda entry: _TYPE_ORDER.index(_TYPES[entry.kind]))
+        entries.sort(key=lambda entry: _TYPE_ORDER.index(entry.object_type))
+        if is_whole:  # still behind the gate, since the list may be long
+            return jsonify([_describe_entry(entry) for entry in entries])
     # The page token is a path. GitLab uses the object id, but two files can share one.
     return paged_list(entries, lambda some: [*map(_describe_entry, some)], lambda entry: entry.path)
 
@@ -61,14 +64,14 @@ def _find_file(mirror: Mirror, path: str, ref: str) -> tuple[Entry, Json]:
     place = Place(lookup.revision(mirror, ref), path.lstrip("/"))
     with reading(mirror) as reader:
         entry = place.entry(reader)
-        if _TYPES[entry.kind] != "blob":
+        if entry.object_type != "blob":
             raise Missing("File")
         return entry, {
-            "file_name": fields.name(entry.name),
-            "file_path": fields.name(entry.path),
+            "file_name": json_text(entry.name),
+            "file_path": json_text(entry.path),
             "size": reader.repository.size(entry.id),
             "encoding": "base64",
-            "ref": fields.name(ref or place.revision.name),
+            "ref": json_text(ref or place.revision.name),
             "blob_id": entry.id,
             "commit_id": place.revision.commit_id,
             "last_commit_id": _last_commit_id(reader, place),
@@ -101,12 +104,8 @@ def _with_headers(response: Response, facts: Json) -> Response:
 
 
 def _encoded(mirror: Mirror, blob_id: str) -> Json:
-    with reading(mirror) as reader:
-        size = reader.repository.size(blob_id)
-        if size > MAX_ENCODED_BYTES:
-            raise TooLargeError("the file is over 10 MiB; ask for its raw form")
-        content = base64.b64encode(reader.repository.content(blob_id)).decode()
-    return {"size": size, "encoding": "base64", "content": content}
+    data = content_to_encode(mirror, blob_id)
+    return {"size": len(data), "encoding": "base64", "content": base64.b64encode(data).decode()}
 
 
 @blueprint.get("/files/<encoded:path>")
@@ -126,9 +125,8 @@ def raw_file(mirror: Mirror, path: str) -> Response:
 
 
 def _find_blob(mirror: Mirror, sha: str) -> str:
-    with reading(mirror) as reader:
-        if not (re.fullmatch("[0-9a-fA-F]{40}", sha) and reader.repository.is_blob(sha)):
-            raise Missing("Blob")
+    if not has_object(mirror, "blob", sha):
+        raise Missing("Blob")
     return sha.lower()
 
 

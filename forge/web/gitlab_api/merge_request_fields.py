@@ -16,8 +16,9 @@ from forge.records.pulls import (
     User,
     Verdict,
 )
+from forge.web.api.values import Json
 from forge.web.display.references import is_on_gitlab
-from forge.web.gitlab_api.fields import Json, time
+from forge.web.gitlab_api.fields import time
 from forge.web.pulls.lookup import Found
 from forge.web.urls import Links, absolute
 

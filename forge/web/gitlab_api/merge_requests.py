@@ -11,10 +11,12 @@ from forge.git import walks
 from forge.git.diffs import MAX_FILES, FileDiff, read_diff
 from forge.records.mirrors import Mirror
 from forge.records.pulls import State
-from forge.web.gitlab_api import fields, merge_request_fields, parameters
+from forge.web.api import parameters
+from forge.web.api.paging import Window
+from forge.web.api.values import Json
+from forge.web.gitlab_api import fields, merge_request_fields
 from forge.web.gitlab_api.errors import Missing
-from forge.web.gitlab_api.fields import Json
-from forge.web.gitlab_api.pagination import Window, paged, paged_list
+from forge.web.gitlab_api.pagination import paged, paged_list
 from forge.web.pulls.lookup import Found, find_pull, span_of
 from forge.web.repository import reading
 from forge.web.routing import PROJECT

@@ -1,52 +1,28 @@
 """GitLab's pagination, by page number or by keyset. Clients follow the Link header."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 from flask import Response, jsonify, request
 from werkzeug.exceptions import BadRequest
 
-from forge.web.gitlab_api import parameters
-from forge.web.routing import raw_path
-from forge.web.urls import Argument, absolute, query_string
+from forge.web.api import parameters
+from forge.web.api.paging import Window, link
 
 MOST_COUNTED = 10_000
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Window:
-    number: int
-    size: int
-
-    @classmethod
-    def requested(cls) -> "Window":
-        return cls(parameters.number("page", 1, 10**9), parameters.number("per_page", 20, 100))
-
-    @property
-    def start(self) -> int:
-        return (self.number - 1) * self.size
-
-
-def _link(relation: str, **changes: Argument) -> str:
-    url = request.script_root + raw_path() + query_string({**request.args.to_dict(), **changes})
-    for name in (name for name in request.args if name not in changes):
-        repeats = (query_string({name: value}) for value in request.args.getlist(name)[1:])
-        url += "".join(repeat.replace("?", "&", 1) for repeat in repeats)
-    return f'<{absolute(url)}>; rel="{relation}"'
-
-
 def paged(
     items: Sequence[object], window: Window, total: int | None, has_more: bool = False
 ) -> Response:
     """Without a total, `has_more` says whether there is a next page."""
-    has_next = has_more if total is None else window.start + window.size < total
+    has_next = has_more if total is None else window.end < total
     pages = {"prev": window.number - 1, "next": has_next and window.number + 1, "first": 1}
     response = jsonify(items)
     if total is not None and total <= MOST_COUNTED:
-        pages["last"] = max(1, -(-total // window.size))
+        pages["last"] = window.last_page(total)
         response.headers.update({"X-Total": total, "X-Total-Pages": pages["last"]})
     response.headers.update(
         {
@@ -55,7 +31,7 @@ def paged(
             "X-Prev-Page": pages["prev"] or "",
             "X-Next-Page": pages["next"] or "",
             "Link": ", ".join(
-                _link(relation, page=page, per_page=window.size)
+                link(relation, {"page": page, "per_page": window.size})
                 for relation, page in pages.items()
                 if page
             ),
@@ -76,7 +52,7 @@ def paged_list(
     """A page of a whole list, by number or, given `token_of`, also by keyset."""
     window = Window.requested()
     if not (token_of and is_keyset()):
-        return paged(describe(items[window.start : window.start + window.size]), window, len(items))
+        return paged(describe(items[window.start : window.end]), window, len(items))
     start = 0
     if token := parameters.text("page_token"):
         start = next((n for n, item in enumerate(items, 1) if token_of(item) == token), 0)
@@ -85,5 +61,5 @@ def paged_list(
     chosen = items[start : start + window.size]
     response = jsonify(describe(chosen))
     if start + window.size < len(items):
-        response.headers["Link"] = _link("next", page_token=token_of(chosen[-1]))
+        response.headers["Link"] = link("next", {"page_token": token_of(chosen[-1])})
     return response

@@ -13,9 +13,11 @@ from forge.db.search import Search
 from forge.records.mirrors import Mirror
 from forge.store.tokens import looks_like_token
 from forge.web.access import offered_secrets, visitor_token
-from forge.web.gitlab_api import fields, parameters
-from forge.web.gitlab_api.fields import Json
-from forge.web.gitlab_api.pagination import Window, paged
+from forge.web.api import parameters
+from forge.web.api.paging import Window
+from forge.web.api.values import Json, json_text
+from forge.web.gitlab_api import fields
+from forge.web.gitlab_api.pagination import paged
 from forge.web.operations.signatures import is_authentic
 from forge.web.operations.webhooks import SETTLE_SECONDS, request_syncs
 from forge.web.routing import API, PROJECT
@@ -88,7 +90,7 @@ def pull_state(mirror: Mirror) -> Json:
     state = "failed" if mirror.last_error else "finished" if mirror.last_success_at else "none"
     return {
         "id": mirror.id,
-        "url": fields.name(mirror.options.upstream.url),
+        "url": json_text(mirror.options.upstream.url),
         "enabled": True,
         "update_status": "scheduled"
         if mirror.next_sync_at <= time.time() + SETTLE_SECONDS

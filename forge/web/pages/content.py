@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 
 from markupsafe import Markup
 
-from forge.base.errors import NotFoundError
 from forge.base.text import from_bytes
-from forge.git.trees import Entry, find_entry, lfs_size
+from forge.git.trees import Entry, lfs_size, link_target
 from forge.markup import files
 from forge.markup.encodings import decode, is_binary
 from forge.markup.plain import has_bidi_controls
@@ -44,7 +43,7 @@ def content_of(
         return Content(entry, size, "image" if is_image else "too_large")
     data = reader.repository.content(entry.id)
     if entry.kind == "link":
-        target = _link_target(reader, revision, entry, from_bytes(data))
+        target = link_target(reader.repository, revision.commit_id, entry)
         return Content(entry, size, "link", link_text=from_bytes(data[:4096]), link_target=target)
     if (true_size := lfs_size(data)) is not None:
         return Content(entry, size, "lfs", lfs_size=true_size)
@@ -74,11 +73,3 @@ def _base(mirror: Mirror, revision: Revision, entry: Entry) -> tuple[str, ...]:
     pages, mark, query = Links(mirror).code("blob", revision).partition("?")
     raw = Links(mirror).code("raw", revision).partition("?")[0]
     return pages, raw, mark + query, posixpath.dirname(entry.path)
-
-
-def _link_target(reader: Reader, revision: Revision, link: Entry, target: str) -> Entry | None:
-    path = posixpath.normpath(posixpath.join(posixpath.dirname(link.path), target))
-    try:
-        return find_entry(reader.repository, revision.commit_id, "" if path == "." else path)
-    except NotFoundError:  # dangling, absolute, or outside the repository
-        return None

@@ -9,7 +9,6 @@ from forge.db import branches, tags
 from forge.db.branches import BranchQuery
 from forge.git.omissions import OmissionFinder
 from forge.git.trees import Entry, list_folder, submodule_urls
-from forge.markup.files import readme_rank
 from forge.records.mirrors import Mirror
 from forge.records.pages import Page
 from forge.records.refs import Branch, Commit, Tag
@@ -17,7 +16,7 @@ from forge.store.revisions import Revision
 from forge.web import arguments
 from forge.web.display.rendering import render
 from forge.web.pages.content import Content, content_of
-from forge.web.repository import Reader, locate, reading
+from forge.web.repository import Reader, best_readme, locate, reading
 from forge.web.routing import MIRROR, raw_argument
 from forge.web.site import site
 from forge.web.urls import Links
@@ -71,11 +70,9 @@ def _tip(mirror: Mirror, revision: Revision, reader: Reader) -> Commit:
 def _readme(
     mirror: Mirror, revision: Revision, entries: list[Entry], reader: Reader
 ) -> Content | None:
-    ranks = {readme_rank(each.name): each for each in entries if each.kind in ("file", "link")}
-    best = min((rank for rank in ranks if rank is not None), default=None)
-    if best is None:
+    if (readme := best_readme(entries)) is None:
         return None
-    content = content_of(mirror, revision, ranks[best], reader, rendered=True)
+    content = content_of(mirror, revision, readme, reader, rendered=True)
     if content.link_target and content.link_target.kind == "file":
         return content_of(mirror, revision, content.link_target, reader, rendered=True)
     return content

@@ -1,4 +1,4 @@
-"""Reads query parameters, and refuses bad ones as GitLab does."""
+"""Reads query parameters, and refuses bad ones with a 400 that names them."""
 
 from collections.abc import Collection
 from datetime import UTC, datetime

@@ -1,0 +1,1 @@
+"""What GitLab's and GitHub's APIs have in common."""
