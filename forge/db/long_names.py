@@ -14,6 +14,7 @@ from sqlalchemy import (
     UnaryExpression,
     func,
     literal_column,
+    type_coerce,
 )
 
 from forge.base.text import to_bytes
@@ -35,6 +36,20 @@ def among(
         starts = {to_bytes(name)[:INDEXED_BYTES] for name in names}
         return _STARTS[column].in_(starts) & column.in_(names)
     return column.in_(names)
+
+
+def beginning_with(
+    connection: Connection, column: ColumnElement[str], prefix: str
+) -> ColumnElement[bool]:
+    start = to_bytes(prefix)
+    condition = func.substr(column, 1, len(start), type_=LargeBinary) == start
+    # An index cannot answer that condition, but it can narrow the search to a range of names.
+    indexed = _STARTS[column] if is_postgresql(connection) else type_coerce(column, LargeBinary)
+    lowest = start[:INDEXED_BYTES]
+    condition &= indexed >= lowest
+    if stem := lowest.rstrip(b"\xff"):
+        condition &= indexed < stem[:-1] + bytes([stem[-1] + 1])
+    return condition
 
 
 def in_order(

@@ -35,6 +35,7 @@ class FileDiff:
     new_path: str
     old_mode: str
     new_mode: str
+    blob_id: str  # the new content's, or the old one's if the file was deleted
     added: int
     removed: int
     is_binary: bool
@@ -95,10 +96,11 @@ def _parse_summary(summary: bytes) -> list[FileDiff]:
     files: list[FileDiff] = []
     for field in fields:
         if field.startswith(":"):
-            old_mode, new_mode, _, _, status = field[1:].split()
+            old_mode, new_mode, old_id, new_id, status = field[1:].split()
             old_path = next(fields, "")
             new_path = next(fields, "") if status[0] == "R" else old_path
-            changes.append((status[0], old_path, new_path, old_mode, new_mode))
+            blob_id = old_id if status == "D" else new_id
+            changes.append((status[0], old_path, new_path, old_mode, new_mode, blob_id))
             continue
         added, removed, name = field.split("\t", 2)
         if not name:  # a rename, whose two paths follow

@@ -22,6 +22,7 @@ class LogQuery:
     since: int | None = None
     until: int | None = None
     author: str = ""
+    committer: str = ""
     first_parent: bool = False
     topological: bool = False
 
@@ -30,8 +31,9 @@ class LogQuery:
             f"--max-age={self.since}": self.since is not None,
             f"--min-age={self.until}": self.until is not None,
             f"--author={self.author}": self.author,
-            "--fixed-strings": self.author,
-            "--regexp-ignore-case": self.author,
+            f"--committer={self.committer}": self.committer,
+            "--fixed-strings": self.author or self.committer,
+            "--regexp-ignore-case": self.author or self.committer,
             "--first-parent": self.first_parent,
             "--topo-order": self.topological,
         }

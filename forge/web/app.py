@@ -7,6 +7,8 @@ from forge.web.access import take_secrets_from_query
 from forge.web.display.language import install_translations
 from forge.web.display.rendering import configure_templates
 from forge.web.errors import install_error_handlers
+from forge.web.github_api import commits as github_commits
+from forge.web.github_api import contents, objects, refs, repositories
 from forge.web.gitlab_api import branches_and_tags as api_refs
 from forge.web.gitlab_api import commits as api_commits
 from forge.web.gitlab_api import files as api_files
@@ -30,14 +32,15 @@ from forge.web.pulls import listing as pull_listing
 from forge.web.pulls import page as pull_page
 from forge.web.routing import AnyPath, Encoded, route_request
 from forge.web.site import Site
-from forge.web.transfers import clone, downloads, raw
+from forge.web.transfers import clone, downloads, go_import, raw
 
 _PAGES = (mirrors, tree, file, commits, branches, tags, history, sign_in, github_pages)
 _PULL_PAGES = (pull_listing, pull_page)
 _GITLAB_API = (api_projects, api_refs, api_commits, api_files, api_merge_requests)
+_GITHUB_API = (repositories, github_commits, refs, objects, contents)
 _TRANSFERS = (downloads, raw, clone)
 _OPERATIONS = (webhooks, service)
-_VIEWS = _PAGES + _PULL_PAGES + _GITLAB_API + _TRANSFERS + _OPERATIONS
+_VIEWS = _PAGES + _PULL_PAGES + _GITLAB_API + _GITHUB_API + _TRANSFERS + _OPERATIONS
 
 
 def create_app(site: Site) -> Flask:
@@ -48,6 +51,7 @@ def create_app(site: Site) -> Flask:
     app.url_map.converters.update(path=AnyPath, encoded=Encoded)
     app.before_request(take_secrets_from_query)
     app.before_request(route_request)
+    app.before_request(go_import.answer_if_asked)
     app.after_request(finish_response)
     app.teardown_request(note_kind)
     install_translations(app)

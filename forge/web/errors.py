@@ -11,11 +11,12 @@ from forge.base import errors
 from forge.base.text import printable
 from forge.db import generations
 from forge.db.engine import StorageError
-from forge.web.gitlab_api.errors import error_body
+from forge.web.github_api import errors as github_errors
+from forge.web.gitlab_api import errors as gitlab_errors
 from forge.web.pages.error import error_page
-from forge.web.routing import is_api_request
+from forge.web.routing import GITHUB_API, api_entry
 from forge.web.site import site
-from forge.web.transfers import clone
+from forge.web.transfers import clone, go_import
 
 RETRY_AFTER_SECONDS = 10
 
@@ -68,8 +69,11 @@ def _true_cause(error: Exception) -> Exception:
 def _respond(error: Exception) -> Response:
     error = _true_cause(error)
     status = _status_of(error)
-    if is_api_request():
-        response = error_body(error, status)
+    if entry := api_entry():
+        body = github_errors.error_body if entry.api == GITHUB_API else gitlab_errors.error_body
+        response = body(error, status)
+    elif go_import.is_go_request() and status == 404:
+        response = go_import.missing_mirror()
     elif clone.is_git_request() and status == 404:
         response = clone.missing_mirror()
     elif clone.is_git_request():

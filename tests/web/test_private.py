@@ -26,6 +26,13 @@ SPECIAL = {
     "webhooks.receive": {"name": "{mirror}"},
     "api_refs.show_branch": {"name": "main"},
     **{f"api_files.{view}": {"sha": "{blob}"} for view in ("blob", "raw_blob")},
+    **{f"api_github_objects.{kind}": {"sha": f"{{{kind}}}"} for kind in ("blob", "commit", "tag")},
+    **{
+        f"api_github_refs.{view}": {"ref": "tags/v1"}
+        for view in ("show_git_ref", "show_or_list_git_refs")
+    },
+    "api_github_refs.show_branch": {"name": "main"},
+    "api_github_contents.readme": {"folder": "docs"},
 }
 QUERY = "ref=v1&from=v1&to=v1&service=git-upload-pack"
 
@@ -33,8 +40,8 @@ QUERY = "ref=v1&from=v1&to=v1&service=git-upload-pack"
 @pytest.fixture(scope="module")
 def token(shared, tmp_path_factory):
     repo = Repo(tmp_path_factory.mktemp("private") / "up.git")
-    repo.commit(message="Confidential")
-    repo.git("tag", "v1")
+    repo.commit(files={"f": "1\n", "docs/README": "Confidential"}, message="Confidential")
+    repo.git("tag", "-m", "Confidential", "v1")
     with GitHubApi(repo) as api:
         api.open(1, repo.commit("topic")).comment("Confidential")["id"] = 7
         for name in ("corp/hidden", "corp/second", "acme/odd/hidden"):
@@ -47,10 +54,11 @@ def every_request(shared, mirror):
     [(sync, mirror_id)] = shared.sql(
         "SELECT s.id, m.id FROM syncs s, mirrors m WHERE m.id = mirror_id AND name = 'corp/hidden'"
     )
-    blob = shared.repository("corp/hidden").git("rev-parse", "v1:f")
+    ids = shared.repository("corp/hidden").git("rev-parse", "v1:f", "v1^{}", "v1").split()
+    objects = dict(zip(("blob", "commit", "tag"), ids, strict=True))
     version = mirror_id * 10**9 + 1
     for rule in create_app(None).url_map.iter_rules():
-        url = fill_in(rule).format(mirror=mirror, sync=sync, blob=blob, version=version)
+        url = fill_in(rule).format(mirror=mirror, sync=sync, version=version, **objects)
         url = url.replace(PROJECT, PROJECT.replace(MIRROR, "/" + mirror.replace("/", "%2F")))
         for method in sorted(rule.methods):
             yield method, f"{url.replace(MIRROR, '/' + mirror)}?{QUERY}", MIRROR in rule.rule

@@ -1,0 +1,1 @@
+"""The read-only part of GitHub's REST API that build tools call."""
