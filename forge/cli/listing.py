@@ -96,6 +96,7 @@ def _fields(mirror: Mirror, default_interval: int, pulls: PullsState | None) -> 
         "interval": mirror.interval(default_interval),
         "branch_filter": options.branches,
         "tag_filter": options.tags,
+        "freeze_tags": options.freeze_tags,
         "default_branch": mirror.default_branch and printable(mirror.default_branch),
         "branches": mirror.branch_count,
         "tags": mirror.tag_count,

@@ -16,7 +16,7 @@ from forge.db.rows import (
     insert_numbered,
 )
 from forge.db.search import Search
-from forge.db.tables import kept_tips, ref_changes, syncs
+from forge.db.tables import kept_tips, ref_changes, syncs, tags
 from forge.records.pages import Page
 from forge.records.refs import HEADS, Action, RefChange, SyncSummary
 
@@ -29,18 +29,22 @@ DELETED_SORTS = {
 _IS_KEPT = exists().where(
     kept_tips.c.mirror_id == ref_changes.c.mirror_id, kept_tips.c.object_id == ref_changes.c.old_id
 )
+_IS_STILL_TAGGED = ref_changes.c.frozen & exists().where(
+    tags.c.mirror_id == ref_changes.c.mirror_id, tags.c.object_id == ref_changes.c.old_id
+)
 _CHANGES = select(
     *ref_changes.c["ref", "action", "old_id", "new_id"],
     *commit_columns(ref_changes),
     ref_changes.c.at,
-    ref_changes.c.old_id.is_(None) | _IS_KEPT,
+    ref_changes.c.old_id.is_(None) | _IS_KEPT | _IS_STILL_TAGGED,
+    ref_changes.c.frozen,
 )
 _SYNCS = select(*syncs.c[*SyncSummary._fields])
 
 
 def _change(row: Row[*tuple[Any, ...]]) -> RefChange:
-    ref, action, old_id, new_id, *commit, at, kept = row
-    return RefChange(ref, Action(action), old_id, new_id, commit_from(commit), at, kept)
+    ref, action, old_id, new_id, *commit, at, kept, frozen = row
+    return RefChange(ref, Action(action), old_id, new_id, commit_from(commit), at, kept, frozen)
 
 
 def record(
@@ -52,6 +56,7 @@ def record(
         commit_values(change.name, change.commit)
         | {"sync_id": sync_id, "mirror_id": mirror_id, "ref": change.ref, "at": change.at}
         | {"action": change.action, "old_id": change.old_id, "new_id": change.new_id}
+        | {"frozen": change.frozen}
         for change in changes
     )
     insert_all(connection, ref_changes, rows)
@@ -81,9 +86,9 @@ def changes_page(connection: Connection, sync_id: int, number: int, size: int) -
 
 
 def earlier_tips(connection: Connection, mirror_id: int, ref: str, count: int) -> list[RefChange]:
-    """Where a ref pointed before it was moved or deleted, newest first."""
+    """Where a ref of the mirror pointed before it was moved or deleted, newest first."""
     is_of_ref = among(connection, ref_changes.c.ref, [ref])
-    query = _CHANGES.where(ref_changes.c.mirror_id == mirror_id, is_of_ref)
+    query = _CHANGES.where(ref_changes.c.mirror_id == mirror_id, is_of_ref, ~ref_changes.c.frozen)
     query = query.where(ref_changes.c.old_id.is_not(None)).order_by(ref_changes.c.sync_id.desc())
     return [_change(row) for row in connection.execute(query.limit(count))]
 
@@ -108,6 +113,7 @@ def deleted_refs(connection: Connection, mirror_id: int, prefix: str) -> dict[st
         ref_changes.c.mirror_id == mirror_id,
         ref_changes.c.action == Action.DELETED,
         ref_changes.c.ref.between(prefix, prefix[:-1] + "0"),
+        ~ref_changes.c.frozen,
     )
     return dict(connection.execute(query.order_by(ref_changes.c.sync_id)).all())
 
@@ -131,6 +137,11 @@ def kept(connection: Connection, mirror_id: int, before: int | None = None) -> s
     if before is not None:
         query = query.where(kept_tips.c.kept_at < before)
     return set(connection.scalars(query))
+
+
+def is_kept(connection: Connection, mirror_id: int, object_id: str) -> bool:
+    conditions = kept_tips.c.mirror_id == mirror_id, kept_tips.c.object_id == object_id
+    return connection.scalar(select(kept_tips.c.object_id).where(*conditions)) is not None
 
 
 def keep(connection: Connection, mirror_id: int, object_ids: Collection[str], now: int) -> None:

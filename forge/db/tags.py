@@ -19,7 +19,7 @@ from forge.db.rows import (
 from forge.db.search import Search
 from forge.db.tables import tags
 from forge.records.pages import Page
-from forge.records.refs import Tag
+from forge.records.refs import Drift, Tag
 
 _BY_VERSION = (tags.c.version_key, tags.c.name)
 _BY_DATE = (tags.c.updated_at, *_BY_VERSION)
@@ -38,6 +38,8 @@ _ROWS = select(
     tags.c.message,
     tags.c.updated_at,
     tags.c.moved_at,
+    tags.c.drifted_to,
+    tags.c.drifted_at,
 )
 _PRE_RELEASES = ("dev", "snapshot", "alpha", "beta", "pre", "preview", "rc")
 # Marks in ascending order: 1.0-rc1 < 1.0 < 1.0a = a patch letter < 1.0.1.
@@ -61,8 +63,9 @@ def version_key(name: str) -> bytes:
 
 
 def _tag(row: Row[*tuple[Any, ...]]) -> Tag:
-    name, object_id, *commit, message, updated_at, moved_at = row
-    return Tag(name, object_id, commit_from(commit), message, updated_at, moved_at)
+    name, object_id, *commit, message, updated_at, moved_at, drifted_to, drifted_at = row
+    drift = None if drifted_at is None else Drift(drifted_to, drifted_at)
+    return Tag(name, object_id, commit_from(commit), message, updated_at, moved_at, drift)
 
 
 def page(
@@ -99,6 +102,7 @@ def replace(
         commit_values(tag.name, tag.commit)
         | {"mirror_id": mirror_id, "name": tag.name, "object_id": tag.object_id}
         | {"message": tag.message, "updated_at": tag.updated_at, "moved_at": tag.moved_at}
+        | {"drifted_to": tag.drift and tag.drift.target, "drifted_at": tag.drift and tag.drift.at}
         | {"version_key": version_key(tag.name)}
         for tag in fresh
     )

@@ -36,6 +36,7 @@ _PARSERS = {
     "api": clean_api_kind,
     "api_url": clean_api_url,
     "api_credential": values.text,
+    "freeze_tags": values.switch,
 }
 
 Stamp = tuple[int, ...]

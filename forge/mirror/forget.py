@@ -18,6 +18,7 @@ from forge.git.repository import Repository, open_repository
 from forge.mirror import refset
 from forge.mirror.belongings import BELONGINGS
 from forge.records.mirrors import Mirror
+from forge.records.refs import TAGS
 from forge.store.folder import Store
 
 _LONGEST_SLACK = 86400
@@ -130,12 +131,18 @@ def _refuse_if_followed(store: Store, mirror: Mirror, released: set[str]) -> Non
 
 
 def _refuse_if_current(holders: list[str], mirror: Mirror) -> None:
-    if holders:
-        shown = printable(", ".join(sorted(holders)[:5])) + (" and more" if holders[5:] else "")
-        raise InvalidInputError(
-            f"it is still part of {shown}; remove it upstream or filter those refs out, "
-            f"run `forge sync {mirror.name}`, and try again"
+    if not holders:
+        return
+    shown = printable(", ".join(sorted(holders)[:5])) + (" and more" if holders[5:] else "")
+    way_out = "remove it upstream or filter those refs out"
+    if mirror.options.freeze_tags and any(ref.startswith(TAGS) for ref in holders):
+        way_out = (
+            f"tags are frozen, so filter them out with `forge edit {mirror.name} --tags '!TAG'`, "
+            f"or remove it upstream and run `forge edit {mirror.name} --no-freeze-tags`"
         )
+    raise InvalidInputError(
+        f"it is still part of {shown}; {way_out}, run `forge sync {mirror.name}`, and try again"
+    )
 
 
 def _destroy(store: Store, mirror: Mirror, plan: _Plan) -> None:

@@ -152,8 +152,8 @@ def _changes(
         old, new = before.get(ref), after.get(ref)
         if old == new or _only_advanced(ref, old, new, comparison):
             continue
-        action = Action.CREATED if not old else Action.REWRITTEN if new else Action.DELETED
-        yield RefChange(ref, action, old, new, describer.commit_behind(old or after[ref]), now)
+        commit = describer.commit_behind(old or after[ref])
+        yield RefChange(ref, Action.between(old, new), old, new, commit, now)
 
 
 def _summarise(
@@ -177,7 +177,7 @@ def _summarise(
 
 
 def described_afresh(store: Store, mirror: Mirror, update: Update) -> Update:
-    """The same refs, with nothing taken over from earlier rows but the times of moved tags."""
+    """The same refs, read anew from git. Only what git cannot tell, a tag's moves, is kept."""
     nothing = Served({}, {}, set(), {}, {})
     heads = {name: branch.commit.id for name, branch in update.branches.items()}
     refs = {HEADS + name: tip for name, tip in heads.items()}
@@ -187,7 +187,7 @@ def described_afresh(store: Store, mirror: Mirror, update: Update) -> Update:
         describer.read_tips(heads, update.default_branch)
         branch_rows = describer.branches(heads, comparison)
         tag_rows = {
-            name: describer.tag(name, tag.object_id, tag.moved_at)
+            name: describer.tag(name, tag.object_id, tag.moved_at)._replace(drift=tag.drift)
             for name, tag in update.tags.items()
         }
     return replace(update, branches=branch_rows, tags=tag_rows)

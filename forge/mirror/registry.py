@@ -38,6 +38,7 @@ class Choices:
     api: str | None = None
     api_url: str | None = None
     api_credential: str | None = None
+    freeze_tags: bool | None = None
 
     def for_new_mirror(self, upstream: Upstream, *, private: bool = False) -> MirrorOptions:
         return self.applied_to(MirrorOptions(upstream.address, private=private), upstream)

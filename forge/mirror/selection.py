@@ -19,7 +19,7 @@ def under(refs: Mapping[str, str], prefix: str) -> dict[str, str]:
     return {ref[len(prefix) :]: target for ref, target in refs.items() if ref.startswith(prefix)}
 
 
-def _passes(name: str, patterns: Sequence[str]) -> bool:
+def passes(name: str, patterns: Sequence[str]) -> bool:
     wanted = [pattern for pattern in patterns if not pattern.startswith("!")]
     unwanted = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
     is_wanted = not wanted or any(fnmatchcase(name, pattern) for pattern in wanted)
@@ -31,7 +31,7 @@ def wanted_refs(listing: Listing, options: MirrorOptions) -> dict[str, str]:
         prefix + name: target
         for prefix, patterns in ((HEADS, options.branches), (TAGS, options.tags))
         for name, target in under(listing.refs, prefix).items()
-        if not patterns or _passes(name, patterns)
+        if not patterns or passes(name, patterns)
     }
 
 

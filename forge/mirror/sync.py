@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from forge.git import integrity, maintenance, ref_files, shallow
 from forge.git.process import Limits
 from forge.git.remote import Listing, Remote
 from forge.mirror import fetching, forget, index, logins, refset, repair, schedule, selection
+from forge.mirror.freezing import FrozenTags
 from forge.mirror.progress import Progress, Report, as_sync_error
 from forge.mirror.pulls import heads as pull_heads
 from forge.mirror.refset import Served
@@ -128,28 +129,28 @@ class _Run:
         lines = [f"{target} {ref}" for ref, target in (listing.refs | listing.pulls).items()]
         lines += [listing.head_branch or "", ref_files.fingerprint(self.path)]
         lines += ["pulls"] if self.mirror.options.pulls else []
+        lines += ["frozen", *self.mirror.options.tags] if self.mirror.options.freeze_tags else []
         return hashlib.sha256(to_bytes("\n".join(lines))).hexdigest()
 
     def _follow(self, listing: Listing) -> SyncSummary:
         store, mirror = self.store, self.mirror
         was_shallow = bool(shallow.boundary(self.path))
         served = refset.read_served(store, mirror.id)
+        frozen = FrozenTags.among(served, mirror.options)
         if self.with_repair:  # the operator asked for it, whatever the upstream has deleted
-            self._repair(listing)
-        self._refuse_mass_deletion(served, listing)
+            self._repair(listing, frozen)
+        self._refuse_mass_deletion(served, listing, frozen)
         if not self.with_repair and repair.looks_damaged(self.path):
-            self._repair(listing)
-        listing, refused = self._fetch(listing, served)
-        usable = selection.without(listing, refused, served.refs, mirror.default_branch)
-        fetching.complete_history(self.remote, self.path, usable.refs, self._limits, was_shallow)
+            self._repair(listing, frozen)
+        listing, refused = self._fetch(listing, served, frozen)
+        last_seen = frozen.as_last_seen(served.refs)
+        usable = selection.without(listing, refused, last_seen, mirror.default_branch)
+        fetched = frozen.to_fetch(usable.refs)
+        fetching.complete_history(self.remote, self.path, fetched, self._limits, was_shallow)
 
-        self.report(Progress("Indexing branches and tags", on_upstream=False))
-        # With no digest, every branch is counted again, as it must be if its history has grown.
-        counted = replace(mirror, refs_digest=None) if was_shallow else mirror
-        update = index.move_repository(
-            store, counted, served, usable.refs, usable.head_branch, self.started
-        )
-        warning = fetching.describe_gaps(self.path, listing.refs, refused)
+        update = self._move_repository(served, usable, frozen, recount=was_shallow)
+        gaps = fetching.describe_gaps(self.path, listing.refs, refused)
+        warning = "; ".join(filter(None, (gaps, frozen.warning(usable.refs)))) or None
         with store.db.writing() as connection:
             index.write_rows(connection, mirror, served, update)
             mirrors.set_warning(connection, mirror.id, warning)
@@ -161,18 +162,30 @@ class _Run:
         with store.db.writing() as connection:
             if pulls_error:
                 pull_states.record_heads_failure(connection, mirror.id, pulls_error)
-            elif not warning:  # with no digest, the next sync tries again
+            elif not gaps:  # with no digest, the next sync tries again
                 mirrors.set_refs_digest(connection, mirror.id, self._digest(listing))
         return update.summary
+
+    def _move_repository(
+        self, served: Served, listing: Listing, frozen: FrozenTags, *, recount: bool
+    ) -> index.Update:
+        store, mirror, now = self.store, self.mirror, self.started
+        self.report(Progress("Indexing branches and tags", on_upstream=False))
+        if recount:  # with no digest every branch is counted again, since its history has grown
+            mirror = replace(mirror, refs_digest=None)
+        served = frozen.keep_new_targets(store, mirror.id, served, listing.refs, now)
+        refs = frozen.to_serve(listing.refs)
+        update = index.move_repository(store, mirror, served, refs, listing.head_branch, now)
+        return frozen.noted_in(store, mirror.id, update, listing.refs)
 
     @property
     def _limits(self) -> Limits:
         return Limits(self.store.settings.sync_timeout)
 
-    def _repair(self, listing: Listing) -> None:
+    def _repair(self, listing: Listing, frozen: FrozenTags) -> None:
         self.report(Progress("Repairing the repository", on_upstream=True))
         fetch = partial(fetching.fetch_tips, self.remote)
-        repair.repair(self.store, self.mirror, set(listing.refs.values()), fetch)
+        repair.repair(self.store, self.mirror, set(frozen.to_fetch(listing.refs).values()), fetch)
 
     def _follow_pulls(self, listing: Listing) -> str | None:
         """Returns a failure instead of raising it, since the branches are up to date by now."""
@@ -192,28 +205,31 @@ class _Run:
             return printable(str(as_sync_error(error)))
         return None
 
-    def _refuse_mass_deletion(self, served: Served, listing: Listing) -> None:
+    def _refuse_mass_deletion(self, served: Served, listing: Listing, frozen: FrozenTags) -> None:
         if not self.allow_deletions:
-            selection.refuse_mass_deletion(self.mirror.name, served.refs, listing.refs)
+            at_risk = frozen.deletable(served.refs, listing.refs)
+            selection.refuse_mass_deletion(self.mirror.name, at_risk, listing.refs)
 
-    def _fetch(self, listing: Listing, served: Served) -> tuple[Listing, set[str]]:
+    def _fetch(
+        self, listing: Listing, served: Served, frozen: FrozenTags
+    ) -> tuple[Listing, set[str]]:
         """Returns the listing that was fetched, and those of its tips that the upstream refused.
 
         A push between listing and fetching may take a tip away, so it lists again after trouble.
         """
         try:
-            refused = self._fetch_listed(listing)
+            refused = self._fetch_listed(frozen.to_fetch(listing.refs))
             if not refused or (relisted := self._list()) == listing:
                 return listing, refused
         except SyncError as error:
             if error.cause != Cause.OTHER or (relisted := self._list()) == listing:
                 raise
-        self._refuse_mass_deletion(served, relisted)
-        return relisted, self._fetch_listed(relisted)
+        self._refuse_mass_deletion(served, relisted, frozen)
+        return relisted, self._fetch_listed(frozen.to_fetch(relisted.refs))
 
-    def _fetch_listed(self, listing: Listing) -> set[str]:
+    def _fetch_listed(self, refs: Mapping[str, str]) -> set[str]:
         """Fetches by object id, so the refs written are exactly those that were checked."""
-        missing = set(listing.refs.values()) - set(ref_files.read_refs(self.path).values())
+        missing = set(refs.values()) - set(ref_files.read_refs(self.path).values())
         if not missing:
             return set()
         if shutil.disk_usage(self.path).free < LEAST_FREE_BYTES:

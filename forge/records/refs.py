@@ -64,6 +64,13 @@ class Branch(NamedTuple):
     ahead: int
 
 
+class Drift(NamedTuple):
+    """How the upstream's tag differs from the frozen one."""
+
+    target: str | None  # None if the upstream has deleted it
+    at: int
+
+
 class Tag(NamedTuple):
     name: str
     object_id: str
@@ -71,12 +78,22 @@ class Tag(NamedTuple):
     message: str
     updated_at: int
     moved_at: int | None = None
+    drift: Drift | None = None
+
+    @property
+    def upstream_target(self) -> str | None:
+        """Where the upstream's tag pointed at the last sync."""
+        return self.drift.target if self.drift else self.object_id
 
 
 class Action(StrEnum):
     CREATED = "created"
     REWRITTEN = "rewritten"
     DELETED = "deleted"
+
+    @classmethod
+    def between(cls, old_id: str | None, new_id: str | None) -> "Action":
+        return cls.CREATED if not old_id else cls.REWRITTEN if new_id else cls.DELETED
 
 
 class RefChange(NamedTuple):
@@ -89,6 +106,7 @@ class RefChange(NamedTuple):
     commit: Commit | None  # the old tip's commit, or the new one's for a created ref
     at: int
     kept: bool = True  # False once the old tip has expired or was forgotten
+    frozen: bool = False  # it happened on the upstream only: the tag here is frozen
 
     @property
     def is_tag(self) -> bool:

@@ -6,7 +6,7 @@
 <p>{{ sync_title(sync) }}</p>
 <ul>
 {% for change in changes[sync.id].items %}
-<li>{{ change.ref }}: {{ action_label(change) }}
+<li>{{ change.ref }}: {{ action_label(change) }}{{ " (" ~ _("frozen here") ~ ")" if change.frozen else "" }}
 {% if change.old_id and change.commit and change.kept %}<a href="{{ absolute(links.commit(change.commit.id)) }}">{{ change.old_id }}</a>{% else %}{{ change.old_id or "" }}{% endif %}
 {% if change.new_id %} → {{ change.new_id }}{% endif %}</li>
 {% endfor %}

@@ -56,6 +56,8 @@ def show(mirror: Mirror, name: str) -> str:
     downloads = _downloads(mirror, tag)
     with site().store.db.reading() as connection:
         earlier = history.earlier_tips(connection, mirror.id, TAGS + name, _EARLIER_TIPS_SHOWN)
+        drifted_to = tag.drift and tag.drift.target
+        is_drift_kept = drifted_to and history.is_kept(connection, mirror.id, drifted_to)
     known = [download for download in downloads if download.checksum]
     asked = [download for download in downloads if download.id == request.args.get("archive")]
     chosen = next(iter(asked or known or downloads), None)
@@ -71,6 +73,7 @@ def show(mirror: Mirror, name: str) -> str:
         chosen=chosen,
         snippets=snippets,
         earlier=earlier,
+        is_drift_kept=is_drift_kept,
         mismatches=site().archives.mismatches,
     )
 
