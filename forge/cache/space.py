@@ -9,7 +9,7 @@ import heapq
 import os
 import shutil
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from forge.base import disk
@@ -32,7 +32,7 @@ class Space:
         self._folder = folder
         self._limit = limit
         self._ledger = Ledger(folder / LEDGER)
-        self._evicting = threading.Lock()
+        self._evicting = threading.RLock()
         self._queue: list[tuple[int, str]] = []  # time of use and path, the oldest last
         self._is_queue_partial = False
 
@@ -54,14 +54,22 @@ class Space:
 
     def make_room(self, wanted: int = 0) -> None:
         """Evicts until `wanted` more bytes fit under the limit, and on the disk."""
-        # A draft too large to stay is dropped when it is done, and is no reason to evict more.
-        drafts = (status.st_size for _, status in disk.files_in(self._folder / DRAFTS))
-        allowed = self._limit - wanted - sum(size for size in drafts if size <= self._limit)
-        self.evict(max(self.used() - allowed, self._disk_shortfall(wanted)))
+        self._evict_for(lambda: max(self._limit_shortfall(wanted), self._disk_shortfall(wanted)))
 
     def make_room_on_disk(self, wanted: int = 0) -> None:
         """For something that is about to be written outside the cache."""
-        self.evict(self._disk_shortfall(wanted))
+        self._evict_for(lambda: self._disk_shortfall(wanted))
+
+    def _evict_for(self, shortfall: Callable[[], int]) -> None:
+        if shortfall() > 0:
+            with self._evicting:
+                self.evict(shortfall())  # measured again, as another thread may have made the room
+
+    def _limit_shortfall(self, wanted: int) -> int:
+        # A draft too large to stay is dropped when it is done, and is no reason to evict more.
+        drafts = (status.st_size for _, status in disk.files_in(self._folder / DRAFTS))
+        being_built = sum(size for size in drafts if size <= self._limit)
+        return self.used() + being_built + wanted - self._limit
 
     def empty_if_on_disk_of(self, other: Path) -> bool:
         """Tells whether that freed anything."""

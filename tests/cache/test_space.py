@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -38,6 +40,25 @@ def test_processes_share_the_limit_and_evict_what_was_used_longest_ago(tmp_path)
     put(two, "g")
     assert names(tmp_path) == set("cefg")
     assert one.space.used() == 4 * SIZE
+
+
+def test_threads_that_see_the_same_shortfall_evict_for_it_once(tmp_path, monkeypatch):
+    for name in "abcdef":
+        put(Cache(tmp_path, 100 * SIZE), name)
+    smaller = Cache(tmp_path, 4 * SIZE).space
+    both_have_looked, used, looks = threading.Barrier(2, timeout=60), smaller.used, []
+
+    def look_together():
+        found, thread = used(), threading.get_ident()
+        if thread not in looks:
+            looks.append(thread)
+            both_have_looked.wait()
+        return found
+
+    monkeypatch.setattr(smaller, "used", look_together)
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(smaller.make_room, [0, 0]))
+    assert len(names(tmp_path)) == 4
 
 
 def test_builds_and_evictions_do_not_list_the_cache(tmp_path, monkeypatch):
