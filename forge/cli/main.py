@@ -60,4 +60,5 @@ def main() -> None:
     # A sync makes millions of small objects and few cycles. At the default threshold of 700, it
     # would spend much of its time collecting garbage.
     gc.set_threshold(20_000)
+    gc.freeze()  # so that no collection, not even the one at exit, walks the imported modules
     forge(prog_name="forge")
