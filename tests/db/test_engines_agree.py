@@ -4,13 +4,14 @@ import contextlib
 import itertools
 import os
 import random
+import re
 from urllib.parse import quote
 
 import pytest
 
 from tests.support.github_api import GitHubApi, label, user
 from tests.support.repos import APRIL_2023, Repo, raw
-from tests.support.site import Forge, text_of
+from tests.support.site import Forge
 
 # Random, so that PostgreSQL cannot compress them into an index entry.
 LONG = "/".join(random.Random(n).randbytes(100).hex() for n in range(16))
@@ -69,15 +70,14 @@ def servers(tmp_path_factory, postgresql):
 
 
 def answer_of(server, url):
-
     if url.startswith("/api"):
         response = server.fetch(url)
         totals = [response.headers.get(f"X-{name}") for name in ("Total", "Next-Page")]
         return response.text.replace(server.url, ""), totals
-    page = server.page(url)
-    for moment in page.select("time"):  # such as the next sync's, which has jitter
-        moment.clear()
-    return text_of(page.select_one("main"))
+    # With patterns, since a parser would take ten times as long as the server.
+    main = re.search(r"(?s)<main>(.*)</main>", server.fetch(url).text)[1]
+    main = re.sub(r"(?s)<time.*?</time>", "", main)  # such as the next sync's, which has jitter
+    return re.sub(r"<[^>]*>", "", main).split()
 
 
 def assert_agree(servers, url):

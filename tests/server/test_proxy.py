@@ -7,6 +7,7 @@ import pytest
 
 from forge.config import network
 from tests.support.crawl import crawl
+from tests.support.effort import LONG
 from tests.support.github_api import GitHubApi
 from tests.support.hosts import free_port, nginx
 from tests.support.repos import Repo, git
@@ -41,7 +42,7 @@ def proxied(tmp_path_factory):
 
 
 def test_every_link_stays_below_the_public_url(proxied):
-    links = crawl(proxied, "/git")
+    links = crawl(proxied, "/git", every_link=LONG)
     assert {"/git/git-tools/-/merge_requests/1/diffs", "/git/git/git/-/branches"} <= links
     ours = ("/git/", f"{proxied.origin}/git/", GitHubApi.home, "http://www.w3.org/")
     assert [link for link in links - {"/git"} if not link.startswith(ours)] == []

@@ -132,7 +132,7 @@ def test_legacy_encodings_are_read(server, name, line):
 @pytest.mark.parametrize("view", ["blob", "tree", "blame"])
 def test_special_files_get_a_sensible_view(server, view, path, said):
     html = server.fetch(f"{TOP}/{view}/main/{path}", follow_redirects=True).text
-    without_lines = re.sub(r'(?s)<table class="code".*?</table>', "", html)  # slow to parse
+    without_lines = re.sub(r'(?s)<table class="code[" ].*?</table>', "", html)  # slow to parse
     assert said in text_of(BeautifulSoup(without_lines, "html.parser"))
 
 

@@ -8,6 +8,7 @@ import pytest
 from babel.messages.extract import extract_from_dir
 from babel.messages.pofile import read_po
 
+from tests.support.effort import scaled, seed
 from tests.support.site import text_of
 
 ROOT = Path(__file__).parents[2]
@@ -114,7 +115,7 @@ def test_service_addresses(server):
 
 
 def test_no_url_gives_a_server_error(server):
-    rng = random.Random(1)
+    rng = random.Random(seed(1))
     parts = ["-", "archive", "branches", "tags", "history", "all", "refs", "heads", "main"]
     parts += [
         "v1.0",
@@ -134,7 +135,7 @@ def test_no_url_gives_a_server_error(server):
     keys += ["ref", "ref_name", "from", "sha", "since", "author", "per_page", "regex", "view"]
     starts = ["/", "/acme/odd/", "/acme/odd/-/", "/api/v4/projects/acme%2Fodd/repository/"]
     starts += [f"/acme/odd/-/{view}/" for view in ("archive", "blame/x", "commits/x", "compare")]
-    for _ in range(1500):
+    for _ in range(scaled(600, 15_000)):
         path = "/".join(rng.choices(parts, k=rng.randrange(5)))
         start = rng.choice(starts)
         url = f"{server.url}{start}{path}?{rng.choice(keys)}={rng.choice(parts)}"
