@@ -14,6 +14,7 @@ from tests.support.memory_disk import temporary_files_in_memory
 from tests.support.odd import make_odd
 from tests.support.postgresql import find_programs, running_postgresql
 from tests.support.repos import Repo
+from tests.support.self_test import remember_the_self_test
 from tests.support.site import Forge
 from tests.support.statements import share_compiled_statements
 
@@ -37,6 +38,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "sqlite: `forge` is on SQLite whatever TEST_DATABASE says")
     if not effort.LONG:
         share_compiled_statements()
+        remember_the_self_test()
         whole_run = contextlib.ExitStack()
         config.add_cleanup(whole_run.close)
         whole_run.enter_context(temporary_files_in_memory())

@@ -5,14 +5,14 @@ Only that parent process imports this module.
 
 import gc
 import importlib
-import os
 
 from flask import Flask
 from jinja2 import BytecodeCache
 from werkzeug.routing import Rule
 
-from forge.archives import selftest
+from forge.archives import exact, selftest
 from forge.web.app import create_app
+from tests.support.self_test import remember_the_self_test
 
 _IMPORTED_LATE = (
     "alembic.command",
@@ -52,16 +52,11 @@ def _compile_templates():
         environment.get_template(name)
 
 
-def _remember_the_self_test():
-    """A test that changes PATH may have changed git or gzip, so its process tests them again."""
-    examine, path = selftest.examine_host, os.environ["PATH"]
-    findings = examine()
-    selftest.examine_host = lambda: findings if os.environ["PATH"] == path else examine()
-
-
 for _module in _IMPORTED_LATE:
     importlib.import_module(_module)
 Flask.url_rule_class = _RuleThatBuildsLate
 _compile_templates()
-_remember_the_self_test()
+remember_the_self_test()
+selftest.examine_host()
+exact.has_gnu_gzip.cache_clear()  # a child may have another PATH
 gc.freeze()  # or each child's first collection would copy all of this memory
