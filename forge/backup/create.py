@@ -20,6 +20,7 @@ from forge.db.admin.mirror_copy import copy_site_rows
 from forge.db.admin.opening import ID_FILE, SQLITE_FILE
 from forge.db.sqlite import SqliteDatabase
 from forge.mirror.belongings import BELONGINGS, owner_of
+from forge.records.mirrors import Mirror
 from forge.store.adoption import OLD_ARCHIVES
 from forge.store.folder import CHOSEN_CACHE, SECRETS, Store
 
@@ -96,13 +97,14 @@ def _draft_of(target: Path) -> Iterator[Path]:
 
 def _copy_mirrors(live: Store, copy: Store, report: Report) -> tuple[int, list[str]]:
     with live.db.reading() as connection:
-        names = [mirror.name for mirror in mirrors.every(connection)]
+        every = mirrors.every(connection)
     copier, count = MirrorCopier(live, copy), 0
     damage: list[str] = []
-    for number, name in enumerate(_idle_first(live, names), start=1):
-        report(f"Copying {name} ({number:,} of {len(names):,})")
+    for number, listed in enumerate(_idle_first(live, every), start=1):
+        name = listed.name
+        report(f"Copying {name} ({number:,} of {len(every):,})")
         try:
-            mirror = copier.copy(name)
+            mirror = copier.copy(listed)
         except ForgeError as error:
             raise ForgeError(f"cannot back up {name}: {error}") from None
         if mirror:
@@ -111,14 +113,14 @@ def _copy_mirrors(live: Store, copy: Store, report: Report) -> tuple[int, list[s
     return count, damage
 
 
-def _idle_first(live: Store, names: list[str]) -> Iterator[str]:
+def _idle_first(live: Store, every: list[Mirror]) -> Iterator[Mirror]:
     """A mirror that is being synced goes last, by when its sync may well be over."""
     busy = []
-    for name in names:
-        if is_free(live.lock(name)):
-            yield name
+    for mirror in every:
+        if is_free(live.lock(mirror.name)):
+            yield mirror
         else:
-            busy.append(name)
+            busy.append(mirror)
     yield from busy
 
 

@@ -32,33 +32,44 @@ class MirrorCopier:
         self._live = live
         self._copy = copy
         self._shared: set[Path] = set()  # kept files that came with an earlier mirror
+        self._done: set[int] = set()
 
-    def copy(self, name: str) -> Mirror | None:
-        """The mirror that has the name once its lock is ours, if any has."""
+    def copy(self, listed: Mirror) -> Mirror | None:
+        """That mirror, whatever it is called by now, or else a newer one that has its name."""
         replica = Replica(self._live.settings.data_dir, self._copy.settings.data_dir)
-        for head_starts_left in reversed(range(_MOST_HEAD_STARTS)):
+        head_starts = 0
+        while True:
             with self._live.db.reading() as reader:
-                mirror = mirrors.find(reader, name)
+                mirror = self._current(reader, listed)
                 paths = list(self._files(reader, mirror.id)) if mirror else []
             replica.copy_ahead(paths)
+            head_starts += 1
+            name = (mirror or listed).name
             with ExitStack() as lock, ExitStack() as snapshot:
                 lock.enter_context(locked(self._live.lock(name)))
                 reader = snapshot.enter_context(self._live.db.reading())
-                mirror = mirrors.find(reader, name)
+                mirror = self._current(reader, listed)
                 if mirror is None or mirror.pending:
-                    break
+                    replica.discard()
+                    return None
+                if mirror.name != name:  # renamed meanwhile, so this is no longer its lock
+                    continue
                 list_files = partial(self._files, reader, mirror.id)
                 behind = replica.bytes_behind(list_files())
-                if behind <= _MOST_BYTES_UNDER_LOCK or not head_starts_left:
+                if behind <= _MOST_BYTES_UNDER_LOCK or head_starts >= _MOST_HEAD_STARTS:
                     replica.catch_up(list_files)
                     lock.close()
                     with self._copy.db.writing() as writer:
                         copy_mirror_rows(reader, writer, mirror.id)
                         self._make_credentials_relative(writer, mirror)
                     self._shared.update(replica.copied_from(self._live.files.folder))
+                    self._done.add(mirror.id)
                     return mirror
-        replica.discard()
-        return None
+
+    def _current(self, reader: Connection, listed: Mirror) -> Mirror | None:
+        [name] = mirrors.names(reader, listed.id) or [listed.name]
+        mirror = mirrors.find(reader, name)
+        return None if mirror and mirror.id in self._done else mirror
 
     def _files(self, reader: Connection, mirror_id: int) -> Iterator[Path]:
         for kind in belongings.BELONGINGS:

@@ -80,6 +80,33 @@ def locked_if_free(path: Path) -> AbstractContextManager[bool]:
     return _hold(path, wait=False)
 
 
+@contextmanager
+def shared(path: Path) -> Iterator[None]:
+    """Holds the lock together with any other sharers. It excludes only `locked_if_unshared`."""
+    while True:
+        with path.open("a+b") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            if is_at(file, path):
+                try:
+                    yield
+                finally:
+                    if try_lock(file) and is_at(file, path):  # the last one out removes the file
+                        path.unlink(missing_ok=True)
+                return
+
+
+@contextmanager
+def locked_if_unshared(path: Path) -> Iterator[bool]:
+    """Holds the lock if nobody shares it, and tells whether it does. Sharers wait, so be brief."""
+    with path.open("a+b") as file:
+        is_ours = try_lock(file) and is_at(file, path)
+        try:
+            yield is_ours
+        finally:
+            if is_ours:
+                path.unlink(missing_ok=True)
+
+
 def is_free(path: Path) -> bool:
     """Whether nobody holds the lock. The check never makes another's `locked_if_free` fail."""
     try:

@@ -1,37 +1,47 @@
 """The indexed queries that lead from a request's address to the mirrors that a visitor may see."""
 
 from collections.abc import Collection
+from typing import Any
 
-from sqlalchemy import Connection, bindparam
+from sqlalchemy import BindParameter, CompoundSelect, Connection, bindparam
 
-from forge.db.mirrors import SHOWN, from_row, visible_with
-from forge.db.tables import mirrors
-from forge.records.addresses import place_key
+from forge.db.mirrors import SHOWN, at_places, from_row, visible_with
+from forge.db.tables import aliases, mirrors
 from forge.records.mirrors import Mirror, Token
 
-_BY_NAME = SHOWN.add_columns(mirrors.c.name_key.label("matched")).where(
-    mirrors.c.name_key.in_(bindparam("keys", expanding=True))
+_KEYS: BindParameter[str] = bindparam("keys", expanding=True)
+_NAMED = SHOWN.add_columns(mirrors.c.name_key).where(mirrors.c.name_key.in_(_KEYS))
+_ALIASED = (
+    SHOWN.add_columns(aliases.c.key).join_from(mirrors, aliases).where(aliases.c.key.in_(_KEYS))
 )
-_PUBLIC_BY_NAME = _BY_NAME.where(visible_with(None))
+
+
+def _by_name(token: Token | None) -> CompoundSelect[*tuple[Any, ...]]:
+    is_visible = visible_with(token)
+    return _NAMED.where(is_visible).union_all(_ALIASED.where(is_visible))
+
+
+_PUBLIC_BY_NAME = _by_name(None)  # built once, since nearly every request runs it
 
 
 def by_name(
     connection: Connection, keys: Collection[str], token: Token | None
 ) -> dict[str, Mirror]:
-    """For each of these folded names that belongs to a mirror, that mirror."""
-    query = _BY_NAME.where(visible_with(token)) if token else _PUBLIC_BY_NAME
-    rows = connection.execute(query, {"keys": list(keys)})
-    return {row.matched: from_row(row[:-1]) for row in rows}
+    """For each of these folded names that is a mirror's name or alias, that mirror."""
+    rows = connection.execute(_by_name(token) if token else _PUBLIC_BY_NAME, {"keys": list(keys)})
+    return {row[-1]: from_row(row[:-1]) for row in rows}
 
 
 def by_place(
     connection: Connection, places: Collection[str], token: Token | None
 ) -> list[tuple[str, Mirror]]:
-    """The mirrors whose upstream has one of these as its `Address.place`, oldest first."""
-    query = SHOWN.where(mirrors.c.upstream_key.in_({*map(place_key, places)}), visible_with(token))
-    found = map(from_row, connection.execute(query.order_by(mirrors.c.id)))
-    pairs = ((mirror.options.upstream.place, mirror) for mirror in found)
-    return [(place, mirror) for place, mirror in pairs if place in places]
+    """The mirrors at these values of `Address.place`.
+
+    Those that follow that very address come before those of a renamed upstream, and older ones
+    before newer, so that an address keeps its meaning.
+    """
+    found = at_places(connection, places, visible_with(token))
+    return sorted(found, key=lambda each: (each[0] != each[1].options.upstream.place, each[1].id))
 
 
 def by_upstream_id(connection: Connection, upstream_id: int, token: Token | None) -> list[Mirror]:

@@ -8,10 +8,10 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     Connection,
-    bindparam,
     case,
     delete,
     func,
+    null,
     select,
     true,
     update,
@@ -22,8 +22,8 @@ from forge.base.text import fold
 from forge.db.attempts import no_sooner_than
 from forge.db.rows import PAGE_SIZE, fetch_page, insert_numbered
 from forge.db.search import Search
-from forge.db.tables import mirrors, token_mirrors
-from forge.records.addresses import Address, AddressKind
+from forge.db.tables import aliases, mirrors, other_places, token_mirrors
+from forge.records.addresses import Address, AddressKind, place_key
 from forge.records.mirrors import Mirror, MirrorOptions, Token
 from forge.records.pages import Page
 from forge.records.pulls import HostKind
@@ -38,7 +38,6 @@ _OPTIONS = {
 _ADDRESS = ("upstream", "upstream_kind", "upstream_host", "upstream_path")
 _ROWS = select(*mirrors.c[*_ADDRESS, *_OPTIONS.values(), *_STATE])
 SHOWN = _ROWS.where(~mirrors.c.pending)
-_SHOWN_BY_KEY = SHOWN.where(mirrors.c.name_key.in_(bindparam("keys", expanding=True)))
 
 
 def from_row(row: Sequence[Any]) -> Mirror:
@@ -70,8 +69,20 @@ def visible_with(token: Token | None) -> ColumnElement[bool]:
 
 
 def find(connection: Connection, name: str) -> Mirror | None:
-    """The mirror of that name, even a private or pending one."""
+    """The mirror of that name, even a private or pending one.
+
+    An alias does not count, so work that is queued under a former name finds no mirror.
+    """
     row = connection.execute(_ROWS.where(mirrors.c.name_key == fold(name))).first()
+    return from_row(row) if row else None
+
+
+def find_by_any_name(connection: Connection, name: str) -> Mirror | None:
+    """Like `find`, but also by an alias."""
+    key = fold(name)
+    aliased = select(aliases.c.mirror_id).where(aliases.c.key == key).scalar_subquery()
+    query = _ROWS.where((mirrors.c.name_key == key) | (mirrors.c.id == aliased))
+    row = connection.execute(query).first()
     return from_row(row) if row else None
 
 
@@ -81,19 +92,41 @@ def every(connection: Connection, *, pending: bool = False) -> list[Mirror]:
 
 
 def following(connection: Connection, addresses: Collection[Address]) -> list[Mirror]:
-    """The mirrors whose upstream is at the place of any of these, over whichever protocol."""
-    query = SHOWN.where(mirrors.c.upstream_key.in_({each.key for each in addresses}))
-    found = map(from_row, connection.execute(query.order_by(mirrors.c.name_key)))
+    """The mirrors whose upstream is at the place of any of these, over whichever protocol.
+
+    A renamed upstream counts at its other places too.
+    """
     places = {each.place for each in addresses}
-    return [mirror for mirror in found if mirror.options.upstream.place in places]
+    found = {mirror.id: mirror for _, mirror in at_places(connection, places, true())}
+    return sorted(found.values(), key=lambda mirror: fold(mirror.name))
+
+
+def at_places(
+    connection: Connection, places: Collection[str], condition: ColumnElement[bool]
+) -> list[tuple[str, Mirror]]:
+    """Each mirror whose upstream is or was at one of these values of `Address.place`."""
+    keys, shown = {*map(place_key, places)}, SHOWN.where(condition)
+    own = shown.add_columns(null()).where(mirrors.c.upstream_key.in_(keys))
+    other = shown.add_columns(other_places.c.key).join_from(mirrors, other_places)
+    query = other.where(other_places.c.key.in_(keys)).union_all(own)
+    found = []
+    for *row, other_place in connection.execute(query):
+        mirror = from_row(row)
+        if (place := other_place or mirror.options.upstream.place) in places:
+            found.append((place, mirror))
+    return found
+
+
+def nests_with(column: ColumnElement[str], name: str) -> ColumnElement[bool]:
+    """Whether a folded name equals this one, or nests with it as `a` and `a/b/c` do with `a/b`."""
+    key = fold(name)
+    above = column.in_([*accumulate(key.split("/"), "{}/{}".format)])
+    return above | column.between(f"{key}/", f"{key}0")  # "0" is the character after "/"
 
 
 def names_above_or_below(connection: Connection, name: str) -> list[str]:
-    """Those that equal the name, or nest with it as `a` and `a/b/c` do with `a/b`."""
-    key, column = fold(name), mirrors.c.name_key
-    above = column.in_([*accumulate(key.split("/"), "{}/{}".format)])
-    below = column.between(f"{key}/", f"{key}0")  # "0" is the character after "/"
-    return list(connection.scalars(select(mirrors.c.name).where(above | below)))
+    query = select(mirrors.c.name).where(nests_with(mirrors.c.name_key, name))
+    return list(connection.scalars(query))
 
 
 def ids(connection: Connection) -> set[int]:
@@ -110,17 +143,6 @@ def names(connection: Connection, mirror_id: int | None = None) -> list[str]:
 def due(connection: Connection, now: int) -> list[Mirror]:
     query = SHOWN.where(mirrors.c.next_sync_at <= now).order_by(*mirrors.c["next_sync_at", "id"])
     return [from_row(row) for row in connection.execute(query)]
-
-
-_PUBLIC_BY_KEY = _SHOWN_BY_KEY.where(visible_with(None))
-
-
-def visible_among(
-    connection: Connection, names: Collection[str], token: Token | None
-) -> list[Mirror]:
-    """The mirrors with any of these names that a visitor may see."""
-    query = _SHOWN_BY_KEY.where(visible_with(token)) if token else _PUBLIC_BY_KEY
-    return [from_row(row) for row in connection.execute(query, {"keys": [*map(fold, names)]})]
 
 
 def any_is_private(connection: Connection) -> bool:
@@ -173,6 +195,18 @@ def _update(connection: Connection, mirror_id: int, **values: object) -> None:
 def set_options(connection: Connection, mirror: Mirror, options: MirrorOptions) -> None:
     """The change may cure a sync that kept being cut off, so requests count again."""
     _update(connection, mirror.id, held_until=None, **_option_values(options))
+
+
+def set_name(connection: Connection, mirror_id: int, name: str) -> None:
+    """The archives keep their name, unless none can have been served yet."""
+    is_new = mirrors.c.last_success_at.is_(None)
+    _update(
+        connection,
+        mirror_id,
+        name=name,
+        name_key=fold(name),
+        archive_name=case((is_new, name), else_=mirrors.c.archive_name),
+    )
 
 
 def set_pending(connection: Connection, mirror_id: int, pending: bool) -> None:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from forge.base.errors import InvalidInputError
 from forge.base.text import fold, printable
@@ -60,15 +60,19 @@ def _problem(name: str) -> str | None:
 class TakenNames:
     """Mirrors may nest, as `chromium/src` and `chromium/src/build` do, unless URLs would clash."""
 
-    def __init__(self, names: Iterable[str]) -> None:
+    def __init__(self, names: Iterable[str], aliases: Mapping[str, str] | None = None) -> None:
+        """`aliases` gives the name of each alias's mirror."""
+        self._mirror_of = dict(aliases or {})
         self._names: dict[str, str] = {}
         self._shadowed: dict[str, str] = {}  # the mirror `a/tree/b` rules out the name `a`
-        for name in names:
+        for name in (*names, *self._mirror_of):
             self._note(name)
 
-    def take(self, name: str) -> None:
+    def take(self, name: str, alias_of: str | None = None) -> None:
         key = fold(name)
         if other := self._names.get(key):
+            if mirror := self._mirror_of.get(other):
+                raise InvalidInputError(f"'{other}' is already an alias of the mirror '{mirror}'")
             raise InvalidInputError(f"there is already a mirror named '{other}'")
         for other in (self._shadowed.get(key), *map(self._names.get, _owners_of_its_urls(key))):
             if other:
@@ -76,6 +80,8 @@ class TakenNames:
                     f"the URLs of '{name}' would collide with those of '{other}'"
                 )
         self._note(name)
+        if alias_of:
+            self._mirror_of[name] = alias_of
 
     def _note(self, name: str) -> None:
         key = fold(name)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from forge.base.text import fold
@@ -67,6 +67,7 @@ class Finder:
 
     connection: Connection
     token: Token | None
+    _by_name: dict[str, Mirror | None] = field(default_factory=dict)  # what has been looked up
 
     def anywhere(self, segments: Sequence[str]) -> Iterator[Found]:
         """What `/P` or `/HOST/P` finds."""
@@ -77,8 +78,11 @@ class Finder:
 
     def named(self, segments: Sequence[str]) -> list[Found]:
         starts = _starts(segments)
-        found = lookup.by_name(self.connection, starts, self.token)
-        return [Found(found[key], length) for key, length in starts.items() if key in found]
+        if unknown := starts.keys() - self._by_name.keys():
+            self._by_name.update(dict.fromkeys(unknown))
+            self._by_name.update(lookup.by_name(self.connection, unknown, self.token))
+        mirrors = ((self._by_name[key], length) for key, length in starts.items())
+        return [Found(mirror, length) for mirror, length in mirrors if mirror]
 
     def on_host(self, host: Host, segments: Sequence[str]) -> Iterator[Found]:
         """A mirror named `HOST/P`, then one of that upstream, then a folder's mirror named `P`."""
@@ -114,6 +118,12 @@ def id_on(host: Host, mirror: Mirror) -> int:
     if mirror.upstream_id and _has_id_on(host, mirror):
         return mirror.upstream_id
     return _SUBSTITUTE_IDS + mirror.id
+
+
+def name_on(host: Host, mirror: Mirror) -> str:
+    """The path by which `Finder.on_host` finds the mirror, if it is of that host at all."""
+    upstream = mirror.options.upstream
+    return upstream.path if host.serves(upstream) else mirror.name
 
 
 def _has_id_on(host: Host, mirror: Mirror) -> bool:

@@ -51,6 +51,10 @@ class Store:
         """A mirror's lock. It goes by name, so it can be held before the mirror exists."""
         return self.settings.data_dir / "locks" / hashlib.sha256(fold(name).encode()).hexdigest()
 
+    def name_lock(self, name: str) -> Path:
+        """Every job on the mirror shares this, so that it is not renamed meanwhile."""
+        return self.lock(f"{name}/-/name")
+
     def import_lock(self, name: str) -> Path:
         """Separate from the mirror's own lock, so that an import never delays a sync."""
         return self.lock(f"{name}/-/import")

@@ -1,9 +1,10 @@
 """Copies a live database a mirror at a time, each from a snapshot of its own."""
 
-from sqlalchemy import Connection, Select, Table, insert, select
+from sqlalchemy import Connection, Select, Table, delete, insert, select, update
 
+from forge.base.text import fold
 from forge.db.admin.copy import TABLES, carry_last_ids
-from forge.db.tables import mirrors
+from forge.db.tables import aliases, mirrors
 
 _BATCH_ROWS = 500
 
@@ -22,9 +23,27 @@ _OF_ONE_MIRROR = [table for table in TABLES if _is_of_one_mirror(table)]
 
 
 def copy_mirror_rows(reader: Connection, writer: Connection, mirror_id: int) -> None:
+    _free_names(reader, writer, mirror_id)
     for table in _OF_ONE_MIRROR:
         owner = table.c.id if table is mirrors else table.c.mirror_id
         _copy(reader, writer, table, select(table).where(owner == mirror_id), None)
+
+
+def _free_names(reader: Connection, writer: Connection, mirror_id: int) -> None:
+    """A mirror that was copied earlier may since have passed a name on to this one."""
+    own = select(mirrors.c.name_key).where(mirrors.c.id == mirror_id)
+    others = select(aliases.c.key).where(aliases.c.mirror_id == mirror_id)
+    keys = set(reader.scalars(own.union_all(others)))
+    for key in keys:
+        writer.execute(delete(aliases).where(aliases.c.key == key))
+        earlier = writer.scalar(select(mirrors.c.id).where(mirrors.c.name_key == key))
+        if earlier is not None:
+            name = reader.scalar(select(mirrors.c.name).where(mirrors.c.id == earlier))
+            if not name or writer.scalar(select(1).where(mirrors.c.name_key == fold(name))):
+                name = f"{key}~{earlier}"  # it was removed, or its new name is in the way too
+            writer.execute(delete(aliases).where(aliases.c.key == fold(name)))
+            renamed = update(mirrors).values(name=name, name_key=fold(name))
+            writer.execute(renamed.where(mirrors.c.id == earlier))
 
 
 def copy_site_rows(reader: Connection, writer: Connection) -> None:

@@ -7,7 +7,7 @@ from html import escape
 from markupsafe import Markup
 
 from forge.base.text import fold
-from forge.db import mirrors
+from forge.db import lookup
 from forge.db.pulls import queries as pulls
 from forge.markup.addresses import Reference, find_references, find_urls
 from forge.records.addresses import Address, split_address
@@ -128,15 +128,16 @@ class References:
         if not names:
             return {}
         with site().store.db.reading() as connection:
-            found = mirrors.visible_among(connection, names[:MOST_PROJECTS], None)
-        return {fold(other.name): other for other in found if self._is_what_its_name_says(other)}
+            found = lookup.by_name(connection, names[:MOST_PROJECTS], None)
+        return {name: m for name, m in found.items() if self._is_what_its_name_says(name, m)}
 
-    def _is_what_its_name_says(self, other: Mirror) -> bool:
+    def _is_what_its_name_says(self, name: str, other: Mirror) -> bool:
         """A mirror named `owner/repo` may copy some other project, and must then get no links."""
         own, theirs = self._project, _project_of(other)
         if not (self._home and home_of(other)):
             return True
-        is_named_alike = fold(f"/{theirs.path}").endswith(fold(f"/{other.name}"))
+        paths = theirs.path, other.true_name or ""
+        is_named_alike = any(fold(f"/{path}").endswith(f"/{name}") for path in paths)
         return is_named_alike and own.hostname == theirs.hostname
 
     def _in_mirror(self, mirror: Mirror, group: list[Reference]) -> dict[str, str]:

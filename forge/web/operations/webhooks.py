@@ -75,7 +75,7 @@ def _repository_urls() -> list[str]:
 
 def _named(name: str) -> list[Mirror]:
     with site().store.db.reading() as connection:
-        mirror = mirrors.find(connection, name.strip("/").removesuffix(".git"))
+        mirror = mirrors.find_by_any_name(connection, name.strip("/").removesuffix(".git"))
     return [mirror] if mirror else []
 
 
