@@ -104,6 +104,13 @@ def _migrated_postgresql(postgresql):
         yield url.rpartition("/")[2]
 
 
+@pytest.fixture
+def migrated_database_url(postgresql, _migrated_postgresql):
+    """A PostgreSQL database of this test's own, with forge's tables and no rows."""
+    with postgresql.database(f"TEMPLATE {_migrated_postgresql}") as url:
+        yield url
+
+
 @contextlib.contextmanager
 def _on_the_chosen_engine(request, folder):
     if _ENGINE == "sqlite" or request.node.get_closest_marker("sqlite"):

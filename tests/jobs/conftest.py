@@ -13,5 +13,5 @@ def runner(request):
 def site(request, runner, tmp_path):
     """An empty data folder on an engine that the runner can use."""
     if runner == "worker":
-        return Forge(tmp_path / "data", request.getfixturevalue("database_url"))
+        return Forge(tmp_path / "data", request.getfixturevalue("migrated_database_url"))
     return request.getfixturevalue("forge")

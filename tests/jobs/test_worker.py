@@ -33,8 +33,8 @@ MIGRATIONS = Path(SchemaManager.get_migrations_path())
 
 
 @pytest.fixture
-def forge(tmp_path, database_url):
-    return Forge(tmp_path / "data", database_url)
+def forge(tmp_path, migrated_database_url):
+    return Forge(tmp_path / "data", migrated_database_url)
 
 
 @contextlib.contextmanager
@@ -87,18 +87,23 @@ def test_a_worker_needs_postgresql(tmp_path):
     assert not (tmp_path / "data").exists()
 
 
-def test_workers_follow_declarations_requests_and_back_off(forge, upstream, tmp_path):
+def test_workers_follow_declarations_requests_and_back_off(database_url, upstream, tmp_path):
+    forge = Forge(tmp_path / "data", database_url)
     with workers(forge, 3) as started:  # together, on an empty database
         declare = f'[[mirrors]]\nupstream = "{upstream}"\n'
         forge.configure(f'{declare}[[mirrors]]\nupstream = "{tmp_path}/no.git"\n')
         wait_for_sync(forge, upstream)
         wait_until(lambda: forge.mirrors().get("no", {}).get("failures"))
         forge.configure("this is no TOML")
+        said = ""
+        while "forge.toml" not in said:  # the file is read only now and then
+            said += (line := started[0].stderr.readline())
+            assert line
         upstream.rewrite("main")
         forge.sql("UPDATE mirrors SET next_sync_at = 0 WHERE name = 'up'")
         wait_for_sync(forge, upstream)
         wait_until(lambda: not jobs(forge))
-        said = "".join(map(stop, started))
+        said += "".join(map(stop, started))
     assert said.count("forge: no: there is no git repository") == 1
     assert "forge.toml" in said
     assert "Traceback" not in said

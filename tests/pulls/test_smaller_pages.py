@@ -2,7 +2,7 @@
 
 import json
 import re
-import time
+import threading
 
 import pytest
 from hypothesis import example, given
@@ -120,18 +120,21 @@ def test_a_later_page_that_fails_goes_on_where_it_was(forge, github, monkeypatch
     for number in range(160):
         pull.comment(f"Comment {number}" + " " * (5000 if number >= 100 else 0))
 
+    has_given_up = threading.Event()
+
     def fail(request):
         is_heavy = request.query == {"per_page": "100", "page": "2"}
         if is_heavy and fault == "silence":
-            time.sleep(1.5)
+            has_given_up.wait(60)
         return is_heavy and fault == "504" and Reply({}, 504)
 
     github.before = fail
     if fault == "silence":
-        monkeypatch.setattr(http_client, "SILENCE_SECONDS", 1)
+        monkeypatch.setattr(http_client, "SILENCE_SECONDS", 4)  # which no real answer takes
     elif fault == "size":
         monkeypatch.setattr(client, "MAX_RESPONSE_BYTES", 200_000)
     forge.run("add", github.repo, *github.options)
+    has_given_up.set()
     assert bodies(conversation(forge)["comments"]) == bodies(pull.comments)
     asked = [each.query for each in github.requests if each.path.endswith("/timeline")]
     assert [(int(each["per_page"]), int(each.get("page", 1))) for each in asked] == [

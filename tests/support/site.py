@@ -18,6 +18,7 @@ import httpx
 from bs4 import BeautifulSoup
 from click.testing import CliRunner
 
+from forge.base.disk import files_under
 from forge.cli.main import forge as forge_command
 from tests.support.effort import LONG
 from tests.support.forked import ForkedForge
@@ -117,8 +118,11 @@ class Forge:
             (self.data / "cache").rename(Path(away, "cache"))
 
     def files_holding(self, secret):
-        files = (path for path in self.data.rglob("*") if path.is_file())
-        return [path for path in files if secret.encode() in path.read_bytes()]
+        def holds(path):
+            with contextlib.suppress(FileNotFoundError):  # a running server has just deleted it
+                return path.is_file() and secret.encode() in path.read_bytes()
+
+        return [path for path in files_under(self.data) if holds(path)]
 
     @contextlib.contextmanager
     def serve(self, *arguments, sync=False, umask=None, anew=False, **env):
