@@ -4,7 +4,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Literal
 
-Missing = Literal["mirror", "ref", "tag", "commit", "path", "checksum", "pull request"]
+Missing = Literal[
+    "mirror", "ref", "tag", "commit", "path", "checksum", "pull request", "release", "asset"
+]
 
 
 class ForgeError(Exception):
@@ -141,6 +143,26 @@ class Cause(StrEnum):
     MASS_DELETION = "mass_deletion"
     CUT_OFF = "cut_off"
     OTHER = "other"
+
+
+class NotFetchedError(ForgeError):
+    """A file that must come from the upstream is not here yet. Asking again later may succeed."""
+
+    def __init__(
+        self,
+        reason: Literal["unattended", "slow", "failed"],
+        seconds: int,
+        cause: Cause | None = None,
+    ) -> None:
+        message = {
+            "unattended": "no sync or worker has begun to fetch this file from the upstream",
+            "slow": "this file is still being fetched from the upstream",
+            "failed": f"this file could not be fetched from the upstream (cause: {cause})",
+        }[reason]
+        super().__init__(f"{message}; try again in {seconds} seconds")
+        self.reason = reason
+        self.seconds = seconds
+        self.cause = cause
 
 
 class SyncError(ForgeError):

@@ -90,10 +90,18 @@ _MIRROR_OPTIONS = (
         help="Whether visitors need a token. [default: private with a credential or over SSH]",
     ),
     click.option("--pulls/--no-pulls", default=None, help="Whether to mirror pull requests."),
+    click.option("--releases/--no-releases", default=None, help="Whether to mirror releases."),
+    click.option(
+        "--assets",
+        metavar="PATTERN",
+        multiple=True,
+        help="Fetch these release assets before anyone asks, such as '*.tar.gz' or 'v2.*/*'.",
+    ),
+    click.option("--no-assets", is_flag=True, help="Fetch each asset only when first asked for."),
     click.option(
         "--api",
         metavar="KIND",
-        help="Where their comments come from: github, gitlab, none, or auto. [default: auto]",
+        help="For releases and comments: github, gitlab, none, or auto. [default: auto]",
     ),
     click.option(
         "--api-url",
@@ -121,6 +129,8 @@ def mirror_options(command: Command) -> Command:
             credential=_credential(given, "", ("token_env", "token_file", "ssh_key", "credential")),
             private=given.pop("private"),
             pulls=given.pop("pulls"),
+            releases=given.pop("releases"),
+            assets=_assets(given.pop("assets"), given.pop("no_assets")),
             api=_parsed(clean_api_kind, given.pop("api"), "--api"),
             api_url=_parsed(clean_api_url, given.pop("api_url"), "--api-url"),
             api_credential=_credential(given, "api_", ("token_env", "token_file")),
@@ -138,6 +148,12 @@ def _interval(typed: str | None) -> int | None:
 
 def _patterns(typed: tuple[str, ...]) -> tuple[str, ...] | None:
     return values.patterns(typed) if typed else None
+
+
+def _assets(typed: tuple[str, ...], is_refused: bool) -> tuple[str, ...] | None:
+    if typed and is_refused:
+        raise click.UsageError("give only one of --assets, --no-assets")
+    return () if is_refused else _patterns(typed)
 
 
 def _parsed(parse: Callable[[object], str], typed: str | None, flag: str) -> str | None:

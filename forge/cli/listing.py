@@ -8,11 +8,19 @@ import click
 
 from forge.base.text import printable
 from forge.cli.common import apply_declarations, data_dir_option, data_folder
-from forge.cli.terminal import Terminal, describe_pulls, describe_time, print_table
+from forge.cli.terminal import (
+    Terminal,
+    describe_pulls,
+    describe_releases,
+    describe_time,
+    print_table,
+)
+from forge.jobs.releases import releases_state
 from forge.jobs.syncs import pulls_state
 from forge.mirror import registry
 from forge.records.mirrors import Mirror
 from forge.records.pulls import PullsState, State
+from forge.records.releases import ReleasesState
 from forge.upstreams.api import find_api
 
 _HEADINGS = ("NAME", "STATE", "BRANCHES", "TAGS", "SUCCESS", "ATTEMPT", "NEXT", "UPSTREAM")
@@ -27,24 +35,44 @@ def list_mirrors(as_json: bool) -> None:
         is_valid = apply_declarations(store, Terminal())
         mirrors, interval = registry.all_mirrors(store), store.settings.sync_interval
         pulls = {each.id: pulls_state(store, each) for each in mirrors if each.options.pulls}
+        releases = {m.id: releases_state(store, m) for m in mirrors if m.options.releases}
     if as_json:
-        described = [_fields(mirror, interval, pulls.get(mirror.id)) for mirror in mirrors]
+        described = [_fields(m, interval, pulls.get(m.id), releases.get(m.id)) for m in mirrors]
         click.echo(json.dumps(described, indent=2))
     elif mirrors:
-        notes = {n: _notes(each, pulls.get(each.id)) for n, each in enumerate(mirrors, 1)}
+        notes = {
+            n: _notes(m, pulls.get(m.id), releases.get(m.id)) for n, m in enumerate(mirrors, 1)
+        }
         print_table([_HEADINGS, *(_row(mirror, interval) for mirror in mirrors)], notes)
     else:
         click.echo("No mirrors yet. Add one with `forge add UPSTREAM`.")
     raise SystemExit(0 if is_valid else 1)
 
 
-def _notes(mirror: Mirror, pulls: PullsState | None) -> list[str]:
+def _notes(mirror: Mirror, pulls: PullsState | None, releases: ReleasesState | None) -> list[str]:
     notes = [f"error: {mirror.last_error}"] if mirror.last_error else []
     notes += [f"warning: {mirror.warning}"] if mirror.warning else []
     if pulls:
         notes += [f"pull requests: {e}" for e in (pulls.heads_error, pulls.import_error) if e]
         notes += [describe_pulls(pulls)] if pulls.paused_until else []
+    if releases:
+        notes += [f"releases: {e}" for e in (releases.import_error, releases.asset_error) if e]
+        notes += [describe_releases(releases)] if releases.paused_until else []
     return notes
+
+
+def _release_fields(mirror: Mirror, releases: ReleasesState) -> dict[str, object]:
+    return {
+        "count": releases.count,
+        "asset_filter": mirror.options.assets,
+        "assets_held": releases.assets_held,
+        "assets_waiting": releases.assets_waiting,
+        "assets_failing": releases.assets_failing,
+        "asset_error": releases.asset_error,
+        "imported_at": _iso(releases.imported_at),
+        "paused_until": _iso(releases.paused_until),
+        "last_error": releases.import_error,
+    }
 
 
 def _pull_fields(mirror: Mirror, pulls: PullsState) -> dict[str, object]:
@@ -85,7 +113,9 @@ def _iso(seconds: int | None) -> str | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()
 
 
-def _fields(mirror: Mirror, default_interval: int, pulls: PullsState | None) -> dict[str, object]:
+def _fields(
+    mirror: Mirror, default_interval: int, pulls: PullsState | None, releases: ReleasesState | None
+) -> dict[str, object]:
     options = mirror.options
     return {
         "id": mirror.id,
@@ -108,4 +138,5 @@ def _fields(mirror: Mirror, default_interval: int, pulls: PullsState | None) -> 
         "last_error": mirror.last_error,
         "warning": mirror.warning,
         "pulls": pulls and _pull_fields(mirror, pulls),
+        "releases": releases and _release_fields(mirror, releases),
     }

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import click
 
 from forge.cli.common import data_dir_option, data_folder
-from forge.cli.terminal import Terminal, describe_pulls, describe_sync
+from forge.cli.terminal import Terminal, describe_pulls, describe_releases, describe_sync
 from forge.db.engine import UnavailableError
 from forge.jobs import syncs
 from forge.jobs.config_file import ConfigFollower
@@ -19,6 +19,7 @@ from forge.jobs.scheduler import ScheduledJob, Scheduler
 from forge.mirror import registry
 from forge.records.mirrors import Mirror
 from forge.records.pulls import PullsState
+from forge.records.releases import Asset, ReleasesState
 from forge.store.folder import Store
 
 
@@ -114,6 +115,10 @@ def report_result(name: str, title: str, result: Outcome | Exception, terminal: 
         terminal.error(f"{title}: {result}")
     elif isinstance(result, PullsState):
         terminal.news(f"{name}: {describe_pulls(result)}")
+    elif isinstance(result, ReleasesState):
+        terminal.news(f"{name}: {describe_releases(result)}")
+    elif isinstance(result, Asset):
+        terminal.news(f"{name}: fetched {result.tag}/{result.name}, {result.size:,} bytes")
     elif result:
         terminal.news(f"{name}: {describe_sync(result.summary)}")
         if result.warning:

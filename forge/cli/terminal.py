@@ -12,6 +12,7 @@ from forge.mirror.progress import Progress
 from forge.records.mirrors import Mirror
 from forge.records.pulls import PullsState
 from forge.records.refs import SyncSummary
+from forge.records.releases import ReleasesState
 
 _ERASE_LINE = "\r\x1b[K"
 
@@ -67,6 +68,16 @@ def describe_pulls(state: PullsState) -> str:
     if state.paused_until:
         return f"{total}, {waiting}; the API's rate limit ends {describe_time(state.paused_until)}"
     return f"{total}, {waiting} by the next syncs" if state.unread or state.is_listing else total
+
+
+def describe_releases(state: ReleasesState) -> str:
+    parts = [counted(state.count, "release")]
+    parts += [f"{counted(state.assets_held, 'asset')} held"] if state.assets_held else []
+    parts += [f"{counted(state.assets_waiting, 'asset')} to fetch"] if state.assets_waiting else []
+    text = ", ".join(parts)
+    if state.paused_until:
+        return f"{text}; the API's rate limit ends {describe_time(state.paused_until)}"
+    return text
 
 
 def describe_time(seconds: int | None) -> str:

@@ -6,14 +6,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from forge.config.settings import Settings
-from forge.jobs import syncs
+from forge.db.releases.fetches import Lane
+from forge.jobs import releases, syncs
 from forge.jobs.parallel import IMPORTS_AT_ONCE
 from forge.mirror.progress import Report
+from forge.mirror.releases.timetables import FetchTimetable, ReleasesTimetable
 from forge.mirror.schedule import ImportTimetable, SyncTimetable, Timetable
 from forge.records.pulls import PullsState
+from forge.records.releases import Asset, ReleasesState
 from forge.store.folder import Store
 
-Outcome = syncs.Synced | PullsState | None  # None if there was nothing to do
+# None if there was nothing to do.
+Outcome = syncs.Synced | PullsState | ReleasesState | Asset | None
 Body = Callable[[Store, str, Report], Outcome]  # pickled when it runs in a process of its own
 
 
@@ -43,7 +47,30 @@ IMPORT = Kind(
     places=lambda _: IMPORTS_AT_ONCE,
     body=syncs.run_import,
 )
-KINDS = {kind.queue: kind for kind in (SYNC, IMPORT)}
+RELEASES = Kind(
+    queue="releases",
+    title="{}: releases",
+    timetable=ReleasesTimetable(),
+    lock=releases.import_lock,
+    places=lambda _: IMPORTS_AT_ONCE,
+    body=releases.run_import,
+)
+
+
+def _fetching(lane: Lane, places: int, body: Body) -> Kind:
+    """The lanes share each asset's lock, so a wish joins a fetch that is under way."""
+    timetable = FetchTimetable(lane)
+    return Kind(
+        f"{lane.value} assets", "{}", timetable, releases.fetch_lock, lambda _: places, body
+    )
+
+
+FETCHES = (
+    _fetching(Lane.SMALL, 8, releases.run_small_fetch),
+    _fetching(Lane.LARGE, 4, releases.run_fetch),
+    _fetching(Lane.AHEAD, 2, releases.run_fetch),
+)
+KINDS = {kind.queue: kind for kind in (SYNC, IMPORT, RELEASES, *FETCHES)}
 
 
 class Work(NamedTuple):
@@ -59,6 +86,10 @@ class Work(NamedTuple):
     @property
     def title(self) -> str:
         return self.kind.title.format(self.name)
+
+    @property
+    def mirror_name(self) -> str:
+        return self.kind.timetable.mirror_name(self.name)
 
     def lock(self, store: Store) -> Path:
         return self.kind.lock(store, self.name)

@@ -161,4 +161,6 @@ class Scheduler:
     def follow_ups(self, only: Collection[Mirror] | None) -> Callable[[], list[ScheduledJob]]:
         """What syncs make due as they end, such as imports. None stands for every mirror."""
         names = None if only is None else {mirror.name for mirror in only}
-        return self.each_once(lambda w: w.kind is not SYNC and (names is None or w.name in names))
+        return self.each_once(
+            lambda work: work.kind is not SYNC and (names is None or work.mirror_name in names)
+        )

@@ -37,6 +37,8 @@ _PARSERS = {
     "api_url": clean_api_url,
     "api_credential": values.text,
     "freeze_tags": values.switch,
+    "releases": values.switch,
+    "assets": values.patterns,
 }
 
 Stamp = tuple[int, ...]

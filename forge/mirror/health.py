@@ -6,9 +6,11 @@ from forge.archives import kept
 from forge.base.text import printable
 from forge.db import checksums
 from forge.db.pulls import queries as pulls
+from forge.db.releases import states as release_states
 from forge.mirror import belongings, checks, forget
 from forge.mirror.checks import Depth
 from forge.records.mirrors import Mirror
+from forge.records.releases import ReleasesState
 from forge.store.folder import Store
 
 
@@ -33,6 +35,8 @@ def warnings(store: Store, mirror: Mirror) -> Iterator[str]:
     if mirror.last_error:
         yield f"the last sync failed: {mirror.last_error}"
         yield from _import_failures(store, mirror)
+    if mirror.options.releases and (state := _releases_state(store, mirror)).asset_error:
+        yield f"assets that could not be fetched: {state.assets_failing:,}; {state.asset_error}"
 
 
 def needs_repair(store: Store, mirror: Mirror, depth: Depth) -> bool:
@@ -54,7 +58,14 @@ def _changed_checksums(store: Store, mirror: Mirror) -> Iterator[str]:
         )
 
 
+def _releases_state(store: Store, mirror: Mirror) -> ReleasesState:
+    with store.db.reading() as connection:
+        return release_states.state_of(connection, mirror.id)
+
+
 def _import_failures(store: Store, mirror: Mirror) -> Iterator[str]:
+    if mirror.options.releases and (error := _releases_state(store, mirror).import_error):
+        yield f"the import of releases fails: {error}"
     if not mirror.options.pulls:
         return
     with store.db.reading() as connection:

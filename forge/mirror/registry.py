@@ -9,6 +9,8 @@ from forge.base.errors import Cause, InvalidInputError, NotFoundError, SyncError
 from forge.base.locks import locked, locked_if_free
 from forge.db import mirrors
 from forge.db.pulls import states as pull_states
+from forge.db.releases import fetches
+from forge.db.releases import states as release_states
 from forge.git.remote import Remote
 from forge.git.transport import Login
 from forge.mirror import logins
@@ -39,6 +41,8 @@ class Choices:
     api_url: str | None = None
     api_credential: str | None = None
     freeze_tags: bool | None = None
+    releases: bool | None = None
+    assets: tuple[str, ...] | None = None
 
     def for_new_mirror(self, upstream: Upstream, *, private: bool = False) -> MirrorOptions:
         return self.applied_to(MirrorOptions(upstream.address, private=private), upstream)
@@ -57,15 +61,26 @@ class Choices:
             api=options.api or None,
             api_url=options.api_url or None,
             api_credential=options.api_credential or None,
+            releases=options.releases or (self.releases is None and bool(self.assets)),
         )
-        is_set_up = self.api_url or self.api_credential or self.api in list(HostKind)
-        is_switched_off = self.pulls is False or self.api == NO_API
-        if not find_api(options, "") and is_set_up and not is_switched_off:
-            raise InvalidInputError(
-                "the API's options need pull requests to be on and, for a host other than "
-                "github.com or gitlab.com, the API's kind or address; see --pulls, --api, --api-url"
-            )
+        if not find_api(options, ""):
+            self._refuse_what_needs_an_api(options)
         return options
+
+    def _refuse_what_needs_an_api(self, options: MirrorOptions) -> None:
+        if options.releases:
+            raise InvalidInputError(
+                "releases come from the API of GitHub or GitLab; for a host other than github.com "
+                "or gitlab.com, name it with --api or --api-url, or else give --no-releases"
+            )
+        is_set_up = self.api_url or self.api_credential or self.api in list(HostKind)
+        is_switched_off = False in (self.pulls, self.releases) or self.api == NO_API
+        if is_set_up and not is_switched_off:
+            raise InvalidInputError(
+                "the API's options need pull requests or releases to be on and, for a host other "
+                "than github.com or gitlab.com, the API's kind or address; "
+                "see --pulls, --releases, --api, --api-url"
+            )
 
 
 def find_mirror(store: Store, name: str) -> Mirror:
@@ -203,6 +218,9 @@ def set_options(store: Store, mirror: Mirror, options: MirrorOptions, login: Log
             mirrors.request_sync(connection, mirror.id, int(time.time()))
             if mirror.options.pulls:
                 pull_states.reset_import(connection, mirror.id)
+            if mirror.options.releases:
+                release_states.reset_import(connection, mirror.id)
+                fetches.reset(connection, mirror.id)
 
 
 def remove_mirror(store: Store, name: str) -> Mirror:

@@ -17,6 +17,7 @@ from forge.config.settings import Settings
 from forge.db import attempts, mirrors
 from forge.db.engine import Connection
 from forge.db.pulls import states as pull_states
+from forge.db.releases import states as release_states
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
 from forge.upstreams.api import find_api
@@ -68,7 +69,7 @@ def priority_of(mirror: Mirror, settings: Settings) -> Priority:
     return Priority.REQUESTED if is_early else Priority.REGULAR
 
 
-def _retry_time(mirror: Mirror, settings: Settings, failures: int) -> int:
+def retry_time(mirror: Mirror, settings: Settings, failures: int) -> int:
     return int(time.time()) + delay_after_failure(mirror.interval(settings.sync_interval), failures)
 
 
@@ -85,7 +86,7 @@ def record_failure(
     connection: Connection, settings: Settings, mirror: Mirror, failure: SyncError
 ) -> None:
     """`mirror` is as it was before the sync, so that a request made since then still stands."""
-    retry_at = _retry_time(mirror, settings, mirror.failure_count + 1)
+    retry_at = retry_time(mirror, settings, mirror.failure_count + 1)
     mirrors.record_failure(connection, mirror, failure.cause, printable(str(failure)), retry_at)
 
 
@@ -93,13 +94,20 @@ def request_import_after_sync(store: Store, mirror: Mirror) -> None:
     """Imports have no interval of their own: each successful sync asks for one."""
     if find_api(mirror.options, mirror.name):
         with store.db.writing() as connection:
-            pull_states.request_import(connection, mirror.id, int(time.time()))
+            if mirror.options.pulls:
+                pull_states.request_import(connection, mirror.id, int(time.time()))
+            if mirror.options.releases:
+                release_states.request_import(connection, mirror.id, int(time.time()))
 
 
 class Timetable(ABC):
     """When one kind of work is due. Whoever calls a method that writes holds the work's lock."""
 
     ledger: attempts.Ledger
+
+    def mirror_name(self, name: str) -> str:
+        """The mirror that a piece of work is for. Most work has that mirror's own name."""
+        return name
 
     @abstractmethod
     def due(self, connection: Connection, settings: Settings) -> list[Due]:
@@ -176,7 +184,7 @@ class SyncTimetable(Timetable):
             return None
         # A sync that dies after its branches are in has already reset the row's count.
         mirror = replace(mirror, failure_count=max(mirror.failure_count, failures - 1))
-        retry_at = _retry_time(mirror, settings, mirror.failure_count + 1)
+        retry_at = retry_time(mirror, settings, mirror.failure_count + 1)
         mirrors.record_failure(connection, mirror, error.cause, str(error), retry_at)
         return retry_at
 
@@ -210,7 +218,7 @@ class ImportTimetable(Timetable):
     ) -> int | None:
         if not (mirror := mirrors.find(connection, name)):
             return None
-        retry_at = _retry_time(mirror, settings, failures)
+        retry_at = retry_time(mirror, settings, failures)
         # Any request that came during the import is dropped: the retry will serve it.
         failure = {"import_cause": error.cause, "import_error": str(error), "paused_until": None}
         self.ledger.note(connection, name, next_import_at=retry_at, **failure)

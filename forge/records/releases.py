@@ -1,5 +1,6 @@
 """An upstream's releases and their assets, whichever host they come from."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -72,6 +73,10 @@ class Release:
     is_latest: bool = False
     deleted_at: int | None = None  # when we saw that the upstream had deleted it
     assets: tuple[Asset, ...] = ()  # every version, oldest first
+
+    @property
+    def is_upcoming(self) -> bool:
+        return self.published_at > time.time()
 
     def by_slot(self) -> dict[str, list[Asset]]:
         found: dict[str, list[Asset]] = {}

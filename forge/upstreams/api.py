@@ -58,8 +58,8 @@ def clean_api_url(typed: object) -> str:
 
 
 def find_api(options: MirrorOptions, mirror_name: str) -> Api | None:
-    """None where pull requests come from git alone."""
-    if not options.pulls or options.api == NO_API:
+    """None if nothing needs an API, or if none is known."""
+    if not (options.pulls or options.releases) or options.api == NO_API:
         return None
     upstream, given, project = options.upstream, options.api_url or "", ""
     if whole := _WITH_PROJECT.fullmatch(given):

@@ -45,6 +45,10 @@ def _status_of(error: Exception) -> int:
             return 412
         case errors.OverRateError():
             return 429
+        case errors.NotFetchedError():  # whoever fetches logs the cause
+            if error.reason == "slow" or error.cause is errors.Cause.TIMEOUT:
+                return 504
+            return 502 if error.reason == "failed" else 503
     log.error("%s: %s", printable(request.path), printable(str(error)))
     if isinstance(error, errors.BadObjectError):  # logged, since the mirror may be damaged
         return 422
@@ -86,7 +90,7 @@ def _respond(error: Exception) -> Response:
             return _respond(outage)
     if status == 503:
         response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
-    if isinstance(error, errors.OverRateError):
+    if isinstance(error, errors.OverRateError | errors.NotFetchedError):
         response.headers["Retry-After"] = str(error.seconds)
     if isinstance(error, MethodNotAllowed | RequestedRangeNotSatisfiable):
         response.headers.extend(pair for pair in error.get_headers() if pair[0] != "Content-Type")

@@ -29,8 +29,9 @@ _REQUEST_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 _BUILD_BUCKETS = (0.1, 0.5, 1, 2.5, 10, 30, 120, 600)
 _KINDS = {
     "downloads": "archive",
+    "assets": "asset",
     "webhooks": "hook",
-    **{name: name for name in ("branches", "tags", "raw", "clone", "service")},
+    **{name: name for name in ("branches", "tags", "releases", "raw", "clone", "service")},
     **dict.fromkeys(("tree", "file", "commits"), "code"),
     **dict.fromkeys(("pull", "pull_list"), "pulls"),
 }

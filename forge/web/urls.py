@@ -8,6 +8,7 @@ from forge.archives.formats import Format
 from forge.archives.naming import gitlab_stem
 from forge.base.text import to_bytes
 from forge.records.mirrors import Mirror
+from forge.records.releases import Asset
 from forge.store.revisions import RefType, Revision
 from forge.web.routing import request_path
 
@@ -56,6 +57,26 @@ class Links:
 
     def pull(self, number: int) -> str:
         return f"{self.home}/-/merge_requests/{number}"
+
+    def release(self, tag: str) -> str:
+        return self.page(f"releases/{tag}")
+
+    def asset(self, asset: Asset) -> str:
+        """The upstream's own address, which gives the version that was held first."""
+        if asset.is_external:
+            return asset.url
+        if not asset.link_type:
+            return f"{self.home}/releases/download/{encode(f'{asset.tag}/{asset.path}')}"
+        if asset.path:
+            return self.page(f"releases/{asset.tag}/downloads/{asset.path}")
+        if asset.place.startswith("uploads/"):
+            return f"{self.home}/{encode(asset.place)}"
+        return self.asset_version(asset)
+
+    def asset_version(self, asset: Asset) -> str:
+        """An address for this version alone."""
+        name = asset.file_name.replace("/", "-").strip(".") or "-"
+        return self.page(f"assets/{asset.id}/{name}")
 
     def code(self, view: str, revision: Revision, path: str = "", **arguments: Argument) -> str:
         """A tree, blob, raw, blame or commits page. Naming the ref's type keeps it unambiguous."""

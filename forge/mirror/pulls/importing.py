@@ -59,7 +59,7 @@ def import_locked(store: Store, mirror: Mirror, report: Report) -> PullsState:
 
 
 def _run(store: Store, mirror: Mirror, report: Report) -> ImportOutcome:
-    api = logins.api_with_token(store, mirror)
+    api = logins.api_with_token(store, mirror) if mirror.options.pulls else None
     if api is None:
         return ImportOutcome()
     other = replace(api, root=api.other_root) if api.other_root else None

@@ -12,6 +12,8 @@ from forge.upstreams.paging import FULL_PAGE, Page, PageSize
 from forge.upstreams.revalidator import Revalidator
 from forge.upstreams.values import Value
 
+MEDIA_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+
 _LATEST_FIRST = "sort=updated&direction=desc"
 _FEEDS = {"issues/comments": "issue_url", "pulls/comments": "pull_request_url"}
 _MOST_FEED_ITEMS = 1100
@@ -28,8 +30,7 @@ class GitHub:
         self._client = client
         self._page_sizes = page_sizes
         self.is_unchanged_free = bool(client.api.token)
-        client.headers["Accept"] = "application/vnd.github+json"
-        client.headers["X-GitHub-Api-Version"] = "2022-11-28"
+        client.headers.update(MEDIA_HEADERS)
 
     def listed(self, page: Answer) -> tuple[list[Details], str | None]:
         return [fields.details(item) for item in page.items], page.next_page

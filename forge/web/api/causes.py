@@ -4,6 +4,7 @@ from forge.base.errors import (
     BadObjectError,
     CannotResumeError,
     CommandError,
+    NotFetchedError,
     TooLargeError,
     UnarchivableError,
 )
@@ -12,7 +13,7 @@ from forge.base.text import printable
 
 def public_cause(error: Exception) -> str | None:
     """None for an error whose message may hold private detail, such as a path on the server."""
-    if isinstance(error, UnarchivableError | CannotResumeError | TooLargeError):
+    if isinstance(error, UnarchivableError | CannotResumeError | TooLargeError | NotFetchedError):
         return printable(str(error))
     if isinstance(error, BadObjectError):
         return f"a git object that this needs is {error.reason}"

@@ -8,6 +8,7 @@ from werkzeug.exceptions import BadRequest
 
 from forge.db import branches, tags
 from forge.db.branches import BranchQuery
+from forge.db.releases import queries as releases
 from forge.db.search import Search
 from forge.records.mirrors import Mirror
 from forge.web.access import charge_for_costly_work
@@ -37,6 +38,8 @@ def _describe_branches(mirror: Mirror, names: Sequence[str]) -> list[Json]:
 def _describe_tags(mirror: Mirror, names: Sequence[str]) -> list[Json]:
     with site().store.db.reading() as connection:
         found = tags.by_name(connection, mirror.id, names)
+        known = releases.by_tag(connection, mirror.id, found) if mirror.release_count else {}
+    released = {tag: release for tag, release in known.items() if not release.deleted_at}
     if not found:
         return []
     with reading(mirror) as reader:
@@ -46,6 +49,7 @@ def _describe_tags(mirror: Mirror, names: Sequence[str]) -> list[Json]:
                 row,
                 row.commit and reader.repository.full_commit(row.commit.id),
                 reader.repository.annotation(row.object_id)[0],
+                released.get(row.name),
             )
             for row in (found[name] for name in names if name in found)
         ]

@@ -15,6 +15,8 @@ _NOUNS = {
     "path": "File",
     "checksum": "File",
     "pull request": "Merge Request",
+    "release": "Release",
+    "asset": "File",
 }
 
 

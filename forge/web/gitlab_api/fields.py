@@ -8,6 +8,7 @@ from forge.git.diffs import FileDiff
 from forge.markup.hunks import hunks_as_text
 from forge.records.mirrors import Mirror
 from forge.records.refs import Branch, FullCommit, Person, Tag
+from forge.records.releases import Release
 from forge.web.api.values import Json, json_text
 from forge.web.urls import Links, absolute, site_url
 
@@ -98,14 +99,16 @@ def branch(mirror: Mirror, row: Branch, tip: FullCommit) -> Json:
     }
 
 
-def tag(mirror: Mirror, row: Tag, tip: FullCommit | None, message: str) -> Json:
+def tag(
+    mirror: Mirror, row: Tag, tip: FullCommit | None, message: str, release: Release | None
+) -> Json:
     is_annotated = bool(message) or (row.commit is not None and row.object_id != row.commit.id)
     return {
         "name": json_text(row.name),
         "message": message,
         "target": row.object_id,
         "commit": tip and commit(mirror, tip),
-        "release": None,
+        "release": release and {"tag_name": release.tag, "description": release.notes},
         "protected": False,
         "created_at": time(row.updated_at) if is_annotated else None,
     }

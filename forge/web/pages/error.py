@@ -74,7 +74,22 @@ def _explain(error: Exception) -> tuple[str, str] | None:
             return _("This download cannot be resumed"), _(
                 "This address may have given another file before. Download it from the start."
             )
+        case errors.NotFetchedError():
+            retry = _("Try again in %(seconds)s s.", seconds=error.seconds)
+            return _("This file is not here yet"), f"{_explain_not_fetched(error)} {retry}"
     return None
+
+
+def _explain_not_fetched(error: errors.NotFetchedError) -> str:
+    if error.reason == "unattended":
+        return _("It will be fetched from the upstream, but no sync or worker has begun on it.")
+    if error.reason == "slow":
+        return _("It is still being fetched from the upstream.")
+    if error.cause in (errors.Cause.UNREACHABLE, errors.Cause.TIMEOUT):
+        return _("The upstream could not be reached.")
+    if error.cause in (errors.Cause.MISSING, errors.Cause.DENIED):
+        return _("The upstream would not give it.")
+    return _("It could not be fetched from the upstream. The operator can see the cause.")
 
 
 def _explain_unarchivable(error: errors.UnarchivableError) -> str:
@@ -112,6 +127,11 @@ def _explain_missing(kind: str, name: str) -> tuple[str, str]:
             _("No file with this checksum"),
             _("This address has no file with the SHA-256 %(name)s.", name=name),
         ),
+        "release": (
+            _("Release not found"),
+            _("This mirror has no release “%(name)s”.", name=name),
+        ),
+        "asset": (_("Asset not found"), _("This mirror has no asset “%(name)s”.", name=name)),
         "pull request": (
             _("Pull request not found"),
             _("This mirror has no pull request with the number %(name)s.", name=name),

@@ -6,8 +6,10 @@ from urllib.parse import quote
 from flask import Blueprint, redirect, request
 from flask.typing import ResponseReturnValue
 
+from forge.db.releases import queries as releases
 from forge.records.mirrors import Mirror
 from forge.web.routing import MIRROR
+from forge.web.site import site
 from forge.web.urls import Links
 
 blueprint = Blueprint("github", __name__, url_prefix=MIRROR)
@@ -40,7 +42,25 @@ def feed(mirror: Mirror, page: str) -> ResponseReturnValue:
 
 
 @blueprint.get("/releases")
+def all_releases(mirror: Mirror) -> ResponseReturnValue:
+    return _to(mirror, "releases" if mirror.options.releases else "tags")
+
+
 @blueprint.get("/releases/latest")
+def latest_release(mirror: Mirror) -> ResponseReturnValue:
+    """Scripts read the latest tag from the last segment of this redirect."""
+    if not mirror.options.releases:
+        return _to(mirror, "tags")
+    with site().store.db.reading() as connection:
+        tag = releases.latest_tag(connection, mirror.id)
+    return _to(mirror, f"releases/{tag}" if tag else "releases")
+
+
 @blueprint.get("/releases/tag/<path:name>")
-def releases(mirror: Mirror, name: str = "") -> ResponseReturnValue:
-    return _to(mirror, f"tags/{name}" if name else "tags")
+def release(mirror: Mirror, name: str) -> ResponseReturnValue:
+    """As on GitHub, this also shows a tag that has no release."""
+    with site().store.db.reading() as connection:
+        is_shown = mirror.options.releases and releases.released_among(
+            connection, mirror.id, [name]
+        )
+    return _to(mirror, f"releases/{name}" if is_shown else f"tags/{name}")

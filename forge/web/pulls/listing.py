@@ -113,5 +113,5 @@ def listing(mirror: Mirror) -> str:
         page=page,
         term=term,
         pulls_state=known,
-        has_api=bool(find_api(mirror.options, mirror.name)),
+        has_api=mirror.options.pulls and bool(find_api(mirror.options, mirror.name)),
     )

@@ -44,7 +44,7 @@ def _frame(mirror: Mirror, found: Found, reader: Reader) -> tuple[Span | None, d
         "span": span,
         "commit_count": walks.count(reader.path, span.commits, reader.limits) if span else 0,
         "pulls_state": state,
-        "has_api": bool(find_api(mirror.options, mirror.name)),
+        "has_api": mirror.options.pulls and bool(find_api(mirror.options, mirror.name)),
         "upstream_url": _upstream_url(mirror, found),
         "is_gitlab": is_on_gitlab(mirror),
         "has_commit": lambda commit_id: bool(commit_id) and reader.repository.is_commit(commit_id),

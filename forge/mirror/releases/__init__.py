@@ -1,0 +1,1 @@
+"""Imports a mirror's releases, and fetches their assets."""

@@ -1,0 +1,109 @@
+"""When releases are imported, and when assets are fetched."""
+
+import time
+
+from forge.base.errors import Cause, SyncError
+from forge.config.settings import Settings
+from forge.db import mirrors
+from forge.db.engine import Connection
+from forge.db.releases import fetches, queries, states
+from forge.db.releases.fetches import Lane
+from forge.mirror.schedule import Due, Priority, Timetable, retry_time
+from forge.records.mirrors import Mirror
+
+# How long visitors go on waiting for a running fetch that shows no sign of life.
+SECONDS_TO_ANSWER = 20
+SECONDS_BETWEEN_PIECES = 90
+
+# After a failure no visitor's wish is taken for this long. It doubles with each one in a row.
+FIRST_HOLD = 5
+LONGEST_HOLD = 600
+
+_FAILS_ALL_ALIKE = (Cause.UNREACHABLE, Cause.TIMEOUT, Cause.UNTRUSTED, Cause.DISK_FULL)
+
+
+class ReleasesTimetable(Timetable):
+    """An import has no interval of its own: each successful sync asks for one."""
+
+    ledger = states.LEDGER
+
+    def due(self, connection: Connection, settings: Settings) -> list[Due]:
+        names = states.due_imports(connection, int(time.time()))
+        return [Due(name, Priority.REGULAR) for name in names]
+
+    def is_due(self, connection: Connection, name: str) -> bool:
+        mirror = mirrors.find(connection, name)
+        return bool(mirror and states.due_imports(connection, int(time.time()), mirror.id))
+
+    def start(self, connection: Connection, name: str) -> None:
+        """Uses the request up, so that one made during the import stands."""
+        super().start(connection, name)
+        self.ledger.note(connection, name, next_import_at=None)
+
+    def _make_due(self, connection: Connection, name: str) -> None:
+        if mirror := mirrors.find(connection, name):
+            states.request_import(connection, mirror.id, int(time.time()))
+
+    def _back_off(
+        self, connection: Connection, settings: Settings, name: str, error: SyncError, failures: int
+    ) -> int | None:
+        if not (mirror := mirrors.find(connection, name)):
+            return None
+        retry_at = retry_time(mirror, settings, failures)
+        failure = {"import_cause": error.cause, "import_error": str(error), "paused_until": None}
+        self.ledger.note(connection, name, next_import_at=retry_at, **failure)
+        return retry_at
+
+
+class FetchTimetable(Timetable):
+    """The fetches of one lane. Each stays due until its asset is held, or it has failed."""
+
+    def __init__(self, lane: Lane) -> None:
+        self._lane = lane
+        self.ledger = fetches.ledger_of(lane)
+
+    def mirror_name(self, name: str) -> str:
+        return fetches.split_work_name(name)[0]
+
+    def due(self, connection: Connection, settings: Settings) -> list[Due]:
+        names = fetches.due(connection, self._lane, int(time.time()))
+        return [Due(name, Priority.REGULAR) for name in names]
+
+    def is_due(self, connection: Connection, name: str) -> bool:
+        return bool(fetches.due(connection, self._lane, int(time.time()), only=name))
+
+    def start(self, connection: Connection, name: str) -> None:
+        super().start(connection, name)
+        self.ledger.note(connection, name, wait_until=int(time.time()) + SECONDS_TO_ANSWER)
+
+    def _make_due(self, connection: Connection, name: str) -> None:
+        self.ledger.note(connection, name, wait_until=int(time.time()) + fetches.SECONDS_TO_START)
+
+    def _back_off(
+        self, connection: Connection, settings: Settings, name: str, error: SyncError, failures: int
+    ) -> int | None:
+        mirror_name, asset_id = fetches.split_work_name(name)
+        if not (mirror := mirrors.find(connection, mirror_name)):
+            return None
+        record_fetch_failure(connection, settings, mirror, asset_id, error)
+        return retry_time(mirror, settings, failures)
+
+
+def record_fetch_failure(
+    connection: Connection, settings: Settings, mirror: Mirror, asset_id: int, failure: SyncError
+) -> bool:
+    """False if the asset is no longer wanted, as when the upstream has replaced it."""
+    if not (fetch := fetches.find(connection, mirror.id, asset_id)):
+        return False
+    now, ahead_at = int(time.time()), fetch.ahead_at
+    if ahead_at is not None and ahead_at <= now:
+        ahead_at = retry_time(mirror, settings, fetch.failures + 1)
+        asset = queries.asset(connection, mirror.id, asset_id)
+        is_upstreams_own = asset and (asset.place or not asset.link_type)  # a link may go anywhere
+        if failure.cause in _FAILS_ALL_ALIKE and is_upstreams_own:
+            fetches.put_off_ahead(connection, mirror.id, retry_time(mirror, settings, 1))
+    held_until = now + min(FIRST_HOLD << min(fetch.failures, 10), LONGEST_HOLD)
+    fetches.record_failure(
+        connection, mirror.id, fetch, failure, held_until=held_until, ahead_at=ahead_at
+    )
+    return True

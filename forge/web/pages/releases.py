@@ -1,0 +1,142 @@
+"""The list of releases, and each release's page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from flask import Blueprint, redirect
+from flask.typing import ResponseReturnValue
+
+from forge.archives.addresses import tag_archive
+from forge.archives.formats import Format
+from forge.archives.spec import Shape
+from forge.base.errors import NotFoundError
+from forge.db import checksums, tags
+from forge.db.engine import Connection
+from forge.db.releases import fetches, queries, states
+from forge.records.checksums import Checksum
+from forge.records.mirrors import Mirror
+from forge.records.refs import Tag
+from forge.records.releases import Asset, Release, first_choice
+from forge.store.revisions import Revision
+from forge.web import arguments
+from forge.web.display.references import home_of, is_on_gitlab
+from forge.web.display.rendering import page_references, render
+from forge.web.pulls.prose import render_prose
+from forge.web.routing import MIRROR
+from forge.web.site import site
+from forge.web.urls import Links
+
+blueprint = Blueprint("releases", __name__, url_prefix=f"{MIRROR}/-/releases")
+
+RELEASES_ON_A_PAGE = 10
+ASSETS_IN_A_LIST = 12  # a release's own page shows them all
+
+_SOURCE_FORMATS = (Format.TAR_GZ, Format.ZIP)
+
+
+@dataclass(frozen=True)
+class AssetRow:
+    asset: Asset
+    url: str | None  # None if it cannot be had
+    change: Literal["replaced", "deleted", "replacement"] | None
+    has_failed: bool
+
+
+@dataclass(frozen=True)
+class Source:
+    file_name: str
+    url: str
+    checksum: Checksum | None
+
+
+@dataclass(frozen=True)
+class Shown:
+    release: Release
+    tag: Tag | None
+    rows: list[AssetRow]
+    sources: list[Source]
+
+
+@blueprint.get("")
+def index(mirror: Mirror) -> str:
+    with site().store.db.reading() as connection:
+        number = arguments.page_number()
+        page = queries.page(connection, mirror.id, number, RELEASES_ON_A_PAGE, with_deleted=True)
+    return _render("releases/list.html", mirror, page.items, page=page, most=ASSETS_IN_A_LIST)
+
+
+@blueprint.get("/permalink/latest")
+def latest(mirror: Mirror) -> ResponseReturnValue:
+    with site().store.db.reading() as connection:
+        tag = queries.latest_tag(connection, mirror.id)
+    if tag is None:
+        raise NotFoundError("release", "latest")
+    return redirect(Links(mirror).release(tag))
+
+
+@blueprint.get("/<path:tag>")
+def show(mirror: Mirror, tag: str) -> str:
+    with site().store.db.reading() as connection:
+        release = queries.by_tag(connection, mirror.id, [tag]).get(tag)
+    if release is None:
+        raise NotFoundError("release", tag)
+    return _render("releases/release.html", mirror, [release])
+
+
+def _render(template: str, mirror: Mirror, releases: Sequence[Release], **context: Any) -> str:
+    with site().store.db.reading() as connection:
+        state = states.import_state(connection, mirror.id)
+        found = tags.by_name(connection, mirror.id, [release.tag for release in releases])
+        shown = [_shown(connection, mirror, each, found.get(each.tag)) for each in releases]
+    home = home_of(mirror)
+    # What a relative link in the notes starts from, as on the upstream's own page.
+    base_url = (
+        f"{home}/{'-/releases' if is_on_gitlab(mirror) else 'releases/tag'}/-" if home else ""
+    )
+    notes = [release.notes for release in releases]
+    prose = render_prose(mirror, page_references(), base_url, notes, (), {})
+    return render(template, shown=shown, state=state, prose=prose, **context)
+
+
+def _shown(connection: Connection, mirror: Mirror, release: Release, tag: Tag | None) -> Shown:
+    pending = fetches.among(connection, mirror.id, [asset.id for asset in release.assets])
+    failed = {fetch.asset_id for fetch in pending.values() if fetch.error}
+    rows = [
+        _row(mirror, asset, versions, asset.id in failed)
+        for _, versions in sorted(release.by_slot().items(), key=lambda each: each[0].casefold())
+        for asset in versions
+    ]
+    return Shown(release, tag, rows, _sources(connection, mirror, tag))
+
+
+def _row(mirror: Mirror, asset: Asset, versions: list[Asset], has_failed: bool) -> AssetRow:
+    links, first = Links(mirror), first_choice(versions)
+    url = None
+    if asset.is_external:
+        url = None if asset.gone_at else asset.url
+    elif asset.sha256 or (mirror.options.releases and not asset.gone_at):
+        url = links.asset(asset) if asset is first else links.asset_version(asset)
+    if asset.gone_at:
+        is_replaced = any(other.id > asset.id or not other.gone_at for other in versions)
+        return AssetRow(asset, url, "replaced" if is_replaced else "deleted", has_failed)
+    return AssetRow(asset, url, None if asset is first else "replacement", has_failed)
+
+
+def _sources(connection: Connection, mirror: Mirror, tag: Tag | None) -> list[Source]:
+    if not (tag and tag.commit):
+        return []
+    links, revision = Links(mirror), Revision(tag.name, "tag", tag.commit.id)
+    shape = Shape.GITLAB if is_on_gitlab(mirror) else Shape.GITHUB
+    archives = [tag_archive(mirror, revision, each, shape) for each in _SOURCE_FORMATS]
+    recorded = checksums.by_key(connection, mirror.id, [archive.key for archive in archives])
+    return [
+        Source(
+            archive.file_name,
+            links.github_tag_archive(tag.name, archive.format)
+            if shape is Shape.GITHUB
+            else links.archive(tag.name, archive.format, "tags"),
+            recorded.get(archive.key),
+        )
+        for archive in archives
+    ]
