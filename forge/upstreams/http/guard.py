@@ -24,6 +24,7 @@ class Guard:
     def __init__(self, may_connect: Callable[[str], bool], hostname: str, proxy: str) -> None:
         self._may_connect = may_connect
         self._proxy_peers: set[tuple[str, int]] = set()
+        self._sockets: list[socket.socket] = []
         self.refusal: ForbiddenPeerError | None = None
         if proxy:
             self._proxy_peers = _peers_of(proxy)
@@ -35,9 +36,15 @@ class Guard:
     def open_socket(self, _purpose: int, wanted: Any) -> socket.socket | int:
         address, port = wanted.addr[:2]
         if (address, port) in self._proxy_peers or self._may_connect(address):
-            return socket.socket(wanted.family, wanted.socktype, wanted.protocol)
+            self._sockets.append(socket.socket(wanted.family, wanted.socktype, wanted.protocol))
+            return self._sockets[-1]
         self.refusal = ForbiddenPeerError(address)
         return pycurl.SOCKET_BAD
+
+    def close(self) -> None:
+        """pycurl works on copies of the sockets, so a connection outlives this."""
+        for each in self._sockets:
+            each.close()
 
 
 def _peers_of(proxy: str) -> set[tuple[str, int]]:

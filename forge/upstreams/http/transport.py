@@ -141,6 +141,8 @@ class _Transfer(httpx.SyncByteStream):
 
     def close(self) -> None:
         self._curl.close()
+        if self._guard:
+            self._guard.close()
         self._idle.append(self._multi)
 
 
