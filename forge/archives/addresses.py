@@ -1,103 +1,149 @@
 """Works out which archive the end of a GitLab-shaped or GitHub-shaped URL stands for."""
 
+import re
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
 
 from forge.archives import naming
 from forge.archives.formats import Format
 from forge.archives.spec import Archive, Shape
 from forge.base.errors import NoCommitError, NotFoundError
+from forge.base.text import to_bytes
 from forge.git.trees import find_entry
 from forge.records.mirrors import Mirror
+from forge.store import revisions
 from forge.store.folder import Store
-from forge.store.revisions import RefType, Revision, resolve, split_ref
+from forge.store.revisions import RefType, Revision
+
+GITHUB_FORMATS = (Format.TAR_GZ, Format.ZIP)
 
 
-def gitlab_archive(
-    store: Store,
-    mirror: Mirror,
-    ref_and_name: str,
-    archive_format: Format,
-    ref_type: RefType = None,
-    path: str = "",
-) -> Archive:
-    """`REF/NAME` or `REF`. The name only chooses between two stems, and is never echoed."""
-    revision, name = split_ref(store, mirror, ref_and_name, ref_type, most=1)
-    if revision.kind == "branch" and revision.name == ref_and_name and not ref_type:
-        revision, name = _linked_tag(store, mirror, ref_and_name) or (revision, name)
-    stem = naming.gitlab_stem(mirror.name, revision.name)
-    if revision.name.lower() == revision.commit_id:
-        stem = naming.gitlab_stem(mirror.name, revision.commit_id)
-    elif not _is_plain_name(name, stem, mirror):
-        stem += f"-{revision.commit_id}"
-    return _limited_to(
-        store, path, archive_of(mirror, revision, stem, archive_format, Shape.GITLAB)
-    )
+class Style(Enum):
+    GITLAB = auto()  # REF or REF/NAME; the name only chooses between two stems
+    GITLAB_API = auto()  # REF, or nothing for the default branch
+    GITHUB = auto()  # REF or REF/NAME; the name only tells the client what to call the file
+    GITHUB_LEGACY = auto()  # the same, for /tarball and /zipball
+
+    @property
+    def shape(self) -> Shape:
+        return Shape.GITHUB if self in (Style.GITHUB, Style.GITHUB_LEGACY) else Shape.GITLAB
 
 
-def _linked_tag(store: Store, mirror: Mirror, ref_and_name: str) -> tuple[Revision, str] | None:
+@dataclass(frozen=True)
+class ArchiveAddress:
+    """What a URL asks for, before its ref is looked up."""
+
+    style: Style
+    ref_and_name: str
+    format: Format
+    ref_type: RefType = None
+    path: str = ""  # with no slash at either end
+
+
+class Reading(NamedTuple):
+    """One meaning of an address's `REF/NAME`."""
+
+    revision: Revision
+    name: str = ""
+    prefix: str = ""  # `tags/` or `heads/`, which GitHub leaves in the stem
+
+
+def current_archive(store: Store, mirror: Mirror, address: ArchiveAddress) -> Archive:
+    archive = archive_for(mirror, address, current_reading(store, mirror, address))
+    require_path(store, archive)
+    return archive
+
+
+def require_path(store: Store, archive: Archive) -> None:
+    if archive.path:
+        with store.looking_up(archive.mirror_id) as repository:
+            find_entry(repository, archive.commit_id, archive.path)
+
+
+def current_reading(store: Store, mirror: Mirror, address: ArchiveAddress) -> Reading:
+    typed, ref_type = address.ref_and_name, address.ref_type
+    if address.style is Style.GITLAB_API:
+        if not typed:
+            return Reading(revisions.default_revision(store, mirror))
+        return Reading(revisions.resolve(store, mirror, typed, ref_type))
+    if address.style is Style.GITLAB:
+        revision, name = revisions.split_ref(store, mirror, typed, ref_type, most=1)
+        if revision.kind == "branch" and revision.name == typed and not ref_type:
+            return _linked_tag(store, mirror, typed) or Reading(revision, name)
+        return Reading(revision, name)
+    revision, name = revisions.split_github_ref(store, mirror, typed, most=1)
+    spelled = typed.removesuffix(f"/{name}") if name else typed
+    prefix = spelled.removesuffix(revision.name)
+    return Reading(revision, name, prefix if prefix in ("tags/", "heads/") else "")
+
+
+def _linked_tag(store: Store, mirror: Mirror, ref_and_name: str) -> Reading | None:
     """A branch named `v1/p-v1` must not take over the address that pins the tag `v1`."""
     ref, _, name = ref_and_name.rpartition("/")
-    if not _is_plain_name(name, naming.gitlab_stem(mirror.name, ref), mirror):
+    if not _is_plain_name(name, mirror.archive_name, ref):
         return None
     with suppress(NotFoundError, NoCommitError):
-        if (tag := resolve(store, mirror, ref, "tags")).kind == "tag":
-            return tag, name
+        if (tag := revisions.resolve(store, mirror, ref, "tags")).kind == "tag":
+            return Reading(tag, name)
     return None
 
 
-def api_archive(
-    store: Store, mirror: Mirror, revision: Revision, archive_format: Format, path: str
+def archive_for(
+    mirror: Mirror,
+    address: ArchiveAddress,
+    reading: Reading,
+    project: str | None = None,
+    dashed: re.Pattern[str] = naming.PUNCTUATION,
 ) -> Archive:
-    stem = f"{naming.gitlab_stem(mirror.name, revision.name)}-{revision.commit_id}"
-    return _limited_to(
-        store, path, archive_of(mirror, revision, stem, archive_format, Shape.GITLAB)
+    """`project` and `dashed` are given only to try another naming than today's."""
+    revision, shape = reading.revision, address.style.shape
+    stem = naming.unpackable(_stem(address.style, reading, project or mirror.archive_name, dashed))
+    if address.path:
+        stem = naming.unpackable(f"{stem}-{address.path.replace('/', '-')}")
+    is_branch = revision.kind == "branch"
+    if is_branch and address.format is Format.ZIP:
+        # One bad byte in a zip entry's name makes readers take all of it for a legacy encoding.
+        stem = naming.unpackable(to_bytes(stem).decode("utf-8", "replace"))
+    # Recipes do pin branches at GitHub's addresses, so those get GitHub's bytes.
+    is_githubs = shape is Shape.GITHUB and address.format in GITHUB_FORMATS
+    return Archive(
+        mirror_id=mirror.id,
+        commit_id=revision.commit_id,
+        stem=stem,
+        format=address.format,
+        shape=shape,
+        kind=revision.kind,
+        is_fast=is_branch and not is_githubs,
+        path=address.path,
+        ref=revision.name,
     )
 
 
-def _is_plain_name(name: str, stem: str, mirror: Mirror) -> bool:
-    """The mirror's part of `P-R` may come in any case, as it may earlier in the URL."""
-    length = len(naming.gitlab_stem(mirror.name, ""))
+def _stem(style: Style, reading: Reading, project: str, dashed: re.Pattern[str]) -> str:
+    revision = reading.revision
+    if style is Style.GITHUB_LEGACY:
+        return naming.github_legacy_stem(project, revision.tag_id or revision.commit_id)
+    if style is Style.GITHUB:
+        is_by_id = revision.kind == "commit" or revision.is_head
+        label = revision.commit_id if is_by_id else reading.prefix + revision.name
+        return naming.github_stem(project, label, dashed)
+    if style is Style.GITLAB and revision.name.lower() == revision.commit_id:
+        return naming.gitlab_stem(project, revision.commit_id)
+    stem = naming.gitlab_stem(project, revision.name)
+    is_plain = style is Style.GITLAB and _is_plain_name(reading.name, project, revision.name)
+    return stem if is_plain else f"{stem}-{revision.commit_id}"
+
+
+def _is_plain_name(name: str, project: str, ref: str) -> bool:
+    """The project's part of `P-R` may come in any case, as it may earlier in the URL."""
+    stem, length = naming.gitlab_stem(project, ref), len(naming.gitlab_stem(project, ""))
     return name[:length].lower() == stem[:length].lower() and name[length:] == stem[length:]
-
-
-def github_archive(
-    store: Store, mirror: Mirror, ref_and_name: str, archive_format: Format
-) -> Archive:
-    """`REF`, or `REF/any-name`, where the name only tells the client what to call the file."""
-    revision, _ = split_ref(store, mirror, ref_and_name, most=1)
-    label = revision.commit_id if revision.kind == "commit" else revision.name
-    stem = naming.github_stem(mirror.name, label)
-    return archive_of(mirror, revision, stem, archive_format, Shape.GITHUB)
-
-
-def github_legacy_archive(
-    store: Store, mirror: Mirror, ref: str, archive_format: Format
-) -> Archive:
-    revision, _ = split_ref(store, mirror, ref, most=1)
-    stem = naming.github_legacy_stem(mirror.name, revision.tag_id or revision.commit_id)
-    return archive_of(mirror, revision, stem, archive_format, Shape.GITHUB)
 
 
 def tag_archive(mirror: Mirror, tag: Revision, archive_format: Format, shape: Shape) -> Archive:
     """The archive behind the link that a tag's page shows."""
-    stem_of = naming.github_stem if shape is Shape.GITHUB else naming.gitlab_stem
-    return archive_of(mirror, tag, stem_of(mirror.name, tag.name), archive_format, shape)
-
-
-def archive_of(
-    mirror: Mirror, revision: Revision, stem: str, archive_format: Format, shape: Shape
-) -> Archive:
-    stem = naming.unpackable(stem)
-    return Archive(
-        mirror.id, revision.commit_id, stem, archive_format, shape, revision.kind, ref=revision.name
-    )
-
-
-def _limited_to(store: Store, path: str, archive: Archive) -> Archive:
-    if not (path := path.strip("/")):
-        return archive
-    with store.looking_up(archive.mirror_id) as repository:
-        find_entry(repository, archive.commit_id, path)
-    stem = naming.unpackable(f"{archive.stem}-{path.replace('/', '-')}")
-    return replace(archive, stem=stem, path=path)
+    style = Style.GITHUB if shape is Shape.GITHUB else Style.GITLAB
+    reading = Reading(tag, naming.gitlab_stem(mirror.archive_name, tag.name))
+    return archive_for(mirror, ArchiveAddress(style, tag.name, archive_format), reading)

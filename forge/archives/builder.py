@@ -1,8 +1,9 @@
-"""Writes one archive. For an exact one it records the checksum, and keeps the file if it must."""
+"""Writes one archive. It records the checksum, and keeps the file if it must."""
 
 import logging
 import time
-from contextlib import closing
+from collections.abc import Generator
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from forge.archives import kept
@@ -15,7 +16,7 @@ from forge.base.locks import locked
 from forge.base.text import printable
 from forge.cache.draft import Draft
 from forge.db import checksums
-from forge.db.engine import Connection
+from forge.db.engine import Connection, StorageError
 from forge.git.archive import Source
 from forge.records.checksums import Checksum
 from forge.records.mirrors import Mirror
@@ -37,8 +38,9 @@ class Builder:
     def build(self, pool: Pool, *, has_old_describe: bool) -> None:
         self.draft.substitutes = self.source.attributes.substitutes
         if self.archive.recipe is Recipe.FAST:
-            with closing(fast_bytes(self.source, self.archive.format, pool)) as chunks:
-                self.draft.write(chunks)
+            built = self._write(fast_bytes(self.source, self.archive.format, pool))
+            with suppress(StorageError):  # only `?sha256=` would miss the row
+                self._record(built._replace(provisional=True))
         elif not self.draft.substitutes and not self._kept_record():
             self._record(self._write_exact())
         else:
@@ -72,11 +74,14 @@ class Builder:
         elif record or kept.has_room(self.store, self.archive, built.size):
             self._keep(built)
         else:
-            self._record(built)
+            self._record(built._replace(provisional=self.archive.kind == "branch"))
 
     def _write_exact(self) -> Checksum:
+        return self._write(exact_bytes(self.source, self.archive.recipe))
+
+    def _write(self, chunks: Generator[bytes]) -> Checksum:
         archive = self.archive
-        with closing(exact_bytes(self.source, archive.recipe)) as chunks:
+        with closing(chunks):
             sha256 = self.draft.write_and_hash(chunks)
         return Checksum(
             key=archive.key,

@@ -8,6 +8,12 @@ from forge.records.refs import HEADS, TAGS
 
 _MAX_FOLDER_BYTES = 255
 
+# What GitHub turns into one dash, in a ref's name. No published checksum shows what it does with
+# letters outside ASCII, so those stay as they always have here, and `forge pin` tries both ways.
+PUNCTUATION = re.compile(r"[^\w.\x80-\U0010ffff]+", re.ASCII)
+PUNCTUATION_AND_NON_ASCII = re.compile(r"[^\w.]+", re.ASCII)
+PUNCTUATION_OF_FORMAT_3 = re.compile("[-/+]+")
+
 
 def _project(mirror_name: str) -> str:
     return mirror_name.rpartition("/")[2]
@@ -19,9 +25,9 @@ def gitlab_stem(mirror_name: str, ref: str) -> str:
     return f"{_project(mirror_name)}-{short.replace('/', '-')}"
 
 
-def github_stem(mirror_name: str, ref: str) -> str:
+def github_stem(mirror_name: str, ref: str, dashed: re.Pattern[str] = PUNCTUATION) -> str:
     version = re.sub("^[vV](?=[0-9])", "", ref)
-    return f"{_project(mirror_name)}-{re.sub('[-/+]+', '-', version)}"
+    return f"{_project(mirror_name)}-{dashed.sub('-', version)}"
 
 
 def github_legacy_stem(mirror_name: str, object_id: str) -> str:

@@ -33,6 +33,7 @@ class Archive:
     format: Format
     shape: Shape
     kind: RefKind
+    is_fast: bool  # compressed on all cores, in place of as the upstream does it
     path: str = ""
     ref: str = field(default="", compare=False)  # the name that was asked for; it shapes no byte
 
@@ -42,7 +43,7 @@ class Archive:
 
     @property
     def recipe(self) -> Recipe:
-        if self.kind == "branch":  # nobody pins a moving ref
+        if self.is_fast:
             return Recipe.FAST
         if self.format is Format.ZIP:
             return Recipe.ZIP_GITHUB if self.shape is Shape.GITHUB else Recipe.ZIP_GITLAB

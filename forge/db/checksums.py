@@ -1,20 +1,31 @@
-"""The record of what each exact archive hashed to."""
+"""The record of what each archive hashed to."""
 
 from collections.abc import Collection, Iterable
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, delete, insert, select, union, update
 
 from forge.db import kept_files
 from forge.db.rows import batches
 from forge.db.tables import checksums
-from forge.records.checksums import Checksum, holder_of
+from forge.records.checksums import Checksum, holder_of, key_of
 
 _ROWS = select(*checksums.c[*Checksum._fields])
 
 
 def by_key(connection: Connection, mirror_id: int, keys: Collection[str]) -> dict[str, Checksum]:
-    query = _ROWS.where(checksums.c.mirror_id == mirror_id, checksums.c.key.in_(keys))
-    return {row[0]: Checksum._make(row) for row in connection.execute(query)}
+    of_mirror = _ROWS.where(checksums.c.mirror_id == mirror_id)
+    queries = (of_mirror.where(checksums.c.key.in_(batch)) for batch in batches(keys))
+    return {row[0]: Checksum._make(row) for query in queries for row in connection.execute(query)}
+
+
+def with_sha256(connection: Connection, mirror_id: int, sha256: str) -> dict[str, Checksum]:
+    """By key, the archives that have had this checksum."""
+    of_mirror = select(checksums.c.key).where(checksums.c.mirror_id == mirror_id)
+    keys = union(
+        *(of_mirror.where(each == sha256) for each in checksums.c["sha256", "first_sha256"])
+    )
+    kept = [key_of(holder) for holder in kept_files.holders_of(connection, mirror_id, sha256)]
+    return by_key(connection, mirror_id, {*connection.scalars(keys), *filter(None, kept)})
 
 
 def find(connection: Connection, mirror_id: int, key: str) -> Checksum | None:

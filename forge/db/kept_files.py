@@ -79,6 +79,11 @@ def held_by(connection: Connection, mirror_id: int, holder: str | None = None) -
     return [Holding._make(row) for row in rows]
 
 
+def holders_of(connection: Connection, mirror_id: int, sha256: str) -> list[str]:
+    rows = kept_files.c.sha256 == sha256, kept_files.c.mirror_id == mirror_id, _IS_HELD
+    return list(connection.scalars(select(kept_files.c.holder).where(*rows)))
+
+
 def bytes_held(connection: Connection, kind: str | None = None) -> int:
     """By all mirrors, for one kind of holder or for any. Each file counts once."""
     files = select(*kept_files.c["sha256", "size"]).where(_IS_HELD).distinct()

@@ -87,6 +87,7 @@ mirrors = Table(
     Column("sync_requests", Integer, nullable=False, default=0),
     Column("generation", Integer, nullable=False, server_default="0"),
     Column("warning", Text),
+    Column("has_pins", Boolean, nullable=False, server_default=false()),
     Column("pulls", Boolean, nullable=False, server_default=false()),
     Column("api", Text),
     Column("api_url", Text),
@@ -208,6 +209,7 @@ checksums = Table(
     Column("kept", Boolean, nullable=False, server_default=false()),
     Column("provisional", Boolean, nullable=False, server_default=false()),
     Index("ix_checksums_sha256", "mirror_id", "sha256"),
+    Index("ix_checksums_first_sha256", "mirror_id", "first_sha256"),
 )
 
 kept_files = Table(
@@ -226,6 +228,7 @@ pins = Table(
     metadata,
     mirror_id_column(),
     Column("key", Text, primary_key=True),  # a hash of the address below the mirror
+    Column("url_key", Text, nullable=False, index=True),
     Column("url", Text, nullable=False),
     Column("sha256", Text, nullable=False),
     Column("sha512", Text, nullable=False),

@@ -1,4 +1,4 @@
-"""The recorded checksums of exact archives."""
+"""The recorded checksums of archives."""
 
 from typing import NamedTuple
 
@@ -11,8 +11,13 @@ def holder_of(key: str) -> str:
     return f"{ARCHIVE}:{key}"
 
 
+def key_of(holder: str) -> str | None:
+    kind, _, key = holder.partition(":")
+    return key if kind == ARCHIVE else None
+
+
 class Checksum(NamedTuple):
-    """What an exact archive hashed to when it was first built, and when it was last built."""
+    """What an archive hashed to when it was first built, and when it was last built."""
 
     key: str
     commit_id: str
@@ -22,7 +27,8 @@ class Checksum(NamedTuple):
     sha256: str
     size: int
     kept: bool = False  # its file was put among the kept files
-    provisional: bool = False  # made by a git too old for it, so a later build may replace it
+    # A later build may replace it with no alarm: it is of a branch, or git was too old for it.
+    provisional: bool = False
 
     @property
     def changed(self) -> bool:

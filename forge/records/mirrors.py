@@ -61,6 +61,7 @@ class Mirror:
     pull_count: int
     open_pull_count: int
     release_count: int
+    has_pins: bool
     generation: int  # rises whenever commits are destroyed
     warning: str | None  # what the last successful sync could not get
 

@@ -1,6 +1,7 @@
 """Turns a name from a URL into a commit. Branches and tags are looked up in the database."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -28,6 +29,7 @@ class Revision:
     kind: RefKind
     commit_id: str
     tag_id: str | None = None  # what a tag's ref points at: a tag object, if it is annotated
+    is_head: bool = False  # the default branch, asked for as HEAD
 
     @property
     def is_named_by_id(self) -> bool:
@@ -68,6 +70,45 @@ def split_ref(
     return _split(store, mirror, ref_and_path, ref_type, most)
 
 
+def split_github_ref(
+    store: Store, mirror: Mirror, ref_and_path: str, *, most: int | None = None
+) -> tuple[Revision, str]:
+    """Like `split_ref`, with the further spellings that GitHub knows.
+
+    They are `tags/NAME`, `heads/NAME`, and `master` for a default branch with another name.
+    """
+    try:
+        revision, path = split_ref(store, mirror, ref_and_path, most=most)
+    except NotFoundError:
+        found = _in_namespace(store, mirror, ref_and_path, most)
+        if found := found or _as_default(store, mirror, ref_and_path, most):
+            return found
+        raise
+    if revision.kind == "branch" and revision.name in ("tags", "heads"):
+        return _in_namespace(store, mirror, ref_and_path, most) or (revision, path)
+    return revision, path
+
+
+def _in_namespace(
+    store: Store, mirror: Mirror, ref_and_path: str, most: int | None
+) -> tuple[Revision, str] | None:
+    for prefix, namespace in _NAMESPACES:
+        if f"refs/{ref_and_path}".startswith(prefix):
+            with suppress(NotFoundError):
+                revision, path = split_ref(store, mirror, f"refs/{ref_and_path}", most=most)
+                return (revision, path) if revision.ref_type == namespace else None
+    return None
+
+
+def _as_default(
+    store: Store, mirror: Mirror, ref_and_path: str, most: int | None
+) -> tuple[Revision, str] | None:
+    name, *path = ref_and_path.removeprefix(HEADS).split("/")
+    if name == "master" and mirror.default_branch and (most is None or len(path) <= most):
+        return default_revision(store, mirror), "/".join(path)
+    return None
+
+
 def _split(
     store: Store, mirror: Mirror, ref_and_path: str, ref_type: RefType, most: int | None
 ) -> tuple[Revision, str]:
@@ -78,11 +119,13 @@ def _split(
     revision = None
     if not ref_type and _FULL_ID.fullmatch(first):
         revision = _commit(store, mirror, first)
+    if first == "HEAD" and mirror.default_branch and not ref_type:
+        names.pop()  # as in git, a stray branch or tag of that name does not take its place
     revision = revision or _named(store, mirror, names, ref_type) or _other(store, mirror, first)
     revision = revision or _pull_head(store, mirror, names)
     revision = revision or _ancestor(store, mirror, names, ref_type)
     if revision is None:
-        raise NotFoundError("ref", ref_and_path if most is None else names[-1])
+        raise NotFoundError("ref", ref_and_path if most is None else first or names[-1])
     return revision, ref_and_path[len(revision.name) + 1 :]
 
 
@@ -103,7 +146,7 @@ def _named(store: Store, mirror: Mirror, names: list[str], ref_type: RefType) ->
 def _other(store: Store, mirror: Mirror, name: str) -> Revision | None:
     if name == "HEAD" and mirror.default_branch:
         default = _named(store, mirror, [mirror.default_branch], "heads")
-        return default and Revision(name, "branch", default.commit_id)
+        return default and Revision(name, "branch", default.commit_id, is_head=True)
     return _commit(store, mirror, name) if _ANY_ID.fullmatch(name) else None
 
 

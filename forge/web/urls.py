@@ -46,7 +46,7 @@ class Links:
     """The URLs of one mirror."""
 
     def __init__(self, mirror: Mirror) -> None:
-        self._name = mirror.name
+        self._archive_name = mirror.archive_name
         self.home = site_url(f"/{mirror.name}")
 
     def page(self, path: str, /, **arguments: Argument) -> str:
@@ -85,7 +85,7 @@ class Links:
 
     def archive_stem(self, ref: str) -> str:
         """An archive's URL up to the dot before its suffix."""
-        return f"{self.home}/-/archive/{encode(f'{ref}/{gitlab_stem(self._name, ref)}')}"
+        return f"{self.home}/-/archive/{encode(f'{ref}/{gitlab_stem(self._archive_name, ref)}')}"
 
     def archive(
         self, ref: str, archive_format: Format, ref_type: RefType = None, **arguments: Argument

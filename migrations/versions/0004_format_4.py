@@ -110,6 +110,7 @@ def _keep_files_and_pins() -> None:
         "pins",
         owner(),
         sa.Column("key", text, primary_key=True),
+        sa.Column("url_key", text, nullable=False, index=True),
         sa.Column("url", text, nullable=False),
         sa.Column("sha256", text, nullable=False),
         sa.Column("sha512", text, nullable=False),
@@ -120,7 +121,10 @@ def _keep_files_and_pins() -> None:
         sa.Column("commit_ids", sa.JSON, nullable=False),
         sa.Column("pinned_at", sa.BigInteger, nullable=False),
     )
-    op.create_index("ix_checksums_sha256", "checksums", ["mirror_id", "sha256"])
+    has_pins = sa.Column("has_pins", sa.Boolean, nullable=False, server_default=sa.false())
+    op.add_column("mirrors", has_pins)
+    for column in ("sha256", "first_sha256"):
+        op.create_index(f"ix_checksums_{column}", "checksums", ["mirror_id", column])
 
 
 def _add_other_names() -> None:

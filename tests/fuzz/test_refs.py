@@ -7,7 +7,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from forge.archives import addresses, naming
+from forge.archives import naming
+from forge.archives.addresses import ArchiveAddress, Style, current_archive
 from forge.archives.formats import Format, split_format
 from forge.base.errors import NotFoundError
 from forge.base.text import from_bytes, to_bytes
@@ -64,7 +65,7 @@ def by_the_manual(maze, text, ref_type):
     ]
     refs.sort(key=lambda ref: (len(ref[0]), ref[2] == "tags"), reverse=True)
     readings = [] if ref_type else [(maze.first, maze.first)]
-    readings += [ref[:2] for ref in refs]
+    readings += [ref[:2] for ref in refs if ref_type or ref[0] != "HEAD"]
     readings += [("HEAD", maze.tips["heads", "main"])]
     readings += [(maze.first, maze.first), (maze.first[:7], maze.first)]
     return [
@@ -112,12 +113,12 @@ def test_the_address_of_a_refs_archive_leads_back_to_it(store, maze, ref, archiv
     text, found_format = split_format(f"refs/{kind}/{name}.{archive_format}")
     stem = naming.gitlab_stem("maze/up", name)
     archives = [
-        addresses.github_archive(store, maze.mirror, text, found_format),
-        addresses.github_legacy_archive(store, maze.mirror, text, found_format),
-        addresses.gitlab_archive(store, maze.mirror, text, found_format),
+        current_archive(store, maze.mirror, ArchiveAddress(style, text, found_format))
+        for style in Style
     ]
     if (kind, f"{name}/{stem}") not in maze.tips:  # git itself never makes both
-        linked = addresses.gitlab_archive(store, maze.mirror, f"{name}/{stem}", found_format, kind)
+        address = ArchiveAddress(Style.GITLAB, f"{name}/{stem}", found_format, kind)
+        linked = current_archive(store, maze.mirror, address)
         assert linked.file_name == f"{stem}.{archive_format}"
         archives.append(linked)
     assert {(each.commit_id, each.format, each.kind) for each in archives} == {
@@ -127,9 +128,12 @@ def test_the_address_of_a_refs_archive_leads_back_to_it(store, maze, ref, archiv
 
 def test_no_branch_can_take_over_the_address_of_a_tags_archive(store, maze):
     assert ("heads", "a/up-a") in maze.tips
-    archive = addresses.gitlab_archive(store, maze.mirror, "a/up-a", Format.ZIP)
+    archive = current_archive(
+        store, maze.mirror, ArchiveAddress(Style.GITLAB, "a/up-a", Format.ZIP)
+    )
     assert (archive.commit_id, archive.file_name) == (maze.tips["tags", "a"], "up-a.zip")
-    branch = addresses.gitlab_archive(store, maze.mirror, "a/up-a/up-a-up-a", Format.ZIP)
+    address = ArchiveAddress(Style.GITLAB, "a/up-a/up-a-up-a", Format.ZIP)
+    branch = current_archive(store, maze.mirror, address)
     assert branch.commit_id == maze.tips["heads", "a/up-a"]
 
 

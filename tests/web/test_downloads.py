@@ -139,7 +139,8 @@ def test_urls_choose_the_ref_and_the_name_as_upstream_does(server, odd, url, nam
 
 def test_a_file_name_is_safe_in_its_header(server):
     def header(branch):
-        return server.fetch(f"{ODD}/archive/{quote(branch)}.zip").headers["Content-Disposition"]
+        url = f"{ODD}/-/archive/{quote(branch)}/odd-{quote(branch)}.zip"
+        return server.fetch(url).headers["Content-Disposition"]
 
     assert header("тест") == (
         "attachment; filename=\"odd-____.zip\"; filename*=UTF-8''odd-%D1%82%D0%B5%D1%81%D1%82.zip"

@@ -6,12 +6,13 @@ import hashlib
 from flask import Blueprint, Response, jsonify, request
 from werkzeug.exceptions import BadRequest, NotFound
 
-from forge.archives.addresses import api_archive
+from forge.archives.addresses import ArchiveAddress, Style
 from forge.archives.formats import split_format
-from forge.base.errors import BadObjectError, NotFoundError
+from forge.base.errors import AmbiguousIdError, BadObjectError, NoCommitError, NotFoundError
 from forge.git import trees, walks
 from forge.git.trees import Entry
 from forge.records.mirrors import Mirror
+from forge.web import arguments
 from forge.web.api import parameters
 from forge.web.api.lookup import content_to_encode, has_object
 from forge.web.api.values import Json, json_text
@@ -20,7 +21,6 @@ from forge.web.gitlab_api.errors import Missing
 from forge.web.gitlab_api.pagination import paged_list
 from forge.web.repository import Place, Reader, reading
 from forge.web.routing import PROJECT
-from forge.web.site import site
 from forge.web.transfers import resuming
 from forge.web.transfers.downloads import send_archive
 from forge.web.transfers.raw import send_blob
@@ -148,7 +148,8 @@ def archive(mirror: Mirror, suffix: str = "") -> Response:
         raise NotFound
     if parameters.text("exclude_paths"):  # ignoring it would hand over files that are not wanted
         raise BadRequest("exclude_paths is not supported")
-    revision = lookup.revision(mirror, parameters.text("sha"), "File")
-    return send_archive(
-        mirror, api_archive(site().store, mirror, revision, parts[1], parameters.path())
-    )
+    ref, ref_type, path = parameters.text("sha"), arguments.ref_type(), parameters.path()
+    try:
+        return send_archive(mirror, ArchiveAddress(Style.GITLAB_API, ref, parts[1], ref_type, path))
+    except (NotFoundError, NoCommitError, AmbiguousIdError):
+        raise Missing("File") from None

@@ -4,15 +4,18 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from typing import TypeVar
 
-from flask import request
+from flask import Response, request
 from flask_babel import gettext
 from werkzeug.exceptions import BadRequest
 
 from forge.base.content import Content
 from forge.base.errors import NotFoundError
+from forge.base.sums import sha256sum_line
 from forge.records.files import Digest
 from forge.web.access import operators_request
 from forge.web.site import site
+
+CHECKSUM_SUFFIX = ".sha256"
 
 T = TypeVar("T")
 
@@ -64,3 +67,7 @@ def first_matching(
 
 def not_given(wanted: Digest) -> NotFoundError:
     return NotFoundError("checksum", wanted.hex)
+
+
+def send_line(sha256: str, file_name: str) -> Response:
+    return Response(sha256sum_line(sha256, file_name), mimetype="text/plain")

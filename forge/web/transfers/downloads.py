@@ -1,35 +1,35 @@
 """Source archives, under GitLab's and GitHub's URLs."""
 
-import base64
+from collections.abc import Iterator
 
-from flask import Blueprint, Response, request
+from flask import Blueprint, Response, g, request
 from werkzeug.exceptions import NotFound
 
-from forge.archives import addresses
+from forge.archives import editions
+from forge.archives.addresses import ArchiveAddress, Style, current_archive
 from forge.archives.formats import Format, split_format
 from forge.archives.service import Order
 from forge.archives.spec import Archive, Recipe, Shape
 from forge.base.content import Content
 from forge.base.errors import CannotResumeError
-from forge.base.sums import sha256sum_line
+from forge.records.files import Digest
 from forge.records.mirrors import Mirror
 from forge.web import arguments
 from forge.web.routing import MIRROR, raw_argument
 from forge.web.site import site
-from forge.web.transfers import cached, resuming
-from forge.web.transfers.files import HeadersOnly, attachment, send_content
+from forge.web.transfers import cached, checksums, kept, resuming
+from forge.web.transfers.checksums import CHECKSUM_SUFFIX
+from forge.web.transfers.files import HeadersOnly, attachment, repr_digest, send_content
 from forge.web.urls import Links, absolute
 
 blueprint = Blueprint("downloads", __name__, url_prefix=MIRROR)
 
-_CHECKSUM = ".sha256"
-
 
 def _split_suffixes(name: str) -> tuple[str, Format, bool]:
-    parts = split_format(name.removesuffix(_CHECKSUM))
+    parts = split_format(name.removesuffix(CHECKSUM_SUFFIX))
     if parts is None:
         raise NotFound
-    return *parts, name.endswith(_CHECKSUM)
+    return *parts, name.endswith(CHECKSUM_SUFFIX)
 
 
 @blueprint.get("/-/archive/<path:name>")
@@ -37,34 +37,28 @@ def gitlab(mirror: Mirror, name: str) -> Response:
     ref, archive_format, wants_checksum = _split_suffixes(name)
     # Whoever adds .sha256 to a link copied from a page adds it to the query.
     typed_type = raw_argument("ref_type")
-    ref_type = arguments.ref_type(typed_type.removesuffix(_CHECKSUM))
-    archive = addresses.gitlab_archive(
-        site().store, mirror, ref, archive_format, ref_type, raw_argument("path")
-    )
-    if wants_checksum or typed_type.endswith(_CHECKSUM):
-        return _send_checksum(mirror, archive)
-    return send_archive(mirror, archive)
+    ref_type = arguments.ref_type(typed_type.removesuffix(CHECKSUM_SUFFIX))
+    path = raw_argument("path").strip("/")
+    address = ArchiveAddress(Style.GITLAB, ref, archive_format, ref_type, path)
+    return send_archive(mirror, address, wants_checksum or typed_type.endswith(CHECKSUM_SUFFIX))
 
 
 @blueprint.get("/archive/<path:name>")
 def github(mirror: Mirror, name: str) -> Response:
     ref, archive_format, wants_checksum = _split_suffixes(name)
-    archive = addresses.github_archive(site().store, mirror, ref, archive_format)
-    return _send_checksum(mirror, archive) if wants_checksum else send_archive(mirror, archive)
+    return send_archive(mirror, ArchiveAddress(Style.GITHUB, ref, archive_format), wants_checksum)
 
 
 @blueprint.get("/<any(tarball, zipball):kind>")
-@blueprint.get("/<any(tarball, zipball):kind>/<path:ref>")
-def github_legacy(mirror: Mirror, kind: str, ref: str = "HEAD") -> Response:
-    archive_format = Format.ZIP if kind == "zipball" else Format.TAR_GZ
-    archive = addresses.github_legacy_archive(
-        site().store, mirror, ref.removesuffix(_CHECKSUM), archive_format
-    )
-    return (
-        _send_checksum(mirror, archive)
-        if ref.endswith(_CHECKSUM)
-        else send_archive(mirror, archive)
-    )
+@blueprint.get(
+    "/<any(tarball, zipball, 'tar.gz', zip, 'legacy.tar.gz', 'legacy.zip'):kind>/<path:ref>"
+)
+def github_without_suffix(mirror: Mirror, kind: str, ref: str = "HEAD") -> Response:
+    """The first two are github.com's, and the rest codeload's."""
+    style = Style.GITHUB if kind in ("tar.gz", "zip") else Style.GITHUB_LEGACY
+    archive_format = Format.ZIP if "zip" in kind else Format.TAR_GZ
+    address = ArchiveAddress(style, ref.removesuffix(CHECKSUM_SUFFIX), archive_format)
+    return send_archive(mirror, address, ref.endswith(CHECKSUM_SUFFIX))
 
 
 def find_or_build(order: Order) -> Content:
@@ -74,7 +68,40 @@ def find_or_build(order: Order) -> Content:
     )
 
 
-def send_archive(mirror: Mirror, archive: Archive) -> Response:
+def send_archive(mirror: Mirror, address: ArchiveAddress, as_checksum: bool = False) -> Response:
+    g.ref_names = [split.ref for split in editions.splits(address)]  # for the page of a 404
+    if wanted := checksums.wanted_digest():
+        archive, content = _edition_with(mirror, address, wanted)
+        checksums.note_made_from([archive.commit_id])
+        if as_checksum:
+            content.close()
+            return checksums.send_line(wanted.hex, archive.file_name)
+        return kept.send_exactly(content, archive.file_name, _content_type(archive))
+    archive = current_archive(site().store, mirror, address)
+    checksums.note_made_from([archive.commit_id])
+    return _send_checksum(mirror, archive) if as_checksum else _send_current(mirror, archive)
+
+
+def _edition_with(
+    mirror: Mirror, address: ArchiveAddress, wanted: Digest
+) -> tuple[Archive, Content]:
+    store = site().store
+    recorded = editions.recorded(store, mirror, address, wanted.hex)
+    if recorded and (content := kept.find_kept(mirror, wanted.hex)):
+        return recorded[0].archive, content
+
+    def candidates() -> Iterator[Archive]:
+        yield from (edition.archive for edition in recorded)
+        others = editions.conceivable if checksums.is_pinning() else editions.unrecorded
+        yield from others(store, mirror, address)
+
+    def make(archive: Archive) -> Content:
+        return find_or_build(site().archives.order(mirror, archive))
+
+    return checksums.first_matching(wanted, candidates(), make)
+
+
+def _send_current(mirror: Mirror, archive: Archive) -> Response:
     order = site().archives.order(mirror, archive)
     headers = _headers(order)
     if request.if_none_match.contains_weak(order.version):
@@ -104,8 +131,7 @@ def _send(order: Order, content: Content, headers: dict[str, str]) -> Response:
         content.close()
         raise
     if content.sha256:
-        digest = base64.b64encode(bytes.fromhex(content.sha256)).decode()
-        headers = headers | {"Repr-Digest": f"sha-256=:{digest}:"}
+        headers = headers | repr_digest(content.sha256)
     # With export-subst, the commit's own address can give other files than this one has.
     if not content.substitutes:
         headers = headers | _immutable_link(order)
@@ -128,17 +154,19 @@ def _was_always_the_same(order: Order) -> bool:
     return record is not None and not record.changed and not record.provisional
 
 
+def _content_type(archive: Archive) -> str:
+    if archive.format is Format.ZIP:
+        return "application/zip"
+    is_githubs_tar = archive.format is Format.TAR_GZ and archive.shape is Shape.GITHUB
+    return "application/x-gzip" if is_githubs_tar else kept.BINARY
+
+
 def _headers(order: Order) -> dict[str, str]:
     archive = order.archive
-    content_type = "application/octet-stream"
-    if archive.format is Format.ZIP:
-        content_type = "application/zip"
-    elif archive.format is Format.TAR_GZ and archive.shape is Shape.GITHUB:
-        content_type = "application/x-gzip"
     # A browser must ask again for any name that can move, or it would show an older commit.
     lifetime = "max-age=3600" if archive.revision.is_named_by_id else "no-cache"
     return {
-        "Content-Type": content_type,
+        "Content-Type": _content_type(archive),
         "Content-Disposition": attachment(archive.file_name),
         "ETag": f'"{order.version}"',
         "Accept-Ranges": "bytes",
@@ -158,4 +186,4 @@ def _send_checksum(mirror: Mirror, archive: Archive) -> Response:
         return HeadersOnly(mimetype="text/plain")
     with find_or_build(site().archives.order(mirror, archive)) as content, site().long_wait():
         sha256 = content.sha256 or content.hash()
-    return Response(sha256sum_line(sha256, archive.file_name), mimetype="text/plain")
+    return checksums.send_line(sha256, archive.file_name)
