@@ -7,7 +7,18 @@ import click
 
 from forge import __version__
 from forge.base.errors import ForgeError
-from forge.cli import backup, doctor, listing, mirrors, move_database, serve, sync, tokens, worker
+from forge.cli import (
+    backup,
+    doctor,
+    listing,
+    mirrors,
+    move_database,
+    pins,
+    serve,
+    sync,
+    tokens,
+    worker,
+)
 from forge.cli.common import data_dir_option
 from forge.cli.terminal import Terminal
 
@@ -45,6 +56,8 @@ for _command in (
     mirrors.edit,
     mirrors.remove,
     mirrors.forget,
+    pins.pin,
+    pins.unpin,
     doctor.doctor,
     tokens.token,
     move_database.move_database,

@@ -10,6 +10,7 @@ from forge.base.errors import ForgeError
 from forge.cli.common import data_dir_option, data_folder, mirror_options
 from forge.cli.sync import run_and_report, scheduling
 from forge.cli.terminal import Terminal, counted, describe_size
+from forge.db import pins
 from forge.jobs import syncs
 from forge.jobs.parallel import Job, run_jobs
 from forge.mirror import declared, registry
@@ -55,7 +56,7 @@ def add(upstream: str | None, name: str | None, list_file: Path | None, choices:
             mirror = registry.add_mirror(store, parsed, name, choices, report)
         except ForgeError as error:
             raise ForgeError(f"cannot add {parsed.url}: {error}") from None
-        _announce(mirror, terminal)
+        announce(mirror, terminal)
         _import_pulls(store, [mirror], terminal)
 
 
@@ -75,7 +76,7 @@ def add_missing(
         if isinstance(result, Exception):
             terminal.error(f"{job.on_failure}: {result}")
         else:
-            _announce(result, terminal)
+            announce(result, terminal)
             added.append(result)
     _import_pulls(store, added, terminal)
     return len(added) == len(jobs)
@@ -93,7 +94,7 @@ def _import_pulls(store: Store, added: list[Mirror], terminal: Terminal) -> None
         run_and_report([], scheduler.follow_ups(added), terminal)
 
 
-def _announce(mirror: Mirror, terminal: Terminal) -> None:
+def announce(mirror: Mirror, terminal: Terminal) -> None:
     terminal.news(f"Added {mirror.name} from {mirror.options.upstream}: {describe_size(mirror)}")
     if mirror.warning:
         terminal.error(f"{mirror.name}: warning: {mirror.warning}")
@@ -131,10 +132,19 @@ def edit(name: str, upstream: str | None, choices: Choices) -> None:
 @click.argument("name")
 @data_dir_option
 def remove(name: str) -> None:
-    """Delete a mirror, with its kept tips, history and archives."""
+    """Delete a mirror, with its kept tips, history, pins and kept files."""
     with data_folder() as store:
-        declared.refuse_if_declared(store, registry.find_mirror(store, name).name)
+        mirror = registry.find_mirror(store, name)
+        declared.refuse_if_declared(store, mirror.name)
+        with store.db.reading() as connection:
+            pinned = [pin.url for pin in pins.every(connection, mirror.id)]
         Terminal(verbose=True).news(f"Removed {registry.remove_mirror(store, name).name}")
+    _tell_unpinned(pinned)
+
+
+def _tell_unpinned(urls: list[str]) -> None:
+    for url in urls:
+        click.echo(f"The pin of {url} has ended.")
 
 
 @click.command()
@@ -145,11 +155,12 @@ def forget(name: str, commit: str) -> None:
     """Destroy a commit, such as one that leaked a secret.
 
     The commit must be gone from the mirror's branches and tags. Every kept commit that descends
-    from it goes too, with their archives, so name the first commit that holds the secret. Given
-    the id of a replaced annotated tag, it destroys only that tag and its message.
+    from it goes too, with their archives and pins, so name the first commit that holds the secret.
+    Given the id of a replaced annotated tag, it destroys only that tag and its message.
     """
     with data_folder() as store, registry.holding(store, name) as mirror:
         gone = forgetting.forget(store, mirror, commit, int(time.time()))
     click.echo(f"Forgot {gone.object_id} and {counted(gone.descendants, 'later commit')}.")
     for commit_id in gone.staying:
         click.echo(f"The commit behind it, {commit_id}, stays.")
+    _tell_unpinned(gone.unpinned)

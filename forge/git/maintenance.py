@@ -102,6 +102,18 @@ def drop_unreachable(path: Path, limits: Limits) -> None:
     extend_commit_graph(path, set(read_refs(path).values()), limits)
 
 
+def unreached(
+    path: Path, commit_ids: Collection[str], tips: Collection[str], limits: Limits
+) -> set[str]:
+    """Those of the commits to which no tip leads."""
+    # A plain walk of everything, for the same reason as in `descendants`.
+    left, arguments = set(commit_ids), ("rev-list", "--ignore-missing", "--stdin")
+    if left and tips:
+        with Git(path).stream(*arguments, stdin=as_lines(tips), limits=limits) as lines:
+            left.difference_update(line.decode().strip() for line in lines)
+    return left
+
+
 def descendants(
     path: Path, commit_id: str, tips: Collection[str], limits: Limits
 ) -> dict[str, list[str]]:

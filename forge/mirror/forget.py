@@ -8,7 +8,7 @@ import msgspec
 from forge.base import disk
 from forge.base.errors import ForgeError, InvalidInputError, NotFoundError
 from forge.base.text import printable
-from forge.db import checksums, generations, history
+from forge.db import checksums, generations, history, pins
 from forge.db.engine import Connection
 from forge.db.pulls import heads as pull_heads
 from forge.db.pulls import states as pull_states
@@ -17,6 +17,7 @@ from forge.git.process import Limits
 from forge.git.repository import Repository, open_repository
 from forge.mirror import refset
 from forge.mirror.belongings import BELONGINGS
+from forge.mirror.loose_commits import keep_as_tips, pinned_beyond
 from forge.records.mirrors import Mirror
 from forge.records.refs import TAGS
 from forge.store.folder import Store
@@ -28,6 +29,7 @@ class Forgotten(msgspec.Struct):
     object_id: str
     descendants: int
     staying: list[str]  # a commit's parents, or a tag's commit
+    unpinned: list[str] = []  # the URLs whose pins have ended
 
 
 class _Plan(msgspec.Struct):
@@ -35,6 +37,7 @@ class _Plan(msgspec.Struct):
 
     tips: set[str]
     forgotten: Forgotten | None  # None if the tips have merely expired
+    pinned_but_lost: set[str] = set()  # damage took these commits, and their pins must stay
 
 
 def expire_tips(store: Store, mirror: Mirror, now: int) -> None:
@@ -49,8 +52,12 @@ def expire_tips(store: Store, mirror: Mirror, now: int) -> None:
             return
         expired = history.kept(connection, mirror.id, before=now - retention)
     served = refset.read_served(store, mirror.id)
-    _refuse_if_damaged(store, mirror, set(served.all_refs.values()) | served.kept - expired)
-    _destroy(store, mirror, _Plan(expired, None))
+    staying = set(served.all_refs.values()) | served.kept - expired
+    _refuse_if_damaged(store, mirror, staying)
+    if pinned := pinned_beyond(store, mirror, staying):
+        keep_as_tips(store, mirror, pinned)
+    if expired - pinned:
+        _destroy(store, mirror, _Plan(expired - pinned, None))
 
 
 def forget(store: Store, mirror: Mirror, typed_id: str, now: int) -> Forgotten:
@@ -62,7 +69,7 @@ def forget(store: Store, mirror: Mirror, typed_id: str, now: int) -> Forgotten:
         return earlier
     served = refset.read_served(store, mirror.id)
     # After a sync that died, the repository has tips that the rows lack. This makes them known.
-    refset.publish(store, mirror.id, served, served.all_refs, mirror.default_branch)
+    keep_as_tips(store, mirror, pinned_beyond(store, mirror, served.tips))
     served = refset.read_served(store, mirror.id)
     with open_repository(path) as repository:
         commit_id = repository.find_commit(typed_id)
@@ -70,6 +77,10 @@ def forget(store: Store, mirror: Mirror, typed_id: str, now: int) -> Forgotten:
             raise NotFoundError("commit", typed_id)
         tips = {tip: repository.peel(tip) for tip in served.tips}
         commits = set(filter(repository.is_commit, tips.values()))
+        with store.db.reading() as connection:
+            pinned_but_lost = set(
+                filterfalse(repository.has, pins.commit_ids(connection, mirror.id))
+            )
 
     # Each doomed object, with those behind it. They were served too, and stay.
     doomed = {tip: [commit_id] for tip in tips if tip != commit_id and tip.startswith(typed_id)}
@@ -86,7 +97,7 @@ def forget(store: Store, mirror: Mirror, typed_id: str, now: int) -> Forgotten:
     with store.db.writing() as connection:
         history.keep(connection, mirror.id, behind - served.kept - broken, now)
     forgotten = Forgotten(target, len(doomed) - 1, doomed[target])
-    _destroy(store, mirror, _Plan(released, forgotten))
+    _destroy(store, mirror, _Plan(released, forgotten, pinned_but_lost))
     return forgotten
 
 
@@ -155,8 +166,21 @@ def _destroy(store: Store, mirror: Mirror, plan: _Plan) -> None:
         store, mirror.id, served, served.refs | pulls, default_branch, released=plan.tips
     )
     maintenance.drop_unreachable(path, Limits(store.settings.sync_timeout))
+    if plan.forgotten:
+        plan.forgotten.unpinned = _end_pins(store, mirror, plan.pinned_but_lost)
     erase_traces(store, mirror, plan.tips)
     store.destruction_plan(mirror.id).unlink()
+
+
+def _end_pins(store: Store, mirror: Mirror, spared_commits: set[str]) -> list[str]:
+    with open_repository(store.repository(mirror.id)) as repository, store.db.writing() as rows:
+        ended = [
+            pin
+            for pin in pins.every(rows, mirror.id)
+            if not all(map(repository.has, set(pin.commit_ids) - spared_commits))
+        ]
+        pins.lift(rows, mirror.id, ended)
+    return [pin.url for pin in ended]
 
 
 def erase_traces(store: Store, mirror: Mirror, released: set[str]) -> None:

@@ -30,9 +30,9 @@ from forge.web.pages import (
 )
 from forge.web.pulls import listing as pull_listing
 from forge.web.pulls import page as pull_page
-from forge.web.routing import AnyPath, Encoded, route_request
+from forge.web.routing import AnyPath, Encoded
 from forge.web.site import Site
-from forge.web.transfers import clone, downloads, go_import, raw
+from forge.web.transfers import clone, downloads, go_import, pinned, raw
 
 _PAGES = (mirrors, tree, file, commits, branches, tags, history, sign_in, github_pages)
 _PULL_PAGES = (pull_listing, pull_page)
@@ -50,7 +50,7 @@ def create_app(site: Site) -> Flask:
     app.url_map.redirect_defaults = False
     app.url_map.converters.update(path=AnyPath, encoded=Encoded)
     app.before_request(take_secrets_from_query)
-    app.before_request(route_request)
+    app.before_request(pinned.route_or_answer)
     app.before_request(go_import.answer_if_asked)
     app.after_request(finish_response)
     app.teardown_request(note_kind)

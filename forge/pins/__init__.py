@@ -1,0 +1,1 @@
+"""Pins: URLs of a build that give the bytes of its hashes for good."""

@@ -1,0 +1,100 @@
+"""Brings what a pin is made from: its repository, its newest refs, or a commit on no branch."""
+
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from urllib.parse import quote
+
+from forge.base.errors import ForgeError, InvalidInputError
+from forge.db import mirrors
+from forge.git import maintenance
+from forge.git.remote import Remote
+from forge.git.repository import open_repository
+from forge.git.transport import Login
+from forge.jobs.scheduler import Scheduler
+from forge.mirror import logins, registry
+from forge.mirror.loose_commits import keep_as_tips
+from forge.mirror.progress import Progress, Report
+from forge.mirror.registry import Choices
+from forge.mirror.sync import upstream_limits
+from forge.records.mirrors import Mirror
+from forge.store.folder import Store
+from forge.upstreams.address import Upstream, parse_upstream
+from forge.upstreams.gitlab.numbers import project_path
+from forge.upstreams.links import Link
+from forge.upstreams.strangers import parse_web_address
+
+
+def add_mirror_of(store: Store, link: Link, choices: Choices, report: Report) -> Mirror | None:
+    """None if the link has only GitLab's number for a project that turns out to be mirrored."""
+    if link.number is None:
+        return _add(store, parse_upstream(link.repository), choices, report)
+    report(Progress(f"Asking {link.origin} for project {link.number}", on_upstream=True))
+    token = logins.login_for(store, choices.api_credential or choices.credential or None, Login())
+    path = project_path(store, link.origin, link.number, token.password)
+    upstream = parse_upstream(parse_web_address(f"{link.origin}/{quote(path)}").url)
+    with store.db.reading() as connection:
+        known = mirrors.following(connection, [upstream.address])
+    mirror = known[0] if known else _add(store, upstream, choices, report)
+    with store.db.writing() as connection:
+        mirrors.set_upstream_id(connection, mirror.id, link.number)
+    return None if known else mirror
+
+
+def _add(store: Store, upstream: Upstream, choices: Choices, report: Report) -> Mirror:
+    """Under the upstream's own path or, if another host's mirror has that, under HOST/PATH."""
+    try:
+        return registry.add_mirror(store, upstream, None, choices, report)
+    except InvalidInputError:
+        name = f"{upstream.address.hostname}/{upstream.default_name}"
+        return registry.add_mirror(store, upstream, name, choices, report)
+
+
+@dataclass
+class _Sync:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    is_done: bool = False
+
+
+class Refresher:
+    """Syncs a mirror at most once in a run, however many of its URLs need that."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._syncs: dict[int, _Sync] = {}
+
+    def note_fresh(self, mirror: Mirror) -> None:
+        self._syncs[mirror.id] = _Sync(is_done=True)
+
+    def refresh(self, mirror: Mirror, link: Link, report: Report) -> None:
+        """A failure is not raised, since the upstream may still give the file itself."""
+        sync = self._syncs.setdefault(mirror.id, _Sync())
+        report(Progress(f"Syncing {mirror.name}", on_upstream=False))
+        with sync.lock, suppress(ForgeError):
+            if not sync.is_done:
+                sync.is_done = True
+                [job] = self._scheduler.sync_jobs([mirror], only_due=False, allow_deletions=False)
+                job.work(report)
+        for commit_id in link.commit_ids:
+            with suppress(ForgeError):
+                _fetch_commit(self._scheduler.store, mirror, commit_id, report)
+
+
+def _fetch_commit(store: Store, mirror: Mirror, commit_id: str, report: Report) -> None:
+    """Such as a fork's, or one from before a rebase. GitHub and GitLab send these by id."""
+    path = store.repository(mirror.id)
+
+    def is_here() -> bool:
+        with open_repository(path) as repository:
+            return repository.is_commit(commit_id)
+
+    if is_here():
+        return
+    with registry.holding(store, mirror.name) as mirror:
+        report(Progress(f"Fetching {commit_id} of {mirror.name}", on_upstream=True))
+        maintenance.clear_leftovers(path)
+        login = logins.upstream_login(store, mirror)
+        remote = Remote(mirror.options.upstream, login, upstream_limits(store, report))
+        remote.fetch(path, [commit_id])
+        if is_here():
+            keep_as_tips(store, mirror, [commit_id])

@@ -1,0 +1,136 @@
+"""Pins one URL: with one of our own recipes if any gives the hash, or else the upstream's bytes."""
+
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from forge.base.errors import DiskFullError, ForgeError, InvalidInputError
+from forge.db import pins
+from forge.db.engine import StorageError
+from forge.files.draft import Draft
+from forge.git.repository import open_repository
+from forge.mirror.downloading import Wanted, download
+from forge.mirror.progress import Progress, Report
+from forge.pins.locating import Located
+from forge.pins.mirroring import Refresher
+from forge.records.files import Digest
+from forge.records.pins import Origin, Pin
+from forge.store import keeping
+from forge.store.building import require_served
+from forge.store.folder import Store
+from forge.web.operator import Answer, LocalSite
+from forge.web.transfers.kept import BINARY
+
+_TEXT = "text/plain; charset=utf-8"
+
+
+class Outcome(Enum):
+    ALREADY = auto()
+    FROM_SITE = auto()
+    FROM_UPSTREAM = auto()
+
+
+@dataclass(frozen=True)
+class Pinning:
+    store: Store
+    site: LocalSite
+    refresher: Refresher
+    place: Located
+    digest: Digest
+    report: Report
+
+    def run(self) -> Outcome:
+        if pin := self.place.pin:
+            _refuse_other_bytes(pin, self.digest)
+            if keeping.is_whole(self.store, pin.sha256):
+                return Outcome.ALREADY
+        if self._from_site():
+            return Outcome.FROM_SITE
+        if not self.place.link.is_uploaded:
+            self.refresher.refresh(self.place.mirror, self.place.link, self.report)
+            if self._from_site():
+                return Outcome.FROM_SITE
+        self._from_upstream()
+        return Outcome.FROM_UPSTREAM
+
+    def _from_site(self) -> bool:
+        address = self.place.link.address
+        self.report(Progress(f"Building {address}", on_upstream=False))
+        with ExitStack() as stack:
+            try:
+                answer = stack.enter_context(self.site.ask(address, self.digest))
+            except (StorageError, DiskFullError):
+                raise
+            except ForgeError:  # such as an unknown ref, or a tree that is past a limit
+                return False
+            answer = answer._replace(commit_ids=answer.commit_ids or self._commits_in_url())
+            name, made_from = f"pin {self.place.key}", next(iter(answer.commit_ids[-1:]), "")
+            with self.store.files.drafting(self.place.mirror.id, name, made_from) as draft:
+                self._copy(answer, draft)
+                # Checked here whatever the view has done, so no pin can have other bytes.
+                if draft.digest_like(self.digest) != self.digest:
+                    return False
+                self._keep(draft, answer, Origin.SITE)
+        return True
+
+    def _copy(self, answer: Answer, draft: Draft) -> None:
+        for chunk in answer.chunks:
+            self.store.cache.space.make_room_on_disk(len(chunk))
+            draft.write((chunk,))
+
+    def _from_upstream(self) -> None:
+        likeness = self._likeness()
+        wanted = Wanted(
+            self.place.link.address.url,
+            digest=self.digest,
+            with_login=True,
+            is_operators=True,
+            commit_id=next(iter(likeness.commit_ids[-1:]), ""),
+        )
+        with download(self.store, self.place.mirror, wanted, self.report) as draft:
+            self._keep(draft, likeness, Origin.UPSTREAM)
+
+    def _likeness(self) -> Answer:
+        """The name, type and commits of what the address gives here, or else a guess at them."""
+        link = self.place.link
+        with suppress(ForgeError), self.site.ask(link.address, method="HEAD") as answer:
+            return answer
+        is_text = link.file_name.endswith((".patch", ".diff"))
+        return Answer((), _TEXT if is_text else BINARY, None, self._commits_in_url())
+
+    def _commits_in_url(self) -> list[str]:
+        if not (named := self.place.link.commit_ids):
+            return []
+        with open_repository(self.store.repository(self.place.mirror.id)) as repository:
+            return list(filter(repository.is_commit, named))
+
+    def _keep(self, draft: Draft, answer: Answer, origin: Origin) -> None:
+        place = self.place
+        pin = Pin(
+            key=place.key,
+            url_key=place.url_key,
+            url=place.link.address.url,
+            sha256=draft.sha256,
+            sha512=draft.sha512,
+            size=draft.size,
+            file_name=answer.file_name or place.link.file_name,
+            content_type=answer.content_type,
+            origin=origin,
+            commit_ids=answer.commit_ids,
+            pinned_at=int(time.time()),
+        )
+        with keeping.keep(self.store, place.mirror, draft, pin.holder, pin.url) as connection:
+            require_served(self.store, connection, place.mirror, pin.commit_ids)
+            if earlier := pins.find(connection, place.mirror.id, pin.key):
+                _refuse_other_bytes(earlier, self.digest)  # else its file needed mending
+            else:
+                pins.add(connection, place.mirror.id, pin)
+
+
+def _refuse_other_bytes(pin: Pin, digest: Digest) -> None:
+    if not pin.has(digest):
+        raise InvalidInputError(
+            f"it is already pinned to other bytes, with SHA-256 {pin.sha256}; "
+            "run `forge unpin` on it first"
+        )
