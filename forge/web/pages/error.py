@@ -1,6 +1,7 @@
 """The page that says what went wrong and offers a way on."""
 
 import re
+from itertools import product
 
 from flask import g
 from flask_babel import gettext as _
@@ -11,6 +12,7 @@ from forge.base import errors
 from forge.db import history
 from forge.records.refs import HEADS, TAGS, RefChange
 from forge.web.display.rendering import render
+from forge.web.pages.earlier_archives import earlier_archives
 from forge.web.routing import request_path
 from forge.web.site import site
 
@@ -22,6 +24,7 @@ def error_page(error: Exception, status: int) -> str:
     if isinstance(error, BadRequest):
         detail = error.description or detail
     missing = error if isinstance(error, errors.NotFoundError) else None
+    deleted = _deletion_of(missing) if missing else None
     stops_raw_form = isinstance(error, errors.DiffLimitError | errors.BadObjectError)
     return render(
         "error.html",
@@ -29,7 +32,8 @@ def error_page(error: Exception, status: int) -> str:
         title=title,
         detail=detail,
         missing=missing and (missing.kind, missing.name[:_LONGEST_NAME_SHOWN]),
-        deleted=missing and _deletion_of(missing),
+        deleted=deleted,
+        earlier_archives=deleted and deleted.is_tag and earlier_archives(g.mirror, deleted.name),
         revision=g.get("revision"),
         raw_form=_raw_form() if status == 422 and not stops_raw_form else None,
     )
@@ -162,8 +166,8 @@ def _deletion_of(error: errors.NotFoundError) -> RefChange | None:
     if error.kind not in ("ref", "tag"):
         return None
     with site().store.db.reading() as connection:
-        for prefix in (TAGS, HEADS):
-            for change in history.earlier_tips(connection, g.mirror.id, prefix + error.name, 1):
+        for name, prefix in product(g.get("ref_names") or [error.name], (TAGS, HEADS)):
+            for change in history.earlier_tips(connection, g.mirror.id, prefix + name, 1):
                 if change.kept and change.commit:
                     return change
     return None

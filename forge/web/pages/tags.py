@@ -1,6 +1,7 @@
 """The list of tags, and each tag's page with its checksums."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from urllib.parse import unquote
 
 from flask import Blueprint, redirect, request
 from flask.typing import ResponseReturnValue
@@ -10,7 +11,7 @@ from forge.archives.addresses import tag_archive
 from forge.archives.formats import Format
 from forge.archives.spec import Archive, Shape
 from forge.base.errors import NotFoundError
-from forge.db import checksums, history, tags
+from forge.db import checksums, history, pins, tags
 from forge.records.checksums import Checksum
 from forge.records.mirrors import Mirror
 from forge.records.refs import TAGS, Tag
@@ -18,8 +19,10 @@ from forge.store.revisions import Revision
 from forge.web import arguments
 from forge.web.display.rendering import render, render_feed
 from forge.web.display.snippets import snippets_for
+from forge.web.pages.earlier_archives import earlier_archives
 from forge.web.routing import MIRROR
 from forge.web.site import site
+from forge.web.transfers import pinned
 from forge.web.transfers.downloads import find_or_build
 from forge.web.urls import Links, absolute
 
@@ -38,6 +41,7 @@ class Download:
     archive: Archive
     url: str
     checksum: Checksum | None
+    is_pinned: bool
 
 
 @blueprint.get("/-/tags")
@@ -73,6 +77,7 @@ def show(mirror: Mirror, name: str) -> str:
         chosen=chosen,
         snippets=snippets,
         earlier=earlier,
+        earlier_archives=earlier_archives(mirror, name),
         is_drift_kept=is_drift_kept,
         mismatches=site().archives.mismatches,
     )
@@ -100,20 +105,28 @@ def _downloads(mirror: Mirror, tag: Tag) -> list[Download]:
     """The upstream's own URL shape comes first, as far as its address tells."""
     if tag.commit is None:
         return []
-    links, revision = Links(mirror), Revision(tag.name, "tag", tag.commit.id)
+    revision = Revision(tag.name, "tag", tag.commit.id)
     host = mirror.host_kind or mirror.options.upstream.host
     shapes = sorted(_FORMATS, key=lambda shape: shape.value.lower() not in host)
     archives = [tag_archive(mirror, revision, each, s) for s in shapes for each in _FORMATS[s]]
     with site().store.db.reading() as connection:
         recorded = checksums.by_key(connection, mirror.id, [archive.key for archive in archives])
-    return [
-        Download(
-            f"{archive.shape.value.lower()}-{archive.format}",
-            archive,
-            links.github_tag_archive(tag.name, archive.format)
-            if archive.shape is Shape.GITHUB
-            else links.archive(tag.name, archive.format, "tags"),
-            recorded.get(archive.key),
-        )
-        for archive in archives
-    ]
+    return [_download(mirror, archive, recorded.get(archive.key)) for archive in archives]
+
+
+def _download(mirror: Mirror, archive: Archive, checksum: Checksum | None) -> Download:
+    """A pinned address may give other bytes than the tag has today, so its own checksum shows."""
+    links, pin = Links(mirror), None
+    url = links.archive(archive.ref, archive.format, "tags")
+    if archive.shape is Shape.GITHUB:
+        url = links.github_tag_archive(archive.ref, archive.format)
+    if mirror.has_pins:
+        path, _, query = url.removeprefix(links.home).partition("?")
+        key = pinned.key_of(MIRROR + unquote(path, errors="surrogateescape"), query)
+        with site().store.db.reading() as connection:
+            pin = pins.find(connection, mirror.id, key)
+    if pin:
+        archive = replace(archive, stem=pin.file_name.removesuffix(f".{archive.format}"))
+        checksum = Checksum("", "", pin.file_name, pin.sha256, pin.pinned_at, pin.sha256, pin.size)
+    name = f"{archive.shape.value.lower()}-{archive.format}"
+    return Download(name, archive, url, checksum, is_pinned=pin is not None)
