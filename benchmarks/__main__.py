@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    api,
     archives,
     cluster,
     code,
@@ -25,6 +26,7 @@ from benchmarks.bench import Bench
 SECTIONS = {
     "archives": archives.run,
     "pages": pages.run,
+    "api": api.run,
     "pulls": pulls.run,
     "code": code.run,
     "clone": code.run_clone,
