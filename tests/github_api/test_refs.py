@@ -130,7 +130,7 @@ def test_an_annotated_tag_leads_to_its_commit(odd_repo, odd, server):
 def test_archives(odd_repo, odd, server, kind, suffix):
     for ref in ("a#1", "v1.0", None):
         link = odd_repo.get_archive_link(kind, *filter(None, [ref]))
-        assert link.startswith(f"{server.url}/acme/odd/{kind}/")
+        assert link.startswith(f"{server.url}/acme/odd/legacy.{suffix}/")
         archive = server.fetch(link).content
         assert top_folder(archive) == "acme-odd-" + odd.git("rev-parse", ref or "main")[:7]
         assert files_of(archive) == files_from_git(odd, ref or "main")

@@ -128,7 +128,8 @@ def list_git_refs(mirror: Mirror, ref: str = "", *, may_be_empty: bool = True) -
         )
     if not (total or may_be_empty):
         raise NotFound
-    return paged([_git_ref(urls, each) for each in found], window, total)
+    with site().costly_read():  # thousands of refs would hold up other pages
+        return paged([_git_ref(urls, each) for each in found], window, total)
 
 
 @blueprint.get("/git/refs")

@@ -106,6 +106,7 @@ def show(mirror: Mirror) -> Json:
 def archive(mirror: Mirror, kind: str, ref: str = "") -> ResponseReturnValue:
     """The ref is not looked up here, since a deleted tag's archive may still be pinned."""
     ref = ref or (HEADS + mirror.default_branch if mirror.default_branch else "HEAD")
+    suffix = "zip" if kind == "zipball" else "tar.gz"
     query = quote(request.query_string, safe="%&=+")
-    url = f"{Urls(mirror).home}/{kind}/{encode(ref)}"
+    url = f"{Urls(mirror).home}/legacy.{suffix}/{encode(ref)}"
     return redirect(f"{url}?{query}" if query else url)

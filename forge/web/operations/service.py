@@ -25,6 +25,9 @@ Disallow: /*.diff$
 Disallow: /*.patch$
 Disallow: /*/-/refs
 Disallow: /api/
+Disallow: /api.github.com/
+Disallow: /*/api/v3/
+Disallow: /*/api/v4/
 Disallow: /*?*search=
 Disallow: /*?*sort=
 Disallow: /*?*lang=
