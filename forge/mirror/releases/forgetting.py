@@ -16,7 +16,7 @@ class ForgottenReleases(msgspec.Struct):
     standing: list[str] = []  # releases of those commits that the upstream still lists
 
 
-def choose(
+def choose_releases(
     connection: Connection, mirror_id: int, commit_ids: Collection[str]
 ) -> ForgottenReleases:
     chosen = ForgottenReleases()
@@ -31,7 +31,7 @@ def choose(
     return chosen
 
 
-def erase(connection: Connection, mirror_id: int, chosen: ForgottenReleases) -> None:
+def erase_releases(connection: Connection, mirror_id: int, chosen: ForgottenReleases) -> None:
     for tag in chosen.tags:
         imports.erase_release(connection, mirror_id, tag)
     found = (queries.asset(connection, mirror_id, asset_id) for asset_id in chosen.assets)

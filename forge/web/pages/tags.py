@@ -12,6 +12,7 @@ from forge.archives.formats import Format
 from forge.archives.spec import Archive, Shape
 from forge.base.errors import NotFoundError
 from forge.db import checksums, history, pins, tags
+from forge.db.releases import queries as releases
 from forge.records.checksums import Checksum
 from forge.records.mirrors import Mirror
 from forge.records.refs import TAGS, Tag
@@ -51,7 +52,7 @@ def index(mirror: Mirror) -> ResponseReturnValue:
         page = tags.page(connection, mirror.id, sort, search, arguments.page_number())
     if request.args.get("format") == "atom":
         return render_feed("tags/feed.xml", page=page)
-    return render("tags/list.html", page=page, sort=sort)
+    return render("tags/list.html", page=page, sort=sort, released=_released(mirror, page.items))
 
 
 @blueprint.get("/-/tags/<path:name>")
@@ -73,6 +74,7 @@ def show(mirror: Mirror, name: str) -> str:
     return render(
         "tags/tag.html",
         tag=tag,
+        released=_released(mirror, [tag]),
         downloads=downloads,
         chosen=chosen,
         snippets=snippets,
@@ -91,6 +93,13 @@ def compute_checksum(mirror: Mirror, name: str) -> ResponseReturnValue:
             find_or_build(site().archives.order(mirror, download.archive)).close()
             return redirect(Links(mirror).page(f"tags/{name}", archive=download.id), 303)
     raise BadRequest
+
+
+def _released(mirror: Mirror, shown: list[Tag]) -> set[str]:
+    if not mirror.options.releases:
+        return set()
+    with site().store.db.reading() as connection:
+        return releases.released_among(connection, mirror.id, [tag.name for tag in shown])
 
 
 def _find_tag(mirror: Mirror, name: str) -> Tag:
