@@ -41,6 +41,8 @@ class Builder:
             built = self._write(fast_bytes(self.source, self.archive.format, pool))
             with suppress(StorageError):  # only `?sha256=` would miss the row
                 self._record(built._replace(provisional=True))
+        elif self.archive.id_digits:  # a guess, which the pin keeps if it is right
+            self._record(self._write_exact()._replace(provisional=True))
         elif not self.draft.substitutes and not self._kept_record():
             self._record(self._write_exact())
         else:

@@ -4,7 +4,7 @@ An archive's key covers its commit, its stem and its recipe. So an address has g
 if, read as meaning that archive's commit, it leads to the same key. Nothing records addresses.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
@@ -34,6 +34,7 @@ from forge.store.revisions import RefType, Revision
 MOST_TIPS_TRIED = 10  # by `forge pin`, which has to build each
 
 _MOST_TIPS_READ = 100_000
+_ID_DIGITS = range(7, 14)
 
 
 class Edition(NamedTuple):
@@ -66,7 +67,9 @@ def unrecorded(store: Store, mirror: Mirror, address: ArchiveAddress) -> list[Ar
     return [each for each in archives if each.key not in known or known[each.key].provisional]
 
 
-def conceivable(store: Store, mirror: Mirror, address: ArchiveAddress) -> Iterator[Archive]:
+def conceivable(
+    store: Store, mirror: Mirror, address: ArchiveAddress, substitutes: Callable[[Archive], bool]
+) -> Iterator[Archive]:
     """For `forge pin`: each way in which the upstream may have made it, the likeliest first."""
     readings = [
         *_current(store, mirror, address),
@@ -75,12 +78,19 @@ def conceivable(store: Store, mirror: Mirror, address: ArchiveAddress) -> Iterat
     names = [mirror.archive_name, mirror.true_name, mirror.options.upstream.path]
     projects = [name for name in names if name] + [mirror.archive_name.lower()]
     rules = naming.PUNCTUATION, naming.PUNCTUATION_AND_NON_ASCII
-    exact = (
+    exact = [
         replace(archive_for(mirror, address, reading, project, dashed), is_fast=False)
         for reading, project, dashed in product(readings, projects, rules)
+    ]
+    # The ids that export-subst fills in grow with a repository, and the upstream's has its forks.
+    with_other_ids = (
+        replace(archive, id_digits=digits)
+        for archive in _distinct(exact[: len(projects) * len(rules)])
+        if substitutes(archive)
+        for digits in _ID_DIGITS
     )
     served = (each for reading in readings for each in _as_served(mirror, address, reading))
-    return _with_path(store, _distinct(exact, served))
+    return _with_path(store, _distinct(exact, served, with_other_ids))
 
 
 def _current(store: Store, mirror: Mirror, address: ArchiveAddress) -> list[Reading]:

@@ -118,6 +118,7 @@ class Archives:
                 archive.path,
                 self.attributes(archive),
                 self._limits,
+                archive.id_digits,
             )
             builder = Builder(self._store, order.mirror, archive, source, draft)
             try:

@@ -35,6 +35,7 @@ class Archive:
     kind: RefKind
     is_fast: bool  # compressed on all cores, in place of as the upstream does it
     path: str = ""
+    id_digits: int | None = None  # set only when `forge pin` tries lengths for export-subst
     ref: str = field(default="", compare=False)  # the name that was asked for; it shapes no byte
 
     @property
@@ -51,7 +52,8 @@ class Archive:
 
     @property
     def key(self) -> str:
-        parts = (self.commit_id, self.stem, self.format, self.recipe, self.path)
+        parts = [self.commit_id, self.stem, self.format, self.recipe, self.path]
+        parts += [str(self.id_digits)] if self.id_digits else []
         return hashlib.sha256(to_bytes("\0".join(parts))).hexdigest()[:32]
 
     @property

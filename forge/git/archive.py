@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
@@ -38,6 +38,7 @@ class Source:
     path: str
     attributes: Attributes
     limits: Limits
+    id_digits: int | None = None  # of an abbreviated id under export-subst; else git chooses
 
     def tar(self, through: Sequence[str] = ()) -> AbstractContextManager[IO[bytes]]:
         # Git streams files above the threshold instead of loading them, but then converts nothing.
@@ -60,4 +61,6 @@ class Source:
         arguments = ["archive", f"--format={kind}", f"--prefix={self.stem}/", self.commit_id]
         if self.path:
             arguments += ["--", f":(literal){self.path}"]
+        if self.id_digits:
+            git = replace(git, config=[*git.config, ("core.abbrev", str(self.id_digits))])
         return git.stream(*arguments, limits=self.limits, through=through)

@@ -149,6 +149,14 @@ def test_a_pin_finds_a_new_tag_a_moved_one_and_another_folder_name(forge, host, 
         assert server.fetch("/renamed/archive/v1.tar").content == host.tar("Renamed-1", "v1")
 
 
+def test_a_pin_tries_the_upstreams_longer_ids(forge, host):
+    host.repo.commit(files={".gitattributes": "f export-subst", "f": "$Format:%h$"})
+    theirs = host.repo.output("-c", "core.abbrev=11", "archive", "--prefix=up-main/", "main")
+    assert "1 made here" in forge.run("pin", f"{host.home}/archive/main.tar", sha256(theirs))
+    assert_served(forge, host, {f"{host.home}/archive/main.tar": theirs})
+    assert len(list(forge.data.glob("files/*/*"))) == 2  # and the site's own, but no wrong guess
+
+
 def test_a_pinned_address_in_use(forge, host):
     path, theirs = "/o/up/archive/refs/tags/v1.tar.gz", b"as only the upstream makes it"
     host.files[path] = File(theirs)

@@ -92,13 +92,20 @@ def _edition_with(
 
     def candidates() -> Iterator[Archive]:
         yield from (edition.archive for edition in recorded)
-        others = editions.conceivable if checksums.is_pinning() else editions.unrecorded
-        yield from others(store, mirror, address)
+        if checksums.is_pinning():
+            yield from editions.conceivable(store, mirror, address, _substitutes)
+        else:
+            yield from editions.unrecorded(store, mirror, address)
 
     def make(archive: Archive) -> Content:
         return find_or_build(site().archives.order(mirror, archive))
 
     return checksums.first_matching(wanted, candidates(), make)
+
+
+def _substitutes(archive: Archive) -> bool:
+    with site().costly_read():
+        return site().archives.attributes(archive).substitutes
 
 
 def _send_current(mirror: Mirror, archive: Archive) -> Response:
@@ -120,7 +127,7 @@ def _send_headers(order: Order, headers: dict[str, str]) -> Response:
     with site().costly_read():
         if found := archives.find_kept(order):
             return _send(order, found, headers)
-        substitutes = archives.attributes(order.archive).substitutes
+        substitutes = _substitutes(order.archive)
     return HeadersOnly(headers=headers if substitutes else headers | _immutable_link(order))
 
 
