@@ -12,6 +12,10 @@ from tests.support.site import Forge
 
 pytestmark = pytest.mark.sqlite
 
+# Only an API, a download or another name fills these. tests/assets moves those of releases.
+LEFT_EMPTY = {"api_budgets", "pull_labels", "pull_texts", "pins", "aliases", "other_places"}
+LEFT_EMPTY |= {"releases", "assets", "asset_fetches", "release_states", "kept_files"}
+
 
 @contextlib.contextmanager
 def database_of(forge):
@@ -48,7 +52,7 @@ def test_everything_moves_and_no_id_is_used_again(forge, moved, upstream):
         archive = server.fetch("/up/archive/v1.tar.gz", auth=("", token)).content
     before = rows_of(forge)
     empty = {name for name, rows in before.items() if not rows}
-    assert empty == {"api_budgets", "pull_labels", "pull_texts"}  # which only an API fills
+    assert empty == LEFT_EMPTY
 
     assert "run `forge move-database`" in moved.fail("list")
     assert "Mirrors: 1." in moved.run("move-database")
