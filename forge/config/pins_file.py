@@ -1,6 +1,7 @@
 """Reads a list of URLs with their hashes, as people save one or copy it out of a recipe."""
 
 import base64
+import csv
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,8 +27,9 @@ _LAYOUTS = [
         r"(?P<url>[^#]+)#(?P<hash>sha(?:256|512)=[0-9a-f]+)",  # pip's
     )
 ]
-_HEADING = re.compile(rf"(sep=.?|((urls?|address|source|hash|checksum|sha-?(256|512))({_GAP}|$))+)")
-_DECORATION = re.compile(r"\s*```\w*\s*|[-:| ]*")  # of Markdown
+_URL_HEADING = re.compile(r"\b(urls?|address|source|link)\b", re.IGNORECASE)
+_HASH_HEADING = re.compile(r"\b(hash|checksum|digest|sha[- ]?(256|512)(sum)?)\b", re.IGNORECASE)
+_DECORATION = re.compile(r"\s*```\w*\s*|[-:| ]*|sep=.?")  # of Markdown, and of Excel
 _BARE_HOST = re.compile(r"[a-z0-9][a-z0-9.-]*\.[a-z]{2,}(:\d+)?/", re.IGNORECASE)
 _WEAK = {32: "an MD5", 40: "a SHA-1"}
 
@@ -52,18 +54,36 @@ def read_pins(path: Path) -> list[Entry | BadLine]:
 
 
 def _entries(path: Path) -> Iterator[Entry | BadLine]:
+    has_other_columns = False
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         where = f"{path}, line {number}"
         text = re.sub(r"(^|\s)#.*", "", _tidy(line)).strip(_WRAPPING).removeprefix("- ")
-        if len(text) > MAX_LINE_CHARS:
+        if len(line) > MAX_LINE_CHARS:
             yield BadLine(where, f"the line is over {MAX_LINE_CHARS:,} characters")
         elif _DECORATION.fullmatch(line) or _DECORATION.fullmatch(text):
             continue
-        elif not _HEADING.fullmatch(text.lower()):
+        elif "/" not in text and _URL_HEADING.search(text) and _HASH_HEADING.search(text):
+            has_other_columns = len(_cells(line)) > 2
+        else:
+            # A comma may be part of a URL, so it ends a cell only if a heading has said so.
+            is_row = has_other_columns or len(_cells(line, "\t")) > 2
             try:
-                yield _entry(where, text)
+                yield _entry(where, (is_row and _url_and_hash(_cells(line))) or text)
             except InvalidInputError as error:
                 yield BadLine(where, str(error))
+
+
+def _cells(line: str, separators: str = "\t;,|") -> list[str]:
+    rows = (next(csv.reader([line], delimiter=each)) for each in separators if each in line)
+    return next((row for row in rows if len(row) > 1), [line])
+
+
+def _url_and_hash(cells: list[str]) -> str | None:
+    """Of a spreadsheet's row that has further columns, such as a name."""
+    texts = list(map(_tidy, cells))
+    urls = [text for text in texts if re.match("https?://", text) or _BARE_HOST.match(text)]
+    hashes = [text for text in texts if re.fullmatch(_HASH, text, re.IGNORECASE)]
+    return " ".join(urls + hashes) if len(urls) == len(hashes) == 1 else None
 
 
 def _tidy(text: str) -> str:

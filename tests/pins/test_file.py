@@ -28,6 +28,8 @@ def read(tmp_path, text, encoding="utf-8"):
         "{hex} *{url}",
         "\ufeff# sources\n\n  {url}\t{HEX}  # zlib\n\x1a",
         'sep=;\nURL;SHA-256\n"{url}";"{hex}";\n;;\n',
+        'Name,Source URL,,SHA-256 checksum\n"zlib; new","{url}",,{hex}',
+        "zlib\t{hex}\t{url}\ta note, with a comma",
         "url,hash\r{url},{hex}\r",
         "SHA{bits} ({url}) = {hex}",
         "{url}#sha{bits}={hex}",
