@@ -240,6 +240,15 @@ pins = Table(
     Column("pinned_at", BigInteger, nullable=False),
 )
 
+served_patches = Table(
+    "served_patches",
+    metadata,
+    mirror_id_column(),
+    Column("key", Text, primary_key=True),  # a hash of the address below the mirror
+    Column("sha256", Text, primary_key=True),
+    Column("recipe", Text, nullable=False),  # a `Patch`, as JSON
+)
+
 tokens = Table(
     "tokens",
     metadata,

@@ -1,12 +1,11 @@
 """The difference between two commits, read from git within limits."""
 
-from collections.abc import Collection, Generator, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
-from forge.base.errors import DiffLimitError, TooLargeError
+from forge.base.errors import TooLargeError
 from forge.base.text import from_bytes
 from forge.git.changes import refuse_vast_diff
 from forge.git.command import Git
@@ -19,10 +18,9 @@ MAX_FILE_BYTES = 2**18
 MAX_LINES = 20_000
 MAX_BYTES = 2**21
 MAX_TEXT_BYTES = 2**25  # larger files count as binary, or git would load both versions
-MAX_PATCH_BYTES = 2**29
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 _MAX_SUMMARY_BYTES = 2**25  # over 100,000 files
-_EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 _NEXT_FILE = b"\ndiff --git "
 _CHUNK_BYTES = 2**16
 _CONFIG = [("core.bigFileThreshold", str(MAX_TEXT_BYTES))]
@@ -63,7 +61,7 @@ def read_diff(
         with open_repository(path, limits) as repository:
             refuse_vast_diff(repository, old, new, largest_read=MAX_TEXT_BYTES)
             limits = repository.limits
-    ends = (old or _EMPTY_TREE, new, "--", *(f":(literal){file}" for file in only))
+    ends = (old or EMPTY_TREE, new, "--", *(f":(literal){file}" for file in only))
     arguments = ("diff-tree", "-r", "-M", "-z", "--raw", "--numstat", *(["-p"] if hunks else []))
     with Git(path, _CONFIG).stream(*arguments, *ends, limits=limits) as output:
         summary, rest = _read_summary(output)
@@ -140,38 +138,3 @@ def _with_hunks(files: list[FileDiff], sections: Iterator[bytes | None]) -> Iter
         else:
             lines_left, bytes_left = lines_left - lines, bytes_left - len(hunks)
             yield replace(file, hunks=hunks)
-
-
-def stream_diff(path: Path, old: str | None, new: str, limits: Limits) -> Generator[bytes]:
-    arguments = ("diff-tree", "-r", "-M", "-p", "--binary", "--full-index", old or _EMPTY_TREE, new)
-    return _bounded(path, old, new, arguments, limits)
-
-
-def stream_patches(path: Path, old: str | None, new: str, limits: Limits) -> Generator[bytes]:
-    """Patches for `git am`: of the commits from `old` to `new` or, with no `old`, of `new` alone.
-
-    The output does not depend on git's version or on the repository's size.
-    """
-    if old:
-        arguments = ["format-patch", "--stdout", "--no-signature", f"{old}..{new}"]
-    else:  # format-patch would skip a merge or an empty commit
-        arguments = ["show", "--format=email", "--stat=72", "--summary", "--binary", "--root"]
-        arguments += ["--diff-merges=first-parent", new]
-    with open_repository(path, limits) as repository:
-        start = old or repository.first_parent(repository.full_commit(new))
-    return _bounded(path, start, new, [*arguments, "--full-index", "-M"], limits)
-
-
-def _bounded(
-    path: Path, old: str | None, new: str, arguments: Sequence[str], limits: Limits
-) -> Generator[bytes]:
-    """The output of a git command that writes the changes from `old` to `new`."""
-    with open_repository(path, limits) as repository:
-        refuse_vast_diff(repository, old, new)
-        limits = repository.limits
-    written = 0
-    with closing(Git(path).chunks(*arguments, limits=limits)) as chunks:
-        for chunk in chunks:
-            if (written := written + len(chunk)) > MAX_PATCH_BYTES:
-                raise DiffLimitError("patch bytes", MAX_PATCH_BYTES)
-            yield chunk

@@ -8,7 +8,7 @@ import msgspec
 from forge.base import disk
 from forge.base.errors import ForgeError, InvalidInputError, NotFoundError
 from forge.base.text import printable
-from forge.db import checksums, generations, history, pins
+from forge.db import checksums, generations, history, pins, served_patches
 from forge.db.engine import Connection
 from forge.db.pulls import heads as pull_heads
 from forge.db.pulls import states as pull_states
@@ -197,6 +197,7 @@ def erase_traces(store: Store, mirror: Mirror, released: set[str]) -> None:
             history.erase_commits(connection, mirror.id, gone(described))
             recorded = checksums.recorded_commits(connection, mirror.id)
             checksums.erase(connection, mirror.id, gone(recorded))
+            served_patches.erase_unless(connection, mirror.id, repository.has)
             _erase_from_heads(connection, mirror, repository)
             generations.advance(connection, mirror.id)
         # After the rows: a build that ends later finds the new generation, and publishes nothing.

@@ -30,15 +30,16 @@ from forge.web.pages import (
 )
 from forge.web.pulls import listing as pull_listing
 from forge.web.pulls import page as pull_page
+from forge.web.pulls import patches as pull_patches
 from forge.web.routing import AnyPath, Encoded
 from forge.web.site import Site
-from forge.web.transfers import clone, downloads, go_import, pinned, raw
+from forge.web.transfers import clone, downloads, go_import, patches, pinned, raw
 
 _PAGES = (mirrors, tree, file, commits, branches, tags, history, sign_in, github_pages)
-_PULL_PAGES = (pull_listing, pull_page)
+_PULL_PAGES = (pull_listing, pull_page, pull_patches)
 _GITLAB_API = (api_projects, api_refs, api_commits, api_files, api_merge_requests)
 _GITHUB_API = (repositories, github_commits, refs, objects, contents)
-_TRANSFERS = (downloads, raw, clone)
+_TRANSFERS = (downloads, raw, patches, clone)
 _OPERATIONS = (webhooks, service)
 _VIEWS = _PAGES + _PULL_PAGES + _GITLAB_API + _GITHUB_API + _TRANSFERS + _OPERATIONS
 

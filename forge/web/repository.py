@@ -71,7 +71,17 @@ def locate(mirror: Mirror, ref_and_path: str | None) -> Place:
     """With nothing named, the top of the default branch."""
     if not ref_and_path:
         return Place(revisions.default_revision(site().store, mirror))
-    revision, path = revisions.split_ref(site().store, mirror, ref_and_path, arguments.ref_type())
+    return _place(*revisions.split_ref(site().store, mirror, ref_and_path, arguments.ref_type()))
+
+
+def locate_as_github(mirror: Mirror, ref_and_path: str) -> Place:
+    """Also knows GitHub's further spellings of a ref, such as `master` for the default branch."""
+    if arguments.ref_type():
+        return locate(mirror, ref_and_path)
+    return _place(*revisions.split_github_ref(site().store, mirror, ref_and_path))
+
+
+def _place(revision: Revision, path: str) -> Place:
     if revision.kind == "commit":  # a short id in our links could become ambiguous later
         revision = replace(revision, name=revision.commit_id)
     g.revision = revision  # so that an error page can lead to its top folder

@@ -24,6 +24,7 @@ def upgrade() -> None:
     _add_releases()
     _add_assets()
     _schedule_releases()
+    _record_served_patches()
 
 
 def _index_pulls_for_search() -> None:
@@ -166,6 +167,20 @@ def _freeze_tags() -> None:
         op.add_column(table, sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false()))
     op.add_column("tags", sa.Column("drifted_at", sa.BigInteger))
     op.add_column("tags", sa.Column("drifted_to", text))
+
+
+def _record_served_patches() -> None:
+    integer = sa.Integer().with_variant(sa.BigInteger(), "postgresql")
+    text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+    op.create_table(
+        "served_patches",
+        sa.Column(
+            "mirror_id", integer, sa.ForeignKey("mirrors.id", ondelete="CASCADE"), primary_key=True
+        ),
+        sa.Column("key", text, primary_key=True),
+        sa.Column("sha256", text, primary_key=True),
+        sa.Column("recipe", text, nullable=False),
+    )
 
 
 def _split_addresses() -> None:

@@ -7,7 +7,7 @@ import pytest
 
 from forge.config import files as config_files
 from forge.db import search
-from forge.git import changes, diffs, remote, repository, survey, trees
+from forge.git import changes, diffs, patches, remote, repository, survey, trees
 from forge.jobs import parallel
 from forge.markup import files, plain, pool, sandbox
 from forge.mirror import names, sync
@@ -55,7 +55,7 @@ LIMITS = {
         [repository.MAX_MESSAGE_BYTES],
         [changes.MAX_CHANGED_PATHS, changes.MAX_DEPTH],
         [changes.MAX_REPEATED_BYTES],
-        [diffs.MAX_PATCH_BYTES],
+        [patches.MAX_PATCH_BYTES],
         [trees.MAX_LISTING_BYTES],
         [gate.MAX_GIT_MEMORY_BYTES],
     ],

@@ -84,10 +84,12 @@ def test_a_head_can_be_read_applied_downloaded_and_fetched(
     clone, tree = tmp_path / "clone", upstream.output("rev-parse", f"{ref}^{{tree}}")
     git("clone", "-q", f"{server.url}/{name}.git", clone)
     assert not Repo(clone / ".git").has(head)
-    for suffix, command in (("diff", ("apply", "--index")), ("patch", ("am",))):
-        git("reset", "--hard", "origin/main", cwd=clone)
-        git(*command, stdin=server.fetch(f"{url}.{suffix}").content, cwd=clone)
-        assert git("write-tree", cwd=clone) == tree
+    # As on the hosts, a diff only names a binary file.
+    git("apply", "--exclude=b.bin", stdin=server.fetch(f"{url}.diff").content, cwd=clone)
+    assert (clone / "a").read_text() == OWN_FILES["a"]
+    (clone / "a").unlink()
+    git("am", stdin=server.fetch(f"{url}.patch").content, cwd=clone)
+    assert git("write-tree", cwd=clone) == tree
     git("fetch", "-q", "origin", f"{kind}/7/head:proposed", cwd=clone)
     assert Repo(clone / ".git").git("rev-parse", "proposed") == head
 

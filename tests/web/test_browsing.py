@@ -199,11 +199,10 @@ def test_the_switcher_searches_on_the_server_and_keeps_the_path(server):
     [
         ("tree/feature/x/docs", "tree/feature/x/docs"),
         ("blob/main/README.md?plain=1", "blob/main/README.md?plain=1"),
-        ("raw/refs/heads/main/empty", "raw/refs/heads/main/empty"),
         ("blame/main/code.py", "blame/main/code.py"),
         ("commits", "commits"),
         ("commits/main.atom", "commits/main?format=atom"),
-        ("commit/main.patch", "commit/main.patch"),
+        ("commit/main", "commit/main"),
         ("compare/main...feature/x", "compare/main...feature/x"),
         ("branches/stale", "branches/stale"),
         ("branches/all?query=x", "branches/all?search=x"),

@@ -110,9 +110,8 @@ def test_root_and_merge_commits(server, publish, upstream):
     assert server.fetch(f"{top}/{root}.patch").text.startswith(f"From {root}")
     page = server.page(f"{top}/{merge}")
     assert list(files_on(page)) == ["s"]
-    patch = server.fetch(f"{top}/{merge}.patch").text
-    assert patch.startswith(f"From {merge}")
-    assert patch.endswith(server.fetch(f"{top}/{merge}.diff").text)
+    assert server.fetch(f"{top}/{merge}.patch").text.startswith(f"From {side}")
+    assert server.fetch(f"{top}/{merge}.diff").text.startswith("diff --git a/s b/s\n")
     assert [link["href"] for link in page.select("dd a")] == [f"{top}/{main}", f"{top}/{side}"]
 
 

@@ -7,9 +7,10 @@ from urllib.parse import quote
 import pytest
 
 from forge.base.errors import DiffLimitError, TooLargeError
-from forge.git import diffs, walks
+from forge.git import diffs, patches, walks
 from forge.git.faults import explaining_failures
 from forge.git.process import Limits
+from forge.records.patches import Patch
 from tests.support import trees
 from tests.support.repos import Repo
 from tests.support.tools import shim
@@ -145,7 +146,9 @@ def test_a_small_change_beside_a_vast_tree_is_shown(upstream):
     old = commit_tree(upstream, "old", beside("old\n"))
     new = commit_tree(upstream, "new", beside("new\n"), parents=[old])
     assert diffs.read_diff(upstream.path, old, new, Limits(60)).file_count == 1
-    assert b"+new" in b"".join(diffs.stream_patches(upstream.path, None, new, Limits(60)))
+    assert b"+new" in b"".join(
+        patches.stream_patch(upstream.path, Patch("patch", old, new), Limits(60))
+    )
 
 
 def test_where_a_vast_tree_cannot_be_foreseen_the_limit_on_memory_stops_git(upstream):
@@ -153,7 +156,7 @@ def test_where_a_vast_tree_cannot_be_foreseen_the_limit_on_memory_stops_git(upst
     vast = commit_tree(upstream, "vast", repeating_tree(upstream))
     undone = commit_tree(upstream, "undone", "main^{tree}", parents=[vast])
     with pytest.raises(TooLargeError, match="memory"), explaining_failures():
-        b"".join(diffs.stream_patches(upstream.path, main, undone, limits))
+        b"".join(patches.stream_patch(upstream.path, Patch("patch", main, undone), limits))
     with pytest.raises(TooLargeError, match="memory"), explaining_failures():
         walks.blame(upstream.path, undone, "f", limits)
 
@@ -169,7 +172,7 @@ def test_the_server_limits_the_memory_of_git(forge, upstream, tmp_path):
 
 def test_a_patch_stops_at_its_limit(upstream, monkeypatch):
     tip = upstream.commit(files={"noise": random.Random(1).randbytes(2**20)})
-    monkeypatch.setattr(diffs, "MAX_PATCH_BYTES", 2**19)
-    for stream in (diffs.stream_diff, diffs.stream_patches):
+    monkeypatch.setattr(patches, "MAX_PATCH_BYTES", 2**19)
+    for patch in (Patch("patch", None, tip), Patch("diff", None, tip, is_legacy=True)):
         with pytest.raises(DiffLimitError, match="524,288"):
-            b"".join(stream(upstream.path, None, tip, Limits(60)))
+            b"".join(patches.stream_patch(upstream.path, patch, Limits(60)))

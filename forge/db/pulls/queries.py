@@ -8,6 +8,7 @@ from msgspec import json
 from sqlalchemy import Connection, Row, bindparam, select
 
 from forge.base.errors import Cause
+from forge.base.text import fold
 from forge.db.pulls.search import Found, search
 from forge.db.pulls.search import Order as Order
 from forge.db.pulls.search import PullQuery as PullQuery
@@ -136,6 +137,18 @@ def details_of(
         pull_texts.c.mirror_id == mirror_id, pull_texts.c.number.in_(numbers)
     )
     return {number: json.decode(text, type=Details) for number, text in connection.execute(query)}
+
+
+def head_of_fork(connection: Connection, mirror_id: int, owner: str, branch: str) -> Head | None:
+    """The head of the latest pull request from that branch of that owner's fork."""
+    query = select(pulls.c.number).where(
+        pulls.c.mirror_id == mirror_id, pulls.c.is_from_fork, pulls.c.source_branch == branch
+    )
+    for numbers in batches(connection.scalars(query.order_by(pulls.c.number.desc())).all()):
+        details = details_of(connection, mirror_id, numbers).values()
+        if own := [each.number for each in details if fold(each.fork_owner) == fold(owner)]:
+            return by_number(connection, mirror_id, [max(own)])[max(own)].head
+    return None
 
 
 def conversation_of(connection: Connection, mirror_id: int, number: int) -> Conversation | None:

@@ -18,10 +18,11 @@ from forge.web.gitlab_api import fields, merge_request_fields
 from forge.web.gitlab_api.errors import Missing
 from forge.web.gitlab_api.pagination import paged, paged_list
 from forge.web.pulls.lookup import Found, find_pull, span_of
+from forge.web.pulls.patches import send_pull
 from forge.web.repository import reading
 from forge.web.routing import PROJECT
 from forge.web.site import site
-from forge.web.transfers.raw import send_patch
+from forge.web.transfers.patch_recipes import Style
 
 blueprint = Blueprint("api_merge_requests", __name__, url_prefix=f"{PROJECT}/merge_requests")
 
@@ -129,11 +130,7 @@ def diffs(mirror: Mirror, number: int) -> Response:
 
 @blueprint.get("/<int:number>/raw_diffs")
 def raw_diffs(mirror: Mirror, number: int) -> Response:
-    found = find_pull(mirror, number)
-    with reading(mirror) as reader:
-        if (span := span_of(mirror, found, reader)) is None:
-            raise Missing("Commit")
-    return send_patch(mirror, "diff", span.base, span.head)
+    return send_pull(mirror, number, Style("gitlab", "diff"))
 
 
 @blueprint.get("/<int:number>/commits")

@@ -10,6 +10,7 @@ from forge.web.display.rendering import render
 from forge.web.pages.content import content_of
 from forge.web.repository import locate, reading
 from forge.web.routing import MIRROR
+from forge.web.transfers import raw
 from forge.web.urls import Links
 
 blueprint = Blueprint("file", __name__, url_prefix=MIRROR)
@@ -17,9 +18,9 @@ blueprint = Blueprint("file", __name__, url_prefix=MIRROR)
 
 @blueprint.get("/-/blob/<path:ref_and_path>")
 def show(mirror: Mirror, ref_and_path: str) -> ResponseReturnValue:
+    if raw.is_raw_wanted():
+        return raw.gitlab_file(mirror, ref_and_path)
     place = locate(mirror, ref_and_path)
-    if request.args.get("raw") in ("true", "1"):  # as in GitHub's links to a raw file
-        return redirect(Links(mirror).code("raw", place.revision, place.path))
     with reading(mirror) as reader:
         entry = place.entry(reader)
         if entry.kind in ("folder", "submodule"):

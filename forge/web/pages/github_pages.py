@@ -10,6 +10,7 @@ from forge.db.releases import queries as releases
 from forge.records.mirrors import Mirror
 from forge.web.routing import MIRROR
 from forge.web.site import site
+from forge.web.transfers import raw
 from forge.web.urls import Links
 
 blueprint = Blueprint("github", __name__, url_prefix=MIRROR)
@@ -22,10 +23,15 @@ def _to(mirror: Mirror, path: str) -> ResponseReturnValue:
 
 
 @blueprint.get("/<any(tree, commits, compare, branches, tags):page>")
-@blueprint.get("/<any(tree, blob, raw, blame, commit, compare):page>/<path:rest>")
+@blueprint.get("/<any(tree, blame, commit, compare):page>/<path:rest>")
 @blueprint.get("/branches/<any(active, stale, all):rest>", defaults={"page": "branches"})
 def same_page(mirror: Mirror, page: str, rest: str = "") -> ResponseReturnValue:
     return _to(mirror, f"{page}/{rest}" if rest else page)
+
+
+@blueprint.get("/blob/<path:rest>")
+def file(mirror: Mirror, rest: str) -> ResponseReturnValue:
+    return raw.github_file(mirror, rest) if raw.is_raw_wanted() else _to(mirror, f"blob/{rest}")
 
 
 @blueprint.get("/commits/<path:rest>")

@@ -53,6 +53,15 @@ def find_pull(mirror: Mirror, number: int) -> Found:
     return Found(pull, details, conversation, {name: row.commit.id for name, row in rows.items()})
 
 
+def extent_version(found: Found) -> str:
+    """Every recorded fact that `span_of` decides by, so it changes whenever the span may."""
+    facts: list[object] = [found.pull.head, sorted(found.tips.items())]
+    if details := found.details:
+        facts += [details.state, details.target_branch, details.head_id, details.base_id]
+        facts += [details.merge_id, details.squash_id]
+    return ascii(facts)
+
+
 def span_of(mirror: Mirror, found: Found, reader: Reader) -> Span | None:
     """None if the mirror does not have the head."""
     pull, details = found.pull, found.details

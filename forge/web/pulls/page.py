@@ -5,7 +5,6 @@ from typing import Any
 from flask import Blueprint, redirect
 from flask.typing import ResponseReturnValue
 
-from forge.base.errors import NotFoundError
 from forge.db.pulls import queries as pulls
 from forge.git import walks
 from forge.git.diffs import read_diff
@@ -23,7 +22,6 @@ from forge.web.pulls.prose import render_prose
 from forge.web.repository import Reader, reading
 from forge.web.routing import MIRROR
 from forge.web.site import site
-from forge.web.transfers.raw import send_patch
 from forge.web.urls import Links
 
 blueprint = Blueprint("pull", __name__, url_prefix=MIRROR)
@@ -127,17 +125,6 @@ def changes(mirror: Mirror, number: int) -> str:
                 mirror, page_references(), frame["upstream_url"], [], threads, excerpts
             ),
         )
-
-
-@blueprint.get(f"{_OURS}.<any(diff, patch):suffix>")
-@blueprint.get(f"{_GITHUB}.<any(diff, patch):suffix>")
-def patch(mirror: Mirror, number: int, suffix: str) -> ResponseReturnValue:
-    found = find_pull(mirror, number)
-    with reading(mirror) as reader:
-        span = span_of(mirror, found, reader)
-    if span is None:
-        raise NotFoundError("commit", found.details.head_id if found.details else "")
-    return send_patch(mirror, suffix, span.base, span.head)
 
 
 @blueprint.get(f"{_GITHUB}/commits/<name>")

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Generator
 from contextlib import closing
 from typing import NamedTuple
 
+from flask import Response
+
 from forge.base.content import Content
 from forge.cache.draft import Draft
 from forge.cache.folder import Key
@@ -14,6 +16,7 @@ from forge.store.building import build_cached, shelf_of
 from forge.web import compression
 from forge.web.access import charge_for_costly_work
 from forge.web.site import site
+from forge.web.transfers.files import send_content
 
 Produce = Callable[[Limits], Generator[bytes]]
 
@@ -47,8 +50,22 @@ def produced(product: Product, produce: Produce) -> Content:
     return found_or_built(key, site().store.cache.find(key), lambda: _build(product, produce))
 
 
-def compressed(product: Product, plain: Content) -> Content:
-    """The gzip form of what `produced` gave. The request has been counted and charged already."""
+def send(
+    product: Product, file: Content, headers: dict[str, str], *, allow_range: bool
+) -> Response:
+    """Takes over what `produced` gave, and compresses it if it is text and the client agrees."""
+    if not (compression.is_text(headers["Content-Type"]) and compression.is_wanted(file.size)):
+        return send_content(file, headers, allow_range=allow_range)
+    with file:
+        packed = _compressed(product, file)
+    response = send_content(packed, headers, allow_range=False)
+    compression.mark_as_compressed(response)
+    response.headers.pop("Repr-Digest", None)  # it would have to be that of the gzip form
+    return response
+
+
+def _compressed(product: Product, plain: Content) -> Content:
+    """The request has been counted and charged already."""
     packed = product._replace(description=f"gzip {product.description}")
     with site().long_wait():
         return _build(packed, lambda _limits: compression.compressed_pieces(plain))
@@ -57,6 +74,6 @@ def compressed(product: Product, plain: Content) -> Content:
 def _build(product: Product, produce: Produce) -> Content:
     def write(draft: Draft) -> None:
         with site().costly_read() as limits, closing(produce(limits)) as chunks:
-            draft.write(chunks)
+            draft.write_and_hash(chunks)
 
     return build_cached(site().store, product.mirror, product.key, product.made_from, write)

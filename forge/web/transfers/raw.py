@@ -1,36 +1,40 @@
-"""Raw files and patches, sent so that a browser never runs one as a page of this site."""
+"""Raw files, sent so that a browser never runs one as a page of this site."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import chain
 
 from flask import Blueprint, Response, redirect, request
 from flask.typing import ResponseReturnValue
 
 from forge.base.content import Content
-from forge.git import diffs
+from forge.base.errors import NotFoundError
 from forge.git.process import Limits
 from forge.git.trees import Entry, stream_blob
 from forge.markup.encodings import is_binary
+from forge.records.files import Digest
 from forge.records.mirrors import Mirror
-from forge.web import compression
-from forge.web.repository import locate, reading
+from forge.web.repository import Place, locate, locate_as_github, reading
 from forge.web.routing import MIRROR
 from forge.web.site import site
-from forge.web.transfers import cached, resuming
-from forge.web.transfers.files import HeadersOnly, attachment, send_content
+from forge.web.transfers import cached, checksums, resuming
+from forge.web.transfers.earlier_files import earlier_places
+from forge.web.transfers.files import SANDBOX, HeadersOnly, attachment
 from forge.web.urls import Links
 
 blueprint = Blueprint("raw", __name__, url_prefix=MIRROR)
 
+_Locate = Callable[[Mirror, str], Place]
+
 _IN_MEMORY_BYTES = 2**20
 _TEXT = "text/plain; charset=utf-8"
-_SANDBOX = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
 _IMAGES = {
     **{suffix: f"image/{suffix}" for suffix in ("png", "gif", "jpeg", "webp", "avif", "bmp")},
     "jpg": "image/jpeg",
     "ico": "image/x-icon",
     "svg": "image/svg+xml",
 }
-_PATCH_STREAMS = {"diff": diffs.stream_diff, "patch": diffs.stream_patches}
 
 
 def image_type(file_name: str) -> str | None:
@@ -38,8 +42,24 @@ def image_type(file_name: str) -> str | None:
 
 
 @blueprint.get("/-/raw/<path:ref_and_path>")
-def file(mirror: Mirror, ref_and_path: str) -> ResponseReturnValue:
-    place = locate(mirror, ref_and_path)
+def gitlab_file(mirror: Mirror, ref_and_path: str) -> ResponseReturnValue:
+    return _send_file(mirror, ref_and_path, locate)
+
+
+@blueprint.get("/raw/<path:ref_and_path>")
+def github_file(mirror: Mirror, ref_and_path: str) -> ResponseReturnValue:
+    return _send_file(mirror, ref_and_path, locate_as_github)
+
+
+def is_raw_wanted() -> bool:
+    """As in GitHub's links from a file's page to the file itself."""
+    return request.args.get("raw") in ("true", "1")
+
+
+def _send_file(mirror: Mirror, ref_and_path: str, find: _Locate) -> ResponseReturnValue:
+    if wanted := checksums.wanted_digest():
+        return _send_wanted(mirror, ref_and_path, find, wanted)
+    place = find(mirror, ref_and_path)
     with reading(mirror) as reader:
         entry = place.entry(reader)
     if entry.kind in ("folder", "submodule"):
@@ -51,13 +71,56 @@ def file(mirror: Mirror, ref_and_path: str) -> ResponseReturnValue:
     return response
 
 
-def send_blob(mirror: Mirror, entry: Entry) -> Response:
-    headers = {**_SANDBOX, "ETag": f'"{entry.id}"', "Accept-Ranges": "bytes"}
-    if request.if_none_match.contains_weak(entry.id):
-        return Response(status=304, headers=headers)
+def _send_wanted(mirror: Mirror, ref_and_path: str, find: _Locate, wanted: Digest) -> Response:
+    now: Place | None = None
+    with suppress(NotFoundError):
+        now = find(mirror, ref_and_path)
+    places: Iterable[Place] = [now] if now else []
+    if checksums.is_pinning():
+        places = chain(places, earlier_places(mirror, ref_and_path, now))
+    for place in places:
+        try:
+            with reading(mirror) as reader:
+                entry = place.entry(reader)
+        except NotFoundError:
+            continue
+        if entry.kind in ("file", "link") and _has_digest(mirror, entry, wanted):
+            checksums.note_made_from([place.revision.commit_id])
+            return send_blob(mirror, entry)
+    raise checksums.not_given(wanted)
+
+
+def _has_digest(mirror: Mirror, entry: Entry, wanted: Digest) -> bool:
+    if (content := _size_and_small_content(mirror, entry)[1]) is not None:
+        return hashlib.new(wanted.algorithm, content).hexdigest() == wanted.hex
+    with _cached_copy(mirror, entry) as copy:
+        return checksums.has_digest(copy, wanted)
+
+
+def _size_and_small_content(mirror: Mirror, entry: Entry) -> tuple[int, bytes | None]:
     with reading(mirror) as reader:
         size = reader.repository.size(entry.id)
-        content = reader.repository.content(entry.id) if size <= _IN_MEMORY_BYTES else None
+        return size, reader.repository.content(entry.id) if size <= _IN_MEMORY_BYTES else None
+
+
+def _product(mirror: Mirror, entry: Entry) -> cached.Product:
+    return cached.Product(mirror, entry.id, made_from=[entry.id])
+
+
+def _cached_copy(mirror: Mirror, entry: Entry) -> Content:
+    store = site().store
+    limits = Limits(store.settings.archive_timeout)
+    return cached.produced(
+        _product(mirror, entry),
+        lambda _: stream_blob(store.repository(mirror.id), entry.id, limits),
+    )
+
+
+def send_blob(mirror: Mirror, entry: Entry) -> Response:
+    headers = {**SANDBOX, "ETag": f'"{entry.id}"', "Accept-Ranges": "bytes"}
+    if request.if_none_match.contains_weak(entry.id):
+        return Response(status=304, headers=headers)
+    size, content = _size_and_small_content(mirror, entry)
     if content is not None:
         response = Response(content, headers=headers | _presentation(entry.name, content))
         response.make_conditional(request, accept_ranges=True, complete_length=size)
@@ -65,13 +128,10 @@ def send_blob(mirror: Mirror, entry: Entry) -> Response:
     if request.method == "HEAD":
         headers |= {"Content-Length": str(size), **_presentation(entry.name, b"\0")}
         return HeadersOnly(headers=headers)
-    limits = Limits(site().store.settings.archive_timeout)
-    product = cached.Product(mirror, entry.id, made_from=[entry.id])
-    copy = cached.produced(product, lambda _: stream_blob(reader.path, entry.id, limits))
+    copy = _cached_copy(mirror, entry)
     headers |= _presentation(entry.name, copy.read(8000))
-    return _send_cached(
-        product, copy, headers, allow_range=resuming.matches_if_range(headers["ETag"])
-    )
+    allow_range = resuming.matches_if_range(headers["ETag"])
+    return cached.send(_product(mirror, entry), copy, headers, allow_range=allow_range)
 
 
 def _presentation(name: str, start: bytes) -> dict[str, str]:
@@ -81,55 +141,3 @@ def _presentation(name: str, start: bytes) -> dict[str, str]:
     if is_download or request.args.get("inline") == "false":
         return {"Content-Type": kind, "Content-Disposition": attachment(name)}
     return {"Content-Type": kind}
-
-
-def split_patch_suffix(name: str) -> tuple[str, str | None]:
-    stem, _, suffix = name.rpartition(".")
-    return (stem, suffix) if stem and suffix in _PATCH_STREAMS else (name, None)
-
-
-def send_diff_from_base(
-    mirror: Mirror, version: str, find_base: Callable[[], str | None], new: str
-) -> Response:
-    """For a diff whose base must be read from git, which a client that has it is spared.
-
-    `version` is its ETag, and holds every commit id that decides the base.
-    """
-    if request.if_none_match.contains_weak(version):
-        return Response(status=304, headers=_patch_headers(version))
-    old = find_base()
-    # A base that a shallow mirror lacks may arrive later, and the diff will then be another.
-    return send_patch(mirror, "diff", old, new, version if old else None)
-
-
-def _patch_headers(version: str) -> dict[str, str]:
-    return {**_SANDBOX, "Content-Type": _TEXT, "ETag": f'W/"{version}"'}
-
-
-def send_patch(
-    mirror: Mirror, suffix: str, old: str | None, new: str, version: str | None = None
-) -> Response:
-    key = f"{suffix}-{old}-{new}"
-    headers = _patch_headers(version or key)
-    if request.if_none_match.contains_weak(version or key):
-        return Response(status=304, headers=headers)
-    if request.method == "HEAD":
-        return HeadersOnly(headers=headers)
-    store, stream = site().store, _PATCH_STREAMS[suffix]
-    product = cached.Product(mirror, key, made_from=[old, new] if old else [new])
-    patch = cached.produced(
-        product, lambda limits: stream(store.repository(mirror.id), old, new, limits)
-    )
-    return _send_cached(product, patch, headers, allow_range=False)
-
-
-def _send_cached(
-    product: cached.Product, file: Content, headers: dict[str, str], *, allow_range: bool
-) -> Response:
-    if not (compression.is_text(headers["Content-Type"]) and compression.is_wanted(file.size)):
-        return send_content(file, headers, allow_range=allow_range)
-    with file:
-        packed = cached.compressed(product, file)
-    response = send_content(packed, headers, allow_range=False)
-    compression.mark_as_compressed(response)
-    return response
