@@ -101,6 +101,13 @@ def test_a_bare_id(code, server, form):
         server.fetch(url, status, headers=asking_for(form)["headers"] | {"If-None-Match": known})
 
 
+@pytest.mark.parametrize("form", ["diff", "patch"])
+def test_a_commits_diff_is_the_one_at_its_web_address(code, server, form):
+    web = server.fetch(f"/hub/code/commit/{code.git('rev-parse', 'feature/x')}.{form}")
+    assert "rename from old" in web.text
+    assert server.fetch(f"{API}/commits/heads/feature/x", **asking_for(f".{form}")).text == web.text
+
+
 def test_each_way_to_name_a_commit(code, server):
     short = code.git("rev-parse", "main~3")[:7]
     for ref in ("heads/rel/1.0", "tags/rel/1.0", "refs/heads/rel/1.0", "main~2", short):

@@ -19,6 +19,8 @@ from forge.web.github_api.fields import Urls
 from forge.web.github_api.pagination import PER_PAGE, paged
 from forge.web.repository import Reader, reading
 from forge.web.routing import REPO
+from forge.web.transfers.patch_recipes import Style
+from forge.web.transfers.patches import send_commit
 
 blueprint = Blueprint("api_github_commits", __name__, url_prefix=REPO)
 
@@ -68,6 +70,9 @@ def show(mirror: Mirror, ref: str) -> Response:
         raise Refusal(422, f"No commit found for SHA: {ref}")
     if form == "sha":
         return _bare_id(revision.commit_id)
+    if form:
+        style = Style("github", "diff" if form == "diff" else "patch")
+        return send_commit(mirror, revision, style)
     return _with_changes(mirror, revision.commit_id)
 
 

@@ -4,6 +4,7 @@ from flask import Blueprint, Response, request
 
 from forge.records.mirrors import Mirror
 from forge.records.patches import Form
+from forge.store.revisions import Revision
 from forge.web import comparing
 from forge.web.display.references import is_on_gitlab
 from forge.web.repository import reading
@@ -50,9 +51,15 @@ def send_comparison(mirror: Mirror, spec: str, style: Style) -> Response:
     return send_patch(mirror, style, lambda: _comparison(mirror, spec, style.form))
 
 
-def _commit(mirror: Mirror, name: str) -> Subject:
-    revision = comparing.resolve(mirror, name)
+def send_commit(mirror: Mirror, revision: Revision, style: Style) -> Response:
+    return send_patch(mirror, style, lambda: _subject_of(mirror, revision))
 
+
+def _commit(mirror: Mirror, name: str) -> Subject:
+    return _subject_of(mirror, comparing.resolve(mirror, name))
+
+
+def _subject_of(mirror: Mirror, revision: Revision) -> Subject:
     def read() -> Changes:
         with reading(mirror) as reader:
             commit = reader.repository.full_commit(revision.commit_id)
