@@ -16,6 +16,7 @@ from forge.config.settings import Settings, load_database_setting, load_settings
 from forge.git.command import require_git
 from forge.mirror import declared
 from forge.mirror.logins import reference
+from forge.mirror.names import clean_name
 from forge.mirror.registry import Choices
 from forge.store.folder import Store, open_store
 from forge.upstreams.api import clean_api_kind, clean_api_url
@@ -67,6 +68,15 @@ def apply_declarations(store: Store, terminal: Terminal) -> bool:
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _MIRROR_OPTIONS = (
     click.option("--description", metavar="TEXT", help="Shown on the mirror's pages."),
+    click.option("--alias", metavar="NAME", multiple=True, help="Another name for the mirror."),
+    click.option(
+        "--no-alias",
+        metavar="[NAME]",
+        multiple=True,
+        is_flag=False,
+        flag_value="",
+        help="Drop that alias, or all of them.",
+    ),
     click.option("--interval", metavar="TIME", help="Between syncs: 15m, 2h, 1d, or 'default'."),
     click.option(
         "--branches",
@@ -120,7 +130,10 @@ def mirror_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_choices(**given: Any) -> None:
+        aliases, dropped = given.pop("alias"), given.pop("no_alias")
         choices = Choices(
+            aliases=tuple(clean_name(name) for name in aliases if name),
+            dropped_aliases=(*dropped, "") if "" in aliases else dropped,
             description=given.pop("description"),
             interval=_interval(given.pop("interval")),
             branches=_patterns(given.pop("branches")),

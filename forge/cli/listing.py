@@ -15,9 +15,11 @@ from forge.cli.terminal import (
     describe_time,
     print_table,
 )
+from forge.db import aliases
+from forge.db.aliases import Alias
 from forge.jobs.releases import releases_state
 from forge.jobs.syncs import pulls_state
-from forge.mirror import registry
+from forge.mirror import registry, true_name
 from forge.records.mirrors import Mirror
 from forge.records.pulls import PullsState, State
 from forge.records.releases import ReleasesState
@@ -36,8 +38,13 @@ def list_mirrors(as_json: bool) -> None:
         mirrors, interval = registry.all_mirrors(store), store.settings.sync_interval
         pulls = {each.id: pulls_state(store, each) for each in mirrors if each.options.pulls}
         releases = {m.id: releases_state(store, m) for m in mirrors if m.options.releases}
+        with store.db.reading() as connection:
+            other_names = aliases.by_mirror(connection)
     if as_json:
-        described = [_fields(m, interval, pulls.get(m.id), releases.get(m.id)) for m in mirrors]
+        described = [
+            _fields(m, other_names.get(m.id, []), interval, pulls.get(m.id), releases.get(m.id))
+            for m in mirrors
+        ]
         click.echo(json.dumps(described, indent=2))
     elif mirrors:
         notes = {
@@ -51,7 +58,7 @@ def list_mirrors(as_json: bool) -> None:
 
 def _notes(mirror: Mirror, pulls: PullsState | None, releases: ReleasesState | None) -> list[str]:
     notes = [f"error: {mirror.last_error}"] if mirror.last_error else []
-    notes += [f"warning: {mirror.warning}"] if mirror.warning else []
+    notes += [f"warning: {text}" for text in (mirror.warning, true_name.warning(mirror)) if text]
     if pulls:
         notes += [f"pull requests: {e}" for e in (pulls.heads_error, pulls.import_error) if e]
         notes += [describe_pulls(pulls)] if pulls.paused_until else []
@@ -76,7 +83,7 @@ def _release_fields(mirror: Mirror, releases: ReleasesState) -> dict[str, object
 
 
 def _pull_fields(mirror: Mirror, pulls: PullsState) -> dict[str, object]:
-    api = find_api(mirror.options, mirror.name)
+    api = find_api(mirror.options, mirror.archive_name)
     return {
         **{state.value: pulls.counts.get(state, 0) for state in State},
         "api": api and api.kind,
@@ -114,12 +121,19 @@ def _iso(seconds: int | None) -> str | None:
 
 
 def _fields(
-    mirror: Mirror, default_interval: int, pulls: PullsState | None, releases: ReleasesState | None
+    mirror: Mirror,
+    other_names: list[Alias],
+    default_interval: int,
+    pulls: PullsState | None,
+    releases: ReleasesState | None,
 ) -> dict[str, object]:
     options = mirror.options
     return {
         "id": mirror.id,
         "name": mirror.name,
+        "aliases": [alias.name for alias in other_names],
+        "archive_name": mirror.archive_name,
+        "true_name": mirror.true_name,
         "upstream": printable(options.upstream.url),
         "description": options.description,
         "private": options.private,

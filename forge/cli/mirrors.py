@@ -13,7 +13,7 @@ from forge.cli.terminal import Terminal, counted, describe_size
 from forge.db import pins
 from forge.jobs import syncs
 from forge.jobs.parallel import Job, run_jobs
-from forge.mirror import declared, registry
+from forge.mirror import declared, registry, true_name
 from forge.mirror import forget as forgetting
 from forge.mirror.registry import Choices
 from forge.records.mirrors import Mirror
@@ -42,8 +42,8 @@ def add(upstream: str | None, name: str | None, list_file: Path | None, choices:
       forge add https://github.com/madler/zlib
       forge add git@example.org:team/app.git --name team/app --public
     """
-    if (upstream is None) == (list_file is None) or (list_file and name):
-        raise click.UsageError("give either UPSTREAM [--name NAME], or --from FILE")
+    if (upstream is None) == (list_file is None) or (list_file and (name or choices.aliases)):
+        raise click.UsageError("give either UPSTREAM [--name NAME] [--alias NAME], or --from FILE")
     terminal = Terminal(verbose=True)
     with data_folder() as store:
         if list_file:
@@ -96,8 +96,10 @@ def _import_pulls(store: Store, added: list[Mirror], terminal: Terminal) -> None
 
 def announce(mirror: Mirror, terminal: Terminal) -> None:
     terminal.news(f"Added {mirror.name} from {mirror.options.upstream}: {describe_size(mirror)}")
-    if mirror.warning:
-        terminal.error(f"{mirror.name}: warning: {mirror.warning}")
+    for warning in filter(None, (mirror.warning, true_name.warning(mirror))):
+        terminal.error(f"{mirror.name}: warning: {warning}")
+    if mirror.archive_name != mirror.name:
+        terminal.news(f"Its archives are named after {mirror.archive_name}, as the upstream's are.")
     if mirror.options.branches and not mirror.branch_count:
         terminal.news("No branch matches its filter.")
     if mirror.options.private:
@@ -106,24 +108,30 @@ def announce(mirror: Mirror, terminal: Terminal) -> None:
 
 @click.command()
 @click.argument("name")
+@click.option("--name", "new_name", metavar="NAME", help="A new name. The old one stays an alias.")
 @click.option("--upstream", metavar="URL", help="A new address for the same repository.")
 @mirror_options
 @data_dir_option
-def edit(name: str, upstream: str | None, choices: Choices) -> None:
-    """Change a mirror's upstream or options.
+def edit(name: str, new_name: str | None, upstream: str | None, choices: Choices) -> None:
+    """Change a mirror's name, upstream or options.
 
     An empty value, as in --branches '', removes an option; --credential '' removes any login. The
-    name stays, and so do the checksums of the archives.
+    archives keep their names and checksums, whatever is changed.
     """
-    if upstream is None and choices == Choices():
+    if upstream is None and new_name is None and choices == Choices():
         raise click.UsageError("give at least one option to change")
+    terminal = Terminal(verbose=True)
     with data_folder() as store:
         mirror = registry.find_mirror(store, name)
         declared.refuse_if_declared(store, mirror.name)
         parsed = None if upstream is None else parse_upstream(upstream)
-        options = registry.edit_mirror(store, mirror, parsed, choices).options
+        on_wait = partial(terminal.news, f"Waiting for the work on {mirror.name} to end.")
+        edited = registry.edit_mirror(store, mirror, parsed, choices, new_name, on_wait)
+    options = edited.options
     visibility = "private" if options.private else "public"
-    Terminal(verbose=True).news(f"Changed {mirror.name}: {visibility}, from {options.upstream}")
+    terminal.news(f"Changed {edited.name}: {visibility}, from {options.upstream}")
+    if edited.name != mirror.name:
+        terminal.news(f"It was {mirror.name}. Its archives stay named after {edited.archive_name}.")
     if parsed and parsed.address.origin != mirror.options.upstream.origin:
         click.echo("The host has changed, so any earlier login was dropped.")
 

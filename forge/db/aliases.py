@@ -37,6 +37,11 @@ def above_or_below(connection: Connection, name: str) -> dict[str, str]:
     return dict(connection.execute(query.where(nests_with(aliases.c.key, name))).all())
 
 
+def learned_above_or_below(connection: Connection, name: str) -> list[Alias]:
+    query = _ROWS.where(nests_with(aliases.c.key, name), aliases.c.is_learned)
+    return [*map(Alias._make, connection.execute(query))]
+
+
 def add(connection: Connection, new: Iterable[Alias]) -> None:
     insert_all(connection, aliases, ({"key": fold(each.name), **each._asdict()} for each in new))
 

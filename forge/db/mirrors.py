@@ -180,10 +180,17 @@ def page(
     return fetch_page(connection, query.order_by(*order), from_row, number, size)
 
 
-def create(connection: Connection, name: str, options: MirrorOptions, now: int) -> Mirror:
+def create(
+    connection: Connection,
+    name: str,
+    options: MirrorOptions,
+    now: int,
+    awaits_true_name: bool = False,
+) -> Mirror:
     """A pending mirror, due at once."""
     values = {"name": name, "name_key": fold(name), "created_at": now, "next_sync_at": now}
-    row = {"pending": True, "archive_name": name, **values, **_option_values(options)}
+    values |= {"archive_name": name, "awaits_true_name": awaits_true_name}
+    row = {"pending": True, **values, **_option_values(options)}
     mirror_id = insert_numbered(connection, mirrors, row)
     return from_row(connection.execute(_ROWS.where(mirrors.c.id == mirror_id)).one())
 
@@ -206,7 +213,20 @@ def set_name(connection: Connection, mirror_id: int, name: str) -> None:
         name=name,
         name_key=fold(name),
         archive_name=case((is_new, name), else_=mirrors.c.archive_name),
+        awaits_true_name=False,
     )
+
+
+def settle_archive_name(connection: Connection, mirror_id: int, name: str) -> None:
+    _update(connection, mirror_id, archive_name=name, awaits_true_name=False)
+
+
+def set_true_name(connection: Connection, mirror_id: int, name: str | None) -> None:
+    _update(connection, mirror_id, true_name=name)
+
+
+def set_name_check(connection: Connection, mirror_id: int, at: int) -> None:
+    _update(connection, mirror_id, next_name_check_at=at)
 
 
 def set_pending(connection: Connection, mirror_id: int, pending: bool) -> None:

@@ -96,6 +96,7 @@ mirrors = Table(
     Column("archive_name", Text, nullable=False, server_default=""),
     Column("awaits_true_name", Boolean, nullable=False, server_default=false()),
     Column("true_name", Text),
+    Column("next_name_check_at", BigInteger, nullable=False, server_default="0"),
     Column("upstream_id", BigInteger, index=True),
     Column("host_kind", Text),
     Column("web_url", Text),

@@ -19,6 +19,8 @@ from forge.records.refs import HEADS, TAGS
 MAX_LISTING_BYTES = 256 * 2**20  # over two million refs
 
 _OBJECT_ID = re.compile("[0-9a-f]{40}")
+_REDIRECT = re.compile(rb"^warning: redirecting to (https?://\S+)$", re.MULTILINE)
+_STDERR_BYTES_SEARCHED = 16384
 _FETCH_OPTIONS = (
     "--stdin",
     "--progress",
@@ -83,6 +85,7 @@ class Listing:
     head_branch: str | None
     head_id: str | None
     pulls: dict[str, str] = field(default_factory=dict)
+    redirected_to: str | None = field(default=None, compare=False)  # where git found it
 
 
 class Remote:
@@ -106,14 +109,23 @@ class Remote:
 
     def _list(self, options: list[str], patterns: list[str]) -> Listing:
         arguments = ("ls-remote", *options, *self._transport.options, "--", self._url)
+        said = bytearray()
+
+        def note(chunk: bytes) -> None:
+            said.extend(chunk[: _STDERR_BYTES_SEARCHED - len(said)])
+            self._show_redacted(chunk)
+
+        limits = replace(self._limits, on_stderr=note)
         try:
-            with self._transport.git.stream(*arguments, *patterns, limits=self._limits) as output:
+            with self._transport.git.stream(*arguments, *patterns, limits=limits) as output:
                 listing = output.read(MAX_LISTING_BYTES + 1)
                 if len(listing) > MAX_LISTING_BYTES:
                     raise SyncError(Cause.OTHER, "the upstream's list of refs is over 256 MiB")
         except CommandError as error:
             raise _explain(error, self._transport) from None
-        return _parse_listing(from_bytes(listing))
+        redirect = _REDIRECT.search(bytes(said))
+        redirected_to = from_bytes(redirect[1]) if redirect else None
+        return replace(_parse_listing(from_bytes(listing)), redirected_to=redirected_to)
 
     def seed(self, path: Path) -> set[str]:
         """Fills a repository that has no objects, and returns the tips that it then has.

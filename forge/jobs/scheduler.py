@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 
-from forge.base.locks import is_free, locked_if_free
+from forge.base.locks import is_free, locked_if_free, shared
 from forge.config.settings import Settings
 from forge.db.engine import UnavailableError
 from forge.jobs import syncs
@@ -95,7 +95,10 @@ class Scheduler:
         """Does nothing if another process has the work in hand, or has done it meanwhile."""
         self._resting_until.pop(work, None)
         try:
-            with locked_if_free(work.lock(self.store)) as is_ours:
+            with (
+                shared(self.store.name_lock(work.mirror_name)),
+                locked_if_free(work.lock(self.store)) as is_ours,
+            ):
                 if not is_ours:
                     return None
                 self._count_if_cut_off(work)
@@ -112,7 +115,8 @@ class Scheduler:
     def _sync_now(self, work: Work, report: Report, body: Body) -> Outcome:
         # Waits for a sync under way, which may have listed the refs before the latest push.
         report(Progress("", on_upstream=True))  # gives up its place if that wait is long
-        with registry.holding(self.store, work.name):
+        with registry.holding(self.store, work.name) as mirror:
+            work = work._replace(name=mirror.name)  # it may have been renamed since it was chosen
             self._count_if_cut_off(work, quietly=True)  # since this attempt may yet succeed
             return self._attempts.run(self.store, work, body, report)
 

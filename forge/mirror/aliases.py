@@ -1,15 +1,16 @@
 """A mirror's other names, and renaming. Names and aliases share one namespace."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
-from forge.base.errors import NotFoundError
+from forge.base.errors import InvalidInputError, NotFoundError
 from forge.base.locks import locked_if_free, locked_if_unshared
-from forge.base.text import fold
+from forge.base.text import fold, printable
 from forge.db import aliases, mirrors
 from forge.db.aliases import Alias
 from forge.db.engine import Connection
 from forge.mirror.names import TakenNames
+from forge.records.mirrors import Mirror
 from forge.store.folder import Store
 
 _RETRY_SECONDS = 0.1
@@ -29,6 +30,31 @@ def add(connection: Connection, mirror_id: int, names: Iterable[str]) -> None:
             aliases.remove(connection, mirror_id, [name])
             refuse_if_taken(connection, name)
             aliases.add(connection, [Alias(name, mirror_id)])
+
+
+def make_way_for(store: Store, names: Iterable[str]) -> None:
+    """Drops the learned aliases that collide, so that no upstream can make forge.toml invalid."""
+    for name in names:
+        with store.db.reading() as connection:
+            near = aliases.learned_above_or_below(connection, name)
+        for alias in near:
+            try:
+                TakenNames([alias.name]).take(name)
+            except InvalidInputError:
+                with store.db.writing() as connection:
+                    aliases.remove(connection, alias.mirror_id, [alias.name])
+
+
+def to_drop(store: Store, mirror: Mirror, typed: Collection[str], new_name: str) -> set[str]:
+    """The folded aliases that `--no-alias` means. An empty value stands for all present ones."""
+    with store.db.reading() as connection:
+        present = {fold(alias.name) for alias in aliases.of(connection, mirror.id)}
+    for name in filter(None, typed):
+        if fold(name) == fold(new_name):
+            raise InvalidInputError(f"'{new_name}' is the mirror's name; --name changes that")
+        if fold(name) not in {*present, fold(mirror.name)}:
+            raise InvalidInputError(f"'{printable(name)[:80]}' is not an alias of {mirror.name}")
+    return {fold(name) for name in typed if name} | (present if "" in typed else set())
 
 
 def _current_name(connection: Connection, mirror_id: int) -> str:

@@ -1,9 +1,6 @@
 """Mirrors listed in a file: the `[[mirrors]]` of forge.toml, or a plain list of addresses."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +12,12 @@ from forge.config.credentials import read_credentials
 from forge.config.files import parse_value, read_text, refuse_unknown_keys
 from forge.config.settings import SETTING_NAMES, read_config
 from forge.db import mirrors
-from forge.mirror import logins, registry
+from forge.mirror import aliases, logins, registry
+from forge.mirror.declared_names import Declaration, DeclaredNames, blaming
 from forge.mirror.logins import CREDENTIAL_KEYS
-from forge.mirror.names import TakenNames, clean_name
+from forge.mirror.names import clean_name
 from forge.mirror.registry import Choices
+from forge.records.mirrors import Mirror
 from forge.store.folder import Store
 from forge.upstreams.address import Upstream, parse_upstream
 from forge.upstreams.api import clean_api_kind, clean_api_url
@@ -26,6 +25,8 @@ from forge.upstreams.api import clean_api_kind, clean_api_url
 _PARSERS = {
     "upstream": values.text,
     "name": values.text,
+    "aliases": values.patterns,
+    "alias": values.patterns,
     "description": values.text,
     "interval": values.duration,
     "branches": values.patterns,
@@ -44,24 +45,8 @@ _PARSERS = {
 Stamp = tuple[int, ...]
 
 
-@dataclass(frozen=True)
-class Declaration:
-    name: str
-    upstream: Upstream
-    choices: Choices
-    where: str
-
-
-@contextmanager
-def _blaming(where: str) -> Iterator[None]:
-    try:
-        yield
-    except InvalidInputError as error:
-        raise InvalidInputError(f"{where}: {error}") from None
-
-
 def read_declarations(config_file: Path) -> dict[str, Declaration]:
-    """By folded name. One mistake refuses the whole file, so that none of it is half applied."""
+    """By folded name and alias. One mistake refuses the whole file, so none is half applied."""
     tables = read_config(config_file).get("mirrors", [])
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
         raise InvalidInputError(f"{config_file}: start each mirror with a line [[mirrors]]")
@@ -73,9 +58,9 @@ def read_declarations(config_file: Path) -> dict[str, Declaration]:
         for key in CREDENTIAL_KEYS:
             if table.get(key) and table[key].strip() not in credentials:
                 raise InvalidInputError(f"{where}, key '{key}': no such [credentials.NAME] table")
-        if fold(declaration.name) in declared:
-            raise InvalidInputError(f"{where}: the name '{declaration.name}' is used twice")
-        declared[fold(declaration.name)] = declaration
+        for name in declaration.names:
+            if declared.setdefault(fold(name), declaration) is not declaration:
+                raise InvalidInputError(f"{where}: the name '{name}' is used twice")
     return declared
 
 
@@ -89,12 +74,15 @@ def _declaration(table: dict[str, object], where: str, folder: Path) -> Declarat
     }
     if "upstream" not in given:
         raise InvalidInputError(f"{where}: the key 'upstream' is missing")
-    with _blaming(where):
+    with blaming(where):
         upstream = parse_upstream(given.pop("upstream"), folder)
-        name = clean_name(given.pop("name")) if "name" in given else registry.default_name(upstream)
+        is_named = "name" in given
+        name = clean_name(given.pop("name")) if is_named else registry.default_name(upstream)
+        others = map(clean_name, (*given.pop("alias", ()), *given.pop("aliases", ())))
+        given["aliases"] = tuple({fold(n): n for n in others if fold(n) != fold(name)}.values())
         given |= {k: logins.reference("name", given[k]) for k in CREDENTIAL_KEYS if given.get(k)}
         Choices(**given).for_new_mirror(upstream)  # refuses options that conflict
-    return Declaration(name, upstream, Choices(**given), where)
+    return Declaration(name, is_named, upstream, Choices(**given), where)
 
 
 def stamp_of(config_file: Path) -> Stamp:
@@ -109,18 +97,22 @@ def stamp_of(config_file: Path) -> Stamp:
 def apply_declarations(store: Store) -> bool:
     """Updates and registers the declared mirrors. One dropped from the file is left as it is.
 
-    It waits for no sync. It returns False if another process was busy with a new mirror's name.
+    It waits for no sync. It returns False if another process was busy with a mirror that is to
+    be added or renamed.
     """
     config_file = store.settings.config_file
     while True:
         # Locked, so that a process which read an older file cannot undo what a newer one says.
         with locked(store.settings.data_dir / "locks" / "declarations"):
             stamp = stamp_of(config_file)
-            new = _update_existing(store, read_declarations(config_file))
+            by_name = {each.name: each for each in read_declarations(config_file).values()}
+            names = DeclaredNames(store, by_name.values())
+            for declaration, mirror in names.existing:
+                _update_options(store, declaration, mirror)
+            is_whole = names.apply()
         registry.clear_abandoned(store)
         # Thousands take a while to register, and an edit must not wait for that.
-        is_whole = True
-        for declaration in new:
+        for declaration in names.new:
             if stamp_of(config_file) != stamp:
                 break
             is_whole &= _register(store, declaration)
@@ -128,22 +120,12 @@ def apply_declarations(store: Store) -> bool:
             return is_whole
 
 
-def _update_existing(store: Store, declared: dict[str, Declaration]) -> list[Declaration]:
-    """Returns the declarations that have no mirror yet."""
-    existing = {fold(mirror.name): mirror for mirror in registry.all_mirrors(store)}
-    new = [declaration for key, declaration in declared.items() if key not in existing]
-    taken = TakenNames(mirror.name for mirror in existing.values())
-    for declaration in new:
-        with _blaming(declaration.where):
-            taken.take(declaration.name)
-    for key, declaration in declared.items():
-        if mirror := existing.get(key):
-            # Only `private = false` makes a private mirror public, never a line left out.
-            is_private = mirror.options.private
-            options = declaration.choices.for_new_mirror(declaration.upstream, private=is_private)
-            login = registry.login_after_move(store, mirror, declaration.upstream)
-            registry.set_options(store, mirror, options, login)
-    return new
+def _update_options(store: Store, declaration: Declaration, mirror: Mirror) -> None:
+    # Only `private = false` makes a private mirror public, never a line left out.
+    is_private = mirror.options.private
+    options = declaration.choices.for_new_mirror(declaration.upstream, private=is_private)
+    login = registry.login_after_move(store, mirror, declaration.upstream)
+    registry.set_options(store, mirror, options, login)
 
 
 def _register(store: Store, declaration: Declaration) -> bool:
@@ -153,8 +135,15 @@ def _register(store: Store, declaration: Declaration) -> bool:
         with store.db.reading() as connection:
             if not is_ours or mirrors.find(connection, declaration.name):
                 return False
-        with _blaming(declaration.where):
-            mirror = registry.create_pending(store, declaration.name, options)
+        aliases.make_way_for(store, declaration.names)
+        with blaming(declaration.where):
+            mirror = registry.create_pending(
+                store,
+                declaration.name,
+                options,
+                declaration.choices.aliases,
+                declaration.is_named,
+            )
         logins.save_typed_login(store, mirror.id, options.upstream, declaration.upstream.login)
         with store.db.writing() as connection:
             mirrors.set_pending(connection, mirror.id, False)
@@ -174,7 +163,7 @@ def read_address_list(path: Path) -> list[tuple[str, Upstream]]:
         address = re.sub(r"(^|\s)#.*", "", line).strip().strip(",;").strip()
         if not address.strip("\ufeff\u200b\x1a"):
             continue
-        with _blaming(where):
+        with blaming(where):
             if re.search(r"://\S*\s+\S|[,;]\S*://", address):
                 raise InvalidInputError(
                     "expected one address on a line, and nothing else; write a space in it as %20"

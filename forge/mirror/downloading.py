@@ -88,7 +88,7 @@ def _disk_full(address: WebAddress, draft: Draft) -> SyncError:
 def _reach(store: Store, mirror: Mirror, wanted: Wanted, address: WebAddress) -> Reach:
     # As if the API were in use, since a pinned URL may be one of the API's.
     with_api = replace(mirror, options=replace(mirror.options, pulls=True))
-    api = find_api(with_api.options, mirror.name)
+    api = find_api(with_api.options, mirror.archive_name)
     origins = [mirror.options.upstream.web_origin, api and api.root]
     own_hosts = {split_address(origin).host for origin in origins if origin}
     settings = store.settings

@@ -7,7 +7,7 @@ from forge.base.text import printable
 from forge.db import checksums
 from forge.db.pulls import queries as pulls
 from forge.db.releases import states as release_states
-from forge.mirror import belongings, checks, forget
+from forge.mirror import belongings, checks, forget, true_name
 from forge.mirror.checks import Depth
 from forge.records.mirrors import Mirror
 from forge.records.releases import ReleasesState
@@ -30,8 +30,7 @@ def problems(store: Store, mirror: Mirror, depth: Depth) -> list[str]:
 
 def warnings(store: Store, mirror: Mirror) -> Iterator[str]:
     """What the upstream causes. A site that has switched its upstreams off is not unwell."""
-    if mirror.warning:
-        yield mirror.warning
+    yield from filter(None, (mirror.warning, true_name.warning(mirror)))
     if mirror.last_error:
         yield f"the last sync failed: {mirror.last_error}"
         yield from _import_failures(store, mirror)

@@ -12,6 +12,7 @@ import msgspec
 from forge.base import disk
 from forge.base.errors import Cause, InvalidInputError, SyncError
 from forge.base.text import fold
+from forge.config import values
 from forge.config.credentials import Credential, read_credentials
 from forge.config.files import read_secret
 from forge.config.settings import read_config
@@ -67,7 +68,7 @@ def upstream_login(store: Store, mirror: Mirror) -> Login:
 def api_with_token(store: Store, mirror: Mirror) -> Api | None:
     """The API's own token, or else the upstream's, if the API is on the upstream's host."""
     options = mirror.options
-    api = find_api(options, mirror.name)
+    api = find_api(options, mirror.archive_name)
     if api and options.api_credential:
         token = _token(store, _look_up(store, options.api_credential))
         _refuse_if_moved(store, mirror, options.api_credential)
@@ -105,7 +106,10 @@ def _declared_origins(
     if credential_name in (str(table.get(key)).strip() for key in CREDENTIAL_KEYS):
         with suppress(InvalidInputError, ValueError):  # a file with a mistake is not applied
             upstream = parse_upstream(str(table.get("upstream")), folder)
-            if fold(clean_name(str(table.get("name", upstream.default_name)))) == fold(mirror.name):
+            # The mirror's name is among the aliases while a rename waits to be applied.
+            others = values.patterns(table.get("aliases", table.get("alias", [])))
+            names = (str(table.get("name", upstream.default_name)), *others)
+            if fold(mirror.name) in (fold(clean_name(name)) for name in names):
                 api = split_address(clean_api_url(table.get("api_url", "")))
                 return upstream.address.origin, api.origin
     return None

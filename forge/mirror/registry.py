@@ -2,23 +2,25 @@
 
 import contextlib
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 
 from forge.base.errors import Cause, InvalidInputError, NotFoundError, SyncError
 from forge.base.locks import locked, locked_if_free
+from forge.base.text import fold
+from forge.db import aliases as alias_rows
 from forge.db import mirrors
 from forge.db.pulls import states as pull_states
 from forge.db.releases import fetches
 from forge.db.releases import states as release_states
 from forge.git.remote import Remote
 from forge.git.transport import Login
-from forge.mirror import logins
+from forge.mirror import aliases, logins, true_name
 from forge.mirror.belongings import BELONGINGS
-from forge.mirror.names import TakenNames, clean_name
+from forge.mirror.names import clean_name
 from forge.mirror.progress import Progress, Report
 from forge.mirror.sync import sync_locked, upstream_limits
-from forge.records.addresses import split_address
+from forge.records.addresses import Address, split_address
 from forge.records.mirrors import Mirror, MirrorOptions
 from forge.records.pulls import HostKind
 from forge.store.folder import Store
@@ -43,12 +45,14 @@ class Choices:
     freeze_tags: bool | None = None
     releases: bool | None = None
     assets: tuple[str, ...] | None = None
+    aliases: tuple[str, ...] = ()  # to add
+    dropped_aliases: tuple[str, ...] = ()  # "" stands for all
 
     def for_new_mirror(self, upstream: Upstream, *, private: bool = False) -> MirrorOptions:
         return self.applied_to(MirrorOptions(upstream.address, private=private), upstream)
 
     def applied_to(self, options: MirrorOptions, upstream: Upstream | None) -> MirrorOptions:
-        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        given = {field.name: getattr(self, field.name, None) for field in fields(options)}
         options = replace(options, **{k: v for k, v in given.items() if v is not None})
         needs_login = upstream and upstream.needs_login
         implied = self.private is None and bool(self.credential or needs_login)
@@ -73,7 +77,9 @@ class Choices:
                 "releases come from the API of GitHub or GitLab; for a host other than github.com "
                 "or gitlab.com, name it with --api or --api-url, or else give --no-releases"
             )
-        is_set_up = self.api_url or self.api_credential or self.api in list(HostKind)
+        # On a public host, a token for the API also serves to learn the true name.
+        has_idle_token = self.api_credential and not options.upstream.public_host
+        is_set_up = self.api_url or has_idle_token or self.api in list(HostKind)
         is_switched_off = False in (self.pulls, self.releases) or self.api == NO_API
         if is_set_up and not is_switched_off:
             raise InvalidInputError(
@@ -85,7 +91,7 @@ class Choices:
 
 def find_mirror(store: Store, name: str) -> Mirror:
     with store.db.reading() as connection:
-        mirror = mirrors.find(connection, name.strip().strip("/").removesuffix(".git"))
+        mirror = mirrors.find_by_any_name(connection, name.strip().strip("/").removesuffix(".git"))
     if mirror is None or mirror.pending:
         raise NotFoundError("mirror", name)
     return mirror
@@ -102,25 +108,48 @@ def not_yet_mirrored(store: Store, upstreams: Iterable[Upstream]) -> set[str]:
     with store.db.reading() as connection:
         for upstream in upstreams:
             meanings = [upstream.address, *map(split_address, upstream.candidates)]
-            followed = {
-                m.options.upstream.identity for m in mirrors.following(connection, meanings)
-            }
-            if followed.isdisjoint(each.identity for each in meanings):
+            found = mirrors.following(connection, meanings)
+            if not any(_follows(mirror, meanings) for mirror in found):
                 missing.add(upstream.url)
     return missing
+
+
+def _follows(mirror: Mirror, meanings: list[Address]) -> bool:
+    """For a mirror that was found by these addresses' places, which ignore protocol and port."""
+    own = mirror.options.upstream
+    is_renamed = all(each.place != own.place for each in meanings)
+    return any(
+        each.origin == own.origin if is_renamed else each.identity == own.identity
+        for each in meanings
+    )
 
 
 @contextlib.contextmanager
 def holding(store: Store, name: str) -> Iterator[Mirror]:
     """The mirror as it is once its lock is ours."""
-    with locked(store.lock(find_mirror(store, name).name)):
-        yield find_mirror(store, name)
+    while True:
+        locked_name = find_mirror(store, name).name
+        with locked(store.lock(locked_name)):
+            mirror = find_mirror(store, name)
+            if mirror.name == locked_name:  # or else it was renamed while we waited
+                yield mirror
+                return
 
 
 def add_mirror(
-    store: Store, upstream: Upstream, name: str | None, choices: Choices, report: Report
+    store: Store,
+    upstream: Upstream,
+    name: str | None,
+    choices: Choices,
+    report: Report,
+    *,
+    is_name_made_up: bool = False,
 ) -> Mirror:
-    """Registers a mirror and syncs it. If that fails, nothing of it is left."""
+    """Registers a mirror and syncs it. If that fails, nothing of it is left.
+
+    Its archives take the upstream's true name, unless the operator has chosen a name.
+    """
+    is_named = name is not None and not is_name_made_up
     name = clean_name(name) if name is not None else None
     login = logins.login_for(store, choices.credential or None, upstream.login)
     logins.login_for(store, choices.api_credential or None, Login())
@@ -128,7 +157,8 @@ def add_mirror(
     name = name or default_name(upstream)
     clear_abandoned(store)
     with locked(store.lock(name)):
-        mirror = create_pending(store, name, choices.for_new_mirror(upstream))
+        options = choices.for_new_mirror(upstream)
+        mirror = create_pending(store, name, options, choices.aliases, is_named)
         try:
             logins.save_typed_login(store, mirror.id, upstream.address, upstream.login)
             sync_locked(store, mirror, report)
@@ -147,14 +177,17 @@ def default_name(upstream: Upstream) -> str:
         raise InvalidInputError(f"{error}; give the mirror a name of your own") from None
 
 
-def create_pending(store: Store, name: str, options: MirrorOptions) -> Mirror:
-    """The caller holds the name's lock."""
+def create_pending(
+    store: Store, name: str, options: MirrorOptions, other_names: Iterable[str], is_named: bool
+) -> Mirror:
+    """The caller holds the name's lock. Unless the operator chose it, the true name is awaited."""
     with store.db.writing() as connection:
-        TakenNames(mirrors.names_above_or_below(connection, name)).take(name)
+        aliases.refuse_if_taken(connection, name)
         while True:
-            mirror = mirrors.create(connection, name, options, int(time.time()))
+            mirror = mirrors.create(connection, name, options, int(time.time()), not is_named)
             # After the database was lost or restored, an id's files may be another mirror's.
             if not (store.repository(mirror.id).exists() or store.secret(mirror.id).exists()):
+                aliases.add(connection, mirror.id, other_names)
                 return mirror
             mirrors.remove(connection, mirror.id)
 
@@ -178,8 +211,31 @@ def _locate(store: Store, upstream: Upstream, login: Login, report: Report) -> U
 
 
 def edit_mirror(
-    store: Store, mirror: Mirror, upstream: Upstream | None, choices: Choices
+    store: Store,
+    mirror: Mirror,
+    upstream: Upstream | None,
+    choices: Choices,
+    name: str | None = None,
+    on_wait: Callable[[], None] = lambda: None,
 ) -> Mirror:
+    """A mistake changes nothing. A rename comes last, since it waits for running work."""
+    name = mirror.name if name is None else clean_name(name)
+    options, login = _edited_options(store, mirror, upstream, choices)
+    dropped = aliases.to_drop(store, mirror, choices.dropped_aliases, name)
+    dropped -= {*map(fold, choices.aliases)}
+    with store.db.writing() as connection:
+        aliases.add(connection, mirror.id, [name, *choices.aliases])
+    set_options(store, mirror, options, login)
+    if name != mirror.name:
+        aliases.rename(store, mirror.id, name, on_wait)
+    with store.db.writing() as connection:
+        alias_rows.remove(connection, mirror.id, dropped)
+    return find_mirror(store, name)
+
+
+def _edited_options(
+    store: Store, mirror: Mirror, upstream: Upstream | None, choices: Choices
+) -> tuple[MirrorOptions, Login]:
     options, login = mirror.options, login_after_move(store, mirror, upstream)
     if upstream and not _is_same_host(mirror, upstream):
         options = replace(options, credential=None, api=None, api_url=None, api_credential=None)
@@ -190,8 +246,7 @@ def edit_mirror(
     options = choices.applied_to(options, upstream)
     if choices.api_credential is None and _api_host(options) != _api_host(mirror.options):
         options = replace(options, api_credential=None)
-    set_options(store, mirror, options, login)
-    return find_mirror(store, mirror.name)
+    return options, login
 
 
 def _api_host(options: MirrorOptions) -> str | None:
@@ -215,6 +270,7 @@ def set_options(store: Store, mirror: Mirror, options: MirrorOptions, login: Log
     if options != mirror.options:
         with store.db.writing() as connection:
             mirrors.set_options(connection, mirror, options)
+            true_name.follow_new_options(connection, mirror, options)
             mirrors.request_sync(connection, mirror.id, int(time.time()))
             if mirror.options.pulls:
                 pull_states.reset_import(connection, mirror.id)

@@ -22,6 +22,7 @@ from forge.mirror.freezing import FrozenTags
 from forge.mirror.progress import Progress, Report, as_sync_error
 from forge.mirror.pulls import heads as pull_heads
 from forge.mirror.refset import Served
+from forge.mirror.true_name import Inquiry
 from forge.records.mirrors import Mirror
 from forge.records.refs import HEADS, SyncSummary
 from forge.store.folder import Store
@@ -101,8 +102,10 @@ class _Run:
 
     def run(self) -> SyncSummary:
         listing = self._list()
+        inquiry = Inquiry(self.store, self.mirror, listing.redirected_to)
         if self._has_work(listing):
-            return self._follow(listing)
+            return self._follow(listing, inquiry)
+        inquiry.record()
         with self.store.db.writing() as connection:
             schedule.record_success(connection, self.store.settings, self.mirror, self.started)
         return SyncSummary(self.started)
@@ -122,7 +125,7 @@ class _Run:
         wanted = selection.wanted_refs(listing, self.mirror.options)
         heads = selection.under(wanted, HEADS)
         default = selection.default_branch(listing, heads, self.mirror.default_branch)
-        return Listing(wanted, default, listing.head_id, listing.pulls)
+        return replace(listing, refs=wanted, head_branch=default)
 
     def _digest(self, listing: Listing) -> str:
         """Covers the repository's own refs too, so that any damage to them is mended."""
@@ -132,7 +135,7 @@ class _Run:
         lines += ["frozen", *self.mirror.options.tags] if self.mirror.options.freeze_tags else []
         return hashlib.sha256(to_bytes("\n".join(lines))).hexdigest()
 
-    def _follow(self, listing: Listing) -> SyncSummary:
+    def _follow(self, listing: Listing, inquiry: Inquiry) -> SyncSummary:
         store, mirror = self.store, self.mirror
         was_shallow = bool(shallow.boundary(self.path))
         served = refset.read_served(store, mirror.id)
@@ -147,6 +150,7 @@ class _Run:
         usable = selection.without(listing, refused, last_seen, mirror.default_branch)
         fetched = frozen.to_fetch(usable.refs)
         fetching.complete_history(self.remote, self.path, fetched, self._limits, was_shallow)
+        inquiry.record()
 
         update = self._move_repository(served, usable, frozen, recount=was_shallow)
         gaps = fetching.describe_gaps(self.path, listing.refs, refused)

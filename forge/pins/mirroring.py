@@ -47,7 +47,7 @@ def _add(store: Store, upstream: Upstream, choices: Choices, report: Report) -> 
         return registry.add_mirror(store, upstream, None, choices, report)
     except InvalidInputError:
         name = f"{upstream.address.hostname}/{upstream.default_name}"
-        return registry.add_mirror(store, upstream, name, choices, report)
+        return registry.add_mirror(store, upstream, name, choices, report, is_name_made_up=True)
 
 
 @dataclass

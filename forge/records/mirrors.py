@@ -55,6 +55,7 @@ class Mirror:
     archive_name: str
     awaits_true_name: bool  # it is new and unnamed, so `archive_name` may still become the true one
     true_name: str | None  # what the upstream calls itself, if it has told
+    next_name_check_at: int  # when a sync may next ask the API for that
     upstream_id: int | None  # the project's number on its GitLab
     host_kind: HostKind | None  # as its refs or its API have shown
     web_url: str | None  # the upstream's home page, as its API gives it
@@ -64,6 +65,15 @@ class Mirror:
     has_pins: bool
     generation: int  # rises whenever commits are destroyed
     warning: str | None  # what the last successful sync could not get
+
+    @property
+    def differs_from_true_name(self) -> bool:
+        """Whether its archives may be named otherwise than the upstream's.
+
+        Only the last two parts of a name go into an archive.
+        """
+        true_name = self.true_name or self.archive_name
+        return true_name.split("/")[-2:] != self.archive_name.split("/")[-2:]
 
     def interval(self, default: int) -> int:
         return self.options.interval or default

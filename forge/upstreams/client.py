@@ -60,6 +60,9 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
+    def give_up_after(self, silence_seconds: float) -> None:
+        self._http.timeout = httpx.Timeout(silence_seconds)
+
     def get(self, path: str) -> Answer:
         answer = self.get_if_changed(path, "")
         if answer is None:

@@ -136,6 +136,7 @@ def _add_other_names() -> None:
         sa.Column("archive_name", text, nullable=False, server_default=""),
         sa.Column("awaits_true_name", sa.Boolean, nullable=False, server_default=sa.false()),
         sa.Column("true_name", text),
+        sa.Column("next_name_check_at", sa.BigInteger, nullable=False, server_default="0"),
         sa.Column("upstream_id", sa.BigInteger),
     ):
         op.add_column("mirrors", column)

@@ -73,7 +73,7 @@ def test_a_quiet_sync_costs_at_most_five_requests_and_a_change_only_its_own(forg
 def test_shifting_pages_and_a_rate_limit_lose_nothing_and_spare_the_git_sync(
     shared, server, publish, github, upstream
 ):
-    github.largest_page, github.remaining = 3, 2
+    github.largest_page, github.remaining = 3, 3  # the true name, and two pages
     for number in range(1, 8):
         github.open(number)
 

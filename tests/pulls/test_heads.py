@@ -304,7 +304,7 @@ def test_forge_toml_turns_it_on_and_off(forge, upstream):
         forge.run("sync")
         assert forge.repository("up").refs("refs/pull") == {ONE: head}
         forge.configure(table + api)
-        assert "mirror 1: the API's options need pull requests to be on" in forge.fail("sync")
+        assert "mirror 1: the API's options need pull requests or releases" in forge.fail("sync")
 
 
 def test_a_head_that_cannot_be_fetched_holds_up_nothing_else(forge, upstream, tmp_path):

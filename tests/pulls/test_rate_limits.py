@@ -230,8 +230,9 @@ def test_an_import_that_is_held_back_does_not_clear_a_failure(forge, github):
     github.allowance = 10**8  # so little of it is left
     github.before = lambda _: Reply({}, 404)
     assert "answered 404" in forge.attempt("add", github.repo, *github.options).stderr
+    github.requests.clear()
     forge.run("sync")
-    assert len(github.requests) == 1
+    assert not github.requests
     assert "answered 404" in forge.run("list", "--json")
 
 

@@ -150,7 +150,7 @@ def test_the_list_keeps_its_place_and_size_across_a_pause_and_grows_again(forge,
     for number in range(1, 34):
         github.open(number)
     github.before = lambda request: request.path.endswith("/pulls") and failing_above(5)(request)
-    github.remaining = 5
+    github.remaining = 6  # the first request is for the true name
     forge.run("add", github.repo, *github.options)
     assert forge.sql("SELECT count(*) FROM pulls WHERE is_imported") == [(15,)]
     github.remaining = 5

@@ -39,7 +39,7 @@ def possible_apis(store: Store, mirror: Mirror, *, with_login: bool) -> list[Api
     api = (
         logins.api_with_token(store, mirror)
         if with_login
-        else find_api(mirror.options, mirror.name)
+        else find_api(mirror.options, mirror.archive_name)
     )
     if api is None:
         raise InvalidInputError("the upstream's API is not known; see --api and --api-url")

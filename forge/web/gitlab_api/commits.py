@@ -76,7 +76,7 @@ def show(mirror: Mirror, name: str) -> Json:
     with reading(mirror) as reader:
         commit = reader.repository.full_commit(commit_id)
         stats = {"stats": _stats(reader, commit)} if parameters.flag("stats", True) else {}
-    rest = {"status": None, "project_id": mirror.id, "last_pipeline": None}
+    rest = {"status": None, "project_id": fields.project_id(mirror), "last_pipeline": None}
     return {**fields.commit(mirror, commit), **stats, **rest}
 
 

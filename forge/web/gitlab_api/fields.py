@@ -9,7 +9,9 @@ from forge.markup.hunks import hunks_as_text
 from forge.records.mirrors import Mirror
 from forge.records.refs import Branch, FullCommit, Person, Tag
 from forge.records.releases import Release
+from forge.store.finding import id_on, name_on
 from forge.web.api.values import Json, json_text
+from forge.web.routing import api_entry
 from forge.web.urls import Links, absolute, site_url
 
 _LATEST_SHIFTABLE = 253402300799 - 86400
@@ -29,16 +31,29 @@ def _local_time(person: Person) -> str:
     )
 
 
+def project_id(mirror: Mirror) -> int:
+    """A client goes on with this id, and below `/HOST/api/v4` ids are the host's."""
+    entry = api_entry()
+    return id_on(entry.host, mirror) if entry and entry.host else mirror.id
+
+
+def project_path(mirror: Mirror) -> str:
+    """The same for the path."""
+    entry = api_entry()
+    return json_text(name_on(entry.host, mirror)) if entry and entry.host else mirror.name
+
+
 def project(mirror: Mirror) -> Json:
-    group, _, path = mirror.name.rpartition("/")
+    name = project_path(mirror)
+    group, _, path = name.rpartition("/")
     home = absolute(Links(mirror).home)
     return {
-        "id": mirror.id,
+        "id": project_id(mirror),
         "description": mirror.options.description or None,
         "name": path,
-        "name_with_namespace": mirror.name.replace("/", " / "),
+        "name_with_namespace": name.replace("/", " / "),
         "path": path,
-        "path_with_namespace": mirror.name,
+        "path_with_namespace": name,
         "created_at": time(mirror.created_at),
         "last_activity_at": time(mirror.last_success_at or mirror.created_at),
         "default_branch": mirror.default_branch and json_text(mirror.default_branch),

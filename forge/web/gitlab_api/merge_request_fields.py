@@ -18,7 +18,7 @@ from forge.records.pulls import (
 )
 from forge.web.api.values import Json
 from forge.web.display.references import is_on_gitlab
-from forge.web.gitlab_api.fields import time
+from forge.web.gitlab_api.fields import project_id, project_path, time
 from forge.web.pulls.lookup import Found
 from forge.web.urls import Links, absolute
 
@@ -87,8 +87,8 @@ def merge_request(mirror: Mirror, pull: Pull, known: Details | None, with_labels
     return {
         "id": _own_id(mirror, pull),
         "iid": pull.number,
-        **dict.fromkeys(("project_id", "target_project_id"), mirror.id),
-        "source_project_id": mirror.id if known and not known.is_from_fork else None,
+        **dict.fromkeys(("project_id", "target_project_id"), project_id(mirror)),
+        "source_project_id": project_id(mirror) if known and not known.is_from_fork else None,
         "title": pull.title,
         "description": details.body,
         "state": STATES[pull.state],
@@ -119,7 +119,7 @@ def merge_request(mirror: Mirror, pull: Pull, known: Details | None, with_labels
         "reference": f"!{pull.number}",
         "references": {
             **dict.fromkeys(("short", "relative"), f"!{pull.number}"),
-            "full": f"{mirror.name}!{pull.number}",
+            "full": f"{project_path(mirror)}!{pull.number}",
         },
         "web_url": absolute(Links(mirror).pull(pull.number)),
     }
@@ -145,7 +145,7 @@ def discussions(mirror: Mirror, found: Found) -> list[Discussion]:
             "noteable_type": "MergeRequest",
             "noteable_id": _own_id(mirror, found.pull),
             "noteable_iid": found.pull.number,
-            "project_id": mirror.id,
+            "project_id": project_id(mirror),
             **more,
         }
 

@@ -89,7 +89,7 @@ def show(mirror: Mirror) -> Json:
 def pull_state(mirror: Mirror) -> Json:
     state = "failed" if mirror.last_error else "finished" if mirror.last_success_at else "none"
     return {
-        "id": mirror.id,
+        "id": fields.project_id(mirror),
         "url": json_text(mirror.options.upstream.url),
         "enabled": True,
         "update_status": "scheduled"
