@@ -18,6 +18,7 @@ from forge.git.repository import Repository, open_repository
 from forge.mirror import refset
 from forge.mirror.belongings import BELONGINGS
 from forge.mirror.loose_commits import keep_as_tips, pinned_beyond
+from forge.mirror.releases.forgetting import ForgottenReleases, choose_releases, erase_releases
 from forge.records.mirrors import Mirror
 from forge.records.refs import TAGS
 from forge.store.folder import Store
@@ -30,6 +31,7 @@ class Forgotten(msgspec.Struct):
     descendants: int
     staying: list[str]  # a commit's parents, or a tag's commit
     unpinned: list[str] = []  # the URLs whose pins have ended
+    releases: ForgottenReleases = msgspec.field(default_factory=ForgottenReleases)
 
 
 class _Plan(msgspec.Struct):
@@ -96,7 +98,8 @@ def forget(store: Store, mirror: Mirror, typed_id: str, now: int) -> Forgotten:
     broken = _refuse_if_damaged(store, mirror, served.tips - released, also_check=behind)
     with store.db.writing() as connection:
         history.keep(connection, mirror.id, behind - served.kept - broken, now)
-    forgotten = Forgotten(target, len(doomed) - 1, doomed[target])
+        releases = choose_releases(connection, mirror.id, doomed)
+    forgotten = Forgotten(target, len(doomed) - 1, doomed[target], releases=releases)
     _destroy(store, mirror, _Plan(released, forgotten, pinned_but_lost))
     return forgotten
 
@@ -168,6 +171,8 @@ def _destroy(store: Store, mirror: Mirror, plan: _Plan) -> None:
     maintenance.drop_unreachable(path, Limits(store.settings.sync_timeout))
     if plan.forgotten:
         plan.forgotten.unpinned = _end_pins(store, mirror, plan.pinned_but_lost)
+        with store.db.writing() as connection:
+            erase_releases(connection, mirror.id, plan.forgotten.releases)
     erase_traces(store, mirror, plan.tips)
     store.destruction_plan(mirror.id).unlink()
 

@@ -165,10 +165,14 @@ def _in_gitlab_api(finder: Finder, entry: ApiEntry, raw_segments: list[str]) -> 
 
 def _project(finder: Finder, host: Host | None, id_or_name: str, rest: list[str]) -> Mirror | None:
     if _NUMBER.fullmatch(id_or_name):
-        # Recipes copy a package's address from the upstream, and it holds the upstream's id.
-        if host or rest[:1] == ["packages"]:
-            return finder.with_upstream_id(host, int(id_or_name))
-        return finder.with_id(int(id_or_name))
+        number = int(id_or_name)
+        if host:
+            return finder.with_upstream_id(host, number)
+        # Recipes copy a file's address from the upstream, and it holds the upstream's id. A client
+        # that looked the project up here uses ours.
+        is_file = rest[:1] in (["packages"], ["uploads"])
+        copied = finder.with_upstream_id(None, number) if is_file else None
+        return copied or finder.with_id(number)
     segments = fold(id_or_name).split("/")
     found = finder.on_host(host, segments) if host else finder.anywhere(segments)
     return next((each.mirror for each in _exactly(len(segments), found)), None)

@@ -14,6 +14,7 @@ from forge.web.gitlab_api import commits as api_commits
 from forge.web.gitlab_api import files as api_files
 from forge.web.gitlab_api import merge_requests as api_merge_requests
 from forge.web.gitlab_api import projects as api_projects
+from forge.web.gitlab_api import releases as api_releases
 from forge.web.headers import finish_response
 from forge.web.metrics import note_kind
 from forge.web.operations import service, webhooks
@@ -24,6 +25,7 @@ from forge.web.pages import (
     github_pages,
     history,
     mirrors,
+    releases,
     sign_in,
     tags,
     tree,
@@ -33,13 +35,13 @@ from forge.web.pulls import page as pull_page
 from forge.web.pulls import patches as pull_patches
 from forge.web.routing import AnyPath, Encoded
 from forge.web.site import Site
-from forge.web.transfers import clone, downloads, go_import, patches, pinned, raw
+from forge.web.transfers import assets, clone, downloads, go_import, patches, pinned, raw
 
-_PAGES = (mirrors, tree, file, commits, branches, tags, history, sign_in, github_pages)
+_PAGES = (mirrors, tree, file, commits, branches, tags, releases, history, sign_in, github_pages)
 _PULL_PAGES = (pull_listing, pull_page, pull_patches)
-_GITLAB_API = (api_projects, api_refs, api_commits, api_files, api_merge_requests)
+_GITLAB_API = (api_projects, api_refs, api_commits, api_files, api_merge_requests, api_releases)
 _GITHUB_API = (repositories, github_commits, refs, objects, contents)
-_TRANSFERS = (downloads, raw, patches, clone)
+_TRANSFERS = (downloads, raw, patches, assets, clone)
 _OPERATIONS = (webhooks, service)
 _VIEWS = _PAGES + _PULL_PAGES + _GITLAB_API + _GITHUB_API + _TRANSFERS + _OPERATIONS
 

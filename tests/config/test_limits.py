@@ -7,16 +7,20 @@ import pytest
 
 from forge.config import files as config_files
 from forge.db import search
+from forge.db.releases import fetches
 from forge.git import changes, diffs, patches, remote, repository, survey, trees
-from forge.jobs import parallel
+from forge.jobs import kinds, parallel
 from forge.markup import files, plain, pool, sandbox
 from forge.mirror import names, sync
+from forge.mirror.releases import listing as release_listing
+from forge.mirror.releases import timetables
 from forge.records import mirrors
 from forge.server import http
 from forge.upstreams import address, client, paging, values
 from forge.web import compression, gate, routing
-from forge.web.pages import commits, tree
+from forge.web.pages import commits, releases, tree
 from forge.web.pulls import listing, page, prose
+from forge.web.transfers import wishes
 
 UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "minutes": 60}
 LIMITS = {
@@ -66,6 +70,15 @@ LIMITS = {
         [prose.MOST_RENDERED_CHARS],
         [page.ITEMS_ON_A_PAGE, page.COMMITS_ON_A_PAGE],
         [listing.MOST_TERMS],
+    ],
+    "releases.md": [
+        [release_listing.MOST_RELEASES],
+        [fetches.SECONDS_TO_START],
+        [timetables.SECONDS_TO_ANSWER, timetables.SECONDS_BETWEEN_PIECES],
+        [wishes.MOST_SECONDS],
+        [gate.MAX_WAITING],
+        [kind.places(None) for kind in kinds.FETCHES],
+        [releases.RELEASES_ON_A_PAGE, releases.ASSETS_IN_A_LIST],
     ],
 }
 

@@ -6,21 +6,26 @@ import pytest
 from forge.web.app import create_app
 from forge.web.routing import MIRROR, PROJECT
 from tests.support.github_api import GitHubApi
+from tests.support.release_hosts import GitHubReleases, GitLabReleases, sha256
 from tests.support.repos import Repo
 
 # A value for each variable of a route. A new route whose variable is missing here fails the walk.
 SAMPLES = {
-    **dict.fromkeys(("name", "ref", "sha", "spec", "ref_and_path", "rest"), "v1"),
+    **dict.fromkeys(("name", "ref", "tag", "sha", "spec", "ref_and_path", "rest"), "v1"),
     "path": "f",
     "suffix": "zip",
     "sync_id": "{sync}",
     "filename": "forge.css",
-    "number": "1",
+    **dict.fromkeys(("number", "_number"), "1"),
     "note_id": "7",
+    **dict.fromkeys(("asset_id", "link_id"), "3"),
+    "secret": sha256(b"upload")[:32],
     "version_id": "{version}",
     "discussion_id": hashlib.sha256(b"7").hexdigest()[:40],
 }
 SPECIAL = {
+    "assets.github": {"rest": "v1/f"},
+    "api_releases.package": {"path": "up/1/f"},
     "downloads.gitlab": {"name": "v1/x.zip"},
     "downloads.github": {"name": "v1.zip"},
     "webhooks.receive": {"name": "{mirror}"},
@@ -46,8 +51,21 @@ def token(shared, tmp_path_factory):
         api.open(1, repo.commit("topic")).comment("Confidential")["id"] = 7
         for name in ("corp/hidden", "corp/second", "acme/odd/hidden"):
             shared.run("add", repo, "--name", name, "--private", *api.options)
+    add_releases(shared, "corp/hidden")
     chosen = ("--mirror", "corp/hidden", "--mirror", "acme/odd/hidden")
     return shared.run("token", "create", "builder", *chosen).strip()
+
+
+def add_releases(shared, name):
+    """From one host after the other, so that each kind of address has a file."""
+    with GitLabReleases() as gitlab, GitHubReleases() as github:
+        gitlab.release("v0")
+        gitlab.link("v0", "Upload", gitlab.upload("v1", b"upload"))
+        gitlab.link("v0", "Package", gitlab.package("up/1/f", b"package"))
+        github.release("v1", {"f": b"Confidential"})
+        for host in (gitlab, github):
+            shared.run("edit", name, "--no-pulls", "--api", "auto", *host.options, "--assets", "*")
+            shared.run("sync", name)
 
 
 def every_request(shared, mirror):

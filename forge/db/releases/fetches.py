@@ -122,6 +122,13 @@ def keep_waiting(connection: Connection, mirror_id: int, asset_id: int, until: i
     _update(connection, mirror_id, asset_id, wait_until=until)
 
 
+def keep_queue_waiting(connection: Connection, now: int) -> None:
+    """Another fetch has begun, so the wishes behind it are not unattended."""
+    until = now + SECONDS_TO_START
+    queued = _ROWS.wished_at >= 0, ~_ROWS.is_running, _ROWS.wait_until < until
+    connection.execute(update(asset_fetches).where(*queued).values(wait_until=until))
+
+
 def plan_ahead(connection: Connection, mirror_id: int, wanted: Collection[int], now: int) -> None:
     """Makes these assets, and no others, due ahead. One that has failed keeps its later time."""
     query = select(_ROWS.asset_id, _ROWS.ahead_at).where(_ROWS.mirror_id == mirror_id)

@@ -74,7 +74,9 @@ class FetchTimetable(Timetable):
 
     def start(self, connection: Connection, name: str) -> None:
         super().start(connection, name)
-        self.ledger.note(connection, name, wait_until=int(time.time()) + SECONDS_TO_ANSWER)
+        now = int(time.time())
+        self.ledger.note(connection, name, wait_until=now + SECONDS_TO_ANSWER)
+        fetches.keep_queue_waiting(connection, now)
 
     def _make_due(self, connection: Connection, name: str) -> None:
         self.ledger.note(connection, name, wait_until=int(time.time()) + fetches.SECONDS_TO_START)

@@ -82,10 +82,14 @@ def download_latest(mirror: Mirror, path: str) -> Response:
     return assets.latest(mirror, decode(path))
 
 
-@blueprint.get("/packages/generic/<path:path>", defaults={"kind": "packages/generic"})
-@blueprint.get("/uploads/<path:path>", defaults={"kind": "uploads"})
-def linked_file(mirror: Mirror, kind: str, path: str) -> Response:
-    return assets.send_in_place(mirror, f"{kind}/{decode(path)}")
+@blueprint.get("/packages/generic/<path:path>")
+def package(mirror: Mirror, path: str) -> Response:
+    return assets.send_in_place(mirror, f"packages/generic/{decode(path)}")
+
+
+@blueprint.get("/uploads/<encoded:secret>/<encoded:name>")
+def upload(mirror: Mirror, secret: str, name: str) -> Response:
+    return assets.upload(mirror, secret, name)
 
 
 def _find(mirror: Mirror, tag: str | None) -> Release:
