@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.support.github_api import GitHubApi
 from tests.support.repos import LINK, PROGRAM, Repo
 
 SOURCE = "class Shape:\n    def area(self):\n        a = 1\n        b = 2\n        c = 3\n"
@@ -130,8 +131,15 @@ def test_a_mirror_of_gitlab_gives_gitlabs_bytes_at_its_older_addresses(server, p
     assert server.fetch(f"/{name}/commit/topic.patch").text.endswith("-- \nGitLab\n\n")
 
 
-def test_the_branch_of_an_unknown_fork_is_not_ours(server, shapes):
-    server.fetch(shapes.url("compare/main...somebody:topic.patch"), 404)
+def test_a_forks_branch_is_known_only_from_its_pull_request(server, publish, upstream):
+    with GitHubApi(upstream) as github:
+        github.open(1)
+        github.pulls[1].push(theirs := upstream.commit("fork"))
+        upstream.delete("refs/heads/fork")
+        upstream.commit("topic-1")
+        url = f"/{publish(upstream, *github.options)}/compare/main...{{}}:topic-1.patch"
+    assert server.fetch(url.format("Author")).text.startswith(f"From {theirs}")
+    server.fetch(url.format("somebody"), 404)
 
 
 def test_a_merge_gives_the_merged_commits_and_a_diff_only_names_a_binary_file(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice, zip_longest
 
 from flask import Blueprint, Response
 
@@ -19,7 +19,7 @@ from forge.web.transfers.patches import FORM, github_style
 
 blueprint = Blueprint("pull_patches", __name__, url_prefix=MIRROR)
 
-MAX_EARLIER_HEADS = 50
+MAX_GUESSES = 25  # earlier heads, and as many other starts
 
 
 @blueprint.get(f"/pull/<int:number>.{FORM}")
@@ -48,7 +48,11 @@ def _subject(mirror: Mirror, found: Found) -> Subject:
 
     def read_earlier() -> list[Changes]:
         with reading(mirror) as reader:
-            return list(islice(_earlier(mirror, found, reader), MAX_EARLIER_HEADS))
+            span = _span(mirror, found, reader)
+            heads = islice(_earlier_heads(found, span, reader), MAX_GUESSES)
+            # The two take turns, because each guess costs a few patches.
+            turns = zip_longest(heads, _other_starts(span, reader))
+            return [guess for guess in chain.from_iterable(turns) if guess]
 
     return Subject(extent_version(found), read, can_move=True, read_earlier=read_earlier)
 
@@ -59,22 +63,22 @@ def _span(mirror: Mirror, found: Found, reader: Reader) -> Span:
     return span
 
 
-def _earlier(mirror: Mirror, found: Found, reader: Reader) -> Iterator[Changes]:
-    """The pull request as it was before each push, and from each start that it may have had.
-
-    Only a forced push is on record. Before any other, the head was one of the later commits.
-    """
-    span = _span(mirror, found, reader)
+def _earlier_heads(found: Found, span: Span, reader: Reader) -> Iterator[Changes]:
+    """Only a forced push is on record. Before any other, the head was one of today's commits."""
     rewrites = found.pull.head.rewrites if found.pull.head else ()
     replaced = filter(reader.repository.is_commit, (each.old_id for each in reversed(rewrites)))
-    if span.caveat == "start unknown":  # it was merged by a fast-forward between two syncs
-        line = walks.LogQuery([span.head], first_parent=True)
-        for start in walks.log(reader.path, line, 2, MAX_EARLIER_HEADS // 2, reader.limits):
-            yield Changes(start, span.head)
-    for tip in (span.head, *replaced):
+    for tip in (span.head, *replaced) if span.against else ():
         commits = replace(span.commits, tips=[tip], first_parent=True)
-        for head in walks.log(reader.path, commits, 0, MAX_EARLIER_HEADS, reader.limits):
-            if head != span.head and span.against:
-                yield Changes(
-                    walks.merge_base(reader.path, head, span.against, reader.limits), head
-                )
+        for head in walks.log(reader.path, commits, 0, MAX_GUESSES, reader.limits):
+            if head != span.head:
+                base = walks.merge_base(reader.path, head, span.against, reader.limits)
+                yield Changes(base, head)
+
+
+def _other_starts(span: Span, reader: Reader) -> Iterator[Changes]:
+    """Git alone cannot tell the start of one that was fast-forwarded, or is for another branch."""
+    line = walks.LogQuery([span.head], first_parent=True)
+    for start in walks.log(reader.path, line, 1, MAX_GUESSES, reader.limits):
+        if start == span.base and not span.caveat:
+            return
+        yield Changes(start, span.head)

@@ -42,6 +42,7 @@ def send_patch(mirror: Mirror, style: Style, find: Callable[[], Subject]) -> Res
         return Response(status=304, headers=_headers(etag))
     changes = subject.read()
     patch = style.patch(changes)
+    checksums.note_made_from(patch.commit_ids)
     if changes.is_provisional:
         etag = _etag(style, f"{changes.old} {changes.new}")
         if request.if_none_match.contains_weak(etag):

@@ -64,6 +64,7 @@ def _send_file(mirror: Mirror, ref_and_path: str, find: _Locate) -> ResponseRetu
         entry = place.entry(reader)
     if entry.kind in ("folder", "submodule"):
         return redirect(Links(mirror).code("tree", place.revision, place.path))
+    checksums.note_made_from([place.revision.commit_id])
     resuming.refuse_blind_resume_if_moved(mirror, place.revision)
     response = send_blob(mirror, entry)
     if place.revision.kind == "commit":
