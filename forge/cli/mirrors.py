@@ -16,6 +16,7 @@ from forge.jobs.parallel import Job, run_jobs
 from forge.mirror import declared, registry, true_name
 from forge.mirror import forget as forgetting
 from forge.mirror.registry import Choices
+from forge.mirror.releases.forgetting import ForgottenReleases
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
 from forge.upstreams.address import Upstream, parse_upstream
@@ -57,7 +58,7 @@ def add(upstream: str | None, name: str | None, list_file: Path | None, choices:
         except ForgeError as error:
             raise ForgeError(f"cannot add {parsed.url}: {error}") from None
         announce(mirror, terminal)
-        _import_pulls(store, [mirror], terminal)
+        _run_imports(store, [mirror], terminal)
 
 
 def add_missing(
@@ -78,12 +79,12 @@ def add_missing(
         else:
             announce(result, terminal)
             added.append(result)
-    _import_pulls(store, added, terminal)
+    _run_imports(store, added, terminal)
     return len(added) == len(jobs)
 
 
-def _import_pulls(store: Store, added: list[Mirror], terminal: Terminal) -> None:
-    """Imports the new mirrors' pull requests.
+def _run_imports(store: Store, added: list[Mirror], terminal: Terminal) -> None:
+    """Imports the new mirrors' pull requests and releases, and fetches what `--assets` names.
 
     A failure is only reported: the mirrors stay, and later syncs continue the import.
     """
@@ -172,3 +173,13 @@ def forget(name: str, commit: str) -> None:
     for commit_id in gone.staying:
         click.echo(f"The commit behind it, {commit_id}, stays.")
     _tell_unpinned(gone.unpinned)
+    _tell_of_releases(gone.releases)
+
+
+def _tell_of_releases(releases: ForgottenReleases) -> None:
+    for tag in releases.tags:
+        click.echo(f"Removed the release {tag}, with its notes and assets.")
+    for name in releases.assets.values():
+        click.echo(f"Removed the asset {name}, which the upstream had deleted or replaced.")
+    for tag in releases.standing:
+        click.echo(f"The release {tag} stays, since the upstream has not deleted it.")

@@ -59,6 +59,8 @@ class Links:
         return f"{self.home}/-/merge_requests/{number}"
 
     def release(self, tag: str) -> str:
+        if "/downloads/" in tag or tag == "permalink/latest":  # these paths have other meanings
+            return self.page("releases", tag=tag)
         return self.page(f"releases/{tag}")
 
     def asset(self, asset: Asset) -> str:

@@ -93,6 +93,17 @@ def test_gitlabs_links_on_the_page(gitlab, mirror):
     assert text_of(up.page().select(".asset .standing")[1]) == "3 B held here"
 
 
+def test_a_tag_that_reads_like_another_address_has_its_page(github, mirror):
+    for tag in ("permalink/latest", "a/downloads/b", "50% 文"):
+        github.release(tag)
+    up = mirror(github)
+    titles = up.page().select(".release h2 a")
+    assert len(titles) == 3
+    for title in titles:
+        [shown] = up.server.page(title["href"]).select(".release h2 bdi")
+        assert shown.text == title.text
+
+
 @pytest.mark.parametrize("is_on", [True, False])
 def test_the_ways_to_the_pages(upstream, github, mirror, is_on):
     for tag in ("cli/v1", "bare"):

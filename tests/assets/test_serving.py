@@ -136,6 +136,15 @@ def test_wrong_bytes_are_never_served_and_failures_back_off(github, mirror):
     assert up.state["asset_error"] is None
 
 
+def test_a_strangers_failure_leaves_the_last_requests_to_the_imports(github, mirror):
+    github.release("v1", {"a.html": OLD})
+    github.remaining = 3
+    up = mirror(github)
+    github.delete_asset("v1", "a.html")
+    up.download(A, 502)
+    assert github.remaining == 1
+
+
 def test_an_upstream_that_is_down_gives_502(github, mirror):
     with closed_port() as port:
         github.release("v1")

@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -19,7 +18,7 @@ from forge.store import keeping
 from forge.store.folder import Store
 from forge.upstreams.budget import Budget
 from forge.upstreams.download import WrongBytesError
-from forge.upstreams.errors import RateLimitedError, RefusedError
+from forge.upstreams.errors import HeldBackError, RateLimitedError, RefusedError
 from forge.upstreams.releases import api_path_of
 
 _SECONDS_BETWEEN_SIGNS = 10
@@ -58,7 +57,8 @@ def fetch_locked(store: Store, mirror: Mirror, asset_id: int, report: Report) ->
     except Exception as error:
         failure = as_sync_error(error)
     if isinstance(failure, WrongBytesError) or failure.cause is Cause.MISSING:
-        with suppress(SyncError, RateLimitedError):  # it may have changed since the last import
+        # It may have been replaced since the last import.
+        with suppress(SyncError, RateLimitedError, HeldBackError):
             source.reread_release(store, mirror, asset.tag, with_login=with_login)
     failure = SyncError(failure.cause, f"cannot fetch {asset.tag}/{asset.name}: {failure}")
     with store.db.writing() as connection:
@@ -106,7 +106,7 @@ def _fetch(store: Store, mirror: Mirror, asset: Asset, report: Report, with_logi
     raise refusals[0] if refusals else SyncError(Cause.OTHER, "the API gives no address for it")
 
 
-def _ways(store: Store, mirror: Mirror, asset: Asset, with_login: bool) -> Iterator[Wanted]:
+def _ways(store: Store, mirror: Mirror, asset: Asset, with_login: bool) -> list[Wanted]:
     """A browser's address costs nothing of the rate limit, but takes no token."""
     digest = Digest("sha256", asset.known_sha256) if asset.known_sha256 else None
     plain = Wanted(asset.url, asset.size, digest, commit_id=asset.commit_id or "")
@@ -119,7 +119,7 @@ def _ways(store: Store, mirror: Mirror, asset: Asset, with_login: bool) -> Itera
         )
         if api.token or not ways:
             ways.insert(0 if mirror.options.private else len(ways), by_api)
-    return iter(ways)
+    return ways
 
 
 def _spend_a_request(store: Store, mirror: Mirror) -> None:

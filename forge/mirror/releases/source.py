@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -85,12 +85,15 @@ def reread_release(store: Store, mirror: Mirror, tag: str, *, with_login: bool) 
     """Stores what the API says of one release now.
 
     A 404 changes nothing: unlike an import, this has no list to show that the project is there.
+    With no login a stranger may be the cause, so it leaves part of the rate limit to the imports.
     """
     known = load_bookmark(store, mirror)
 
     def ask(api: Api) -> Listed:
         bookmark = known if known.source == api.url else Bookmark()
-        with open_reader(Budget(store, api.root, api.token), mirror, api, bookmark) as reader:
+        budget = Budget(store, api.root, api.token)
+        sparing = nullcontext() if with_login else budget.routine()
+        with sparing, open_reader(budget, mirror, api, bookmark) as reader:
             if listed := reader.by_tag(tag):
                 return listed
         raise RefusedError(404, f"the API has no release of the tag {tag}")

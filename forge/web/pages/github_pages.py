@@ -59,7 +59,7 @@ def latest_release(mirror: Mirror) -> ResponseReturnValue:
         return _to(mirror, "tags")
     with site().store.db.reading() as connection:
         tag = releases.latest_tag(connection, mirror.id)
-    return _to(mirror, f"releases/{tag}" if tag else "releases")
+    return redirect(Links(mirror).release(tag)) if tag else _to(mirror, "releases")
 
 
 @blueprint.get("/releases/tag/<path:name>")
@@ -69,4 +69,4 @@ def release(mirror: Mirror, name: str) -> ResponseReturnValue:
         is_shown = mirror.options.releases and releases.released_among(
             connection, mirror.id, [name]
         )
-    return _to(mirror, f"releases/{name}" if is_shown else f"tags/{name}")
+    return redirect(Links(mirror).release(name)) if is_shown else _to(mirror, f"tags/{name}")

@@ -23,7 +23,7 @@ from forge.web import arguments
 from forge.web.display.references import home_of, is_on_gitlab
 from forge.web.display.rendering import page_references, render
 from forge.web.pulls.prose import render_prose
-from forge.web.routing import MIRROR
+from forge.web.routing import MIRROR, raw_argument
 from forge.web.site import site
 from forge.web.urls import Links
 
@@ -60,6 +60,8 @@ class Shown:
 
 @blueprint.get("")
 def index(mirror: Mirror) -> str:
+    if tag := raw_argument("tag"):
+        return show(mirror, tag)
     with site().store.db.reading() as connection:
         number = arguments.page_number()
         page = queries.page(connection, mirror.id, number, RELEASES_ON_A_PAGE, with_deleted=True)
