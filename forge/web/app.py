@@ -9,6 +9,7 @@ from forge.web.display.rendering import configure_templates
 from forge.web.errors import install_error_handlers
 from forge.web.github_api import commits as github_commits
 from forge.web.github_api import contents, objects, refs, repositories
+from forge.web.github_api import releases as github_releases
 from forge.web.gitlab_api import branches_and_tags as api_refs
 from forge.web.gitlab_api import commits as api_commits
 from forge.web.gitlab_api import files as api_files
@@ -40,7 +41,7 @@ from forge.web.transfers import assets, clone, downloads, go_import, patches, pi
 _PAGES = (mirrors, tree, file, commits, branches, tags, releases, history, sign_in, github_pages)
 _PULL_PAGES = (pull_listing, pull_page, pull_patches)
 _GITLAB_API = (api_projects, api_refs, api_commits, api_files, api_merge_requests, api_releases)
-_GITHUB_API = (repositories, github_commits, refs, objects, contents)
+_GITHUB_API = (repositories, github_commits, refs, objects, contents, github_releases)
 _TRANSFERS = (downloads, raw, patches, assets, clone)
 _OPERATIONS = (webhooks, service)
 _VIEWS = _PAGES + _PULL_PAGES + _GITLAB_API + _GITHUB_API + _TRANSFERS + _OPERATIONS

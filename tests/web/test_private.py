@@ -1,4 +1,5 @@
 import hashlib
+import itertools
 import re
 
 import pytest
@@ -17,7 +18,7 @@ SAMPLES = {
     "sync_id": "{sync}",
     "filename": "forge.css",
     **dict.fromkeys(("number", "_number"), "1"),
-    "note_id": "7",
+    **dict.fromkeys(("note_id", "release_id", "host_id"), "7"),
     **dict.fromkeys(("asset_id", "link_id"), "3"),
     "secret": sha256(b"upload")[:32],
     "version_id": "{version}",
@@ -62,6 +63,7 @@ def add_releases(shared, name):
         gitlab.release("v0")
         gitlab.link("v0", "Upload", gitlab.upload("v1", b"upload"))
         gitlab.link("v0", "Package", gitlab.package("up/1/f", b"package"))
+        github.ids = itertools.repeat(7)
         github.release("v1", {"f": b"Confidential"})
         for host in (gitlab, github):
             shared.run("edit", name, "--no-pulls", "--api", "auto", *host.options, "--assets", "*")

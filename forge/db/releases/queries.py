@@ -73,6 +73,11 @@ def by_host_id(connection: Connection, mirror_id: int, host_id: int) -> Release 
     return min(found, key=lambda each: bool(each.deleted_at), default=None)
 
 
+def tags_without_host_id(connection: Connection, mirror_id: int) -> list[str]:
+    conditions = releases.c.mirror_id == mirror_id, releases.c.host_id == 0
+    return list(connection.scalars(select(releases.c.tag).where(*conditions)))
+
+
 def latest(connection: Connection, mirror_id: int) -> Release | None:
     return next(iter(_releases(connection, mirror_id, releases.c.is_latest == true())), None)
 
