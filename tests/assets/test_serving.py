@@ -138,11 +138,11 @@ def test_wrong_bytes_are_never_served_and_failures_back_off(github, mirror):
 
 def test_a_strangers_failure_leaves_the_last_requests_to_the_imports(github, mirror):
     github.release("v1", {"a.html": OLD})
-    github.remaining = 3
+    github.remaining, github.allowance = 15, 60
     up = mirror(github)
     github.delete_asset("v1", "a.html")
     up.download(A, 502)
-    assert github.remaining == 1
+    assert not [request for request in github.requests if "/tags/" in request.path]
 
 
 def test_an_upstream_that_is_down_gives_502(github, mirror):
