@@ -61,7 +61,9 @@ class Inquiry:
         if (is_due or self._name_from_redirect()) and _api_of(mirror):
             self._answer = Future()
             # A daemon, so that a silent API keeps no command from ending.
-            threading.Thread(target=self._ask, args=(self._answer,), daemon=True).start()
+            threading.Thread(
+                target=self._ask, args=(self._answer,), name="true name", daemon=True
+            ).start()
 
     def _ask(self, answer: "Future[Identity | None]") -> None:
         try:
@@ -177,9 +179,16 @@ def _adopt(connection: Connection, mirror: Mirror, name: str | None) -> None:
             aliases.add(connection, [Alias(name, mirror.id, is_learned=True)])
 
 
+def _source(options: MirrorOptions) -> tuple[object, ...]:
+    """All that decides whom the inquiry asks, and with which token."""
+    api = options.api, options.api_url, options.api_credential
+    return options.upstream, options.credential, api
+
+
 def follow_new_options(connection: Connection, mirror: Mirror, options: MirrorOptions) -> None:
     """Forgets what the old upstream told, unless the new one is the same repository."""
-    mirrors.set_name_check(connection, mirror.id, 0)  # the API or its token may be another now
+    if _source(options) != _source(mirror.options):
+        mirrors.set_name_check(connection, mirror.id, 0)
     old, upstream = mirror.options.upstream, options.upstream
     if upstream.place == old.place:
         return

@@ -1,17 +1,18 @@
 """What an upstream calls itself, as a redirect or a stand-in for its API tells."""
 
-import contextlib
 import threading
 from urllib.parse import quote
 
 import pytest
 
 from forge.mirror import true_name
+from tests.support.gitlab_api import PROJECT_ID, GitLabApi
 from tests.support.hosts import http_host
 from tests.support.proxies import Proxy
 from tests.support.repos import Repo
 from tests.support.rest import Reply, RestApi
 from tests.support.site import text_of
+from tests.support.tools import wait_until
 from tests.support.unpack import top_folder
 
 
@@ -103,6 +104,11 @@ def test_the_api_tells_a_difference_of_case_and_is_then_left_alone(forge, host, 
     forge.run("sync")
     assert len(host.asked) == 1
 
+    host.name = "ROCm/Hip"
+    forge.run("edit", "ROCm/HIP", "--no-pulls", "--api", "github")
+    forge.run("sync")
+    assert names_of(forge) == ("ROCm/HIP", "ROCm/hip", "ROCm/Hip", [])
+
 
 def test_a_mirror_with_a_name_of_its_own_reports_the_difference(forge, host):
     added = forge.attempt("add", *by_api(host), "--name", "ROCm/HIP")
@@ -136,6 +142,22 @@ def test_gitlabs_id_is_stored(forge, host):
     assert forge.sql("SELECT upstream_id, archive_name FROM mirrors") == [(4242, "ROCm/hip")]
 
 
+def test_gitlabs_id_is_also_taken_from_its_merge_requests(forge, upstream):
+    with GitLabApi(upstream) as api:
+        api.before = lambda request: request.path == api.project_path and Reply({}, 500)
+        api.open()
+        forge.run("add", upstream, "--pulls", "--api-url", api.url + api.project_path)
+    assert forge.sql("SELECT upstream_id, true_name FROM mirrors") == [(PROJECT_ID, None)]
+
+
+def test_an_older_mirror_leaves_a_short_budget_to_the_imports(forge, host):
+    host.allowance = 10**8  # so little of it is left
+    forge.run("add", *by_api(host))
+    forge.sql("UPDATE mirrors SET next_name_check_at = 0")
+    forge.run("sync")
+    assert len(host.asked) == 1
+
+
 @pytest.mark.parametrize(
     "reply",
     [
@@ -163,12 +185,18 @@ def test_a_bad_answer_fails_nothing_and_a_later_one_changes_no_bytes(forge, host
 
 
 def test_a_silent_api_does_not_hold_up_an_add(forge, host, monkeypatch):
-    monkeypatch.setattr(true_name, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(true_name, "PATIENCE_SECONDS", 0.5)
     is_added = threading.Event()
-    host.before = lambda _: is_added.wait() and None
-    with contextlib.ExitStack() as stack:
-        stack.callback(is_added.set)
+
+    def stay_silent(_request):
+        is_added.wait()
+
+    host.before = stay_silent
+    try:
         forge.run("add", *by_api(host))
+        wait_until(lambda: "true name" not in (each.name for each in threading.enumerate()))
+    finally:
+        is_added.set()
     assert names_of(forge)[1:3] == ("ROCm/HIP", None)
 
 

@@ -14,10 +14,11 @@ from forge.db.pulls import imports as pull_imports
 from forge.db.pulls import states as pull_states
 from forge.mirror.pulls.bookmark import Bookmark, Gap
 from forge.records.mirrors import Mirror
-from forge.records.pulls import MAX_NUMBER, Details
+from forge.records.pulls import MAX_NUMBER, Details, HostKind
 from forge.store.folder import Store
 from forge.upstreams.client import Answer, Client
 from forge.upstreams.errors import RefusedError
+from forge.upstreams.gitlab.fields import project_id
 from forge.upstreams.host import Host
 from forge.upstreams.paging import FULL_PAGE, Page, PageSize
 
@@ -103,6 +104,8 @@ class Lister:
                 bookmark.began_at = bookmark.began_at or bookmark.newest
                 home = _project_page(listed[0])
                 mirrors.set_host(connection, self._mirror.id, self._client.api.kind, home)
+                if self._client.api.kind is HostKind.GITLAB and (number := project_id(page.items)):
+                    mirrors.set_upstream_id(connection, self._mirror.id, number)
             self.save(connection)
 
 

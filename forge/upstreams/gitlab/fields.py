@@ -18,6 +18,11 @@ def iso_time(seconds: int) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def project_id(merge_requests: list[Value]) -> int | None:
+    """The number of the project whose list this is."""
+    return next(filter(None, (item["project_id"].number for item in merge_requests)), None)
+
+
 def user(item: Value) -> User:
     login = item["username"].line
     if login.startswith("ghost") and item["name"].line == "Ghost User":  # a deleted account

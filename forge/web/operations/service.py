@@ -15,6 +15,12 @@ User-agent: *
 Disallow: /*/archive/
 Disallow: /*/tarball
 Disallow: /*/zipball
+Disallow: /*/tar.gz/
+Disallow: /*/zip/
+Disallow: /*/legacy.tar.gz
+Disallow: /*/legacy.zip
+Disallow: /raw.githubusercontent.com/
+Disallow: /raw.github.com/
 Disallow: /*/blame/
 Disallow: /*/compare
 Disallow: /*/commit
