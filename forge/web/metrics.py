@@ -32,8 +32,8 @@ _KINDS = {
     "assets": "asset",
     "webhooks": "hook",
     **{name: name for name in ("branches", "tags", "releases", "raw", "clone", "service")},
-    **dict.fromkeys(("tree", "file", "commits"), "code"),
-    **dict.fromkeys(("pull", "pull_list"), "pulls"),
+    **dict.fromkeys(("tree", "file", "commits", "patches"), "code"),
+    **dict.fromkeys(("pull", "pull_list", "pull_patches"), "pulls"),
 }
 
 

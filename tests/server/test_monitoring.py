@@ -102,3 +102,12 @@ def test_the_json_log_of_several_workers_survives_rotation(forge):
     assert " ".join(lines[0]) == (
         "time client method target protocol status bytes seconds referer user_agent"
     )
+
+
+def test_patches_are_counted_with_the_pages_that_they_belong_to(forge, upstream):
+    upstream.set("refs/pull/1/head", upstream.commit("topic"))
+    forge.run("add", upstream, "--pulls")
+    with forge.serve() as server:
+        for path, kind in (("commit/topic.patch", "code"), ("pull/1.patch", "pulls")):
+            server.fetch(f"/up/{path}")
+            wait_until_counted(server, kind, "200", 1)
