@@ -13,7 +13,7 @@ from forge.cli.terminal import Terminal, counted, describe_size
 from forge.db import pins
 from forge.jobs import syncs
 from forge.jobs.parallel import Job, run_jobs
-from forge.mirror import declared, registry, true_name
+from forge.mirror import declared, editing, registry, true_name
 from forge.mirror import forget as forgetting
 from forge.mirror.registry import Choices
 from forge.mirror.releases.forgetting import ForgottenReleases
@@ -127,7 +127,7 @@ def edit(name: str, new_name: str | None, upstream: str | None, choices: Choices
         declared.refuse_if_declared(store, mirror.name)
         parsed = None if upstream is None else parse_upstream(upstream)
         on_wait = partial(terminal.news, f"Waiting for the work on {mirror.name} to end.")
-        edited = registry.edit_mirror(store, mirror, parsed, choices, new_name, on_wait)
+        edited = editing.edit_mirror(store, mirror, parsed, choices, new_name, on_wait)
     options = edited.options
     visibility = "private" if options.private else "public"
     terminal.news(f"Changed {edited.name}: {visibility}, from {options.upstream}")

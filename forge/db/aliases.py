@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select
 
 from forge.base.text import fold
-from forge.db.mirrors import nests_with
+from forge.db.mirror_names import nests_with
 from forge.db.rows import delete_all, insert_all
 from forge.db.tables import aliases, mirrors
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import astuple, fields
-from itertools import accumulate
 from typing import Any
 
 from sqlalchemy import (
@@ -117,18 +116,6 @@ def at_places(
     return found
 
 
-def nests_with(column: ColumnElement[str], name: str) -> ColumnElement[bool]:
-    """Whether a folded name equals this one, or nests with it as `a` and `a/b/c` do with `a/b`."""
-    key = fold(name)
-    above = column.in_([*accumulate(key.split("/"), "{}/{}".format)])
-    return above | column.between(f"{key}/", f"{key}0")  # "0" is the character after "/"
-
-
-def names_above_or_below(connection: Connection, name: str) -> list[str]:
-    query = select(mirrors.c.name).where(nests_with(mirrors.c.name_key, name))
-    return list(connection.scalars(query))
-
-
 def ids(connection: Connection) -> set[int]:
     """Of every mirror, even one that is being added or removed."""
     return set(connection.scalars(select(mirrors.c.id)))
@@ -195,42 +182,17 @@ def create(
     return from_row(connection.execute(_ROWS.where(mirrors.c.id == mirror_id)).one())
 
 
-def _update(connection: Connection, mirror_id: int, **values: object) -> None:
+def set_columns(connection: Connection, mirror_id: int, **values: object) -> None:
     connection.execute(update(mirrors).where(mirrors.c.id == mirror_id).values(**values))
 
 
 def set_options(connection: Connection, mirror: Mirror, options: MirrorOptions) -> None:
     """The change may cure a sync that kept being cut off, so requests count again."""
-    _update(connection, mirror.id, held_until=None, **_option_values(options))
-
-
-def set_name(connection: Connection, mirror_id: int, name: str) -> None:
-    """The archives keep their name, unless none can have been served yet."""
-    is_new = mirrors.c.last_success_at.is_(None)
-    _update(
-        connection,
-        mirror_id,
-        name=name,
-        name_key=fold(name),
-        archive_name=case((is_new, name), else_=mirrors.c.archive_name),
-        awaits_true_name=False,
-    )
-
-
-def settle_archive_name(connection: Connection, mirror_id: int, name: str) -> None:
-    _update(connection, mirror_id, archive_name=name, awaits_true_name=False)
-
-
-def set_true_name(connection: Connection, mirror_id: int, name: str | None) -> None:
-    _update(connection, mirror_id, true_name=name)
-
-
-def set_name_check(connection: Connection, mirror_id: int, at: int) -> None:
-    _update(connection, mirror_id, next_name_check_at=at)
+    set_columns(connection, mirror.id, held_until=None, **_option_values(options))
 
 
 def set_pending(connection: Connection, mirror_id: int, pending: bool) -> None:
-    _update(connection, mirror_id, pending=pending)
+    set_columns(connection, mirror_id, pending=pending)
 
 
 def set_index(
@@ -242,7 +204,7 @@ def set_index(
     branch_count: int,
     tag_count: int,
 ) -> None:
-    _update(
+    set_columns(
         connection,
         mirror_id,
         default_branch=default_branch,
@@ -254,32 +216,32 @@ def set_index(
 
 
 def set_pull_counts(connection: Connection, mirror_id: int, total: int, still_open: int) -> None:
-    _update(connection, mirror_id, pull_count=total, open_pull_count=still_open)
+    set_columns(connection, mirror_id, pull_count=total, open_pull_count=still_open)
 
 
 def set_release_count(connection: Connection, mirror_id: int, count: int) -> None:
-    _update(connection, mirror_id, release_count=count)
+    set_columns(connection, mirror_id, release_count=count)
 
 
 def set_host(connection: Connection, mirror_id: int, kind: HostKind, web_url: str | None) -> None:
-    _update(connection, mirror_id, host_kind=kind, web_url=web_url)
+    set_columns(connection, mirror_id, host_kind=kind, web_url=web_url)
 
 
 def set_upstream_id(connection: Connection, mirror_id: int, upstream_id: int | None) -> None:
-    _update(connection, mirror_id, upstream_id=upstream_id)
+    set_columns(connection, mirror_id, upstream_id=upstream_id)
 
 
 def set_warning(connection: Connection, mirror_id: int, warning: str | None) -> None:
-    _update(connection, mirror_id, warning=warning)
+    set_columns(connection, mirror_id, warning=warning)
 
 
 def set_refs_digest(connection: Connection, mirror_id: int, digest: str) -> None:
     """Marks the last step of a sync as done. Until then, the next sync goes through them all."""
-    _update(connection, mirror_id, refs_digest=digest)
+    set_columns(connection, mirror_id, refs_digest=digest)
 
 
 def record_attempt(connection: Connection, mirror_id: int, now: int) -> None:
-    _update(connection, mirror_id, last_attempt_at=now)
+    set_columns(connection, mirror_id, last_attempt_at=now)
 
 
 def _unless_requested_since(mirror: Mirror, next_sync_at: int) -> ColumnElement[int]:
@@ -289,7 +251,7 @@ def _unless_requested_since(mirror: Mirror, next_sync_at: int) -> ColumnElement[
 
 
 def record_success(connection: Connection, mirror: Mirror, at: int, next_sync_at: int) -> None:
-    _update(
+    set_columns(
         connection,
         mirror.id,
         last_success_at=at,
@@ -303,7 +265,7 @@ def record_success(connection: Connection, mirror: Mirror, at: int, next_sync_at
 def record_failure(
     connection: Connection, mirror: Mirror, cause: Cause, message: str, next_sync_at: int
 ) -> None:
-    _update(
+    set_columns(
         connection,
         mirror.id,
         last_error=message,
@@ -316,7 +278,7 @@ def record_failure(
 def request_sync(connection: Connection, mirror_id: int, at: int) -> None:
     """Brings the next sync forward to that time, or to the end of a hold. It is never put off."""
     asked = no_sooner_than(mirrors.c.held_until, at)
-    _update(
+    set_columns(
         connection,
         mirror_id,
         sync_requests=mirrors.c.sync_requests + 1,

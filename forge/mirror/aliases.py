@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from forge.base.errors import InvalidInputError, NotFoundError
 from forge.base.locks import locked_if_free, locked_if_unshared
 from forge.base.text import fold, printable
-from forge.db import aliases, mirrors
+from forge.db import aliases, mirror_names, mirrors
 from forge.db.aliases import Alias
 from forge.db.engine import Connection
 from forge.mirror.names import TakenNames
@@ -18,7 +18,7 @@ _RETRY_SECONDS = 0.1
 
 def refuse_if_taken(connection: Connection, name: str) -> None:
     """Call this in the transaction that takes the name. Writers take turns, so it stays free."""
-    names = mirrors.names_above_or_below(connection, name)
+    names = mirror_names.names_above_or_below(connection, name)
     TakenNames(names, aliases.above_or_below(connection, name)).take(name)
 
 
@@ -88,7 +88,7 @@ def _swap_names(connection: Connection, mirror_id: int, old_name: str, new_name:
         aliases.remove(connection, mirror_id, [new_name])
         refuse_if_taken(connection, new_name)
         aliases.add(connection, [Alias(old_name, mirror_id)])
-    mirrors.set_name(connection, mirror_id, new_name)
+    mirror_names.set_name(connection, mirror_id, new_name)
     return True
 
 

@@ -12,7 +12,7 @@ from forge.config.credentials import read_credentials
 from forge.config.files import parse_value, read_text, refuse_unknown_keys
 from forge.config.settings import SETTING_NAMES, read_config
 from forge.db import mirrors
-from forge.mirror import aliases, logins, registry
+from forge.mirror import aliases, editing, logins, registry
 from forge.mirror.declared_names import Declaration, DeclaredNames, blaming
 from forge.mirror.logins import CREDENTIAL_KEYS
 from forge.mirror.names import clean_name
@@ -124,8 +124,8 @@ def _update_options(store: Store, declaration: Declaration, mirror: Mirror) -> N
     # Only `private = false` makes a private mirror public, never a line left out.
     is_private = mirror.options.private
     options = declaration.choices.for_new_mirror(declaration.upstream, private=is_private)
-    login = registry.login_after_move(store, mirror, declaration.upstream)
-    registry.set_options(store, mirror, options, login)
+    login = editing.login_after_move(store, mirror, declaration.upstream)
+    editing.set_options(store, mirror, options, login)
 
 
 def _register(store: Store, declaration: Declaration) -> bool:

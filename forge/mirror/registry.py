@@ -1,21 +1,16 @@
-"""Adds, changes and removes mirrors."""
+"""Finds, adds and removes mirrors."""
 
 import contextlib
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 
 from forge.base.errors import Cause, InvalidInputError, NotFoundError, SyncError
 from forge.base.locks import locked, locked_if_free
-from forge.base.text import fold
-from forge.db import aliases as alias_rows
 from forge.db import mirrors
-from forge.db.pulls import states as pull_states
-from forge.db.releases import fetches
-from forge.db.releases import states as release_states
 from forge.git.remote import Remote
 from forge.git.transport import Login
-from forge.mirror import aliases, logins, true_name
+from forge.mirror import aliases, logins
 from forge.mirror.belongings import BELONGINGS
 from forge.mirror.names import clean_name
 from forge.mirror.progress import Progress, Report
@@ -208,75 +203,6 @@ def _locate(store: Store, upstream: Upstream, login: Login, report: Report) -> U
     if failures:
         raise failures[upstream.url]
     return upstream
-
-
-def edit_mirror(
-    store: Store,
-    mirror: Mirror,
-    upstream: Upstream | None,
-    choices: Choices,
-    name: str | None = None,
-    on_wait: Callable[[], None] = lambda: None,
-) -> Mirror:
-    """A mistake changes nothing. A rename comes last, since it waits for running work."""
-    name = mirror.name if name is None else clean_name(name)
-    options, login = _edited_options(store, mirror, upstream, choices)
-    dropped = aliases.to_drop(store, mirror, choices.dropped_aliases, name)
-    dropped -= {*map(fold, choices.aliases)}
-    with store.db.writing() as connection:
-        aliases.add(connection, mirror.id, [name, *choices.aliases])
-    set_options(store, mirror, options, login)
-    if name != mirror.name:
-        aliases.rename(store, mirror.id, name, on_wait)
-    with store.db.writing() as connection:
-        alias_rows.remove(connection, mirror.id, dropped)
-    return find_mirror(store, name)
-
-
-def _edited_options(
-    store: Store, mirror: Mirror, upstream: Upstream | None, choices: Choices
-) -> tuple[MirrorOptions, Login]:
-    options, login = mirror.options, login_after_move(store, mirror, upstream)
-    if upstream and not _is_same_host(mirror, upstream):
-        options = replace(options, credential=None, api=None, api_url=None, api_credential=None)
-    if choices.credential == "":
-        login = upstream.login if upstream else Login()
-    for credential in (choices.credential, choices.api_credential):
-        logins.login_for(store, credential or None, login)  # a mistake is refused, not stored
-    options = choices.applied_to(options, upstream)
-    if choices.api_credential is None and _api_host(options) != _api_host(mirror.options):
-        options = replace(options, api_credential=None)
-    return options, login
-
-
-def _api_host(options: MirrorOptions) -> str | None:
-    api = find_api(replace(options, pulls=True), "")
-    return split_address(api.root).origin if api else None
-
-
-def _is_same_host(mirror: Mirror, upstream: Upstream) -> bool:
-    return upstream.address.origin == mirror.options.upstream.origin
-
-
-def login_after_move(store: Store, mirror: Mirror, upstream: Upstream | None) -> Login:
-    """The login typed into the new address, or else the saved one if the host stays the same."""
-    if upstream and (upstream.login != Login() or not _is_same_host(mirror, upstream)):
-        return upstream.login
-    return logins.typed_login(store, mirror)
-
-
-def set_options(store: Store, mirror: Mirror, options: MirrorOptions, login: Login) -> None:
-    logins.save_typed_login(store, mirror.id, options.upstream, login)
-    if options != mirror.options:
-        with store.db.writing() as connection:
-            mirrors.set_options(connection, mirror, options)
-            true_name.follow_new_options(connection, mirror, options)
-            mirrors.request_sync(connection, mirror.id, int(time.time()))
-            if mirror.options.pulls:
-                pull_states.reset_import(connection, mirror.id)
-            if mirror.options.releases:
-                release_states.reset_import(connection, mirror.id)
-                fetches.reset(connection, mirror.id)
 
 
 def remove_mirror(store: Store, name: str) -> Mirror:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from forge.base.errors import ForgeError, InvalidInputError
 from forge.base.text import fold
-from forge.db import aliases, mirrors, other_places
+from forge.db import aliases, mirror_names, mirrors, other_places
 from forge.db.aliases import Alias
 from forge.db.engine import Connection
 from forge.mirror import logins
@@ -87,11 +87,11 @@ class Inquiry:
             if not current or current.options.upstream != mirror.options.upstream:
                 return  # it was edited meanwhile, so this is another upstream's name
             if next_check_in:
-                mirrors.set_name_check(connection, mirror.id, int(time.time()) + next_check_in)
+                mirror_names.set_name_check(connection, mirror.id, int(time.time()) + next_check_in)
             if identity and identity.gitlab_id:
                 mirrors.set_upstream_id(connection, mirror.id, identity.gitlab_id)
             if name:
-                mirrors.set_true_name(connection, mirror.id, name)
+                mirror_names.set_true_name(connection, mirror.id, name)
                 _add_place(connection, current, name, self._redirect)
             if current.awaits_true_name:
                 _adopt(connection, current, name)
@@ -170,7 +170,7 @@ def _add_place(connection: Connection, mirror: Mirror, name: str, redirect: Addr
 
 def _adopt(connection: Connection, mirror: Mirror, name: str | None) -> None:
     """Settles what a new mirror's archives are named after, and makes that an alias if it can."""
-    mirrors.settle_archive_name(connection, mirror.id, name or mirror.archive_name)
+    mirror_names.settle_archive_name(connection, mirror.id, name or mirror.archive_name)
     # An alias such as `github.com/a/b` would let one upstream answer in place of another.
     host = Host.parse((name or "").partition("/")[0])
     if name and not (host and host.is_certain):
@@ -188,7 +188,7 @@ def _source(options: MirrorOptions) -> tuple[object, ...]:
 def follow_new_options(connection: Connection, mirror: Mirror, options: MirrorOptions) -> None:
     """Forgets what the old upstream told, unless the new one is the same repository."""
     if _source(options) != _source(mirror.options):
-        mirrors.set_name_check(connection, mirror.id, 0)
+        mirror_names.set_name_check(connection, mirror.id, 0)
     old, upstream = mirror.options.upstream, options.upstream
     if upstream.place == old.place:
         return
@@ -196,5 +196,5 @@ def follow_new_options(connection: Connection, mirror: Mirror, options: MirrorOp
         other_places.add(connection, mirror.id, old.key)
         return
     other_places.clear(connection, mirror.id)
-    mirrors.set_true_name(connection, mirror.id, None)
+    mirror_names.set_true_name(connection, mirror.id, None)
     mirrors.set_upstream_id(connection, mirror.id, None)

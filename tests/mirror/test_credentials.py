@@ -4,7 +4,7 @@ import pytest
 
 from forge.config.settings import load_settings
 from forge.git import ref_files
-from forge.mirror import registry
+from forge.mirror import editing, registry
 from forge.mirror.registry import Choices
 from forge.store.folder import open_store
 from forge.upstreams.address import parse_upstream
@@ -134,7 +134,7 @@ def test_a_new_hosts_secret_never_goes_to_the_old_one(
         else:
             address = parse_upstream(new.url.replace("//", "//user:NEW-secret@") + "/up.git")
             with open_store(load_settings(forge.data, {})) as store:
-                registry.edit_mirror(store, registry.find_mirror(store, "up"), address, Choices())
+                editing.edit_mirror(store, registry.find_mirror(store, "up"), address, Choices())
 
     tokens = {"OLD": SECRET, "NEW": "NEW-secret"}
     if secret_in == "forge.toml":
