@@ -169,7 +169,7 @@ def test_a_failed_import_is_shown_and_fails_no_sync(forge, upstream, github, rep
 
 def test_a_rate_limit_pauses_the_walk_which_then_goes_on(forge, upstream, github):
     release_many(github, 14)
-    github.remaining = 5  # the first request is for the true name
+    github.remaining = 4
     assert "rate limit ends" in forge.run("add", upstream, *github.options)
     assert len(stored(forge)) == 9
     assert statuses_of_a_sync(forge, github) == []

@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
+import re
 from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatchcase
 
 import pytest
 
@@ -38,12 +40,20 @@ def test_an_asset_is_fetched_once_and_served_as_a_download(github, mirror):
         up.fetch(f"releases/download/{missing}", 404)
 
 
+def test_crawlers_are_barred_from_assets(module_server):
+    barred = re.findall("Disallow: (.*)", module_server.fetch("/robots.txt").text)
+    for path in (A, "-/releases/v1/downloads/a", "uploads/0a/a", "-/assets/1/a", "-/releases/v1"):
+        is_barred = any(fnmatchcase(f"/o/r/{path}", f"{rule}*") for rule in barred)
+        assert is_barred == (path != "-/releases/v1"), path
+
+
 def test_many_requests_share_one_download(github, mirror):
     github.release("v1", {"a.html": OLD})
     up = mirror(github)
     with ThreadPoolExecutor(20) as pool:
         answers = [pool.submit(up.fetch, A) for _ in range(20)]
         wait_until(up.wishes)
+        up.forge.sql("UPDATE asset_fetches SET wait_until = wait_until + 60")
         up.page()  # the waiting requests hold none of the pages' threads
         up.cron()
         assert {answer.result().content for answer in answers} == {OLD}

@@ -34,6 +34,13 @@ class _ReleaseHost(RestApi):
     def _is_hidden(self, request):
         return self.token not in (None, request.token)
 
+    def _respond(self, request, reply):
+        """A sync also asks for the project's name, at times of its own. That is left uncounted."""
+        answer = super()._respond(request, reply)
+        if "/releases" not in request.path:
+            self.statuses.pop()
+        return answer
+
     @property
     def downloads(self):
         return [request for request in self.requests if request.path in self.files]
@@ -96,7 +103,8 @@ class GitHubReleases(_ReleaseHost):
         return f"/{self.project}/releases/download/{tag}/{name}"
 
     def is_free(self, request, status):
-        return not request.path.startswith("/api/") or (status == 304 and request.token)
+        is_counted = request.path.startswith("/api/") and "/releases" in request.path
+        return not is_counted or (status == 304 and request.token)
 
     def route(self, request):
         path, api = unquote(request.path), f"/api/v3/repos/{self.project}/releases"

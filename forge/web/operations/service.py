@@ -21,6 +21,10 @@ Disallow: /*/legacy.tar.gz
 Disallow: /*/legacy.zip
 Disallow: /raw.githubusercontent.com/
 Disallow: /raw.github.com/
+Disallow: /*/download/
+Disallow: /*/downloads/
+Disallow: /*/uploads/
+Disallow: /*/-/assets/
 Disallow: /*/blame/
 Disallow: /*/compare
 Disallow: /*/commit
