@@ -113,6 +113,14 @@ def test_names_longer_than_an_index_holds(connect, publish, upstream):
     assert [ref.ref[-2:] for ref in found] == ["a1", "a2"]
 
 
+def test_a_pull_requests_head(connect, publish, upstream):
+    head = upstream.commit("topic")
+    upstream.set_many({"refs/pull/3/head": head, "refs/heads/topic": None})
+    repo = connect().get_repo(publish(upstream, "--pulls"))
+    assert repo.get_git_ref("pull/3/head").object.sha == head
+    assert repo.get_commit("refs/pull/3/head").sha == head
+
+
 def test_an_annotated_tag_leads_to_its_commit(odd_repo, odd, server):
     ref = odd_repo.get_git_ref("tags/v1.0")
     tag = odd_repo.get_git_tag(ref.object.sha)

@@ -87,13 +87,12 @@ class HttpHost(ThreadingHTTPServer):
         self.before = lambda body: None
 
 
-def _certificate(folder):
+def _certificate(folder, names=()):
     certificate, key = folder / "certificate.pem", folder / "key.pem"
-    run(
-        *(need("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes"),
-        *("-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"),
-        *("-keyout", key, "-out", certificate),
-    )
+    subjects = ",".join(["IP:127.0.0.1", *(f"DNS:{name}" for name in names)])
+    command = [need("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes"]
+    command += ["-subj", "/CN=127.0.0.1", "-addext", f"subjectAltName={subjects}"]
+    run(*command, "-keyout", key, "-out", certificate)
     return certificate, key
 
 
@@ -150,15 +149,16 @@ def _daemon(command_for, port=None):
 
 
 @contextlib.contextmanager
-def nginx(folder, port, location):
-    """Speaks TLS on `port`, and yields its certificate."""
-    certificate, key = _certificate(folder)
+def nginx(folder, port, *servers, names=()):
+    """Speaks TLS on `port`, and yields its certificate. Each server is the body of a block."""
+    certificate, key = _certificate(folder, names)
+    blocks = "".join(f"server {{ listen 127.0.0.1:{port} ssl;\n{body}\n}}\n" for body in servers)
     spools = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     (folder / "nginx.conf").write_text(
         f"daemon off; master_process off; pid {folder}/nginx.pid; events {{}}\n"
         f"http {{ access_log off; {' '.join(f'{name}_temp_path {folder};' for name in spools)}\n"
-        f"server {{ listen 127.0.0.1:{port} ssl; ssl_certificate {certificate};\n"
-        f"ssl_certificate_key {key}; root {folder}/nothing;\n{location}\n}} }}\n"
+        f"ssl_certificate {certificate}; ssl_certificate_key {key}; root {folder}/nothing;\n"
+        f"{blocks}}}\n"
     )
     command = [need("nginx"), "-e", "stderr", "-p", folder, "-c", folder / "nginx.conf"]
     with _daemon(lambda _: command, port):

@@ -89,7 +89,9 @@ class _Handler(socketserver.StreamRequestHandler):
 
     def relay(self, kind, host, port, greeting, request=b""):
         self.server.asked.add((kind, host))
-        if port not in self.server.ports:
+        if (host, port) in self.server.routes:
+            port = self.server.routes[host, port]
+        elif port not in self.server.ports:
             return
         with socket.create_connection(("127.0.0.1", port)) as target:
             self.wfile.write(greeting)
@@ -117,6 +119,7 @@ class Proxy(socketserver.ThreadingTCPServer):
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.ports = ports
+        self.routes = {}  # from a host and its port to another port on loopback
         self.address = f"127.0.0.1:{self.server_address[1]}"
         self.asked = set()
 
