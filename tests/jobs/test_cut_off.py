@@ -177,6 +177,13 @@ def test_an_ordinary_failure_in_a_process_of_its_own_is_reported_as_usual(site, 
     assert row_of(site, "killer") == (False, 0, 0, None)
 
 
+def next_import(api):
+    """The connection of the next import. A sync also asks the API, for the upstream's name."""
+    while b"/pulls" not in (connection := api.accept()[0]).recv(4096):
+        connection.close()
+    return connection
+
+
 @pytest.mark.parametrize("runner", ["cron", "worker"], indirect=True)
 def test_an_import_that_kills_backs_off_while_its_mirror_syncs(site, runner, upstream):
     import_row = "SELECT cut_offs, import_cause, next_import_at FROM pull_states"
@@ -186,11 +193,11 @@ def test_an_import_that_kills_backs_off_while_its_mirror_syncs(site, runner, ups
         options = f'pulls = true\napi = "github"\napi_url = "{address}"'
         site.configure(f'[[mirrors]]\nupstream = "{upstream}"\n{options}')
         with running(site, runner) as started:
-            with api.accept()[0]:
+            with next_import(api):
                 wait_until(lambda: not row_of(site, "up")[0])
                 started.process.kill()
                 started.restart_after_kill()
-            with api.accept()[0]:
+            with next_import(api):
                 site.run("sync")  # which asks for another import
                 # The import's process and the watchdog that leads its group.
                 os.killpg(os.getpgid(min(children_of(started.process.pid))), signal.SIGKILL)
