@@ -2,8 +2,9 @@
 
 import time
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
+from urllib.parse import unquote
 
 from forge.base.errors import DiskFullError, ForgeError, InvalidInputError
 from forge.db import pins
@@ -12,6 +13,7 @@ from forge.files.draft import Draft
 from forge.git.repository import open_repository
 from forge.mirror.downloading import Wanted, download
 from forge.mirror.progress import Progress, Report
+from forge.mirror.releases import assets
 from forge.pins.locating import Located
 from forge.pins.mirroring import Refresher
 from forge.records.files import Digest
@@ -19,6 +21,8 @@ from forge.records.pins import Origin, Pin
 from forge.store import keeping
 from forge.store.building import require_served
 from forge.store.folder import Store
+from forge.upstreams.download import WrongBytesError
+from forge.upstreams.errors import RefusedError
 from forge.web.operator import Answer, LocalSite
 from forge.web.transfers.kept import BINARY
 
@@ -65,7 +69,7 @@ class Pinning:
             except ForgeError:  # such as an unknown ref, or a tree that is past a limit
                 return False
             answer = answer._replace(commit_ids=answer.commit_ids or self._commits_in_url())
-            name, made_from = f"pin {self.place.key}", next(iter(answer.commit_ids[-1:]), "")
+            name, made_from = f"pin {self.place.key}", _newest_commit(answer)
             with self.store.files.drafting(self.place.mirror.id, name, made_from) as draft:
                 self._copy(answer, draft)
                 # Checked here whatever the view has done, so no pin can have other bytes.
@@ -80,14 +84,18 @@ class Pinning:
             draft.write((chunk,))
 
     def _from_upstream(self) -> None:
+        link = self.place.link
+        try:
+            self._download(Wanted(link.address.url, with_login=True, is_operators=True))
+        except (RefusedError, WrongBytesError):  # the second, if GitLab sent its sign-in page
+            path = unquote(link.rest, errors="surrogateescape")
+            if not (other := assets.through_api(self.store, self.place.mirror, path)):
+                raise
+            self._download(other)
+
+    def _download(self, wanted: Wanted) -> None:
         likeness = self._likeness()
-        wanted = Wanted(
-            self.place.link.address.url,
-            digest=self.digest,
-            with_login=True,
-            is_operators=True,
-            commit_id=next(iter(likeness.commit_ids[-1:]), ""),
-        )
+        wanted = replace(wanted, digest=self.digest, commit_id=_newest_commit(likeness))
         with download(self.store, self.place.mirror, wanted, self.report) as draft:
             self._keep(draft, likeness, Origin.UPSTREAM)
 
@@ -126,6 +134,11 @@ class Pinning:
                 _refuse_other_bytes(earlier, self.digest)  # else its file needed mending
             else:
                 pins.add(connection, place.mirror.id, pin)
+
+
+def _newest_commit(answer: Answer) -> str:
+    """`forge forget` of any of its commits destroys this one, and so finds a draft named by it."""
+    return answer.commit_ids[-1] if answer.commit_ids else ""
 
 
 def _refuse_other_bytes(pin: Pin, digest: Digest) -> None:

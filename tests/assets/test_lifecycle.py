@@ -6,13 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from forge.base.errors import ForgeError
 from forge.config.settings import Settings
 from forge.db.releases import fetches
 from forge.jobs.kinds import FETCHES, Work
 from forge.jobs.scheduler import Scheduler
-from forge.mirror import registry
-from forge.mirror.releases.assets import fetch_now
 from forge.store.folder import open_store
 from tests.jobs.runners import running
 from tests.support.release_hosts import sha256
@@ -101,23 +98,23 @@ def test_a_fetch_that_keeps_killing_its_process_is_given_up(forge, upstream, git
     assert "cut off 3 times" in forge.mirrors()["up"]["releases"]["asset_error"]
 
 
-def test_the_operator_fetches_a_private_asset_with_releases_off(
-    forge, upstream, github, token_file
+def test_private_files_are_pinned_through_the_api_with_releases_off(
+    forge, upstream, github, gitlab, token_file
 ):
-    github.token = "hush"
-    github.release("cli/v1", {"a.zip": b"private"})
-    api = *github.options[1:], "--api-token-file", token_file
-    forge.run("add", upstream, "--no-releases", *api)
-    with store_of(forge) as store:
-        mirror = registry.find_mirror(store, "up")
-        asset = fetch_now(store, mirror, "cli/v1", "a.zip", lambda _: None)
-        assert store.files.path(asset.sha256).read_bytes() == b"private"
-        for tag, cause in (
-            ("cli/v1", "no asset named 'cli/v1/b'"),
-            ("v2", "no release of the tag"),
-        ):
-            with pytest.raises(ForgeError, match=cause):
-                fetch_now(store, mirror, tag, "b", lambda _: None)
+    github.token = gitlab.token = "hush"
+    url = github.release("cli/v1", {"a.zip": b"asset"})["assets"][0]["browser_download_url"]
+    gitlab.release("v1")
+    link = gitlab.link("v1", "b", gitlab.package("p/1/b", b"package"), "bin/b")
+    upload = gitlab.upload("c", b"upload").replace(f"-/project/{gitlab.project_id}", gitlab.project)
+    on_gitlab = {link["direct_asset_url"]: b"package", upload: b"upload"}
+    for host, files in ((github, {url: b"asset"}), (gitlab, on_gitlab)):
+        api = *host.options[1:], "--api-token-file", token_file
+        forge.run("add", upstream, "--name", host.project, "--no-releases", *api)
+        for each, content in files.items():
+            assert "gave other bytes" in forge.fail("pin", each, sha256(b"other"))
+            assert "1 downloaded" in forge.run("pin", each, sha256(content))
+        assert forge.sql("SELECT * FROM releases") == []
+        forge.run("remove", host.project)
 
 
 def test_backup_restore_move_and_remove(forge, upstream, github, tmp_path, request):

@@ -14,6 +14,7 @@ from forge.db.sqlite import SqliteDatabase
 from forge.store.folder import open_store
 from tests.support.github_api import GitHubApi
 from tests.support.reference_pulls import add_reference_pulls
+from tests.support.release_hosts import GitHubReleases
 from tests.support.repos import Repo
 from tests.support.site import Forge
 from tests.support.tools import need, run
@@ -68,10 +69,18 @@ def test_a_site_comes_back_whole_without_its_upstream(request, tmp_path, upstrea
         upstream.commit("release")  # so that v1's archive can no longer be rebuilt
         old.run("sync")
     (old.data / "secrets/1").write_text('{"username": "u", "password": "p"}')
+    with GitHubReleases() as host:
+        host.release("v1", {"held": b"an asset", "failing": b"another"})
+        host.files.popitem()
+        options = "--name", host.project, "--alias", "alias", "--assets", "*"
+        old.run("add", upstream, *options, *host.options)
+        pinned = f"{host.url}/{host.project}/raw/main/f", hashlib.sha256(b"1\n").hexdigest()
+        old.run("pin", *pinned)
+    old.sql("INSERT INTO other_places VALUES (2, 'example.org/renamed')")
     old.run("add", upstream, "--name", "removed")
     old.run("remove", "removed")
     before, refs = rows(old), old.repository("up").refs()
-    assert all(before.values()), "a table that is left empty proves nothing"
+    assert [name for name in before if not before[name]] == [], "an empty table proves nothing"
 
     assert old.run("backup", backup) == ""  # cron stays silent
     assert not open_to_others(backup)
@@ -82,19 +91,24 @@ def test_a_site_comes_back_whole_without_its_upstream(request, tmp_path, upstrea
     for folder in backup.glob("data/repos/*/refs"):  # as tools do that store only files
         folder.rmdir()
 
-    assert "Restored 1 mirror" in new.run("restore", backup)
+    assert "Restored 2 mirrors" in new.run("restore", backup)
     assert open_to_others(new.data) <= {"database-id"}
     assert (new.data / "forge.db").exists() != bool(new.database_url)
     assert (rows(new), new.repository("up").refs()) == (before, refs)
     assert {f"refs/kept/{lost}", "refs/pull/6222/head"} <= refs.keys()
     assert {name: (new.data / name).read_text() for name in OWN_FILES} == OWN_FILES
     assert json.loads((new.data / "secrets/1").read_text())["password"] == "p"
-    assert new.sql("SELECT api_credential FROM mirrors") == [("token_file:keys/api token",)]
+    assert new.sql("SELECT api_credential FROM mirrors WHERE id = 1") == [
+        ("token_file:keys/api token",)
+    ]
     assert downloads(new, token, *paths) == first_served
+    assert "gives its bytes." in new.run("pin", "--check", *pinned)
+    with new.serve() as server:
+        assert server.fetch("/alias/releases/download/v1/held").content == b"an asset"
     new.run("doctor")
     (other := Repo(tmp_path / "other.git")).commit()
     new.run("add", other)
-    assert new.mirrors()["other"]["id"] == 3  # an id is never given twice
+    assert new.mirrors()["other"]["id"] == 4  # an id is never given twice
 
 
 def test_the_backups_settings_choose_the_database_unless_overruled(

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from forge.config import files as config_files
+from forge.config import pins_file
 from forge.db import search
 from forge.db.releases import fetches
 from forge.git import changes, diffs, patches, remote, repository, survey, trees
@@ -16,7 +17,8 @@ from forge.mirror.releases import listing as release_listing
 from forge.mirror.releases import timetables
 from forge.records import mirrors
 from forge.server import http
-from forge.upstreams import address, client, paging, values
+from forge.upstreams import address, client, download, paging, strangers, values
+from forge.upstreams.http.client import SILENCE_SECONDS
 from forge.web import compression, gate, routing
 from forge.web.pages import commits, releases, tree
 from forge.web.pulls import listing, page, prose
@@ -62,6 +64,13 @@ LIMITS = {
         [patches.MAX_PATCH_BYTES],
         [trees.MAX_LISTING_BYTES],
         [gate.MAX_GIT_MEMORY_BYTES],
+    ],
+    "pins.md": [
+        [pins_file.MAX_LINE_CHARS],
+        [strangers.MAX_URL_CHARS],
+        [download.MAX_REDIRECTS, download.MAX_ATTEMPTS],
+        [SILENCE_SECONDS],
+        [],  # settings
     ],
     "pulls.md": [
         [client.MAX_RESPONSE_BYTES, client.RESPONSE_SECONDS],

@@ -1,11 +1,14 @@
 """Fetches an asset, and keeps it."""
 
 import os
+import re
 import time
 from contextlib import suppress
 from dataclasses import replace
+from urllib.parse import quote
 
-from forge.base.errors import Cause, NotFoundError, SyncError
+from forge.base.errors import Cause, InvalidInputError, SyncError
+from forge.base.text import to_bytes
 from forge.db.releases import fetches, imports, queries
 from forge.files.draft import Draft
 from forge.mirror.downloading import Wanted, download
@@ -16,30 +19,43 @@ from forge.records.mirrors import Mirror
 from forge.records.releases import Asset
 from forge.store import keeping
 from forge.store.folder import Store
+from forge.upstreams.api import Api
 from forge.upstreams.budget import Budget
 from forge.upstreams.download import WrongBytesError
 from forge.upstreams.errors import HeldBackError, RateLimitedError, RefusedError
 from forge.upstreams.releases import api_path_of
 
 _SECONDS_BETWEEN_SIGNS = 10
+_ASSET = re.compile("releases/download/(.+)/([^/]+)|releases/(.+?)/downloads/(.+)")
 
 
-def fetch_now(store: Store, mirror: Mirror, tag: str, name: str, report: Report) -> Asset:
-    """For the operator: fetches what the upstream offers under this tag and name, and keeps it.
+def through_api(store: Store, mirror: Mirror, path: str) -> Wanted | None:
+    """For `forge pin`: another way to an asset or an upload, whose own address takes no token.
 
-    It uses the mirror's login, and works with releases off too. The result's `sha256` names the
-    kept file. It raises a ForgeError with the cause.
+    `path` is unescaped, and below the repository. It works with releases off too.
     """
     try:
-        source.reread_release(store, mirror, tag, with_login=True)
+        api = source.possible_apis(store, mirror, with_login=True)[0]
+    except InvalidInputError:  # no API is known
+        return None
+    if not api.token:
+        return None
+    if path.startswith("uploads/"):
+        return _by_api(api, quote(to_bytes(path)))
+    if not (match := _ASSET.fullmatch(path)):
+        return None
+    tag, name = filter(None, match.groups())
+    try:
+        release = source.read_release(store, mirror, tag, with_login=True).release
     except RateLimitedError as limit:
         raise _rate_limited(limit) from None
-    with store.db.reading() as connection:
-        versions = queries.assets_at(connection, mirror.id, tag, name)
-    for asset in versions:
-        if not asset.gone_at:
-            return _fetch(store, mirror, asset, report, with_login=True)
-    raise NotFoundError("asset", f"{tag}/{name}")
+    below = (api_path_of(asset) for asset in release.assets if asset.path == name)
+    return next((_by_api(api, each) for each in below if each), None)
+
+
+def _by_api(api: Api, path: str) -> Wanted:
+    headers = {"Accept": "application/octet-stream"}
+    return Wanted(f"{api.url}/{path}", headers=headers, with_login=bool(api.token))
 
 
 def fetch_locked(store: Store, mirror: Mirror, asset_id: int, report: Report) -> Asset | None:
@@ -113,9 +129,8 @@ def _ways(store: Store, mirror: Mirror, asset: Asset, with_login: bool) -> list[
     ways = [plain] if asset.url else []
     if path := api_path_of(asset):
         api = source.possible_apis(store, mirror, with_login=with_login)[0]
-        headers = {"Accept": "application/octet-stream"}
         by_api = replace(
-            plain, url=f"{api.url}/{path}", headers=headers, with_login=bool(api.token)
+            _by_api(api, path), size=plain.size, digest=digest, commit_id=plain.commit_id
         )
         if api.token or not ways:
             ways.insert(0 if mirror.options.private else len(ways), by_api)

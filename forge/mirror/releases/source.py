@@ -85,8 +85,14 @@ def reread_release(store: Store, mirror: Mirror, tag: str, *, with_login: bool) 
     """Stores what the API says of one release now.
 
     A 404 changes nothing: unlike an import, this has no list to show that the project is there.
-    With no login a stranger may be the cause, so it leaves part of the rate limit to the imports.
     """
+    listed = read_release(store, mirror, tag, with_login=with_login)
+    with store.db.writing() as connection:
+        imports.store(connection, mirror.id, [listed], int(time.time()))
+
+
+def read_release(store: Store, mirror: Mirror, tag: str, *, with_login: bool) -> Listed:
+    """With no login a stranger may be the cause, so it leaves part of the rate limit to imports."""
     known = load_bookmark(store, mirror)
 
     def ask(api: Api) -> Listed:
@@ -98,6 +104,4 @@ def reread_release(store: Store, mirror: Mirror, tag: str, *, with_login: bool) 
                 return listed
         raise RefusedError(404, f"the API has no release of the tag {tag}")
 
-    listed = ask_either(possible_apis(store, mirror, with_login=with_login), ask)
-    with store.db.writing() as connection:
-        imports.store(connection, mirror.id, [listed], int(time.time()))
+    return ask_either(possible_apis(store, mirror, with_login=with_login), ask)
