@@ -45,7 +45,7 @@ class Server:
 
 
 @contextlib.contextmanager
-def _running(command: list[str], port: int, **options: Any) -> Iterator[int]:
+def running(command: list[str], port: int, **options: Any) -> Iterator[int]:
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, **options) as process:
         try:
             for _ in range(600):
@@ -65,7 +65,7 @@ def forge_command(data: Path, *arguments: str) -> list[str]:
 def forge(data: Path, *arguments: str, **options: Any) -> Iterator[Server]:
     port = free_port()
     command = forge_command(data, "serve", "--port", str(port), "--no-sync", *arguments)
-    with _running(command, port, **options) as pid:
+    with running(command, port, **options) as pid:
         urllib.request.urlopen(f"http://127.0.0.1:{port}/-/healthz").close()
         yield Server(f"http://127.0.0.1:{port}", pid)
 
@@ -75,7 +75,7 @@ def git_daemon(folder: Path) -> Iterator[Server]:
     port = free_port()
     exec_path = subprocess.check_output(["git", "--exec-path"], text=True).strip()
     options = ["--listen=127.0.0.1", f"--port={port}", "--export-all", f"--base-path={folder}"]
-    with _running([f"{exec_path}/git-daemon", "--log-destination=none", *options], port) as pid:
+    with running([f"{exec_path}/git-daemon", "--log-destination=none", *options], port) as pid:
         yield Server(f"git://127.0.0.1:{port}", pid)
 
 
@@ -96,7 +96,7 @@ def gitea(home: Path, mirrors: dict[str, str]) -> Iterator[Server]:
         for path in (home, home / "app.ini"):
             os.chown(path, user.pw_uid, user.pw_gid)
     command = [program, "--work-path", str(home), "--config", str(home / "app.ini")]
-    with _running([*command, "web"], port, **options) as pid:
+    with running([*command, "web"], port, **options) as pid:
         url = f"http://127.0.0.1:{port}"
         if is_new:
             account = ["--username=bench", "--email=bench@example.org", "--random-password"]
