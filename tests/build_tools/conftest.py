@@ -21,8 +21,7 @@ from tests.support.repos import Repo
 from tests.support.site import Forge
 from tests.support.tools import run
 
-# These need programs that `.ci/run` does not install.
-collect_ignore = [] if LONG else ["test_bazel.py", "test_go.py", "test_nix.py"]
+collect_ignore = [] if LONG else ["test_bazel.py"]  # Bazel takes 20 seconds to unpack and start
 
 _TRUST = ("SSL_CERT_FILE", "GIT_SSL_CAINFO", "NIX_SSL_CERT_FILE", "PIP_CERT")
 
