@@ -12,7 +12,7 @@ from tests.support.site import Forge
 
 pytestmark = pytest.mark.sqlite
 
-# Only an API, a download or another name fills these. tests/assets moves those of releases.
+# Only an API, a download or another name fills these. The tests of backups move every table.
 LEFT_EMPTY = {"api_budgets", "pull_labels", "pull_texts", "pins", "aliases", "other_places"}
 LEFT_EMPTY |= {"releases", "assets", "asset_fetches", "release_states", "kept_files"}
 
