@@ -2,9 +2,10 @@
 
 import contextlib
 import hashlib
-import os
+import re
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -70,7 +71,12 @@ def _peak_memory(bench: Bench, tiny: Path, url: str, files: Path, size: int) -> 
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
     data = _site(bench, tiny, [f"{url}/{_ASSETS}/large {sha256}"], "pins-large")
     command = forge_command(data, "pin", str(data / "list"))
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, process.returncode, usage = os.wait4(process.pid, 0)
+    peak = 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        # Polled, because the figure that `wait4` gives starts at this process's own size.
+        while process.poll() is None:
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak = max([peak, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
+            time.sleep(0.01)
     assert process.returncode == 0
-    return Sample(usage.ru_maxrss / 1000)
+    return Sample(peak * 1024 / 1e6)
