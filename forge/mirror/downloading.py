@@ -4,7 +4,7 @@ import base64
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from forge.base import disk
@@ -17,7 +17,7 @@ from forge.records.addresses import split_address
 from forge.records.files import Digest
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
-from forge.upstreams.api import find_api
+from forge.upstreams.api import known_api
 from forge.upstreams.download import Download, Reach
 from forge.upstreams.http.client import open_http
 from forge.upstreams.strangers import WebAddress, parse_web_address
@@ -86,16 +86,14 @@ def _disk_full(address: WebAddress, draft: Draft) -> SyncError:
 
 
 def _reach(store: Store, mirror: Mirror, wanted: Wanted, address: WebAddress) -> Reach:
-    # As if the API were in use, since a pinned URL may be one of the API's.
-    with_api = replace(mirror, options=replace(mirror.options, pulls=True))
-    api = find_api(with_api.options, mirror.archive_name)
+    api = known_api(mirror.options, mirror.archive_name)
     origins = [mirror.options.upstream.web_origin, api and api.root]
     own_hosts = {split_address(origin).host for origin in origins if origin}
     settings = store.settings
     return Reach(
         own_hosts=own_hosts | ({address.host} if wanted.is_operators else set()),
         allowed_networks=settings.allowed_networks,
-        logins=_logins(store, with_api) if wanted.with_login else {},
+        logins=_logins(store, mirror) if wanted.with_login else {},
         max_bytes=settings.download_max_size,
         seconds=settings.sync_timeout,
     )

@@ -18,7 +18,7 @@ from forge.records.addresses import split_address
 from forge.records.mirrors import Mirror, MirrorOptions
 from forge.store.folder import Store
 from forge.upstreams.address import Upstream
-from forge.upstreams.api import find_api
+from forge.upstreams.api import known_api
 
 
 def edit_mirror(
@@ -61,7 +61,7 @@ def _edited_options(
 
 
 def _api_host(options: MirrorOptions) -> str | None:
-    api = find_api(replace(options, pulls=True), "")
+    api = known_api(options, "")
     return split_address(api.root).origin if api else None
 
 

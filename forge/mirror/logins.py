@@ -22,7 +22,7 @@ from forge.records.addresses import Address, split_address
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
 from forge.upstreams.address import parse_upstream
-from forge.upstreams.api import Api, clean_api_url, find_api
+from forge.upstreams.api import Api, clean_api_url, known_api
 
 # GitHub, GitLab and Gitea take a token with any user name, but git wants one.
 _TOKEN_USERNAME = "oauth2"
@@ -68,7 +68,7 @@ def upstream_login(store: Store, mirror: Mirror) -> Login:
 def api_with_token(store: Store, mirror: Mirror) -> Api | None:
     """The API's own token, or else the upstream's, if the API is on the upstream's host."""
     options = mirror.options
-    api = find_api(options, mirror.archive_name)
+    api = known_api(options, mirror.archive_name)
     if api and options.api_credential:
         token = _token(store, _look_up(store, options.api_credential))
         _refuse_if_moved(store, mirror, options.api_credential)

@@ -23,7 +23,7 @@ from forge.records.addresses import Address, place_key, split_address
 from forge.records.mirrors import Mirror, MirrorOptions
 from forge.store.finding import Host
 from forge.store.folder import Store
-from forge.upstreams.api import Api, find_api
+from forge.upstreams.api import Api, known_api
 from forge.upstreams.errors import RateLimitedError, RefusedError
 
 if TYPE_CHECKING:
@@ -110,14 +110,9 @@ class Inquiry:
         return identity, identity and SECONDS_BETWEEN_CHECKS
 
 
-def _with_api(mirror: Mirror) -> Mirror:
-    """The API is otherwise used only by mirrors that import something from it."""
-    return replace(mirror, options=replace(mirror.options, pulls=True))
-
-
 def _api_of(mirror: Mirror) -> Api | None:
     with suppress(ForgeError):
-        return find_api(_with_api(mirror).options, mirror.archive_name)
+        return known_api(mirror.options, mirror.archive_name)
     return None
 
 
@@ -127,7 +122,7 @@ def _ask_api(store: Store, mirror: Mirror) -> "Identity | None":
     from forge.upstreams.budget import Budget
     from forge.upstreams.identity import read_identity
 
-    api = logins.api_with_token(store, _with_api(mirror))
+    api = logins.api_with_token(store, mirror)
     assert api
     budget, upstream = Budget(store, api.root, api.token), mirror.options.upstream.url
     if not mirror.awaits_true_name and budget.short_until():

@@ -59,7 +59,12 @@ def clean_api_url(typed: object) -> str:
 
 def find_api(options: MirrorOptions, mirror_name: str) -> Api | None:
     """None if nothing needs an API, or if none is known."""
-    if not (options.pulls or options.releases) or options.api == NO_API:
+    return known_api(options, mirror_name) if options.pulls or options.releases else None
+
+
+def known_api(options: MirrorOptions, mirror_name: str) -> Api | None:
+    """Whether or not the mirror imports anything from it."""
+    if options.api == NO_API:
         return None
     upstream, given, project = options.upstream, options.api_url or "", ""
     if whole := _WITH_PROJECT.fullmatch(given):

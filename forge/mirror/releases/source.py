@@ -16,7 +16,7 @@ from forge.records.mirrors import Mirror
 from forge.records.pulls import HostKind
 from forge.records.releases import Listed
 from forge.store.folder import Store
-from forge.upstreams.api import Api, find_api
+from forge.upstreams.api import Api, known_api
 from forge.upstreams.budget import Budget
 from forge.upstreams.client import Client
 from forge.upstreams.errors import RefusedError
@@ -35,11 +35,10 @@ def load_bookmark(store: Store, mirror: Mirror) -> Bookmark:
 
 def possible_apis(store: Store, mirror: Mirror, *, with_login: bool) -> list[Api]:
     """One, or two while it is not known which root is the API's. Releases need not be on."""
-    mirror = replace(mirror, options=replace(mirror.options, releases=True))
     api = (
         logins.api_with_token(store, mirror)
         if with_login
-        else find_api(mirror.options, mirror.archive_name)
+        else known_api(mirror.options, mirror.archive_name)
     )
     if api is None:
         raise InvalidInputError("the upstream's API is not known; see --api and --api-url")
