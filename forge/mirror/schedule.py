@@ -189,7 +189,27 @@ class SyncTimetable(Timetable):
         return retry_at
 
 
-class ImportTimetable(Timetable):
+class AfterSyncTimetable(Timetable):
+    """For an import, which has no interval of its own: each successful sync asks for one."""
+
+    def start(self, connection: Connection, name: str) -> None:
+        """Uses the request up, so that one made during the import stands, even that same second."""
+        super().start(connection, name)
+        self.ledger.note(connection, name, next_import_at=None)
+
+    def _back_off(
+        self, connection: Connection, settings: Settings, name: str, error: SyncError, failures: int
+    ) -> int | None:
+        if not (mirror := mirrors.find(connection, name)):
+            return None
+        retry_at = retry_time(mirror, settings, failures)
+        # Any request that came during the import is dropped: the retry will serve it.
+        failure = {"import_cause": error.cause, "import_error": str(error), "paused_until": None}
+        self.ledger.note(connection, name, next_import_at=retry_at, **failure)
+        return retry_at
+
+
+class ImportTimetable(AfterSyncTimetable):
     ledger = attempts.IMPORTS
 
     def due(self, connection: Connection, settings: Settings) -> list[Due]:
@@ -204,22 +224,6 @@ class ImportTimetable(Timetable):
         due_at = pull_states.next_import_at(connection, mirror.id)
         return due_at is not None and due_at <= time.time()
 
-    def start(self, connection: Connection, name: str) -> None:
-        """Uses the request up, so that one made during the import stands, even that same second."""
-        super().start(connection, name)
-        self.ledger.note(connection, name, next_import_at=None)
-
     def _make_due(self, connection: Connection, name: str) -> None:
         if mirror := mirrors.find(connection, name):
             pull_states.request_import(connection, mirror.id, int(time.time()))
-
-    def _back_off(
-        self, connection: Connection, settings: Settings, name: str, error: SyncError, failures: int
-    ) -> int | None:
-        if not (mirror := mirrors.find(connection, name)):
-            return None
-        retry_at = retry_time(mirror, settings, failures)
-        # Any request that came during the import is dropped: the retry will serve it.
-        failure = {"import_cause": error.cause, "import_error": str(error), "paused_until": None}
-        self.ledger.note(connection, name, next_import_at=retry_at, **failure)
-        return retry_at

@@ -8,7 +8,7 @@ from forge.db import mirrors
 from forge.db.engine import Connection
 from forge.db.releases import fetches, queries, states
 from forge.db.releases.fetches import Lane
-from forge.mirror.schedule import Due, Priority, Timetable, retry_time
+from forge.mirror.schedule import AfterSyncTimetable, Due, Priority, Timetable, retry_time
 from forge.records.mirrors import Mirror
 
 # How long visitors go on waiting for a running fetch that shows no sign of life.
@@ -22,9 +22,7 @@ LONGEST_HOLD = 600
 _FAILS_ALL_ALIKE = (Cause.UNREACHABLE, Cause.TIMEOUT, Cause.UNTRUSTED, Cause.DISK_FULL)
 
 
-class ReleasesTimetable(Timetable):
-    """An import has no interval of its own: each successful sync asks for one."""
-
+class ReleasesTimetable(AfterSyncTimetable):
     ledger = states.LEDGER
 
     def due(self, connection: Connection, settings: Settings) -> list[Due]:
@@ -35,24 +33,9 @@ class ReleasesTimetable(Timetable):
         mirror = mirrors.find(connection, name)
         return bool(mirror and states.due_imports(connection, int(time.time()), mirror.id))
 
-    def start(self, connection: Connection, name: str) -> None:
-        """Uses the request up, so that one made during the import stands."""
-        super().start(connection, name)
-        self.ledger.note(connection, name, next_import_at=None)
-
     def _make_due(self, connection: Connection, name: str) -> None:
         if mirror := mirrors.find(connection, name):
             states.request_import(connection, mirror.id, int(time.time()))
-
-    def _back_off(
-        self, connection: Connection, settings: Settings, name: str, error: SyncError, failures: int
-    ) -> int | None:
-        if not (mirror := mirrors.find(connection, name)):
-            return None
-        retry_at = retry_time(mirror, settings, failures)
-        failure = {"import_cause": error.cause, "import_error": str(error), "paused_until": None}
-        self.ledger.note(connection, name, next_import_at=retry_at, **failure)
-        return retry_at
 
 
 class FetchTimetable(Timetable):
