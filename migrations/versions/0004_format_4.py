@@ -11,6 +11,9 @@ from alembic import op
 revision = "0004"
 down_revision = "0003"
 
+_TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+_INTEGER = sa.Integer().with_variant(sa.BigInteger(), "postgresql")
+
 
 def upgrade() -> None:
     _index_pulls_for_search()
@@ -25,6 +28,15 @@ def upgrade() -> None:
     _add_assets()
     _schedule_releases()
     _record_served_patches()
+
+
+def _mirror_key() -> sa.Column[int]:
+    owner = sa.ForeignKey("mirrors.id", ondelete="CASCADE")
+    return sa.Column("mirror_id", _INTEGER, owner, primary_key=True, nullable=False)
+
+
+def _columns(kind: Any, names: str, *, nullable: bool = False) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, nullable=nullable) for name in names.split()]
 
 
 def _index_pulls_for_search() -> None:
@@ -55,23 +67,21 @@ def _index_pulls_for_search() -> None:
 
 
 def _track_attempts() -> None:
-    integer = sa.Integer().with_variant(sa.BigInteger(), "postgresql")
     for table in ("mirrors", "pull_states"):
         op.add_column(
             table, sa.Column("is_running", sa.Boolean, nullable=False, server_default=sa.false())
         )
-        op.add_column(table, sa.Column("cut_offs", integer, nullable=False, server_default="0"))
+        op.add_column(table, sa.Column("cut_offs", _INTEGER, nullable=False, server_default="0"))
         op.add_column(table, sa.Column("held_until", sa.BigInteger))
         op.create_index(f"ix_{table}_is_running", table, ["is_running"])
 
 
 def _share_rate_limits() -> None:
-    text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
     numbers = ("allowance", "remaining", "resets_at", "paused_until", "blind_pauses")
     op.create_table(
         "api_budgets",
-        sa.Column("key", text, primary_key=True),
-        sa.Column("resource", text, primary_key=True),
+        sa.Column("key", _TEXT, primary_key=True),
+        sa.Column("resource", _TEXT, primary_key=True),
         *(sa.Column(name, sa.BigInteger, nullable=False) for name in numbers),
     )
     op.add_column(
@@ -80,10 +90,8 @@ def _share_rate_limits() -> None:
 
 
 def _track_files_and_gaps() -> None:
-    integer = sa.Integer().with_variant(sa.BigInteger(), "postgresql")
-    text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
-    op.add_column("mirrors", sa.Column("generation", integer, nullable=False, server_default="0"))
-    op.add_column("mirrors", sa.Column("warning", text))
+    op.add_column("mirrors", sa.Column("generation", _INTEGER, nullable=False, server_default="0"))
+    op.add_column("mirrors", sa.Column("warning", _TEXT))
     for name in ("kept", "provisional"):
         column = sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
         op.add_column("checksums", column)
@@ -91,34 +99,27 @@ def _track_files_and_gaps() -> None:
 
 def _keep_files_and_pins() -> None:
     """`store/adoption.py` fills `kept_files` from the archives that earlier formats kept."""
-    integer = sa.Integer().with_variant(sa.BigInteger(), "postgresql")
-    text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
-
-    def owner() -> sa.Column[int]:
-        mirror = sa.ForeignKey("mirrors.id", ondelete="CASCADE")
-        return sa.Column("mirror_id", integer, mirror, primary_key=True)
-
     op.create_table(
         "kept_files",
-        owner(),
-        sa.Column("holder", text, primary_key=True, index=True),
-        sa.Column("sha256", text, primary_key=True, index=True),
+        _mirror_key(),
+        sa.Column("holder", _TEXT, primary_key=True, index=True),
+        sa.Column("sha256", _TEXT, primary_key=True, index=True),
         sa.Column("size", sa.BigInteger, nullable=False),
         sa.Column("name", sa.LargeBinary, nullable=False),
         sa.Column("is_held", sa.Boolean, nullable=False),
     )
     op.create_table(
         "pins",
-        owner(),
-        sa.Column("key", text, primary_key=True),
-        sa.Column("url_key", text, nullable=False, index=True),
-        sa.Column("url", text, nullable=False),
-        sa.Column("sha256", text, nullable=False),
-        sa.Column("sha512", text, nullable=False),
+        _mirror_key(),
+        sa.Column("key", _TEXT, primary_key=True),
+        sa.Column("url_key", _TEXT, nullable=False, index=True),
+        sa.Column("url", _TEXT, nullable=False),
+        sa.Column("sha256", _TEXT, nullable=False),
+        sa.Column("sha512", _TEXT, nullable=False),
         sa.Column("size", sa.BigInteger, nullable=False),
         sa.Column("file_name", sa.LargeBinary, nullable=False),
-        sa.Column("content_type", text, nullable=False),
-        sa.Column("origin", text, nullable=False),
+        sa.Column("content_type", _TEXT, nullable=False),
+        sa.Column("origin", _TEXT, nullable=False),
         sa.Column("commit_ids", sa.JSON, nullable=False),
         sa.Column("pinned_at", sa.BigInteger, nullable=False),
     )
@@ -130,12 +131,10 @@ def _keep_files_and_pins() -> None:
 
 def _add_other_names() -> None:
     """Existing mirrors go on making their archives from their names, so no bytes change."""
-    integer = sa.Integer().with_variant(sa.BigInteger(), "postgresql")
-    text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
     for column in (
-        sa.Column("archive_name", text, nullable=False, server_default=""),
+        sa.Column("archive_name", _TEXT, nullable=False, server_default=""),
         sa.Column("awaits_true_name", sa.Boolean, nullable=False, server_default=sa.false()),
-        sa.Column("true_name", text),
+        sa.Column("true_name", _TEXT),
         sa.Column("next_name_check_at", sa.BigInteger, nullable=False, server_default="0"),
         sa.Column("upstream_id", sa.BigInteger),
     ):
@@ -144,50 +143,42 @@ def _add_other_names() -> None:
     op.create_index("ix_mirrors_upstream_id", "mirrors", ["upstream_id"])
     op.create_table(
         "aliases",
-        sa.Column("key", text, primary_key=True),
-        sa.Column("name", text, nullable=False),
+        sa.Column("key", _TEXT, primary_key=True),
+        sa.Column("name", _TEXT, nullable=False),
         sa.Column(
-            "mirror_id", integer, sa.ForeignKey("mirrors.id", ondelete="CASCADE"), nullable=False
+            "mirror_id", _INTEGER, sa.ForeignKey("mirrors.id", ondelete="CASCADE"), nullable=False
         ),
         sa.Column("is_learned", sa.Boolean, nullable=False),
     )
     op.create_index("ix_aliases_mirror", "aliases", ["mirror_id"])
     op.create_table(
         "other_places",
-        sa.Column(
-            "mirror_id", integer, sa.ForeignKey("mirrors.id", ondelete="CASCADE"), primary_key=True
-        ),
-        sa.Column("key", text, primary_key=True),
+        _mirror_key(),
+        sa.Column("key", _TEXT, primary_key=True),
     )
     op.create_index("ix_other_places_key", "other_places", ["key"])
 
 
 def _freeze_tags() -> None:
-    text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
     for table, name in (("mirrors", "freeze_tags"), ("ref_changes", "frozen")):
         op.add_column(table, sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false()))
     op.add_column("tags", sa.Column("drifted_at", sa.BigInteger))
-    op.add_column("tags", sa.Column("drifted_to", text))
+    op.add_column("tags", sa.Column("drifted_to", _TEXT))
 
 
 def _record_served_patches() -> None:
-    integer = sa.Integer().with_variant(sa.BigInteger(), "postgresql")
-    text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
     op.create_table(
         "served_patches",
-        sa.Column(
-            "mirror_id", integer, sa.ForeignKey("mirrors.id", ondelete="CASCADE"), primary_key=True
-        ),
-        sa.Column("key", text, primary_key=True),
-        sa.Column("sha256", text, primary_key=True),
-        sa.Column("recipe", text, nullable=False),
+        _mirror_key(),
+        sa.Column("key", _TEXT, primary_key=True),
+        sa.Column("sha256", _TEXT, primary_key=True),
+        sa.Column("recipe", _TEXT, nullable=False),
     )
 
 
 def _split_addresses() -> None:
-    text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
     for part in ("kind", "host", "key"):
-        column = sa.Column(f"upstream_{part}", text, nullable=False, server_default="")
+        column = sa.Column(f"upstream_{part}", _TEXT, nullable=False, server_default="")
         op.add_column("mirrors", column)
     op.add_column("mirrors", sa.Column("upstream_path", sa.LargeBinary))
     fill = sa.text(
@@ -216,19 +207,6 @@ def parts_of(raw_url: bytes) -> dict[str, object]:
     controls = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]"
     key = unicodedata.normalize("NFKC", re.sub(controls, "\ufffd", place)).casefold()[:500]
     return {"kind": kind, "host": host, "path": raw_path, "key": key}
-
-
-_TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
-_INTEGER = sa.Integer().with_variant(sa.BigInteger(), "postgresql")
-
-
-def _mirror_key() -> sa.Column[int]:
-    owner = sa.ForeignKey("mirrors.id", ondelete="CASCADE")
-    return sa.Column("mirror_id", _INTEGER, owner, primary_key=True, nullable=False)
-
-
-def _columns(kind: Any, names: str, *, nullable: bool = False) -> list[sa.Column[Any]]:
-    return [sa.Column(name, kind, nullable=nullable) for name in names.split()]
 
 
 def _add_releases() -> None:
