@@ -66,14 +66,22 @@ def download(store: Store, mirror: Mirror, wanted: Wanted, report: Report) -> It
         yield draft
 
 
+def make_room(store: Store, size: int) -> bool:
+    """For a kept file. The cache gives way, but the database keeps the disk's last megabytes."""
+    store.cache.space.make_room_on_disk(size)
+    return _free_bytes(store) - size >= LEAST_FREE_BYTES
+
+
+def _free_bytes(store: Store) -> int:
+    return shutil.disk_usage(store.files.folder).free
+
+
 def _before_writing(
     store: Store, address: WebAddress, draft: Draft, report: Report, step: int, total: int | None
 ) -> None:
-    """The cache gives way, but the database and the syncs keep their last few megabytes."""
     needed = total - draft.size if total else step
-    store.cache.space.make_room_on_disk(min(needed, step))
-    free = shutil.disk_usage(draft.path.parent).free
-    if free - min(needed, step) < LEAST_FREE_BYTES or needed > free + store.cache.space.used():
+    can_never_fit = needed > _free_bytes(store) + store.cache.space.used()
+    if can_never_fit or not make_room(store, min(needed, step)):
         raise _disk_full(address, draft)
     of_total = f" of {total / 2**20:,.0f}" if total else ""
     text = f"Downloading {address}: {draft.size / 2**20:,.0f}{of_total} MiB"

@@ -11,7 +11,7 @@ from forge.db import pins
 from forge.db.engine import StorageError
 from forge.files.draft import Draft
 from forge.git.repository import open_repository
-from forge.mirror.downloading import Wanted, download
+from forge.mirror.downloading import Wanted, download, make_room
 from forge.mirror.progress import Progress, Report
 from forge.mirror.releases import assets
 from forge.pins.locating import Located
@@ -80,7 +80,8 @@ class Pinning:
 
     def _copy(self, answer: Answer, draft: Draft) -> None:
         for chunk in answer.chunks:
-            self.store.cache.space.make_room_on_disk(len(chunk))
+            if not make_room(self.store, len(chunk)):
+                raise DiskFullError("the disk is full: there is no room to keep the file")
             draft.write((chunk,))
 
     def _from_upstream(self) -> None:
