@@ -165,7 +165,7 @@ def test_a_kept_tip_is_browsable_after_gc(shared, server, publish, upstream):
 def test_git_that_takes_too_long_is_ended_and_the_raw_form_offered(forge, upstream, tmp_path):
     forge.run("add", upstream)
     path = shim(tmp_path / "bin", "git", '[ "$1" = blame ] && sleep 600\nexec "$REAL" "$@"')
-    with forge.serve(PATH=path, FORGE_READ_TIMEOUT="1s") as server:
+    with forge.serve(PATH=path, FORGE_READ_TIMEOUT="2s") as server:
         page = server.page("/up/-/blame/main/f", 422)
         assert server.fetch(page.select_one(".actions a")["href"]).text == "1\n"
 
