@@ -106,6 +106,10 @@ class BuildError(ForgeError):
     """An archive, or another file of the cache, could not be built."""
 
 
+class NotServedError(ForgeError):
+    """The site has no file at an address that `forge pin` asked it for."""
+
+
 class DamagedFileError(ForgeError):
     def __init__(self, path: Path) -> None:
         super().__init__(f"the kept file {path} is missing or damaged; run `forge doctor`")

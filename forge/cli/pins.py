@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -18,10 +17,11 @@ from forge.cli.sync import run_and_report, scheduling
 from forge.cli.terminal import Terminal, counted
 from forge.config.pins_file import BadLine, Entry, clean_url, parse_digest, read_pins
 from forge.db import pins
-from forge.mirror import registry
+from forge.mirror import declared, registry
 from forge.mirror.registry import Choices
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
+from forge.upstreams.links import without_tokens
 
 if TYPE_CHECKING:
     from forge.pins.lists import PinList
@@ -62,6 +62,7 @@ def pin(source: tuple[str, ...], check: bool, lists: bool, as_json: bool, choice
     entries = [line for line in lines if isinstance(line, Entry)]
     failures = _Failures(lines)
     with data_folder() as store, open_local_site(store) as site:
+        declared.apply_declarations(store)  # or a mirror would be added beside a declared one
         work = PinList(store, site, entries, terminal.progress)
         summary = _check(work, failures) if check else _pin(work, choices, failures, terminal)
     terminal.news(summary + (f" {len(failures.found):,} failed." if failures.found else ""))
@@ -95,18 +96,13 @@ class _Failures:
             if not isinstance(result, Exception):
                 yield result
             elif isinstance(result, ForgeError | OSError):
-                self.found[entry] = f"{_shown(entry.url)}: {result}"
+                self.found[entry] = f"{without_tokens(entry.url)}: {result}"
             else:
-                self.found[entry] = f"{_shown(entry.url)}: unexpected failure: {result!r}"
+                self.found[entry] = f"{without_tokens(entry.url)}: unexpected failure: {result!r}"
 
     def tell(self, terminal: Terminal) -> None:
         for line in filter(self.found.__contains__, self._lines):
             terminal.error(f"{line.where}: {self.found[line]}".removeprefix(": "))
-
-
-def _shown(url: str) -> str:
-    """Without a login, which is refused but may have been typed."""
-    return re.sub("(?<=://)[^/]*@", "", url)
 
 
 def _pin(work: "PinList", choices: Choices, failures: _Failures, terminal: Terminal) -> str:
@@ -129,10 +125,12 @@ def _pin(work: "PinList", choices: Choices, failures: _Failures, terminal: Termi
 
 
 def _check(work: "PinList", failures: _Failures) -> str:
-    pinned = [place.pin is not None for place in failures.sift(work.check())]
-    summary = f"{counted(len(pinned), 'URL')} {'gives its' if len(pinned) == 1 else 'give their'}"
-    unpinned = pinned.count(False)
-    return f"{summary} bytes" + (f", {unpinned:,} of them without a pin." if unpinned else ".")
+    places = list(failures.sift(work.check()))
+    summary = f"{counted(len(places), 'URL')} {'gives its' if len(places) == 1 else 'give their'}"
+    unpinned = sum(place.pin is None for place in places)
+    private = sum(place.mirror.options.private for place in places)
+    summary += " bytes" + (f", {unpinned:,} of them without a pin." if unpinned else ".")
+    return summary + (f" Clients need a token for {private:,}." if private else "")
 
 
 def _list(store: Store, as_json: bool) -> None:
@@ -167,7 +165,7 @@ def unpin(urls: tuple[str, ...]) -> None:
             try:
                 lifted = lift(store, site, clean_url(url))
             except ForgeError as error:
-                terminal.error(f"{_shown(url)}: {error}")
+                terminal.error(f"{without_tokens(url)}: {error}")
                 is_whole = False
             else:
                 terminal.news(f"Unpinned {lifted.url}, which gave SHA-256 {lifted.sha256}")

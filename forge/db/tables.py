@@ -250,6 +250,10 @@ served_patches = Table(
     Column("recipe", Text, nullable=False),  # a `Patch`, as JSON
 )
 
+forgotten_commits = Table(
+    "forgotten_commits", metadata, mirror_id_column(), Column("commit_id", Text, primary_key=True)
+)
+
 tokens = Table(
     "tokens",
     metadata,

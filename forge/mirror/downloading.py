@@ -84,7 +84,7 @@ def _before_writing(
     if can_never_fit or not make_room(store, min(needed, step)):
         raise _disk_full(address, draft)
     of_total = f" of {total / 2**20:,.0f}" if total else ""
-    text = f"Downloading {address}: {draft.size / 2**20:,.0f}{of_total} MiB"
+    text = f"{draft.size / 2**20:,.0f}{of_total} MiB from {address}"  # a terminal cuts the end off
     report(Progress(text, on_upstream=True))
 
 

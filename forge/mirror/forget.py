@@ -9,6 +9,7 @@ from forge.base import disk
 from forge.base.errors import ForgeError, InvalidInputError, NotFoundError
 from forge.base.text import printable
 from forge.db import checksums, generations, history, pins, served_patches
+from forge.db import forgotten as forgotten_ids
 from forge.db.engine import Connection
 from forge.db.pulls import heads as pull_heads
 from forge.db.pulls import states as pull_states
@@ -19,6 +20,7 @@ from forge.mirror import refset
 from forge.mirror.belongings import BELONGINGS
 from forge.mirror.loose_commits import keep_as_tips, pinned_beyond
 from forge.mirror.releases.forgetting import ForgottenReleases, choose_releases, erase_releases
+from forge.mirror.releases.pinned import note_lifted
 from forge.records.mirrors import Mirror
 from forge.records.refs import TAGS
 from forge.store.folder import Store
@@ -98,6 +100,7 @@ def forget(store: Store, mirror: Mirror, typed_id: str, now: int) -> Forgotten:
     broken = _refuse_if_damaged(store, mirror, served.tips - released, also_check=behind)
     with store.db.writing() as connection:
         history.keep(connection, mirror.id, behind - served.kept - broken, now)
+        forgotten_ids.add(connection, mirror.id, doomed)
         releases = choose_releases(connection, mirror.id, doomed)
     forgotten = Forgotten(target, len(doomed) - 1, doomed[target], releases=releases)
     _destroy(store, mirror, _Plan(released, forgotten, pinned_but_lost))
@@ -185,6 +188,7 @@ def _end_pins(store: Store, mirror: Mirror, spared_commits: set[str]) -> list[st
             if not all(map(repository.has, set(pin.commit_ids) - spared_commits))
         ]
         pins.lift(rows, mirror.id, ended)
+        note_lifted(rows, mirror.id, ended)
     return [pin.url for pin in ended]
 
 

@@ -1,24 +1,23 @@
 """Works through a list of URLs and hashes, side by side, and goes on past any failure."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from forge.base.errors import ForgeError
+from forge.base.errors import ForgeError, InvalidInputError
 from forge.config.pins_file import Entry
 from forge.jobs.parallel import Job, run_jobs
 from forge.jobs.scheduler import Scheduler
 from forge.mirror.progress import Progress, Report
 from forge.mirror.registry import Choices
-from forge.pins.locating import Located, link_of, locate
+from forge.pins.locating import Located, locate
 from forge.pins.mirroring import Refresher, add_mirror_of
 from forge.pins.pinning import Outcome, Pinning
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
-from forge.upstreams.links import Link
+from forge.upstreams.links import Link, link_of
 from forge.web.operator import LocalSite
 
 Show = Callable[[str, Progress], None]
@@ -37,6 +36,7 @@ class PinList:
         self, scheduler: Scheduler, choices: Choices, on_added: Callable[[Mirror], None]
     ) -> Iterator[tuple[Entry, Outcome | Exception]]:
         """Yields each entry's result as it ends. `choices` are for the mirrors that it adds."""
+        self._refuse_login_for_several_hosts(choices)
         refresher, failures = Refresher(scheduler), {}
         for job, result in self._add_mirrors(choices):
             if isinstance(result, Exception):
@@ -54,12 +54,28 @@ class PinList:
 
         return self._each(pin_one)
 
+    def _links(self) -> Iterator[Link]:
+        for entry in self.entries:
+            with suppress(ForgeError):  # it fails again, and is reported, in its turn
+                yield link_of(entry.url)
+
+    def _refuse_login_for_several_hosts(self, choices: Choices) -> None:
+        """Nothing says which host it is for, and it would be sent to each."""
+        if choices.credential or choices.api_credential or choices.api_url:
+            origins = sorted({link.origin for link in self._links()})
+            if len(origins) > 1:
+                raise InvalidInputError(
+                    "a login or an API's address is for one host, but the URLs are of "
+                    f"{origins[0]} and {origins[1]}; pin that host's lines by themselves, "
+                    "or add its mirrors first"
+                )
+
     def _add_mirrors(self, choices: Choices) -> Iterator[tuple[Job[Added], Added | Exception]]:
         """GitLab's numbers go last, since each may stand for a project that is added by name."""
         missing = self._unmirrored().items()
         for is_by_number in (False, True):
             jobs = (
-                Job(repository, partial(add_mirror_of, self.store, link, choices))
+                Job(repository, partial(add_mirror_of, self.store, self.site, link, choices))
                 for repository, link in missing
                 if (link.number is not None) == is_by_number
             )
@@ -68,12 +84,10 @@ class PinList:
     def _unmirrored(self) -> dict[str, Link]:
         """One link for each repository that has no mirror."""
         missing: dict[str, Link] = {}
-        for entry in self.entries:
-            with suppress(ForgeError):  # it fails again, and is reported, in its turn
-                link = link_of(entry.url)
-                name = link.repository.lower()
-                if name not in missing and not locate(self.store, self.site, link):
-                    missing[name] = link
+        for link in self._links():
+            name = link.repository.lower()
+            if name not in missing and not locate(self.store, self.site, link):
+                missing[name] = link
         return missing
 
     def check(self) -> Iterator[tuple[Entry, Located | Exception]]:
@@ -85,11 +99,7 @@ class PinList:
         report(Progress(f"Checking {link.address}", on_upstream=False))
         if not (place := locate(self.store, self.site, link)):
             raise ForgeError(f"there is no mirror of {link.repository}")
-        digest = hashlib.new(entry.digest.algorithm)
-        with self.site.ask(link.address) as answer:
-            for chunk in answer.chunks:
-                digest.update(chunk)
-        if (found := entry.digest._replace(hex=digest.hexdigest())) != entry.digest:
+        if (found := self.site.digest_of(link.address, entry.digest)) != entry.digest:
             raise ForgeError(f"this site gives other bytes, with {found}")
         return place
 

@@ -6,8 +6,7 @@ from forge.db import mirrors, pins
 from forge.records.mirrors import Mirror
 from forge.records.pins import Pin
 from forge.store.folder import Store
-from forge.upstreams.links import Link, parse_link
-from forge.upstreams.strangers import parse_web_address
+from forge.upstreams.links import Link
 from forge.web.operator import LocalSite
 
 
@@ -19,22 +18,19 @@ class Located(NamedTuple):
     pin: Pin | None
 
 
-def link_of(url: str) -> Link:
-    return parse_link(parse_web_address(url))
-
-
 def locate(store: Store, site: LocalSite, link: Link) -> Located | None:
     """None if the repository has no mirror."""
     mirror, rest, key, url_key = site.locate(link.address)
     with store.db.reading() as connection:
         if mirror and key and (pin := pins.find(connection, mirror.id, key)):
             return Located(link, mirror, key, url_key, pin)
-        for mirror_id, pin in () if mirror else pins.by_url(connection, url_key):
+        # Its mirror may have been given another upstream since, and a new one added for the old.
+        for mirror_id, pin in pins.by_url(connection, url_key):
             for name in mirrors.names(connection, mirror_id):
                 if owner := mirrors.find(connection, name):
                     return Located(link, owner, pin.key, url_key, pin)
     # A mirror named `a` is not the repository of `/a/b/archive/...`.
     below = len(rest) - (rest[0] in ("-", "raw") if rest else 0)
-    if mirror and key and below <= link.rest.count("/") + 1:
+    if mirror and key and below <= link.path.count("/") + 1:
         return Located(link, mirror, key, url_key, None)
     return None

@@ -17,37 +17,53 @@ from forge.mirror.loose_commits import keep_as_tips
 from forge.mirror.progress import Progress, Report
 from forge.mirror.registry import Choices
 from forge.mirror.sync import upstream_limits
+from forge.pins.locating import locate
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
-from forge.upstreams.address import Upstream, parse_upstream
+from forge.upstreams.address import parse_upstream
 from forge.upstreams.gitlab.numbers import project_path
-from forge.upstreams.links import Link
-from forge.upstreams.strangers import parse_web_address
+from forge.upstreams.links import Link, link_of
+from forge.web.operator import LocalSite
 
 
-def add_mirror_of(store: Store, link: Link, choices: Choices, report: Report) -> Mirror | None:
-    """None if the link has only GitLab's number for a project that turns out to be mirrored."""
+def add_mirror_of(
+    store: Store, site: LocalSite, link: Link, choices: Choices, report: Report
+) -> Mirror | None:
+    """None if the repository turns out to have a mirror, as when another run has just added it."""
     if link.number is None:
-        return _add(store, parse_upstream(link.repository), choices, report)
+        return _add(store, site, link, choices, report)
     report(Progress(f"Asking {link.origin} for project {link.number}", on_upstream=True))
     token = logins.login_for(store, choices.api_credential or choices.credential or None, Login())
     path = project_path(store, link.origin, link.number, token.password)
-    upstream = parse_upstream(parse_web_address(f"{link.origin}/{quote(path)}").url)
-    with store.db.reading() as connection:
-        known = mirrors.following(connection, [upstream.address])
-    mirror = known[0] if known else _add(store, upstream, choices, report)
-    with store.db.writing() as connection:
-        mirrors.set_upstream_id(connection, mirror.id, link.number)
-    return None if known else mirror
+    by_path = link_of(f"{link.origin}/{quote(path)}/-/{link.rest}")
+    added = _add(store, site, by_path, choices, report)
+    if place := locate(store, site, by_path):
+        with store.db.writing() as connection:
+            mirrors.set_upstream_id(connection, place.mirror.id, link.number)
+    return added
 
 
-def _add(store: Store, upstream: Upstream, choices: Choices, report: Report) -> Mirror:
+def _add(
+    store: Store, site: LocalSite, link: Link, choices: Choices, report: Report
+) -> Mirror | None:
     """Under the upstream's own path or, if another host's mirror has that, under HOST/PATH."""
+    upstream = parse_upstream(link.repository)
+
+    def add_as(name: str | None) -> Mirror | None:
+        try:
+            is_missing = not locate(store, site, link)
+            return (
+                registry.add_mirror(store, upstream, name, choices, report) if is_missing else None
+            )
+        except InvalidInputError:
+            if locate(store, site, link):  # it waited for the name while that mirror was added
+                return None
+            raise
+
     try:
-        return registry.add_mirror(store, upstream, None, choices, report)
+        return add_as(None)
     except InvalidInputError:
-        name = f"{upstream.address.hostname}/{upstream.default_name}"
-        return registry.add_mirror(store, upstream, name, choices, report, is_name_made_up=True)
+        return add_as(f"{upstream.address.hostname}/{upstream.default_name}")
 
 
 @dataclass

@@ -4,16 +4,16 @@ import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from urllib.parse import unquote
 
-from forge.base.errors import DiskFullError, ForgeError, InvalidInputError
-from forge.db import pins
+from forge.base.errors import DiskFullError, ForgeError, InvalidInputError, SyncError
+from forge.db import forgotten, pins
 from forge.db.engine import StorageError
 from forge.files.draft import Draft
 from forge.git.repository import open_repository
 from forge.mirror.downloading import Wanted, download, make_room
 from forge.mirror.progress import Progress, Report
 from forge.mirror.releases import assets
+from forge.mirror.releases.pinned import share_files
 from forge.pins.locating import Located
 from forge.pins.mirroring import Refresher
 from forge.records.files import Digest
@@ -23,6 +23,7 @@ from forge.store.building import require_served
 from forge.store.folder import Store
 from forge.upstreams.download import WrongBytesError
 from forge.upstreams.errors import RefusedError
+from forge.upstreams.links import without_tokens
 from forge.web.operator import Answer, LocalSite
 from forge.web.transfers.kept import BINARY
 
@@ -51,16 +52,35 @@ class Pinning:
                 return Outcome.ALREADY
         if self._from_site():
             return Outcome.FROM_SITE
+        self._refuse_forgotten_commits()
         if not self.place.link.is_uploaded:
             self.refresher.refresh(self.place.mirror, self.place.link, self.report)
             if self._from_site():
                 return Outcome.FROM_SITE
-        self._from_upstream()
+        try:
+            self._from_upstream()
+        except SyncError as error:
+            raise SyncError(error.cause, f"{error}{self._what_site_gives()}") from None
         return Outcome.FROM_UPSTREAM
+
+    def _refuse_forgotten_commits(self) -> None:
+        """Hosts go on sending such a commit by its id, and an old list may still name it."""
+        mirror = self.place.mirror
+        with self.store.db.reading() as connection:
+            prefixes = self.place.link.possible_ids
+            named = [forgotten.starting_with(connection, mirror.id, each) for each in prefixes]
+        destroyed = [commit_id for found in named for commit_id in found]
+        if gone := set(destroyed) - set(self._present(destroyed)):  # else a sync brought it back
+            raise InvalidInputError(f"`forge forget` has destroyed the commit {min(gone)}")
+
+    def _what_site_gives(self) -> str:
+        with suppress(ForgeError):
+            return f"; this site gives {self.site.digest_of(self.place.link.address, self.digest)}"
+        return ""
 
     def _from_site(self) -> bool:
         address = self.place.link.address
-        self.report(Progress(f"Building {address}", on_upstream=False))
+        self.report(Progress(f"Looking here for {address}", on_upstream=False))
         with ExitStack() as stack:
             try:
                 answer = stack.enter_context(self.site.ask(address, self.digest))
@@ -89,8 +109,7 @@ class Pinning:
         try:
             self._download(Wanted(link.address.url, with_login=True, is_operators=True))
         except (RefusedError, WrongBytesError):  # the second, if GitLab sent its sign-in page
-            path = unquote(link.rest, errors="surrogateescape")
-            if not (other := assets.through_api(self.store, self.place.mirror, path)):
+            if not (other := assets.through_api(self.store, self.place.mirror, link)):
                 raise
             self._download(other)
 
@@ -109,17 +128,21 @@ class Pinning:
         return Answer((), _TEXT if is_text else BINARY, None, self._commits_in_url())
 
     def _commits_in_url(self) -> list[str]:
-        if not (named := self.place.link.commit_ids):
+        return self._present(self.place.link.commit_ids)
+
+    def _present(self, commit_ids: list[str]) -> list[str]:
+        path = self.store.repository(self.place.mirror.id)
+        if not (commit_ids and path.exists()):  # a declared mirror may never have been synced
             return []
-        with open_repository(self.store.repository(self.place.mirror.id)) as repository:
-            return list(filter(repository.is_commit, named))
+        with open_repository(path) as repository:
+            return list(filter(repository.is_commit, commit_ids))
 
     def _keep(self, draft: Draft, answer: Answer, origin: Origin) -> None:
         place = self.place
         pin = Pin(
             key=place.key,
             url_key=place.url_key,
-            url=place.link.address.url,
+            url=without_tokens(place.link.address.url),
             sha256=draft.sha256,
             sha512=draft.sha512,
             size=draft.size,
@@ -135,6 +158,7 @@ class Pinning:
                 _refuse_other_bytes(earlier, self.digest)  # else its file needed mending
             else:
                 pins.add(connection, place.mirror.id, pin)
+            share_files(connection, place.mirror.id, [pin])
 
 
 def _newest_commit(answer: Answer) -> str:

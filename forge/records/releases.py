@@ -32,6 +32,7 @@ class Asset:
     sha256: str | None = None  # of the kept file, once it is held
     held_at: int | None = None
     gone_at: int | None = None  # when we saw that the upstream had replaced or deleted it
+    is_pinned: bool = False  # a pin makes its address give this version
 
     @property
     def file_name(self) -> str:
@@ -47,15 +48,23 @@ class Asset:
         return f"asset:{self.id}"
 
     @property
+    def description(self) -> str:
+        return f"the asset {self.tag}/{self.name}"
+
+    @property
     def slot(self) -> str:
         """Equal for the versions of one file of a release."""
         return self.path or self.name
 
 
 def first_choice(versions: Iterable[Asset]) -> Asset | None:
-    """What an address gives: the version that was held first, or else the upstream's own."""
+    """What an address gives: a pinned version, the one held first, or else the upstream's."""
     usable = (each for each in versions if each.sha256 or not each.gone_at)
-    return min(usable, key=lambda each: (not each.sha256, each.held_at, each.id), default=None)
+    return min(
+        usable,
+        key=lambda each: (not each.is_pinned, not each.sha256, each.held_at, each.id),
+        default=None,
+    )
 
 
 @dataclass(frozen=True)

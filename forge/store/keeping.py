@@ -59,12 +59,13 @@ def problems(store: Store, mirror_id: int, *, with_hashes: bool) -> Iterator[str
     for holding in holdings:
         path = store.files.path(holding.sha256)
         named = f"{store.shown(path)}, which is {printable(holding.name)},"
+        again = ", or pin it again" if holding.holder.startswith("pin:") else ""
         if not (status := disk.status_of(path)):
-            yield f"{named} is missing; restore it from a backup"
+            yield f"{named} is missing; restore it from a backup{again}"
         elif status.st_size != holding.size or (
             with_hashes and not is_whole(store, holding.sha256)
         ):
-            yield f"{named} is damaged; restore it from a backup"
+            yield f"{named} is damaged; restore it from a backup{again}"
 
 
 def is_whole(store: Store, sha256: str) -> bool:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from forge.base.errors import InvalidInputError
-from forge.upstreams.strangers import WebAddress
+from forge.upstreams.strangers import WebAddress, parse_web_address
+
+TOKEN_ARGUMENTS = ("private_token", "access_token", "job_token", "token")
 
 _OWNER_AND_NAME = "(?P<project>[^/]+/[^/]+)"
 # Each of these is a view of github.com.
@@ -32,7 +34,8 @@ _ON_ANY_HOST = (
 )
 _ON_GITHUB = (f"/{_OWNER_AND_NAME}/(?P<rest>{_FILES})",)
 _UPLOADED = re.compile("(releases|uploads|files|packages|package_files|jobs)/")
-_COMMIT_ID = re.compile("(?<![0-9a-f])[0-9a-f]{40}(?![0-9a-f])")
+_ASSET = re.compile("releases/download/(.+)/([^/]+)|releases/(.+?)/downloads/(.+)")
+_COMMIT_ID = re.compile(r"\b[0-9a-f]{7,40}\b")
 _MOST_COMMIT_IDS = 2  # a comparison has two ends
 
 
@@ -54,16 +57,42 @@ class Link:
         return not self.address.host.startswith("raw.") and bool(_UPLOADED.match(self.rest))
 
     @property
+    def path(self) -> str:
+        """`rest`, unescaped."""
+        return unquote(self.rest, errors="surrogateescape")
+
+    @property
+    def asset(self) -> tuple[str, str] | None:
+        """The tag and the name, if it is a release's."""
+        if not (self.is_uploaded and (match := _ASSET.fullmatch(self.path))):
+            return None
+        tag, name = filter(None, match.groups())
+        return tag, name
+
+    @property
+    def possible_ids(self) -> list[str]:
+        """Whatever in it looks like a commit's id, whole or abbreviated."""
+        text = f"{self.path}?{without_tokens('?' + self.address.query)}"
+        return [] if self.is_uploaded else [*dict.fromkeys(_COMMIT_ID.findall(text.lower()))]
+
+    @property
     def commit_ids(self) -> list[str]:
-        found = _COMMIT_ID.findall(f"{self.rest}?{self.address.query}".lower())
-        return [] if self.is_uploaded else [*dict.fromkeys(found)][:_MOST_COMMIT_IDS]
+        return [each for each in self.possible_ids if len(each) == 40][:_MOST_COMMIT_IDS]
 
     @property
     def file_name(self) -> str:
-        return unquote(self.rest.rstrip("/").rpartition("/")[2], errors="surrogateescape")
+        return self.path.rstrip("/").rpartition("/")[2]
 
 
-def parse_link(address: WebAddress) -> Link:
+def without_tokens(url: str) -> str:
+    """For storing or showing a URL as it was typed."""
+    start, _, query = re.sub("(?<=://)[^/]*@", "", url).partition("?")
+    kept = [pair for pair in query.split("&") if pair.partition("=")[0] not in TOKEN_ARGUMENTS]
+    return f"{start}?{'&'.join(kept)}".removesuffix("?")
+
+
+def link_of(url: str) -> Link:
+    address = parse_web_address(url)
     origin = address.origin
     patterns: tuple[str, ...] = _ON_ANY_HOST
     if pattern := _GITHUBS_HOSTS.get(address.host):
@@ -73,7 +102,7 @@ def parse_link(address: WebAddress) -> Link:
     path = re.sub("/+", "/", address.path)
     for match in filter(None, (re.fullmatch(pattern, path) for pattern in patterns)):
         parts = match.groupdict()
-        project = re.sub("%2[fF]", "/", parts.get("project") or "")
+        project = re.sub("%2[fF]", "/", parts.get("project") or "").removesuffix(".git")
         number = int(parts["number"]) if parts.get("number") else None
         return Link(address, origin, project, number, parts["rest"])
     raise InvalidInputError(

@@ -3,6 +3,7 @@
 So `forge pin` has no rules of its own for what an address means: it sees what a client would.
 """
 
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from werkzeug.http import parse_options_header
 from werkzeug.test import create_environ
 from werkzeug.wsgi import FileWrapper
 
-from forge.base.errors import ForgeError, NotFoundError
+from forge.base.errors import NotFoundError, NotServedError
 from forge.base.rates import RateLimit
 from forge.records.files import Digest
 from forge.records.mirrors import Mirror
@@ -29,10 +30,6 @@ from forge.web.transfers.pinned import request_keys
 
 _MOST_REDIRECTS = 5
 _PIECE_BYTES = 2**20
-
-
-class NotServedError(ForgeError):
-    """The site has no file at that address."""
 
 
 class Location(NamedTuple):
@@ -79,6 +76,14 @@ class LocalSite:
                     break
                 url = urljoin(url, response.location)
         raise NotServedError("this site has no file at that address")
+
+    def digest_of(self, address: WebAddress, like: Digest) -> Digest:
+        """Of what a client would get, by the same algorithm."""
+        digest = hashlib.new(like.algorithm)
+        with self.ask(address) as answer:
+            for chunk in answer.chunks:
+                digest.update(chunk)
+        return like._replace(hex=digest.hexdigest())
 
     @contextmanager
     def _request(self, method: str, url: str, asked: OperatorsRequest) -> Iterator[None]:

@@ -123,6 +123,9 @@ def _keep_files_and_pins() -> None:
         sa.Column("commit_ids", sa.JSON, nullable=False),
         sa.Column("pinned_at", sa.BigInteger, nullable=False),
     )
+    op.create_table(
+        "forgotten_commits", _mirror_key(), sa.Column("commit_id", _TEXT, primary_key=True)
+    )
     has_pins = sa.Column("has_pins", sa.Boolean, nullable=False, server_default=sa.false())
     op.add_column("mirrors", has_pins)
     for column in ("sha256", "first_sha256"):
@@ -238,7 +241,7 @@ def _add_assets() -> None:
         *_columns(sa.LargeBinary, "tag name path place"),
         *_columns(_TEXT, "url link_type label content_type"),
         *_columns(sa.BigInteger, "host_id created_at updated_at"),
-        sa.Column("is_external", sa.Boolean, nullable=False),
+        *_columns(sa.Boolean, "is_external is_pinned"),
         *_columns(_TEXT, "stated_sha256 commit_id sha256", nullable=True),
         *_columns(sa.BigInteger, "size held_at gone_at", nullable=True),
     )

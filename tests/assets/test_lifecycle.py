@@ -117,6 +117,35 @@ def test_private_files_are_pinned_through_the_api_with_releases_off(
         forge.run("remove", host.project)
 
 
+@pytest.mark.parametrize("is_pinned_first", [True, False])
+def test_a_release_knows_its_pinned_asset(forge, upstream, github, is_pinned_first):
+    url = github.release("v1", {"a": b"first"})["assets"][0]["browser_download_url"]
+    forge.run("add", upstream, "--name", github.project, *github.options[1:], "--no-releases")
+    steps = [("pin", url, sha256(b"first")), ("edit", github.project, "--releases")]
+    for step in steps if is_pinned_first else reversed(steps):
+        forge.run(*step)
+        forge.run("sync")
+        if step[0] == "edit" and not is_pinned_first:
+            assert "not been fetched" in forge.fail("pin", "--check", url, sha256(b"first"))
+    with forge.serve() as server:
+
+        def offered():
+            rows = server.page(f"/{github.project}/-/releases").select(".asset")
+            contents = [server.fetch(row.select_one("a.ref")["href"]).content for row in rows]
+            assert [row.select_one("code").text for row in rows] == [*map(sha256, contents)]
+            return contents, server.fetch(f"/{github.project}/releases/latest/download/a").content
+
+        assert offered() == ([b"first"], b"first")
+        github.upload("v1", "a", b"second")
+        forge.run("sync")
+        forge.run("unpin", url)
+        forge.run("pin", url, sha256(b"second"))
+        assert offered() == ([b"first", b"second"], b"second")
+        forge.run("unpin", url)
+        assert offered() == ([b"first", b"second"], b"first")
+    forge.run("doctor")
+
+
 def test_backup_restore_move_and_remove(forge, upstream, github, tmp_path, request):
     github.release("v1", {"a": SECRET.encode(), "later": b"later"})
     forge.run("add", upstream, *github.options, "--assets", "a")

@@ -77,6 +77,7 @@ def test_a_site_comes_back_whole_without_its_upstream(request, tmp_path, upstrea
         pinned = f"{host.url}/{host.project}/raw/main/f", hashlib.sha256(b"1\n").hexdigest()
         old.run("pin", *pinned)
     old.sql("INSERT INTO other_places VALUES (2, 'example.org/renamed')")
+    old.sql("INSERT INTO forgotten_commits VALUES (2, ?)", "a" * 40)
     old.run("add", upstream, "--name", "removed")
     old.run("remove", "removed")
     before, refs = rows(old), old.repository("up").refs()

@@ -7,7 +7,7 @@ import pytest
 
 from forge.base.errors import InvalidInputError
 from forge.config.pins_file import BadLine, read_pins
-from forge.pins.locating import link_of
+from forge.upstreams.links import link_of
 
 URL = "https://example.org/o/r/commit/a,b.patch?full_index=1"
 SHA256, SHA512 = hashlib.sha256(b"").hexdigest(), hashlib.sha512(b"").hexdigest()

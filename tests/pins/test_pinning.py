@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import json
+import subprocess
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.support.damage import rot
 from tests.support.file_host import File, file_host
 from tests.support.repos import Repo
 from tests.support.site import Forge
+from tests.support.tools import wait_until
 
 UPLOAD = f"uploads/{'a' * 32}/up.tgz"
 
@@ -189,6 +191,8 @@ def test_a_pinned_address_in_use(forge, host):
         forge.run("pin", host.url + path, sha256(theirs))
         forge.run("edit", "o/up", "--upstream", f"{host.url}/o/moved")
         assert server.fetch(f"/{host.name}{path}").content == theirs
+        forge.run("add", host.home, "--name", "again")
+        assert server.fetch(f"/{host.name}{path}").content == theirs
 
         assert f"which gave SHA-256 {sha256(theirs)}" in forge.run("unpin", host.url + path)
         assert server.fetch(path).content == ours
@@ -211,6 +215,11 @@ def test_forget_ends_the_pins_of_its_commits_alone(forge, host, tmp_path):
     forge.run("sync")
     said = forge.run("forget", "o/up", leak)
     assert [url for url in staying | going if f"The pin of {url} has ended." in said] == [*going]
+    host.repo.git("config", "uploadpack.allowAnySHA1InWant", "true")
+    host.files[f"/o/up/commit/{leak[:9]}.patch"] = File(b"HUNTER2")
+    for url in (f"{host.home}/raw/{leak}/password", f"{host.home}/commit/{leak[:9]}.patch"):
+        assert f"has destroyed the commit {leak}" in forge.fail("pin", url, sha256(b"HUNTER2"))
+    assert not forge.repository("o/up").has(leak)
     assert forge.files_holding("HUNTER2") == []
     assert_served(forge, host, staying)
 
@@ -220,6 +229,7 @@ def test_a_private_mirrors_pin_needs_a_token(forge, host):
     host.files[path] = File(b"private", authorization="Bearer SECRET")
     forge.run("pin", host.url + path, sha256(b"private"), "--token-env", "TOKEN", TOKEN="SECRET")
     forge.run("add", host.repo, "--name", "public")
+    assert "need a token for 1" in forge.run("pin", "--check", host.url + path, sha256(b"private"))
     token = forge.run("token", "create", "ci", "--all").split()[-1]
     assert_served(forge, host, {host.url + path: b"private"}, headers={"Private-Token": token})
     with forge.serve() as server:
@@ -238,3 +248,46 @@ def test_two_hosts_may_share_a_name(forge, host, tmp_path):
     assert set(forge.mirrors()) == {"o/up", "127.0.0.1/o/up"}
     with forge.serve() as server:
         assert {url: server.fetch(url[len("http:/") :]).content for url in contents} == contents
+
+
+def test_a_repository_gets_one_mirror_however_it_is_spelled(forge, host, tmp_path):
+    host.repo.git("tag", "rel/1")
+    tar = host.tar("up-rel-1", "v1")
+    urls = ("o/up/archive/rel%2F1.tar", "o/up.git/archive/refs%2Ftags%2Frel%2F1.tar")
+    pins = listing(tmp_path, {f"{host.url}/{url}": tar for url in urls})
+    forge.run("list")
+    host.before = lambda _: wait_until(lambda: len(host.logins) > 1)  # until both runs have begun
+    with forge.spawn("pin", pins, stdout=subprocess.PIPE) as other:
+        forge.run("pin", pins)
+        said = other.stdout.read()
+    assert other.returncode == 0, said
+    assert "2 pinned before" in forge.run("pin", pins)
+    assert list(forge.mirrors()) == ["o/up"]
+
+
+def test_a_declared_mirror_is_the_one_that_gets_the_pin(forge, host):
+    forge.configure(f'[[mirrors]]\nupstream = "{host.home}"\nname = "v/up"\nprivate = true\n')
+    forge.run("pin", f"{host.home}/archive/v1.tar", sha256(host.tar("up-1", "v1")))
+    assert {name: each["private"] for name, each in forge.mirrors().items()} == {"v/up": True}
+
+
+def test_a_token_reaches_no_other_host_and_is_not_kept(forge, host, tmp_path):
+    url, content = f"{host.home}/archive/v1.tar?private_token=SECRET", host.tar("up-1", "v1")
+    with file_host(tmp_path) as other:
+        pins = listing(tmp_path, {url: content, f"{other.url}/o/up/{UPLOAD}": b""})
+        assert "is for one host" in forge.fail("pin", pins, "--token-env", "TOKEN", TOKEN="x")
+        assert other.logins == host.logins == []
+    said = forge.fail("pin", url, sha256(b""))
+    assert f"answered 404; this site gives SHA-256 {sha256(content)}" in said
+    said += forge.run("pin", url, sha256(content)) + forge.run("pin", "--list")
+    assert ("SECRET" in said, forge.files_holding("SECRET")) == (False, [])
+
+
+def test_a_lost_file_is_made_again_without_the_upstream(forge, host):
+    url, content = f"{host.home}/archive/v1.tar", host.tar("up-1", "v1")
+    forge.run("pin", url, sha256(content))
+    [file] = forge.data.glob("files/*/*")
+    file.unlink()
+    assert "or pin it again" in forge.attempt("doctor").stdout
+    assert "1 made here" in forge.run("pin", url, sha256(content))
+    assert file.read_bytes() == content

@@ -84,7 +84,7 @@ def _is_same_file(old: Asset, listed: Asset) -> bool:
 
 
 def _update_asset(connection: Connection, mirror_id: int, old: Asset, listed: Asset) -> None:
-    ours = {"id": old.id, "commit_id": old.commit_id, "sha256": old.sha256, "held_at": old.held_at}
+    ours = _values(old, ("id", "commit_id", "sha256", "held_at", "is_pinned"))
     size = {"size": old.size} if old.sha256 else {}
     values = _values(listed, ASSET_COLUMNS) | ours | size
     if values != _values(old, ASSET_COLUMNS):
@@ -163,6 +163,11 @@ def hold(connection: Connection, mirror_id: int, asset: Asset) -> None:
     values = _values(asset, ("sha256", "size", "held_at"))
     connection.execute(update(assets).where(_is_asset(mirror_id, asset.id)).values(values))
     fetches.drop(connection, mirror_id, [asset.id])
+
+
+def set_pinned(connection: Connection, mirror_id: int, asset_id: int, is_pinned: bool) -> None:
+    row = update(assets).where(_is_asset(mirror_id, asset_id))
+    connection.execute(row.values(is_pinned=is_pinned))
 
 
 def made_from(connection: Connection, mirror_id: int, commit_ids: Collection[str]) -> list[Release]:

@@ -39,6 +39,7 @@ assets = Table(
     Column("host_id", BigInteger, nullable=False),
     Column("link_type", Text, nullable=False),
     Column("is_external", Boolean, nullable=False),
+    Column("is_pinned", Boolean, nullable=False),
     Column("label", Text, nullable=False),
     Column("content_type", Text, nullable=False),
     Column("size", BigInteger),

@@ -1,14 +1,11 @@
 """Fetches an asset, and keeps it."""
 
 import os
-import re
 import time
 from contextlib import suppress
 from dataclasses import replace
-from urllib.parse import quote
 
 from forge.base.errors import Cause, InvalidInputError, SyncError
-from forge.base.text import to_bytes
 from forge.db.releases import fetches, imports, queries
 from forge.files.draft import Draft
 from forge.mirror.downloading import Wanted, download
@@ -23,16 +20,16 @@ from forge.upstreams.api import Api
 from forge.upstreams.budget import Budget
 from forge.upstreams.download import WrongBytesError
 from forge.upstreams.errors import HeldBackError, RateLimitedError, RefusedError
+from forge.upstreams.links import Link
 from forge.upstreams.releases import api_path_of
 
 _SECONDS_BETWEEN_SIGNS = 10
-_ASSET = re.compile("releases/download/(.+)/([^/]+)|releases/(.+?)/downloads/(.+)")
 
 
-def through_api(store: Store, mirror: Mirror, path: str) -> Wanted | None:
+def through_api(store: Store, mirror: Mirror, link: Link) -> Wanted | None:
     """For `forge pin`: another way to an asset or an upload, whose own address takes no token.
 
-    `path` is unescaped, and below the repository. It works with releases off too.
+    It works with releases off too.
     """
     try:
         api = source.possible_apis(store, mirror, with_login=True)[0]
@@ -40,11 +37,9 @@ def through_api(store: Store, mirror: Mirror, path: str) -> Wanted | None:
         return None
     if not api.token:
         return None
-    if path.startswith("uploads/"):
-        return _by_api(api, quote(to_bytes(path)))
-    if not (match := _ASSET.fullmatch(path)):
-        return None
-    tag, name = filter(None, match.groups())
+    if not link.asset:
+        return _by_api(api, link.rest) if link.rest.startswith("uploads/") else None
+    tag, name = link.asset
     try:
         release = source.read_release(store, mirror, tag, with_login=True).release
     except RateLimitedError as limit:
@@ -162,10 +157,9 @@ def _refuse_web_page(asset: Asset, draft: Draft) -> None:
 
 
 def _keep(store: Store, mirror: Mirror, asset: Asset, draft: Draft) -> Asset:
-    name = f"the asset {asset.tag}/{asset.name}"
     held_at = asset.held_at or int(time.time())
     held = replace(asset, sha256=draft.sha256, size=draft.size, held_at=held_at)
-    with keeping.keep(store, mirror, draft, asset.holder, name) as connection:
+    with keeping.keep(store, mirror, draft, asset.holder, asset.description) as connection:
         current = queries.asset(connection, mirror.id, asset.id)
         if current is None or current.sha256 not in (None, held.sha256):
             raise SyncError(Cause.OTHER, "it was replaced or forgotten during its download")

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from forge.base.errors import Cause, SyncError
-from forge.db import mirrors
+from forge.db import mirrors, pins
 from forge.db.pulls.states import ImportOutcome
 from forge.db.releases import fetches, imports, queries, states
 from forge.mirror import selection
@@ -14,6 +14,7 @@ from forge.mirror.progress import Progress, Report, as_sync_error
 from forge.mirror.releases import source
 from forge.mirror.releases.bookmark import Bookmark
 from forge.mirror.releases.listing import Lister
+from forge.mirror.releases.pinned import share_files
 from forge.records.mirrors import Mirror
 from forge.records.pulls import HostKind
 from forge.records.releases import Asset, ReleasesState
@@ -43,6 +44,7 @@ def import_locked(store: Store, mirror: Mirror, report: Report) -> ReleasesState
             return ReleasesState()
         states.record_import(connection, mirror.id, outcome)
         imports.follow_tags(connection, mirror.id)
+        share_files(connection, mirror.id, pins.every(connection, mirror.id))
         patterns = current.options.assets
         candidates = queries.assets_not_held(connection, mirror.id) if patterns else []
         wanted = {asset.id for asset in candidates if _matches(asset, patterns)}

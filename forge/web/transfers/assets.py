@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from flask import Blueprint, Response, current_app, request
 
-from forge.base.errors import CannotResumeError, DamagedFileError, NotFoundError
+from forge.base.errors import CannotResumeError, DamagedFileError, NotFoundError, NotServedError
 from forge.db.engine import Connection
 from forge.db.releases import queries
 from forge.records.files import Digest
@@ -109,6 +109,8 @@ def send_asset(mirror: Mirror, name: str, lookup: Lookup) -> Response:
                 if asset.gone_at or not may_fetch:
                     raise
         is_head = request.method == "HEAD"
+        if asset and is_operator() and not wanted:
+            raise NotServedError("the asset is listed, but has not been fetched yet")
         if not (asset and may_fetch) or (is_head and wanted and not asset.known_sha256):
             raise checksums.not_given(wanted) if wanted else NotFoundError("asset", name)
         if is_head:

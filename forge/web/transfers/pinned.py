@@ -5,10 +5,12 @@ from urllib.parse import parse_qsl
 
 from flask import Response, g, request
 
-from forge.base.errors import NotFoundError
+from forge.base.errors import DamagedFileError, NotFoundError
 from forge.base.text import to_bytes
 from forge.db import lookup, pins
 from forge.records.pins import Pin
+from forge.store.finding import Host
+from forge.upstreams.links import TOKEN_ARGUMENTS
 from forge.web import addresses
 from forge.web.access import visitor_token
 from forge.web.routing import request_path, route_request
@@ -17,7 +19,7 @@ from forge.web.transfers import checksums, kept
 from forge.web.transfers.checksums import CHECKSUM_SUFFIX
 
 # Any other argument may change the bytes, and so makes another address.
-_NOT_PART_OF_AN_ADDRESS = {"sha256", "lang", "private_token", "access_token", "job_token", "token"}
+_NOT_PART_OF_AN_ADDRESS = {"sha256", "lang", *TOKEN_ARGUMENTS}
 
 
 def key_of(address: str, query: str = "") -> str:
@@ -36,14 +38,14 @@ def request_keys(*, without: str = "") -> tuple[str | None, str]:
 
 
 def route_or_answer() -> Response | None:
-    """Routes the request. A mirror that has no pins pays no query for them."""
+    """Routes the request. A mirror that has no pins pays no query for them under its own name."""
     try:
         route_request()
     except NotFoundError:
-        if answer := _answer_if_pinned():  # its mirror may have been given another upstream
+        if answer := _answer_if_pinned():
             return answer
         raise
-    return _answer_if_pinned() if "mirror" in g and g.mirror.has_pins else None
+    return _answer_if_pinned() if "mirror" in g else None
 
 
 def _answer_if_pinned() -> Response | None:
@@ -53,7 +55,11 @@ def _answer_if_pinned() -> Response | None:
         # With another checksum, the view may still have what the address gave before the pin.
         if not (wanted := checksums.wanted_digest()) or pin.has(wanted):
             checksums.note_made_from(pin.commit_ids)
-            return kept.send_kept(pin.sha256, pin.file_name, pin.content_type)
+            try:
+                return kept.send_kept(pin.sha256, pin.file_name, pin.content_type)
+            except DamagedFileError:
+                if not checksums.is_pinning():  # which mends it, if the view has the same bytes
+                    raise
     elif _asks_for_archives_checksum() and (pin := _find_pin(without=CHECKSUM_SUFFIX)):
         return checksums.send_line(pin.sha256, pin.file_name)
     return None
@@ -65,10 +71,16 @@ def _asks_for_archives_checksum() -> bool:
 
 
 def _find_pin(*, without: str = "") -> Pin | None:
+    """A pinned `/HOST/PATH` holds even if that has come to mean another mirror, or none."""
+    has_pins = "mirror" in g and g.mirror.has_pins
+    host = Host.parse(request_path().lstrip("/").partition("/")[0])
+    is_by_host = host and host.is_certain
+    if not (has_pins or is_by_host):
+        return None
     key, url_key = request_keys(without=without)
     token = visitor_token()
     with site().store.db.reading() as connection:
-        if key:
-            return pins.find(connection, g.mirror.id, key)
-        found = pins.by_url(connection, url_key)
+        if has_pins and key and (pin := pins.find(connection, g.mirror.id, key)):
+            return pin
+        found = pins.by_url(connection, url_key) if is_by_host else []
         return next((pin for owner, pin in found if lookup.by_id(connection, owner, token)), None)
