@@ -7,21 +7,19 @@ from typing import Any, Literal
 from flask import Blueprint, redirect
 from flask.typing import ResponseReturnValue
 
-from forge.archives.addresses import tag_archive
 from forge.archives.formats import Format
 from forge.archives.spec import Shape
 from forge.base.errors import NotFoundError
-from forge.db import checksums, tags
+from forge.db import tags
 from forge.db.engine import Connection
 from forge.db.releases import fetches, queries, states
-from forge.records.checksums import Checksum
 from forge.records.mirrors import Mirror
 from forge.records.refs import Tag
 from forge.records.releases import Asset, Release, first_choice
-from forge.store.revisions import Revision
 from forge.web import arguments
 from forge.web.display.references import home_of, is_on_gitlab
 from forge.web.display.rendering import page_references, render
+from forge.web.pages.tag_downloads import Download, tag_downloads
 from forge.web.pulls.prose import render_prose
 from forge.web.routing import MIRROR, raw_argument
 from forge.web.site import site
@@ -44,18 +42,11 @@ class AssetRow:
 
 
 @dataclass(frozen=True)
-class Source:
-    file_name: str
-    url: str
-    checksum: Checksum | None
-
-
-@dataclass(frozen=True)
 class Shown:
     release: Release
     tag: Tag | None
     rows: list[AssetRow]
-    sources: list[Source]
+    sources: list[Download]
 
 
 @blueprint.get("")
@@ -125,20 +116,7 @@ def _row(mirror: Mirror, asset: Asset, versions: list[Asset], has_failed: bool) 
     return AssetRow(asset, url, None if asset is first else "replacement", has_failed)
 
 
-def _sources(connection: Connection, mirror: Mirror, tag: Tag | None) -> list[Source]:
-    if not (tag and tag.commit):
-        return []
-    links, revision = Links(mirror), Revision(tag.name, "tag", tag.commit.id)
+def _sources(connection: Connection, mirror: Mirror, tag: Tag | None) -> list[Download]:
     shape = Shape.GITLAB if is_on_gitlab(mirror) else Shape.GITHUB
-    archives = [tag_archive(mirror, revision, each, shape) for each in _SOURCE_FORMATS]
-    recorded = checksums.by_key(connection, mirror.id, [archive.key for archive in archives])
-    return [
-        Source(
-            archive.file_name,
-            links.github_tag_archive(tag.name, archive.format)
-            if shape is Shape.GITHUB
-            else links.archive(tag.name, archive.format, "tags"),
-            recorded.get(archive.key),
-        )
-        for archive in archives
-    ]
+    kinds = [(shape, each) for each in _SOURCE_FORMATS]
+    return tag_downloads(connection, mirror, tag, kinds) if tag else []

@@ -1,29 +1,23 @@
 """The list of tags, and each tag's page with its checksums."""
 
-from dataclasses import dataclass, replace
-from urllib.parse import unquote
-
 from flask import Blueprint, redirect, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import BadRequest
 
-from forge.archives.addresses import tag_archive
 from forge.archives.formats import Format
-from forge.archives.spec import Archive, Shape
+from forge.archives.spec import Shape
 from forge.base.errors import NotFoundError
-from forge.db import checksums, history, pins, tags
+from forge.db import history, tags
 from forge.db.releases import queries as releases
-from forge.records.checksums import Checksum
 from forge.records.mirrors import Mirror
 from forge.records.refs import TAGS, Tag
-from forge.store.revisions import Revision
 from forge.web import arguments
 from forge.web.display.rendering import render, render_feed
 from forge.web.display.snippets import snippets_for
 from forge.web.pages.earlier_archives import earlier_archives
+from forge.web.pages.tag_downloads import Download, tag_downloads
 from forge.web.routing import MIRROR
 from forge.web.site import site
-from forge.web.transfers import pinned
 from forge.web.transfers.downloads import find_or_build
 from forge.web.urls import Links, absolute
 
@@ -34,15 +28,6 @@ _FORMATS = {
     Shape.GITHUB: (Format.TAR_GZ, Format.ZIP),
     Shape.GITLAB: (Format.TAR_GZ, Format.ZIP, Format.TAR_BZ2, Format.TAR),
 }
-
-
-@dataclass(frozen=True)
-class Download:
-    id: str
-    archive: Archive
-    url: str
-    checksum: Checksum | None
-    is_pinned: bool
 
 
 @blueprint.get("/-/tags")
@@ -112,30 +97,8 @@ def _find_tag(mirror: Mirror, name: str) -> Tag:
 
 def _downloads(mirror: Mirror, tag: Tag) -> list[Download]:
     """The upstream's own URL shape comes first, as far as its address tells."""
-    if tag.commit is None:
-        return []
-    revision = Revision(tag.name, "tag", tag.commit.id)
     host = mirror.host_kind or mirror.options.upstream.host
     shapes = sorted(_FORMATS, key=lambda shape: shape.value.lower() not in host)
-    archives = [tag_archive(mirror, revision, each, s) for s in shapes for each in _FORMATS[s]]
+    kinds = [(shape, each) for shape in shapes for each in _FORMATS[shape]]
     with site().store.db.reading() as connection:
-        recorded = checksums.by_key(connection, mirror.id, [archive.key for archive in archives])
-    return [_download(mirror, archive, recorded.get(archive.key)) for archive in archives]
-
-
-def _download(mirror: Mirror, archive: Archive, checksum: Checksum | None) -> Download:
-    """A pinned address may give other bytes than the tag has today, so its own checksum shows."""
-    links, pin = Links(mirror), None
-    url = links.archive(archive.ref, archive.format, "tags")
-    if archive.shape is Shape.GITHUB:
-        url = links.github_tag_archive(archive.ref, archive.format)
-    if mirror.has_pins:
-        path, _, query = url.removeprefix(links.home).partition("?")
-        key = pinned.key_of(MIRROR + unquote(path, errors="surrogateescape"), query)
-        with site().store.db.reading() as connection:
-            pin = pins.find(connection, mirror.id, key)
-    if pin:
-        archive = replace(archive, stem=pin.file_name.removesuffix(f".{archive.format}"))
-        checksum = Checksum("", "", pin.file_name, pin.sha256, pin.pinned_at, pin.sha256, pin.size)
-    name = f"{archive.shape.value.lower()}-{archive.format}"
-    return Download(name, archive, url, checksum, is_pinned=pin is not None)
+        return tag_downloads(connection, mirror, tag, kinds)
