@@ -1,5 +1,9 @@
-"""The ids of the commits that `forge forget` has destroyed, so that no pin brings one back."""
+"""The commits that `forge forget` has destroyed, so that no pin brings one back.
 
+Only a hash of each id is stored, since the id itself would fetch the commit from the upstream.
+"""
+
+import hashlib
 from collections.abc import Collection
 
 from sqlalchemy import Connection, select
@@ -8,13 +12,18 @@ from forge.db.rows import delete_all, insert_all
 from forge.db.tables import forgotten_commits
 
 
+def _hashed(commit_id: str) -> str:
+    return hashlib.sha256(commit_id.encode()).hexdigest()
+
+
 def add(connection: Connection, mirror_id: int, commit_ids: Collection[str]) -> None:
-    delete_all(connection, forgotten_commits, mirror_id, "commit_id", commit_ids)
-    rows = ({"mirror_id": mirror_id, "commit_id": each} for each in commit_ids)
+    hashes = list(map(_hashed, commit_ids))
+    delete_all(connection, forgotten_commits, mirror_id, "id_hash", hashes)
+    rows = ({"mirror_id": mirror_id, "id_hash": each} for each in hashes)
     insert_all(connection, forgotten_commits, rows)
 
 
-def starting_with(connection: Connection, mirror_id: int, prefix: str) -> list[str]:
-    column = forgotten_commits.c.commit_id
-    rows = forgotten_commits.c.mirror_id == mirror_id, column.between(prefix, f"{prefix}g")
-    return list(connection.scalars(select(column).where(*rows)))
+def has(connection: Connection, mirror_id: int, commit_id: str) -> bool:
+    columns = forgotten_commits.c
+    row = columns.mirror_id == mirror_id, columns.id_hash == _hashed(commit_id)
+    return connection.scalar(select(columns.id_hash).where(*row)) is not None

@@ -251,7 +251,7 @@ served_patches = Table(
 )
 
 forgotten_commits = Table(
-    "forgotten_commits", metadata, mirror_id_column(), Column("commit_id", Text, primary_key=True)
+    "forgotten_commits", metadata, mirror_id_column(), Column("id_hash", Text, primary_key=True)
 )
 
 tokens = Table(

@@ -65,11 +65,9 @@ class Pinning:
 
     def _refuse_forgotten_commits(self) -> None:
         """Hosts go on sending such a commit by its id, and an old list may still name it."""
-        mirror = self.place.mirror
+        mirror, named = self.place.mirror, self.place.link.commit_ids
         with self.store.db.reading() as connection:
-            prefixes = self.place.link.possible_ids
-            named = [forgotten.starting_with(connection, mirror.id, each) for each in prefixes]
-        destroyed = [commit_id for found in named for commit_id in found]
+            destroyed = [each for each in named if forgotten.has(connection, mirror.id, each)]
         if gone := set(destroyed) - set(self._present(destroyed)):  # else a sync brought it back
             raise InvalidInputError(f"`forge forget` has destroyed the commit {min(gone)}")
 

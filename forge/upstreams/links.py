@@ -35,7 +35,7 @@ _ON_ANY_HOST = (
 _ON_GITHUB = (f"/{_OWNER_AND_NAME}/(?P<rest>{_FILES})",)
 _UPLOADED = re.compile("(releases|uploads|files|packages|package_files|jobs)/")
 _ASSET = re.compile("releases/download/(.+)/([^/]+)|releases/(.+?)/downloads/(.+)")
-_COMMIT_ID = re.compile(r"\b[0-9a-f]{7,40}\b")
+_COMMIT_ID = re.compile(r"\b[0-9a-f]{40}\b")
 _MOST_COMMIT_IDS = 2  # a comparison has two ends
 
 
@@ -70,14 +70,10 @@ class Link:
         return tag, name
 
     @property
-    def possible_ids(self) -> list[str]:
-        """Whatever in it looks like a commit's id, whole or abbreviated."""
-        text = f"{self.path}?{without_tokens('?' + self.address.query)}"
-        return [] if self.is_uploaded else [*dict.fromkeys(_COMMIT_ID.findall(text.lower()))]
-
-    @property
     def commit_ids(self) -> list[str]:
-        return [each for each in self.possible_ids if len(each) == 40][:_MOST_COMMIT_IDS]
+        text = f"{self.path}?{without_tokens('?' + self.address.query)}"
+        found = [] if self.is_uploaded else _COMMIT_ID.findall(text.lower())
+        return [*dict.fromkeys(found)][:_MOST_COMMIT_IDS]
 
     @property
     def file_name(self) -> str:

@@ -124,7 +124,7 @@ def _keep_files_and_pins() -> None:
         sa.Column("pinned_at", sa.BigInteger, nullable=False),
     )
     op.create_table(
-        "forgotten_commits", _mirror_key(), sa.Column("commit_id", _TEXT, primary_key=True)
+        "forgotten_commits", _mirror_key(), sa.Column("id_hash", _TEXT, primary_key=True)
     )
     has_pins = sa.Column("has_pins", sa.Boolean, nullable=False, server_default=sa.false())
     op.add_column("mirrors", has_pins)

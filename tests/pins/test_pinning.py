@@ -216,8 +216,8 @@ def test_forget_ends_the_pins_of_its_commits_alone(forge, host, tmp_path):
     said = forge.run("forget", "o/up", leak)
     assert [url for url in staying | going if f"The pin of {url} has ended." in said] == [*going]
     host.repo.git("config", "uploadpack.allowAnySHA1InWant", "true")
-    host.files[f"/o/up/commit/{leak[:9]}.patch"] = File(b"HUNTER2")
-    for url in (f"{host.home}/raw/{leak}/password", f"{host.home}/commit/{leak[:9]}.patch"):
+    host.files[f"/o/up/commit/{leak}.patch"] = File(b"HUNTER2")
+    for url in (f"{host.home}/raw/{leak}/password", f"{host.home}/commit/{leak}.patch"):
         assert f"has destroyed the commit {leak}" in forge.fail("pin", url, sha256(b"HUNTER2"))
     assert not forge.repository("o/up").has(leak)
     assert forge.files_holding("HUNTER2") == []
