@@ -12,7 +12,7 @@ from forge.base.text import printable
 from forge.markup.hunks import show_hunks
 from forge.markup.plain import has_bidi_controls, spell_bidi_controls
 from forge.records.refs import Omission
-from forge.web import urls
+from forge.web import unapplied, urls
 from forge.web.access import visitor_token
 from forge.web.display import formatting
 from forge.web.display.fragments import Fragments
@@ -79,6 +79,7 @@ def render(template: str, **context: Any) -> str:
         "links": mirror and urls.Links(mirror),
         "default_interval": site().store.settings.sync_interval,
         "arguments": request.args,
+        "unapplied": unapplied.noted(),
     }
     page = current_app.jinja_env.get_template(template).render(frame | context)
     # Names from git can hold bytes that are not UTF-8, and controls that reorder text.
