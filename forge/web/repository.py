@@ -1,7 +1,7 @@
 """Opens a mirror's repository for a view, and finds the place in it that a URL names."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from forge.base.errors import NotFoundError
 from forge.git import walks
 from forge.git.process import Limits
 from forge.git.repository import Repository, open_repository
-from forge.git.trees import Entry, find_entry
+from forge.git.trees import Entry, find_entry, list_folder
 from forge.markup.files import readme_rank
 from forge.records.mirrors import Mirror
 from forge.records.refs import FullCommit
@@ -19,6 +19,8 @@ from forge.store import revisions
 from forge.store.revisions import Revision
 from forge.web import arguments
 from forge.web.site import site
+
+README_FOLDERS = (".github", "", "docs")  # where GitHub looks for a repository's, in its order
 
 
 @dataclass(frozen=True)
@@ -88,8 +90,18 @@ def _place(revision: Revision, path: str) -> Place:
     return Place(revision, path)
 
 
-def best_readme(entries: list[Entry]) -> Entry | None:
-    """Which of a folder's entries is its README."""
+def find_readme(reader: Reader, revision: Revision, folders: Iterable[str]) -> Entry | None:
+    """The README of the first of these folders that has one."""
+    for path in folders:
+        with suppress(NotFoundError):
+            folder = Place(revision, path).entry(reader)
+            entries = list_folder(reader.repository, folder) if folder.kind == "folder" else []
+            if readme := _best_readme(entries):
+                return readme
+    return None
+
+
+def _best_readme(entries: list[Entry]) -> Entry | None:
     ranks = {readme_rank(each.name): each for each in entries if each.object_type == "blob"}
     best = min((rank for rank in ranks if rank is not None), default=None)
     return None if best is None else ranks[best]

@@ -1,12 +1,9 @@
 """The files and folders of a commit, by their paths."""
 
-from contextlib import suppress
-
 from flask import Blueprint, jsonify
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import NotFound
 
-from forge.base.errors import NotFoundError
 from forge.base.text import from_bytes
 from forge.git import trees
 from forge.git.trees import Entry
@@ -17,7 +14,7 @@ from forge.web.api.values import Json, json_text
 from forge.web.github_api import fields, lookup, media
 from forge.web.github_api.errors import Refusal
 from forge.web.github_api.fields import Urls
-from forge.web.repository import Place, Reader, best_readme, reading
+from forge.web.repository import README_FOLDERS, Place, Reader, find_readme, reading
 from forge.web.routing import REPO
 from forge.web.transfers import resuming
 from forge.web.transfers.raw import send_blob
@@ -29,7 +26,6 @@ blueprint = Blueprint("api_github_contents", __name__, url_prefix=REPO)
 MAX_INLINE_BYTES = 2**20
 MOST_FOLDER_ENTRIES = 1000
 
-_README_FOLDERS = (".github", "", "docs")
 _TYPES = {"folder": "dir", "file": "file", "link": "symlink", "submodule": "submodule"}
 
 
@@ -55,20 +51,12 @@ def show(mirror: Mirror, path: str = "") -> ResponseReturnValue:
 @blueprint.get("/readme/<path:folder>")
 def readme(mirror: Mirror, folder: str = "") -> ResponseReturnValue:
     revision = _revision(mirror)
-    folders = [folder.strip("/")] if folder else _README_FOLDERS
+    folders = [folder.strip("/")] if folder else README_FOLDERS
     with reading(mirror) as reader:
-        found = (_readme_in(reader, Place(revision, each)) for each in folders)
-        entry = next(filter(None, found), None)
+        entry = find_readme(reader, revision, folders)
     if entry is None:
         raise NotFound
     return _send(mirror, revision, entry)
-
-
-def _readme_in(reader: Reader, place: Place) -> Entry | None:
-    with suppress(NotFoundError):
-        if (folder := place.entry(reader)).kind == "folder":
-            return best_readme(trees.list_folder(reader.repository, folder))
-    return None
 
 
 def _send(mirror: Mirror, revision: Revision, entry: Entry) -> ResponseReturnValue:

@@ -8,15 +8,15 @@ from flask.typing import ResponseReturnValue
 from forge.db import branches, tags
 from forge.db.branches import BranchQuery
 from forge.git.omissions import OmissionFinder
-from forge.git.trees import Entry, list_folder, submodule_urls
+from forge.git.trees import list_folder, submodule_urls
 from forge.records.mirrors import Mirror
 from forge.records.pages import Page
 from forge.records.refs import Branch, Commit, Tag
 from forge.store.revisions import Revision
 from forge.web import arguments
 from forge.web.display.rendering import render
-from forge.web.pages.content import Content, content_of
-from forge.web.repository import Reader, best_readme, locate, reading
+from forge.web.pages.readme import readme_of
+from forge.web.repository import Reader, locate, reading
 from forge.web.routing import MIRROR, raw_argument
 from forge.web.site import site
 from forge.web.urls import Links
@@ -50,7 +50,7 @@ def folder(mirror: Mirror, ref_and_path: str | None = None) -> ResponseReturnVal
             place=place,
             commit=_tip(mirror, place.revision, reader),
             page=Page.of(entries, arguments.page_number(), ENTRIES_ON_A_PAGE),
-            readme=_readme(mirror, place.revision, entries, reader),
+            readme=readme_of(mirror, place, reader),
         )
 
 
@@ -65,17 +65,6 @@ def _tip(mirror: Mirror, revision: Revision, reader: Reader) -> Commit:
         if row.commit and row.commit.id == revision.commit_id:
             return row.commit
     return OmissionFinder(reader.repository).noted_on(reader.repository.commit(revision.commit_id))
-
-
-def _readme(
-    mirror: Mirror, revision: Revision, entries: list[Entry], reader: Reader
-) -> Content | None:
-    if (readme := best_readme(entries)) is None:
-        return None
-    content = content_of(mirror, revision, readme, reader, rendered=True)
-    if content.link_target and content.link_target.kind == "file":
-        return content_of(mirror, revision, content.link_target, reader, rendered=True)
-    return content
 
 
 def _web_address(mirror: Mirror, url: str) -> str | None:
