@@ -232,6 +232,7 @@ class Pull(NamedTuple):
     author: str
     created_at: int
     updated_at: int
+    ended_at: int | None
     is_imported: bool
     is_withdrawn: bool  # imported earlier, but since deleted upstream
     is_draft: bool

@@ -1,7 +1,9 @@
 """Format 4. Each function that `upgrade` calls changes one subject."""
 
+import json
 import re
 import unicodedata
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
@@ -17,6 +19,7 @@ _INTEGER = sa.Integer().with_variant(sa.BigInteger(), "postgresql")
 
 def upgrade() -> None:
     _index_pulls_for_search()
+    _index_pull_facts()
     _track_attempts()
     _track_files_and_gaps()
     _split_addresses()
@@ -64,6 +67,69 @@ def _index_pulls_for_search() -> None:
         op.drop_index("ix_pull_labels_key")
         columns = "mirror_id, key, state, number, updated_at"
         op.execute(f"CREATE INDEX ix_pull_labels_key ON pull_labels ({columns})")
+
+
+def _index_pull_facts() -> None:
+    op.add_column("pulls", sa.Column("ended_at", sa.BigInteger))
+    table = op.create_table(
+        "pull_facts",
+        _mirror_key(),
+        sa.Column("number", _INTEGER, primary_key=True, autoincrement=False),
+        sa.Column("kind", _TEXT, primary_key=True),
+        sa.Column("value", _TEXT, primary_key=True),
+    )
+    connection = op.get_bind()
+    read = sa.text(
+        "SELECT mirror_id, number, details, conversation FROM pull_texts"
+        " WHERE (mirror_id, number) > (:mirror_id, :number) ORDER BY mirror_id, number LIMIT 200"
+    )
+    end = sa.text(
+        "UPDATE pulls SET ended_at = :at WHERE mirror_id = :mirror_id AND number = :number"
+    )
+    key = {"mirror_id": 0, "number": 0}
+    while batch := connection.execute(read, key).all():
+        ends, rows = [], []
+        for mirror_id, number, details_text, conversation_text in batch:
+            key, details = {"mirror_id": mirror_id, "number": number}, json.loads(details_text)
+            facts = _pull_facts(details, json.loads(conversation_text or "{}"))
+            distinct = {(kind, _folded(value)[:200]) for kind, value in facts if value}
+            rows += [{**key, "kind": kind, "value": value} for kind, value in distinct]
+            ends.append({**key, "at": details.get("ended_at")})
+        connection.execute(end, ends)
+        if rows:
+            connection.execute(table.insert(), rows)
+    op.create_index("ix_pull_facts_value", "pull_facts", ["mirror_id", "kind", "value", "number"])
+
+
+def _pull_facts(details: dict[str, Any], said: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """The rules of `db/pulls/facts.py`, as they are in format 4."""
+    yield "milestone", details.get("milestone", "")
+    yield from (("assignee", user["login"]) for user in details.get("assignees", ()))
+    yield from (("review-requested", user["login"]) for user in details.get("reviewers", ()))
+    if details.get("state") == "merged":
+        yield "merged-by", (details.get("ended_by") or {}).get("login", "")
+        yield from (("commit", details.get(name, "")) for name in ("merge_id", "squash_id"))
+    for group in (said, *said.get("threads", ())):
+        yield from (("commenter", each["author"]["login"]) for each in group.get("comments", ()))
+    verdicts = {}
+    for review in sorted(said.get("reviews", ()), key=lambda each: each["comment"]["at"]):
+        login = review["comment"]["author"]["login"]
+        yield "reviewed-by", login
+        yield "commenter", login if review["comment"]["body"] else ""
+        if review["verdict"] != "commented":
+            verdicts[login] = review["verdict"]
+    yield from (("approved-by", who) for who, verdict in verdicts.items() if verdict == "approved")
+    yield (
+        "review",
+        next((v for v in ("changes_requested", "approved") if v in verdicts.values()), ""),
+    )
+    outcomes = {check["outcome"] for check in said.get("checks", ())}
+    yield "status", next((each for each in ("failed", "running", "passed") if each in outcomes), "")
+
+
+def _folded(text: str) -> str:
+    controls = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]"
+    return unicodedata.normalize("NFKC", re.sub(controls, "\ufffd", text)).casefold()
 
 
 def _track_attempts() -> None:
@@ -207,8 +273,7 @@ def parts_of(raw_url: bytes) -> dict[str, object]:
         kind, host, path = "ssh", match[1].lower(), match[2]
     raw_path = path.strip("/").removesuffix(".git").rstrip("/").encode("utf-8", "surrogateescape")
     place = re.sub(r":\d*$", "", host) + "/" + raw_path.decode("utf-8", "replace")
-    controls = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]"
-    key = unicodedata.normalize("NFKC", re.sub(controls, "\ufffd", place)).casefold()[:500]
+    key = _folded(place)[:500]
     return {"kind": kind, "host": host, "path": raw_path, "key": key}
 
 

@@ -8,9 +8,10 @@ from msgspec import json
 from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, update
 
 from forge.base.text import fold
+from forge.db.pulls import facts
 from forge.db.pulls.heads import described_by, summary_values
 from forge.db.pulls.states import as_json
-from forge.db.pulls.tables import pull_labels, pull_texts, pulls
+from forge.db.pulls.tables import pull_facts, pull_labels, pull_texts, pulls
 from forge.db.rows import batches, insert_all
 from forge.records.pulls import Conversation, Details, Head, Snapshot
 from forge.records.refs import Commit
@@ -46,6 +47,7 @@ def _store_details(
         state=details.state,
         created_at=details.created_at,
         updated_at=details.updated_at,
+        ended_at=details.ended_at,
         is_imported=True,
         is_withdrawn=False,
         is_draft=details.is_draft,
@@ -56,6 +58,7 @@ def _store_details(
         sought_id=None if before and before.head_id else details.head_id or None,
         **more,
     )
+    facts.store_details(connection, mirror_id, details)
     changes_totals = not before or (before.state, before.labels) != (details.state, labels)
     if changes_totals or (before and before.updated_at != details.updated_at):
         connection.execute(delete(pull_labels).where(*_row(pull_labels, mirror_id, number)))
@@ -106,6 +109,7 @@ def store_read(
         mark=mark,
         responses=responses,
     )
+    facts.store_conversation(connection, mirror_id, details.number, conversation)
     progress = {"comment_count": conversation.comment_count, "read_at": None, "audit_at": audit_at}
     return _store_details(connection, mirror_id, details, **progress)
 
@@ -114,12 +118,12 @@ def withdraw(
     connection: Connection, mirror_id: int, number: int, from_git: tuple[Head, Commit] | None
 ) -> None:
     """Erases the text of a pull request that was deleted. What git has of it stays."""
-    for table in (pull_texts, pull_labels, *(() if from_git else (pulls,))):
+    for table in (pull_texts, pull_labels, pull_facts, *(() if from_git else (pulls,))):
         connection.execute(delete(table).where(*_row(table, mirror_id, number)))
     if from_git:
         values = {
             **described_by(number, *from_git),
-            **dict.fromkeys(("source_branch", "target_branch", "read_at", "audit_at")),
+            **dict.fromkeys(("source_branch", "target_branch", "ended_at", "read_at", "audit_at")),
             **dict.fromkeys(("is_imported", "is_draft", "is_from_fork"), False),
             "is_withdrawn": True,
             "labels": "[]",

@@ -17,6 +17,7 @@ pulls = Table(
     Column("author", Text, nullable=False),
     Column("created_at", BigInteger, nullable=False),
     Column("updated_at", BigInteger, nullable=False),
+    Column("ended_at", BigInteger),  # merged or closed, if an API has said when
     Column("search_text", Text, nullable=False),
     Column("search_author", Text, nullable=False),
     Column("ref", Text),
@@ -62,6 +63,17 @@ pull_labels = Table(
     Column("state", Text, nullable=False),
     Column("updated_at", BigInteger, nullable=False),
     Index("ix_pull_labels_key", "mirror_id", "key", "state", "number", "updated_at"),
+)
+
+# Assignees, reviewers, milestones and the like, for searches. `facts.py` lists the kinds.
+pull_facts = Table(
+    "pull_facts",
+    metadata,
+    mirror_id_column(),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("kind", Text, primary_key=True),
+    Column("value", Text, primary_key=True),
+    Index("ix_pull_facts_value", "mirror_id", "kind", "value", "number"),
 )
 
 pull_texts = Table(
