@@ -75,6 +75,8 @@ class Details:
     milestone: str = ""
     url: str = ""
     is_edited: bool = False
+    note_count: int | None = None  # GitLab gives the number of comments even without a token
+    is_merge_from_git: bool = False  # git showed the merge, so nobody is known to have made it
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,8 @@ class Verdict(StrEnum):
 class Review:
     comment: Comment
     verdict: Verdict
+    commit_id: str = ""  # the head that was reviewed
+    dismissed_verdict: Verdict | None = None  # what it said before it was dismissed
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,15 @@ class Position:
 
 
 @dataclass(frozen=True)
+class OnCommit:
+    """The commit that a thread is about, and the line in it, if any."""
+
+    id: str
+    path: str = ""
+    line: int | None = None
+
+
+@dataclass(frozen=True)
 class Thread:
     comments: tuple[Comment, ...]
     id: str = ""
@@ -124,13 +137,14 @@ class Thread:
     review_id: int = 0
     is_resolved: bool | None = None  # None where the upstream does not say
     resolved_by: User | None = None
+    on_commit: OnCommit | None = None
 
 
 class Kind(StrEnum):
     """The kind of an event, which decides what its `text`, `old` and `new` hold."""
 
     MERGED = "merged"  # new: the commit
-    CLOSED = "closed"
+    CLOSED = "closed"  # new: the commit that closed it, if any
     REOPENED = "reopened"
     RETITLED = "retitled"  # old and new titles
     RETARGETED = "retargeted"  # old and new branches, if known
@@ -140,7 +154,7 @@ class Kind(StrEnum):
     UNASSIGNED = "unassigned"
     REVIEW_REQUESTED = "review_requested"
     REVIEW_UNREQUESTED = "review_unrequested"
-    REVIEW_DISMISSED = "review_dismissed"  # text: the reason
+    REVIEW_DISMISSED = "review_dismissed"  # text: the reason; old: the reviewer's login
     MILESTONED = "milestoned"  # text: its title
     DEMILESTONED = "demilestoned"
     DRAFTED = "drafted"
@@ -150,10 +164,50 @@ class Kind(StrEnum):
     BRANCH_DELETED = "branch_deleted"
     BRANCH_RESTORED = "branch_restored"
     MENTIONED = "mentioned"  # new: a reference such as owner/repo#1; text: that one's title
-    LOCKED = "locked"
+    LOCKED = "locked"  # text: GitHub's name for the reason, if any
     UNLOCKED = "unlocked"
+    AUTO_MERGE_ENABLED = "auto_merge_enabled"  # text: squash, rebase or nothing
+    AUTO_MERGE_DISABLED = "auto_merge_disabled"  # text: the reason, if any
+    QUEUED = "queued"  # for GitHub's merge queue or GitLab's merge train
+    DEQUEUED = "dequeued"  # text: the reason, if any
+    RETARGET_FAILED = "retarget_failed"
+    TARGET_FORCE_PUSHED = "target_force_pushed"
+    TARGET_DELETED = "target_deleted"  # text: the branch, if known, as for the next
+    TARGET_RESTORED = "target_restored"
+    CONNECTED = "connected"  # to an issue that it may close
+    DISCONNECTED = "disconnected"
+    DEPLOYED = "deployed"
+    ENVIRONMENT_CHANGED = "environment_changed"
+    DUPLICATE_MARKED = "duplicate_marked"
+    DUPLICATE_UNMARKED = "duplicate_unmarked"
+    USER_BLOCKED = "user_blocked"
+    COMMENT_DELETED = "comment_deleted"
+    COMMIT_COMMENTED = "commit_commented"  # only from an import that did not store the text
+    PINNED = "pinned"
+    UNPINNED = "unpinned"
+    TRANSFERRED = "transferred"
+    CONVERTED_TO_DISCUSSION = "converted_to_discussion"
+    ADDED_TO_PROJECT = "added_to_project"  # a board, whose name may be private
+    MOVED_IN_PROJECT = "moved_in_project"
+    REMOVED_FROM_PROJECT = "removed_from_project"
+    AGENT_STARTED = "agent_started"  # GitHub's Copilot, on behalf of the actor
+    AGENT_FINISHED = "agent_finished"
+    AGENT_FAILED = "agent_failed"
+    DESCRIPTION_CHANGED = "description_changed"
+    THREADS_RESOLVED = "threads_resolved"
+    UNAPPROVED = "unapproved"
+    APPROVALS_RESET = "approvals_reset"  # text: logins, joined by commas
+    TASK_DONE = "task_done"  # text: the checklist's item, as for the next
+    TASK_UNDONE = "task_undone"
+    TIME_ESTIMATED = "time_estimated"  # text: a duration, or nothing if removed, as for the next
+    TIME_SPENT = "time_spent"
+    CHERRY_PICKED = "cherry_picked"  # text: the branch; new: the commit
+    CONTINUED_IN_ISSUE = "continued_in_issue"  # new: a reference such as #1
     NOTED = "noted"  # text: GitLab's own sentence, in Markdown
     OTHER = "other"  # text: the upstream's name for a kind that is new to us
+
+
+ItemState = Literal["", "open", "draft", "merged", "closed", "not_planned"]
 
 
 @dataclass(frozen=True)
@@ -165,6 +219,9 @@ class Event:
     old: str = ""
     new: str = ""
     label: Label | None = None
+    review_id: int = 0  # of the review that was dismissed
+    item_state: ItemState = ""  # of the issue or pull request that mentions this one
+    is_pull: bool = False  # whether that is a pull request
 
 
 @dataclass(frozen=True)
@@ -173,6 +230,23 @@ class Check:
     outcome: Literal["passed", "failed", "running", "skipped"]
     description: str = ""
     url: str = ""
+    is_summary: bool = False  # a whole pipeline, in place of its jobs
+
+
+class Part(StrEnum):
+    """A part of a pull request that an API may refuse while it gives the rest."""
+
+    DETAILS = "details"
+    COMMENTS = "comments"
+    REVIEWS = "reviews"
+    THREADS = "threads"
+    EVENTS = "events"
+    CHECKS = "checks"
+    EXTRAS = "extras"  # facts that complete the other parts, such as which threads are resolved
+
+
+# Raise this when an import starts to store more. Rechecks then read older conversations again.
+EDITION = 1
 
 
 @dataclass(frozen=True)
@@ -184,6 +258,9 @@ class Conversation:
     checks: tuple[Check, ...] = ()
     system_notes: tuple[Comment, ...] = ()  # GitLab's own words for some events, for its API
     needs_token: bool = False  # GitLab's API gives no comments without a token
+    refused: tuple[Part, ...] = ()  # at the last reading, so these are as they were before
+    checked_id: str = ""  # the head that the checks are of
+    edition: int = 0
 
     @property
     def comment_count(self) -> int:
@@ -221,6 +298,11 @@ class Head(NamedTuple):
     landed_by: str | None = None  # the commit that brought the head into the default branch
     landed_after: str | None = None  # the default branch's tip before that, if git can tell
     rewrites: tuple[Rewrite, ...] = ()
+
+    @property
+    def is_merged(self) -> bool:
+        """Being in the default branch is no proof: a head may be one of that branch's commits."""
+        return self.landed_after is not None
 
 
 class Pull(NamedTuple):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from forge.records.pulls import Conversation, Details, Event, Kind, Snapshot, State, User
 from forge.upstreams.client import Answer
 from forge.upstreams.errors import RateLimitedError, RefusedError
+from forge.upstreams.github import events as github_events
 from forge.upstreams.github import fields as github_fields
 from forge.upstreams.github import graphql as github_graphql
 from forge.upstreams.gitlab import fields as gitlab_fields
@@ -23,7 +24,7 @@ COMMIT, OLD_COMMIT = "a" * 40, "b" * 40
 
 def events(*items):
     timeline = [{"created_at": NOON, "actor": {"login": "dev"}} | item for item in items]
-    return list(github_fields.events(Value(timeline).each, "acme/lib"))
+    return list(github_events.events(Value(timeline).each, "acme/lib"))
 
 
 def threads(*items, reviews=()):
@@ -65,16 +66,8 @@ def test_a_merge_is_told_once():
 
 def test_an_event_without_a_time_keeps_its_place():
     bare = {"created_at": None, "actor": None}
-    wrapped = [{"created_at": LATER, "user": {"login": "reader"}}]
-    told = events(
-        {"event": "locked"},
-        {"event": "invented", **bare},
-        {"event": "commit-commented", "comments": wrapped, **bare},
-    )
-    assert told[1:] == [
-        Event(Kind.OTHER, NOON_SECONDS, User(), "invented"),
-        Event(Kind.OTHER, NOON_SECONDS + 3600, User("reader"), "commit-commented"),
-    ]
+    told = events({"event": "locked", "created_at": LATER}, {"event": "invented", **bare})
+    assert told[1] == Event(Kind.OTHER, NOON_SECONDS + 3600, User(), "invented")
 
 
 def test_mentions_that_may_be_private_are_left_out():
@@ -156,7 +149,7 @@ def test_only_a_lasting_graphql_error_leaves_resolution_unsaid():
 # The readers' own words, since random keys and values would reach none of their branches.
 _SOURCE = "".join(
     Path(module.__file__).read_text(encoding="utf-8")
-    for module in (github_fields, github_graphql, gitlab_fields, gitlab_notes)
+    for module in (github_events, github_fields, github_graphql, gitlab_fields, gitlab_notes)
 )
 _WORDS = sorted(set(re.findall(r'"([\w-]+)"', _SOURCE)))
 _LEAVES = [None, True, 0, 7, -1, 10**30, 1e999, "", "\ud800\0", NOON, COMMIT, "https://[", [], {}]
@@ -187,9 +180,9 @@ def test_any_json_gives_records_that_can_be_stored(random):
     item = Value(_AnyObject(random))
     github = Conversation(
         comments=tuple(map(github_fields.comment, items)),
-        reviews=tuple(github_fields.reviews(items)),
-        threads=tuple(github_fields.threads(items, items[:1])),
-        events=tuple(github_fields.events(items, "acme/lib")),
+        reviews=github_events.with_dismissals(tuple(github_fields.reviews(items)), items),
+        threads=(*github_fields.threads(items, items[:1]), *github_events.commit_threads(items)),
+        events=tuple(github_events.events(items, "acme/lib")),
         checks=tuple(parse(item) for *_, parse in github_fields.CHECK_SYSTEMS),
     )
     pull = github_fields.completed(github_fields.details(item), github)

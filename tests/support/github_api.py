@@ -82,8 +82,24 @@ class Pull:
     def review(self, state="COMMENTED", body="", by="maintainer", role="MEMBER"):
         said = self._said(body, by, role)
         del said["created_at"]
+        said["commit_id"] = self.head
         self.reviews.append({"state": state, "submitted_at": said.pop("updated_at"), **said})
         return self.reviews[-1]
+
+    def dismiss(self, review, message, by="owner"):
+        told = {"review_id": review["id"], "state": review["state"].lower()}
+        self.event("review_dismissed", by, dismissed_review={**told, "dismissal_message": message})
+        review["state"] = "DISMISSED"
+
+    def comment_on_commit(self, body, path=None, line=None, by="maintainer"):
+        said = {
+            **self._said(body, by, "MEMBER"),
+            "commit_id": self.head,
+            "path": path,
+            "line": line,
+        }
+        entry = {"event": "commit-commented", "commit_id": self.head, "comments": [said]}
+        self.timeline.append(entry)
 
     def thread(self, review, path, line, body, *, first_line=None):
         """Comments on a line of the present head. As on GitHub, the hunk ends at that line."""
@@ -132,13 +148,17 @@ class Pull:
         self.event("labeled", by, label={"name": name, "color": color})
         self.change(labels=[*self.fields["labels"], label(name, color)])
 
-    def mention(self, project, number, title, by="author", *, private=False):
+    def mention(self, project, number, title, by="author", *, private=False, **fields):
+        """Returns the other item. Changing it does not move this one's `updated_at`."""
         issue = {
+            "state": "open",
             "title": title,
             "html_url": f"{self.api.home}/{project}/issues/{number}",
             "repository": {"full_name": project, "private": private},
+            **fields,
         }
         self.event("cross-referenced", by, source={"type": "issue", "issue": issue})
+        return issue
 
     def close(self, by="maintainer"):
         self.change(state="closed", closed_at=self.event("closed", by)["created_at"])
@@ -190,6 +210,7 @@ class Pull:
         return {
             "totalCommentsCount": len(self.comments) + len(self.line_comments),
             "eventCount": {"totalCount": len(self.timeline) + len(self.reviews)},
+            "mentions": {"nodes": [each["source"] for each in self.timeline if "source" in each]},
             "resolutions": {"nodes": [{"isResolved": node["isResolved"]} for node in nodes]},
             "commits": {"nodes": [{"commit": rollup}]},
             "lastEditedAt": None,

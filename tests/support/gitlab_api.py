@@ -195,6 +195,7 @@ class GitLabApi(RestApi):
         self.project_path = f"{below}/api/v4/projects/{quote(project, safe='')}"
         self.merge_requests = {}
         self.jobs = {}
+        self.issues = []
         self.ids = itertools.count(100)
         self.now = APRIL_2023 + 0.25
 
@@ -220,6 +221,8 @@ class GitLabApi(RestApi):
         path = request.path.removeprefix(f"{self.project_path}/")
         if path == "merge_requests":
             return self.paged(request, self._listed(request.query))
+        if path == "issues":
+            return self.paged(request, self.issues)
         if commit := re.fullmatch(r"repository/commits/(\w+)/statuses", path):
             jobs = self.jobs.get(commit[1], [])
             return self.paged(request, jobs) if request.token else unauthorized

@@ -88,7 +88,8 @@ def store_listed(connection: Connection, mirror_id: int, listed: Iterable[Detail
         text = as_json(details)
         digest = hashlib.sha256(text.encode()).hexdigest()[:32]
         if digests.get(number) != digest:
-            _store_details(connection, mirror_id, details, read_at=0)
+            counted = {} if details.note_count is None else {"comment_count": details.note_count}
+            _store_details(connection, mirror_id, details, read_at=0, **counted)
             _put(connection, pull_texts, mirror_id, number, details=text, listed=digest)
             changed = True
     return changed
@@ -110,7 +111,10 @@ def store_read(
         responses=responses,
     )
     facts.store_conversation(connection, mirror_id, details.number, conversation)
-    progress = {"comment_count": conversation.comment_count, "read_at": None, "audit_at": audit_at}
+    count = conversation.comment_count
+    if conversation.needs_token and details.note_count is not None:
+        count = details.note_count
+    progress = {"comment_count": count, "read_at": None, "audit_at": audit_at}
     return _store_details(connection, mirror_id, details, **progress)
 
 

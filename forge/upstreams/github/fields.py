@@ -1,6 +1,5 @@
 """GitHub's REST objects as our records."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,7 +8,6 @@ from forge.records.pulls import (
     Comment,
     Conversation,
     Details,
-    Event,
     Kind,
     Label,
     Position,
@@ -22,32 +20,7 @@ from forge.records.pulls import (
 from forge.upstreams.values import Value
 
 _ROLES = ("owner", "member", "collaborator", "contributor")
-_SAME_MOMENT_SECONDS = 2
-_KINDS = {
-    **{kind: Kind(kind) for kind in ("merged", "closed", "reopened", "labeled", "unlabeled")},
-    **{kind: Kind(kind) for kind in ("assigned", "unassigned", "milestoned", "demilestoned")},
-    **{kind: Kind(kind) for kind in ("review_requested", "review_dismissed", "locked", "unlocked")},
-    "renamed": Kind.RETITLED,
-    "base_ref_changed": Kind.RETARGETED,
-    "review_request_removed": Kind.REVIEW_UNREQUESTED,
-    "convert_to_draft": Kind.DRAFTED,
-    "ready_for_review": Kind.READIED,
-    "head_ref_force_pushed": Kind.FORCE_PUSHED,
-    "head_ref_deleted": Kind.BRANCH_DELETED,
-    "head_ref_restored": Kind.BRANCH_RESTORED,
-    "cross-referenced": Kind.MENTIONED,
-    "referenced": Kind.MENTIONED,
-}
-# Timeline entries to skip: other endpoints give them, or GitHub's own pages hide them.
-_NOT_EVENTS = {
-    "commented",
-    "reviewed",
-    "line-commented",
-    "committed",
-    "mentioned",
-    "subscribed",
-    "unsubscribed",
-}
+SAME_MOMENT_SECONDS = 2
 
 
 def user(item: Value) -> User:
@@ -60,7 +33,7 @@ def _role(item: Value) -> str:
     return role if role in _ROLES else ""
 
 
-def _label(item: Value) -> Label:
+def label(item: Value) -> Label:
     return Label(item["name"].line, item["color"].color, item["description"].line)
 
 
@@ -91,7 +64,7 @@ def details(item: Value) -> Details:
         base_id=base["sha"].commit_id,
         # Until the merge, this field names the commit of a test merge.
         merge_id=item["merge_commit_sha"].commit_id if merged_at else "",
-        labels=tuple(map(_label, item["labels"].each)),
+        labels=tuple(map(label, item["labels"].each)),
         assignees=tuple(map(user, item["assignees"].each)),
         reviewers=(*map(user, item["requested_reviewers"].each), *teams),
         milestone=item["milestone"]["title"].line,
@@ -118,7 +91,7 @@ def comment(item: Value, published_at: int = 0) -> Comment:
         at=at,
         body=item["body"].text,
         updated_at=updated_at,
-        is_edited=updated_at > max(at, published_at) + _SAME_MOMENT_SECONDS,
+        is_edited=updated_at > max(at, published_at) + SAME_MOMENT_SECONDS,
         role=_role(item),
     )
 
@@ -127,8 +100,8 @@ def reviews(items: list[Value]) -> Iterator[Review]:
     for item in items:
         # A pending review is a draft that only the token's owner may see.
         if (state := item["state"].line.lower()) != "pending":
-            is_known = state in list(Verdict)
-            yield Review(comment(item), Verdict(state) if is_known else Verdict.COMMENTED)
+            verdict = Verdict(state) if state in list(Verdict) else Verdict.COMMENTED
+            yield Review(comment(item), verdict, item["commit_id"].commit_id)
 
 
 def threads(items: list[Value], review_items: list[Value]) -> Iterator[Thread]:
@@ -166,70 +139,6 @@ def _position(item: Value) -> Position:
         head_id=item["commit_id"].commit_id,
         is_outdated=is_outdated,
     )
-
-
-def events(timeline: list[Value], project: str) -> Iterator[Event]:
-    merged_at = {item["created_at"].time for item in timeline if item["event"].line == "merged"}
-    merges = {item["commit_id"].line for item in timeline if item["event"].line == "merged"}
-    at = 0
-    for item in timeline:
-        # Comments on a commit are nested in `comments`. An unknown event may have no time.
-        first = next(iter(item["comments"].each), item)
-        name, at = item["event"].line, item["created_at"].time or first["created_at"].time or at
-        # A merge is also reported as a closing, and as a mention by its own commit.
-        is_echo = name == "closed" and any(abs(at - t) <= _SAME_MOMENT_SECONDS for t in merged_at)
-        is_echo |= name == "referenced" and item["commit_id"].line in merges
-        if name in _NOT_EVENTS or is_echo or _may_be_secret(item, project):
-            continue
-        actor = item["assigner"] or item["review_requester"] or item["actor"] or first["user"]
-        if event := _event(name, at, user(actor), item):
-            yield event
-
-
-def _may_be_secret(item: Value, project: str) -> bool:
-    """A token also sees mentions from private repositories, which visitors must not see."""
-    if item["event"].line == "referenced":  # from a commit, whose repository may be private
-        return _home_of_commit(item).lower() not in ("", project.lower())
-    source = item["source"]["issue"]["repository"]
-    return source["private"].raw is True and source["full_name"].line != project
-
-
-def _home_of_commit(item: Value) -> str:
-    found = re.search("/repos/([^/]+/[^/]+)/commits/", item["commit_url"].line)
-    return found[1] if found else ""
-
-
-def _event(name: str, at: int, actor: User, item: Value) -> Event | None:
-    kind, commit_id = _KINDS.get(name, Kind.OTHER), item["commit_id"].commit_id
-    event = Event(kind, at, actor)
-    match kind:
-        case Kind.MERGED | Kind.FORCE_PUSHED:
-            return replace(event, new=commit_id)
-        case Kind.RETITLED:
-            return replace(event, old=item["rename"]["from"].line, new=item["rename"]["to"].line)
-        case Kind.LABELED | Kind.UNLABELED:
-            return replace(event, label=_label(item["label"]))
-        case Kind.ASSIGNED | Kind.UNASSIGNED:
-            return replace(event, text=item["assignee"]["login"].line)
-        case Kind.REVIEW_REQUESTED | Kind.REVIEW_UNREQUESTED:
-            asked = item["requested_reviewer"]["login"] or item["requested_team"]["name"]
-            return replace(event, text=asked.line)
-        case Kind.REVIEW_DISMISSED:
-            return replace(event, text=item["dismissed_review"]["dismissal_message"].line)
-        case Kind.MILESTONED | Kind.DEMILESTONED:
-            return replace(event, text=item["milestone"]["title"].line)
-        case Kind.MENTIONED if commit_id:
-            return replace(event, new=commit_id)
-        case Kind.MENTIONED:
-            return _cross_reference(event, item["source"]["issue"])
-        case Kind.OTHER:
-            return replace(event, text=name)
-    return event
-
-
-def _cross_reference(event: Event, source: Value) -> Event | None:
-    place = re.search(r"/([^/]+/[^/]+)/(?:issues|pull)/([0-9]+)$", source["html_url"].url)
-    return place and replace(event, new=f"{place[1]}#{place[2]}", text=source["title"].line)
 
 
 def _check_run(item: Value) -> Check:

@@ -19,6 +19,12 @@ fragment Mark on PullRequest {
   lastEditedAt
   reviews(last: 100) { nodes { lastEditedAt } }
   eventCount: timelineItems { totalCount }
+  mentions: timelineItems(last: 100, itemTypes: [CROSS_REFERENCED_EVENT]) {
+    nodes { ... on CrossReferencedEvent { source {
+      ... on Issue { title issueState: state }
+      ... on PullRequest { title pullState: state isDraft }
+    } } }
+  }
   resolutions: reviewThreads(last: 100) { nodes { isResolved } }
   commits(last: 1) { nodes { commit { statusCheckRollup { state } } } }
 }"""
@@ -27,6 +33,7 @@ _MARK_FIELDS = (
     "lastEditedAt",
     "reviews",
     "eventCount",
+    "mentions",
     "resolutions",
     "commits",
 )
@@ -43,12 +50,17 @@ query($owner: String!, $name: String!, $number: Int!, $size: Int!, $after: Strin
           comments(first: 100) { nodes { fullDatabaseId lastEditedAt } }
         }
       }
-      timelineItems(last: 100, itemTypes: [HEAD_REF_FORCE_PUSHED_EVENT, BASE_REF_CHANGED_EVENT]) {
+      timelineItems(last: 100, itemTypes: [
+        HEAD_REF_FORCE_PUSHED_EVENT, BASE_REF_CHANGED_EVENT, AUTOMATIC_BASE_CHANGE_SUCCEEDED_EVENT
+      ]) {
         nodes {
           ... on HeadRefForcePushedEvent {
             createdAt actor { login } beforeCommit { oid } afterCommit { oid }
           }
           ... on BaseRefChangedEvent { createdAt actor { login } previousRefName currentRefName }
+          ... on AutomaticBaseChangeSucceededEvent {
+            createdAt actor { login } previousRefName: oldBase currentRefName: newBase
+          }
         }
       }
     }
@@ -154,7 +166,7 @@ def with_extras(snapshot: Snapshot, pages: list[Value]) -> Snapshot:
 
 
 def _thread(thread: Thread, nodes: dict[int, tuple[Value, Value]]) -> Thread:
-    if thread.comments[0].id not in nodes:
+    if thread.on_commit or thread.comments[0].id not in nodes:
         return thread
     node = nodes[thread.comments[0].id][0]
     comments = (

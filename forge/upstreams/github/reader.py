@@ -6,7 +6,7 @@ from dataclasses import replace
 from forge.records.pulls import MAX_NUMBER, Check, Conversation, Details, Snapshot
 from forge.upstreams.client import Answer, Client
 from forge.upstreams.errors import RefusedError
-from forge.upstreams.github import fields, graphql
+from forge.upstreams.github import events, fields, graphql
 from forge.upstreams.host import Feed, GoneError, Touch
 from forge.upstreams.paging import FULL_PAGE, Page, PageSize
 from forge.upstreams.revalidator import Revalidator
@@ -58,11 +58,13 @@ class GitHub:
         reviews = source.all_or_none(f"pulls/{number}/reviews") or []
         has_none = pull["review_comments"].raw == 0
         line_comments = [] if has_none else source.all_or_none(f"pulls/{number}/comments") or []
+        verdicts = events.with_dismissals(tuple(fields.reviews(reviews)), timeline)
+        told = tuple(events.events(timeline, pull["base"]["repo"]["full_name"].line))
         conversation = Conversation(
             comments=tuple(map(fields.comment, comments)),
-            reviews=tuple(fields.reviews(reviews)),
-            threads=tuple(fields.threads(line_comments, reviews)),
-            events=tuple(fields.events(timeline, pull["base"]["repo"]["full_name"].line)),
+            reviews=verdicts,
+            threads=(*fields.threads(line_comments, reviews), *events.commit_threads(timeline)),
+            events=events.with_reviewers(told, verdicts),
             checks=self._checks(details.head_id, source),
         )
         snapshot = Snapshot(fields.completed(details, conversation), conversation, mark)

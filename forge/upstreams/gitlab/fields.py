@@ -6,7 +6,18 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import pairwise
 
-from forge.records.pulls import Check, Details, Event, Kind, Label, State, User
+from forge.records.pulls import (
+    MAX_NUMBER,
+    Check,
+    Details,
+    Event,
+    ItemState,
+    Kind,
+    Label,
+    Review,
+    State,
+    User,
+)
 from forge.upstreams.values import Value
 
 _STATES = {"merged": State.MERGED, "closed": State.CLOSED}
@@ -67,6 +78,7 @@ def details(item: Value) -> Details:
         reviewers=tuple(map(user, item["reviewers"].each)),
         milestone=item["milestone"]["title"].line,
         url=item["web_url"].url,
+        note_count=min(item["user_notes_count"].number, MAX_NUMBER),
     )
 
 
@@ -102,6 +114,22 @@ def pushes(versions: list[Value]) -> Iterator[Event]:
         old, new = (each["head_commit_sha"].commit_id for each in (before, after))
         if old != new:
             yield Event(Kind.PUSHED, after["created_at"].time, old=old, new=new)
+
+
+def with_commit(review: Review, versions: list[Value]) -> Review:
+    """A review does not name a commit, so take the version of the diff that was current then."""
+    earlier = (each for each in versions if each["created_at"].time <= review.comment.at)
+    current = max(earlier, key=lambda each: each["id"].number, default=Value(None))
+    return replace(review, commit_id=current["head_commit_sha"].commit_id)
+
+
+def with_issue(event: Event, issues: list[Value]) -> Event:
+    """Adds the title and state of the issue that a mention names, unless it is confidential."""
+    for issue in issues if event.kind is Kind.MENTIONED else ():
+        if event.new == f"#{issue['iid'].number}" and not issue["confidential"]:
+            state: ItemState = "closed" if issue["state"].line == "closed" else "open"
+            return replace(event, text=issue["title"].line, item_state=state)
+    return event
 
 
 def _check(name: str, item: Value, url: str) -> Check:

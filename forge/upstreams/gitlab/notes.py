@@ -7,11 +7,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from forge.records.pull_events import GITLAB_LOGIN, recognised
 from forge.records.pulls import (
     Comment,
     Conversation,
     Event,
     Kind,
+    OnCommit,
     Position,
     Review,
     Thread,
@@ -25,33 +27,21 @@ _PUSH_NOTED_SECONDS = 60
 _VERDICTS = {
     "approved this merge request": Verdict.APPROVED,
     "requested changes": Verdict.CHANGES_REQUESTED,
+    "left review comments": Verdict.COMMENTED,
 }
 _UNAPPROVED = "unapproved this merge request"
-_PLAIN_EVENTS = {
-    r"marked (this merge request as \*\*draft|as a \*\*Work In Progress)\*\*.*": Kind.DRAFTED,
-    r"marked this merge request as \*\*ready\*\*": Kind.READIED,
-    r"unmarked as a \*\*Work In Progress\*\*": Kind.READIED,
-    "locked (the discussion in )?this merge request": Kind.LOCKED,
-    "unlocked (the discussion in )?this merge request": Kind.UNLOCKED,
-    "deleted source branch `.*`": Kind.BRANCH_DELETED,
-    "restored source branch `.*`": Kind.BRANCH_RESTORED,
-    # Notes from before GitLab had state events.
-    "closed": Kind.CLOSED,
-    "reopened": Kind.REOPENED,
-}
+_ASKED_AGAIN = " and removed approval"  # ends the request for a review from someone who approved
 _ABOUT_PEOPLE = {
     "assigned to": Kind.ASSIGNED,
     "unassigned": Kind.UNASSIGNED,
     "requested review from": Kind.REVIEW_REQUESTED,
     "removed review request for": Kind.REVIEW_UNREQUESTED,
 }
-_LOGIN = re.compile(r"@([\w.-]+)")
 _PEOPLE = re.compile(f"({'|'.join(_ABOUT_PEOPLE)}) (@[\\w.-]+(?:(?:, | and |, and )@[\\w.-]+)*)")
 _RETITLED = re.compile(r"changed title from \*\*(.*)\*\* to \*\*(.*)\*\*")
 _RETITLED_IN_HTML = re.compile(
     r"<\w+>changed title from <code[^>]*>(.*)</code> to <code[^>]*>(.*)</code>.*"
 )
-_RETARGETED = re.compile("changed target branch from `(.*)` to `(.*)`")
 _MENTIONED = re.compile(r"mentioned in [a-z ]+ ([#!][0-9]+|[0-9a-f]{7,40})")
 _FOREIGN_REFERENCE = re.compile(r"\w[#!&][0-9]|\w@[0-9a-f]{7}")
 _HUNK = re.compile(r"@@ -(\d{1,9})\S* \+(\d{1,9})")
@@ -86,7 +76,8 @@ def _names_another_project(note: Comment) -> bool:
     """Such notes are left out, since the API does not say whether that project is private."""
     if note.body.startswith("mentioned in "):
         return not _MENTIONED.fullmatch(note.body)
-    return any(e.kind is Kind.NOTED and _FOREIGN_REFERENCE.search(e.text) for e in _events(note))
+    quoting = (Kind.NOTED, Kind.AUTO_MERGE_DISABLED, Kind.DEQUEUED)  # these keep GitLab's words
+    return any(e.kind in quoting and _FOREIGN_REFERENCE.search(e.text) for e in _events(note))
 
 
 def _reviews(system: list[Comment]) -> tuple[Review, ...]:
@@ -100,10 +91,12 @@ def _reviews(system: list[Comment]) -> tuple[Review, ...]:
             reviews.append(Review(replace(note, body=""), verdict))
         elif note.body == _UNAPPROVED:
             withdrawn = [note.author.login]
-        elif note.body.startswith("reset approvals from "):
-            withdrawn = _LOGIN.findall(note.body)
+        elif note.body.startswith("reset approvals from ") or note.body.endswith(_ASKED_AGAIN):
+            withdrawn = GITLAB_LOGIN.findall(note.body)
         for place in (approvals[login] for login in withdrawn if login in approvals):
-            reviews[place] = replace(reviews[place], verdict=Verdict.DISMISSED)
+            reviews[place] = replace(
+                reviews[place], verdict=Verdict.DISMISSED, dismissed_verdict=Verdict.APPROVED
+            )
     return tuple(reviews)
 
 
@@ -132,15 +125,21 @@ def _thread(thread_id: str, notes: list[Value]) -> Thread:
     comments = list(map(_comment, notes))
     # Reopening a thread gives all its notes the same time of update, which is no edit.
     touches = Counter(comment.updated_at for comment in comments)
+    position = _position(notes[0]["position"]) if notes[0]["position"] else None
+    on_commit = None
+    if commit_id := notes[0]["commit_id"].commit_id:
+        where = position or Position("")
+        on_commit = OnCommit(commit_id, where.path, where.line)
     return Thread(
         comments=tuple(
             replace(each, is_edited=False) if touches[each.updated_at] > 1 else each
             for each in comments
         ),
         id=thread_id,
-        position=_position(notes[0]["position"]) if notes[0]["position"] else None,
+        position=position,
         is_resolved=is_resolved,
         resolved_by=user(resolver) if resolver else None,
+        on_commit=on_commit,
     )
 
 
@@ -194,20 +193,15 @@ def _events(note: Comment) -> Iterator[Event]:
     event, said = Event(Kind.NOTED, note.at, note.author), note.body[:4000]
     if said in _VERDICTS or _KNOWN_OTHERWISE.match(said):
         return
-    if kind := next((k for words, k in _PLAIN_EVENTS.items() if re.fullmatch(words, said)), None):
-        yield replace(event, kind=kind)
-    elif _PEOPLE.sub("", said) in ("", " and ") and said:  # one note may both add and remove
+    if said and _PEOPLE.sub("", said) in ("", " and ", _ASKED_AGAIN):  # it may add and remove
         for action, people in _PEOPLE.findall(said):
-            for login in _LOGIN.findall(people):
+            for login in GITLAB_LOGIN.findall(people):
                 yield replace(event, kind=_ABOUT_PEOPLE[action], text=login)
     elif titles := _RETITLED.fullmatch(said) or _RETITLED_IN_HTML.fullmatch(said):
         # Drop the marks around the words that changed, and Markdown's escapes.
         marks = r"\{[+-]|[+-]\}|\\(?=[\W_])" if titles.re is _RETITLED else "</?span[^>]*>"
         old, new = (html.unescape(re.sub(marks, "", title)) for title in titles.groups())
         yield replace(event, kind=Kind.RETITLED, old=old, new=new)
-    elif branches := _RETARGETED.fullmatch(said):
-        yield replace(event, kind=Kind.RETARGETED, old=branches[1], new=branches[2])
-    elif mention := _MENTIONED.fullmatch(said):
-        yield replace(event, kind=Kind.MENTIONED, new=mention[1])
     else:
-        yield replace(event, text=said.partition("\n")[0])
+        event = recognised(replace(event, text=said.partition("\n")[0]))
+        yield replace(event, is_pull=event.kind is Kind.MENTIONED and event.new.startswith("!"))

@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import quote
 
-from forge.records.pulls import Check, Conversation, Details, Snapshot, State, Thread
+from forge.records.pulls import Check, Conversation, Details, Event, Kind, Snapshot, State, Thread
 from forge.upstreams.client import Answer, Client
 from forge.upstreams.errors import RefusedError
 from forge.upstreams.gitlab import fields, notes
 from forge.upstreams.host import Feed, GoneError, Touch
+from forge.upstreams.paging import FULL_PAGE
 from forge.upstreams.revalidator import Revalidator
 from forge.upstreams.values import Value
 
@@ -50,7 +51,7 @@ class GitLab:
         threads = notes.marked_outdated(conversation.threads, details.head_id)
         diffs = self._earlier_diffs(source, path, versions, threads)
         events = (
-            *conversation.events,
+            *self._with_issues(source, conversation.events),
             *fields.label_events(self._optional(source, f"{path}/resource_label_events")),
             *fields.state_events(self._optional(source, f"{path}/resource_state_events"), details),
             *fields.milestone_events(self._optional(source, f"{path}/resource_milestone_events")),
@@ -58,6 +59,7 @@ class GitLab:
         )
         conversation = replace(
             conversation,
+            reviews=tuple(fields.with_commit(each, versions) for each in conversation.reviews),
             threads=tuple(notes.with_hunk(thread, diffs) for thread in threads),
             events=tuple(sorted(events, key=lambda event: event.at)),
             checks=self._jobs(source, request) or fields.pipeline(request),
@@ -77,6 +79,12 @@ class GitLab:
             with suppress(RefusedError):  # a huge diff may time out; import the rest without it
                 diffs[head] = source.get(f"{path}/versions/{ids[head]}").data["diffs"].each
         return diffs
+
+    def _with_issues(self, source: Revalidator, events: tuple[Event, ...]) -> list[Event]:
+        named = {e.new[1:] for e in events if e.kind is Kind.MENTIONED and e.new.startswith("#")}
+        query = "&".join(f"iids%5B%5D={number}" for number in sorted(named)[:FULL_PAGE])
+        issues = self._optional(source, f"issues?{query}") if named else []
+        return [fields.with_issue(event, issues) for event in events]
 
     @staticmethod
     def _optional(source: Revalidator, path: str) -> list[Value]:
