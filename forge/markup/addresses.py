@@ -14,6 +14,9 @@ _LATIN = f'{_NOT_MARKUP}[^\\s<>`"{IDEOGRAPH}{WIDE_PUNCTUATION}{_PICTURE}]'
 _REST = f"(?:{_LATIN}|(?<=[/=#_{IDEOGRAPH}-])[{IDEOGRAPH}]){{0,2000}}"
 URL = re.compile(f"(?:(?ai:https?|ftp)://|www\\.)[0-9A-Za-z\\[](?u:{_REST})")
 
+GITHUB_SIGN = "GH-"  # means the same as "#", on GitHub only
+URL_SIGN = "://"  # marks a whole web address
+
 _PROJECT = r"[\w.-]{1,100}(?:/[\w.-]{1,100}){1,20}"
 # A reference cannot be part of a word or a path. But `#1/#2`, `#1-#3` and `abc1234..def5678` each
 # count as two references.
@@ -22,6 +25,7 @@ _END = r"(?!\w|[/-](?![#!][1-9]))"
 _REFERENCE = re.compile(
     rf"(?P<url>{URL.pattern})|{_START}(?:"
     rf"(?P<project>{_PROJECT})?(?P<sign>[#!])(?P<number>[1-9][0-9]{{0,8}})"
+    r"|(?i:gh)-(?P<long_form>[1-9][0-9]{0,8})"
     rf"|(?:(?P<home>{_PROJECT})@)?(?P<commit>[0-9a-f]{{7,40}})"
     r"|@(?P<user>\w(?:[\w.-]{0,98}\w)?)"
     rf"){_END}",
@@ -33,7 +37,7 @@ class Reference(NamedTuple):
     text: str
     start: int
     project: str  # empty if it is the project that the text belongs to
-    sign: str  # "#" or "!" before a number, "@" before a user, or empty for a commit
+    sign: str  # "#", "!" or "GH-" before a number, "@" before a user, or empty for a commit
     name: str
 
 
@@ -46,14 +50,18 @@ def trimmed(url: str) -> str:
     return url
 
 
-def find_urls(text: str) -> Iterator[str]:
-    return (trimmed(match[0]) for match in URL.finditer(text))
+def find_urls(text: str) -> Iterator[Reference]:
+    """Those that start with http:// or https://."""
+    for match in URL.finditer(text) if "://" in text else ():
+        if (url := trimmed(match[0])).lower().startswith("http"):
+            yield Reference(url, match.start(), "", URL_SIGN, url)
 
 
 def find_references(text: str) -> Iterator[Reference]:
     for match in _REFERENCE.finditer(text):
         if match["url"]:  # matched only so that nothing is found inside it
             continue
-        project, sign = match["project"] or match["home"] or "", "@" if match["user"] else ""
-        name = match["number"] or match["commit"] or match["user"]
-        yield Reference(match[0], match.start(), project, match["sign"] or sign, name)
+        project = match["project"] or match["home"] or ""
+        sign = "@" if match["user"] else GITHUB_SIGN if match["long_form"] else match["sign"] or ""
+        name = match["number"] or match["long_form"] or match["commit"] or match["user"]
+        yield Reference(match[0], match.start(), project, sign, name)

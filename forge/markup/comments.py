@@ -1,4 +1,4 @@
-"""A pull request's comments as safe HTML: Markdown, with references, emoji and suggestions."""
+"""Drafts of comments and release notes: Markdown, with suggested changes."""
 
 import functools
 import html
@@ -13,11 +13,11 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
 
 from forge.markup import plain
-from forge.markup.enrich import Targets, enrich
+from forge.markup.anchors import GITHUB_PREFIX
+from forge.markup.drafts import ID_PREFIX, Draft, draft_of
 from forge.markup.markdown import new_parser
-from forge.markup.sanitise import clean
+from forge.markup.sanitise import well_formed
 
-_ID_PREFIX = "user-"  # so that a comment cannot take the place of one of the page's anchors
 _OWN_ANCHOR = re.compile(r"#(issuecomment-|discussion_r|pullrequestreview-|note_)\d+")
 _SUGGESTION = re.compile(r"suggestion(?::-(\d{1,3})\+(\d{1,3}))?")
 _IMAGE_SIZE = re.compile(r'\{(?:(?:width|height)=[\w%"]+ ?){1,2}\}')
@@ -30,40 +30,35 @@ _MOST_GROWTH = 60
 class Setting:
     """What the comments of one page have in common."""
 
-    links: Targets
     base_url: str  # the pull request's own page upstream
     is_github: bool
     suggestion_title: str
-    image_title: str
 
 
-def to_html(given: dict[str, Any], comments: list[list[Any]]) -> list[str]:
+def draft_comments(given: dict[str, Any], comments: list[list[Any]]) -> list[Draft | None]:
     """Renders each comment, which is a list `[text, lines, first, last]`.
 
     `lines` is the code around the comment's thread, and `lines[first:last]` is what a suggestion
-    replaces.
+    replaces. None stands for a comment that is to be shown as it was typed.
     """
     setting = Setting(**given)
-    ours = {url for url, _ in setting.links.values()}
 
-    def relocate(attribute: str, url: str) -> str | None:
-        if url in ours or _OWN_ANCHOR.fullmatch(url):
-            return url if attribute == "href" else None
+    def resolve(url: str, _is_image: bool) -> str | None:
+        if _OWN_ANCHOR.fullmatch(url):
+            return url
         if url.startswith("#"):
-            return f"#{_ID_PREFIX}{url[1:]}"
-        return _upstream_url(setting, url) if attribute == "href" else None
+            return f"#{ID_PREFIX}{url[1:].removeprefix(GITHUB_PREFIX)}"
+        return _upstream_url(setting, url)
 
-    parser, rendered = _parser(setting.is_github), []
+    parser = _parser(setting.is_github)
+    drafts: list[Draft | None] = []
     for text, lines, first, last in comments:
         env = {"setting": setting, "lines": lines, "range": (first, last)}
         env["docId"] = str(zlib.crc32(text.encode(errors="replace")))  # keeps footnotes apart
         unsafe = parser.render(text, env)
-        if len(unsafe) > _MOST_GROWTH * (len(text) + sum(len(line) + 1 for line in lines) + 100):
-            rendered.append(f'<p class="as-typed">{html.escape(text)}</p>')
-        else:
-            unsafe = enrich(unsafe, setting.links, setting.image_title)
-            rendered.append(clean(unsafe, relocate, _ID_PREFIX))
-    return rendered
+        most = _MOST_GROWTH * (len(text) + sum(len(line) + 1 for line in lines) + 100)
+        drafts.append(draft_of(well_formed(unsafe, resolve)) if len(unsafe) <= most else None)
+    return drafts
 
 
 def _upstream_url(setting: Setting, url: str) -> str | None:

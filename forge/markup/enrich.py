@@ -1,67 +1,113 @@
-"""Adds links and emoji to a comment's HTML.
+"""Finishes a draft: settles its links and images, adds references and emoji, and sanitises it.
 
-It works on the HTML, not in the Markdown parser, because bots write raw HTML, which the parser's
-rules skip.
+It works on the HTML, not in the Markdown parser, because people and bots write raw HTML, which the
+parser's rules skip.
 """
 
 import html
-import re
 from collections.abc import Mapping
-
-import emoji
+from dataclasses import dataclass, field
+from typing import Any
 
 from forge.markup.addresses import find_references
-from forge.markup.sanitise import well_formed
+from forge.markup.emojis import with_emoji
+from forge.markup.sanitise import clean
+from forge.markup.tags import Piece, opening_tag, pieces_of
 
-# Maps a reference or an upstream's URL to a link's URL and label.
+# Maps a reference or a web address to a link's URL and label. An empty URL removes the link.
 Targets = Mapping[str, tuple[str, str]]
 
-_TAG_AND_TEXT = re.compile(r'(<(/?)(\w+)((?: [\w-]+="[^"]*")*)>)?([^<]*)')
-_ATTRIBUTE = re.compile(r' ([\w-]+)="([^"]*)"')
-_EMOJI = re.compile(r"(?<![A-Za-z0-9]):[a-z0-9_+-]{1,50}:(?![A-Za-z0-9])")
-_NEVER_CLOSED = {"br", "col", "hr", "img", "input", "wbr"}
+_NEVER_CLOSED = {"br", "col", "hr", "img", "input", "source", "wbr"}
 _CODE = {"code", "kbd", "pre", "samp", "tt"}
+_CODE_CLASSES = {"suggestion", "literal"}
+_THEMES = {"gh-dark-mode-only": "on-dark", "gh-light-mode-only": "on-light"}
 
 
-def enrich(unsafe: str, targets: Targets, image_title: str) -> str:
-    """The result must still be sanitised."""
+@dataclass(frozen=True)
+class Finish:
+    """What the site has decided about the addresses in some drafts."""
+
+    image_title: str  # for an image that cannot be shown, and has no text
+    links: Targets = field(default_factory=dict)
+    references: Targets = field(default_factory=dict)  # such as `#12`
+    images: Mapping[str, str] = field(default_factory=dict)  # where this site has each
+    id_prefix: str = ""
+
+
+def finish(drafts: list[str], given: dict[str, Any]) -> list[str]:
+    """`given` holds the fields of a `Finish`."""
+    setting = Finish(**given)
+    ours = set(setting.images.values())
+    return [clean(_enriched(draft, setting), ours, setting.id_prefix) for draft in drafts]
+
+
+def _enriched(draft: str, setting: Finish) -> str:
     parts = []
     # For each open element: its name, and whether it is in a link, and in code.
     enclosing = [("", False, False)]
-    for tag, is_closing, name, quoted, text in _TAG_AND_TEXT.findall(well_formed(unsafe)):
-        attributes = {key: html.unescape(value) for key, value in _ATTRIBUTE.findall(quoted)}
+    for piece in pieces_of(draft):
         parent, is_in_link, is_in_code = enclosing[-1]
-        shown_as, text = name, html.unescape(text)
-        if name in ("img", "video") and not is_closing:
-            # Pages load nothing from another host, so show a link that the reader can follow.
-            url = "" if is_in_link else attributes.get("src", "")
-            tag = _link(url, attributes.get("alt") or image_title, "picture")
-        elif "://" in (url := attributes.get("href", "")) and url in targets:
-            tag = f'<a href="{html.escape(targets[url][0])}">'
-            text = targets[url][1] if text == url else text
-        elif name == "li" and not is_closing and parent not in ("ul", "ol"):
-            shown_as, tag = "div", f"<div{quoted}>"  # a stray <li> would close the page's own
-        if is_closing:
+        name, tag, text = piece.name, piece.tag, piece.text
+        if piece.is_closing:
             tag = f"</{enclosing.pop()[0]}>"
-        elif name and name not in _NEVER_CLOSED:
-            is_code = name in _CODE or attributes.get("class") == "suggestion"
-            enclosing.append((shown_as, is_in_link or name == "a", is_in_code or is_code))
-        parts += [tag, _text(text, targets, *enclosing[-1][1:])]
+        elif name in ("img", "video"):
+            tag = _image(piece, setting, is_in_link)
+        elif name == "source":  # of a <picture>, which chooses by the colour scheme
+            url = setting.images.get(piece.attributes.get("srcset", ""))
+            tag = opening_tag(name, piece.attributes | {"srcset": url}) if url else ""
+        elif name == "a" and "href" in piece.attributes:
+            tag, text = _relinked(piece, setting.links)
+        elif name == "li" and parent not in ("ul", "ol"):  # it would close the page's own <li>
+            name, tag = "div", opening_tag("div", piece.attributes)
+        if name and not piece.is_closing and name not in _NEVER_CLOSED:
+            classes = piece.attributes.get("class", "").split()
+            is_code = name in _CODE or not _CODE_CLASSES.isdisjoint(classes)
+            enclosing.append((name, is_in_link or name == "a", is_in_code or is_code))
+        parts += [tag, _text(text, setting.references, *enclosing[-1][1:])]
     return "".join(parts)
 
 
-def _text(text: str, targets: Targets, is_in_link: bool, is_in_code: bool) -> str:
+def _theme_of(url: str) -> str:
+    """The class that hides what is meant for the other colour scheme."""
+    return _THEMES.get(url.rpartition("#")[2], "")
+
+
+def _image(piece: Piece, setting: Finish, is_in_link: bool) -> str:
+    attributes, url = piece.attributes, piece.attributes.get("src", "")
+    if piece.name == "img" and url in setting.images:
+        ours = {"src": setting.images[url], "class": _theme_of(url)}
+        return opening_tag("img", {"alt": "", **attributes, **ours})
+    # Pages load nothing from another host, so show a label, which links to the image if it can.
+    label = attributes.get("alt", "").strip() or attributes.get("title") or setting.image_title
+    look = f"picture {_theme_of(url)}"
+    if not is_in_link and (target := setting.links.get(url, (url,))[0]):
+        return _link(target, with_emoji(label), look)
+    return f'<span class="{look}">{html.escape(with_emoji(label))}</span>'
+
+
+def _relinked(piece: Piece, links: Targets) -> tuple[str, str]:
+    """A link's opening tag, and the text after it."""
+    attributes = dict(piece.attributes)
+    written = attributes.pop("href")
+    url, label = links.get(written, (written, written))
+    if url:
+        attributes["href"] = url
+    if theme := _theme_of(written):
+        attributes["class"] = theme
+    return opening_tag("a", attributes), label if piece.text == written else piece.text
+
+
+def _text(text: str, references: Targets, is_in_link: bool, is_in_code: bool) -> str:
     if not is_in_code:
-        text = _EMOJI.sub(lambda name: emoji.emojize(name[0], language="alias"), text)
+        text = with_emoji(text)
     parts, done = [], 0
-    for found in find_references(text) if targets and not (is_in_link or is_in_code) else ():
-        if found.text in targets:
+    for found in find_references(text) if references and not (is_in_link or is_in_code) else ():
+        if found.text in references:
             look = "mention" if found.sign == "@" else ""
-            parts += [html.escape(text[done : found.start]), _link(*targets[found.text], look)]
+            parts += [html.escape(text[done : found.start]), _link(*references[found.text], look)]
             done = found.start + len(found.text)
     return "".join([*parts, html.escape(text[done:])])
 
 
 def _link(url: str, text: str, look: str) -> str:
-    text = html.escape(text)
-    return f'<a class="{look}" href="{html.escape(url)}">{text}</a>' if url else text
+    return f'<a class="{look}" href="{html.escape(url)}">{html.escape(text)}</a>'

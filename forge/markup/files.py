@@ -1,8 +1,10 @@
-"""Decides how a text file is shown."""
+"""Decides how a file is shown."""
 
 from dataclasses import dataclass
 
 from forge.markup import plain
+from forge.markup.documents import Base
+from forge.markup.drafts import Draft
 from forge.markup.encodings import Text
 from forge.markup.pool import Sandboxes
 
@@ -12,6 +14,12 @@ MAX_HIGHLIGHTED_CHARS = 2**19
 
 _KINDS = {"md": "markdown", "markdown": "markdown", "mdown": "markdown", "rst": "rst"}
 _README_ORDER = (*(f"readme.{suffix}" for suffix in _KINDS), "readme", "readme.txt", "readme.adoc")
+_IMAGES = {
+    **{suffix: f"image/{suffix}" for suffix in ("png", "gif", "jpeg", "webp", "avif", "bmp")},
+    "jpg": "image/jpeg",
+    "ico": "image/x-icon",
+    "svg": "image/svg+xml",
+}
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,10 @@ class Code:
     lines: list[str]  # HTML
     line_count: int
     is_cut: bool  # some lines are missing, or are shown only in part
+
+
+def image_type(file_name: str) -> str | None:
+    return _IMAGES.get(file_name.rpartition(".")[2].lower()) if "." in file_name else None
 
 
 def document_kind(file_name: str) -> str | None:
@@ -38,11 +50,9 @@ def show_code(sandboxes: Sandboxes, file_name: str, text: Text) -> Code:
     return Code(html or [*map(plain.escape, shown)], len(lines), is_cut or len(shown) < len(lines))
 
 
-def show_document(
-    sandboxes: Sandboxes, file_name: str, text: Text, base: tuple[str, ...]
-) -> str | None:
-    """Sanitised HTML, or None if the file is no document or cannot be rendered."""
-    kind = document_kind(file_name)
+def draft_document(sandboxes: Sandboxes, text: Text, base: Base) -> Draft | None:
+    """None if the file is no document, or cannot be rendered."""
+    kind = document_kind(base.path.rpartition("/")[2])
     source = plain.spell_bidi_controls(text.content)
-    html: str | None = kind and sandboxes.run("document", kind, source, context=[base])
-    return html
+    draft = kind and sandboxes.run("document", kind, source, context=[base])
+    return Draft(*draft) if draft else None

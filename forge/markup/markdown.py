@@ -4,7 +4,6 @@ import functools
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
-from mdit_py_plugins.anchors import anchors_plugin
 from mdit_py_plugins.footnote import footnote_plugin
 from mdit_py_plugins.front_matter import front_matter_plugin
 from mdit_py_plugins.tasklists import tasklists_plugin
@@ -35,7 +34,7 @@ def new_parser(*, breaks: bool = False) -> MarkdownIt:
 
 @functools.cache
 def _parser() -> MarkdownIt:
-    return new_parser().use(anchors_plugin, max_level=6).use(front_matter_plugin)
+    return new_parser().use(front_matter_plugin)
 
 
 def to_html(text: str) -> str:

@@ -28,6 +28,7 @@ def to_html(text: str) -> str:
     document = publish_doctree(text, settings_overrides={**_SETTINGS, "report_level": 2})
     for image in document.findall(nodes.image):
         image.attributes.pop("loading", None)  # `embed` reads a file, whatever the settings say
+        image.attributes.setdefault("alt", "")  # or else docutils uses the address
     # What only Sphinx understands is shown as its source, rather than as an error or not at all.
     for message in list(document.findall(nodes.system_message)):
         message.parent.replace(message, list(message.findall(nodes.literal_block)))

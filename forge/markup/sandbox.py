@@ -27,20 +27,31 @@ def _code(file_name: str, text: str) -> Job:
 
 
 def _comments(*arguments: Any) -> Job:
-    from forge.markup.comments import to_html
+    from forge.markup.comments import draft_comments
 
-    return partial(to_html, *arguments)
+    return partial(draft_comments, *arguments)
 
 
-def _document(kind: str, text: str, base: list[str]) -> Job:
-    from forge.markup.sanitise import Base, sanitise
+def _document(kind: str, text: str, given: list[str]) -> Job:
+    from forge.markup.anchors import with_anchors
+    from forge.markup.documents import Base
+    from forge.markup.drafts import draft_of
+    from forge.markup.sanitise import well_formed
 
     if kind == "rst":
         from forge.markup.rst import to_html
     else:
         from forge.markup.markdown import to_html
 
-    return lambda: sanitise(to_html(text), Base(*base))
+    return lambda: draft_of(with_anchors(well_formed(to_html(text), Base(*given).resolve)))
+
+
+def _finish(drafts: list[str], setting: dict[str, Any]) -> Job:
+    from forge.markup.emojis import with_emoji
+    from forge.markup.enrich import finish
+
+    with_emoji(":+1:")  # loads the names
+    return partial(finish, drafts, setting)
 
 
 def _matching(pattern: str, names: list[str]) -> Job:
@@ -53,6 +64,7 @@ _PREPARE: dict[str, Callable[..., Job]] = {
     "code": _code,
     "comments": _comments,
     "document": _document,
+    "finish": _finish,
     "matching": _matching,
 }
 

@@ -1,14 +1,10 @@
-"""Makes rendered markup safe, and points its relative links into the mirror."""
+"""Makes rendered markup safe."""
 
-import posixpath
 import re
-from collections.abc import Callable
-from typing import NamedTuple
-from urllib.parse import quote, unquote_to_bytes
+from collections.abc import Callable, Container
 
 import nh3
 
-from forge.base.text import to_bytes
 from forge.markup.highlight import CLASS_FOR_NAME
 
 # The classes that markup may use. With the site's own, a README could pose as part of the page.
@@ -21,82 +17,65 @@ _PLAIN_CLASSES = (
     "footnotes",
     "mention",
     "picture",
+    "on-dark",
+    "on-light",
     "suggestion",
     "suggested-out",
     "suggested-in",
 )
 _CLASSES = CLASS_FOR_NAME | {name: name for name in _PLAIN_CLASSES}
 _CLASSES |= {"markdown-alert": "admonition", "markdown-alert-title": "admonition-title"}
-_TAGS = (nh3.ALLOWED_TAGS | {"input", "section", "picture", "tfoot"}) - {"area", "map", "nav"}
+_MORE_TAGS = {"input", "section", "picture", "source", "tfoot"}
+_TAGS = (nh3.ALLOWED_TAGS | _MORE_TAGS) - {"area", "map", "nav"}
 _ATTRIBUTES = {
     "*": {"id", "class", "align", "title", "lang", "dir"},
     "a": {"href", "name"},
     "img": {"src", "alt", "width", "height"},
+    "source": {"srcset", "media"},
     "ol": {"start"},
     "details": {"open"},
     "input": {"checked"},
     **{cell: {"colspan", "rowspan"} for cell in ("td", "th")},
 }
 _SCHEMES = {"http", "https", "ftp", "mailto", "irc", "ircs"}
-_ELSEWHERE = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*:|//")
+_SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*:")
 
 
-class Base(NamedTuple):
-    """What a document's relative links are resolved against.
+def well_formed(html: str, resolve: Callable[[str, bool], str | None]) -> str:
+    """With every tag closed and every value in double quotes. It must still be cleaned.
 
-    `pages` and `raw` are the URLs of its ref's file pages and raw files, and `folder` is its folder
-    in the repository.
+    Each relative address is replaced by `resolve(address, is_image)`, or dropped if that is None.
     """
 
-    pages: str
-    raw: str
-    query: str
-    folder: str
+    def rewrite(_tag: str, attribute: str, value: str) -> str | None:
+        if attribute not in ("href", "src", "srcset"):
+            return value
+        url = value.strip()
+        if attribute == "srcset":  # of several sizes, the first will do
+            url = re.split(r",?\s", url, maxsplit=1)[0]
+        if url.startswith("//"):
+            return f"https:{url}"
+        return url if _SCHEME.match(url) else resolve(url, attribute != "href")
+
+    return nh3.clean(
+        html,
+        tags=_TAGS | {"video"},
+        attributes=_ATTRIBUTES | {"video": {"src"}},
+        attribute_filter=rewrite,
+        link_rel=None,
+        url_schemes=_SCHEMES,
+    )
 
 
-def _within(base: Base, root: str, url: str) -> str:
-    target, hash_mark, fragment = url.partition("#")
-    path = unquote_to_bytes(target.partition("?")[0])
-    if not path:
-        return hash_mark + fragment
-    # As on GitHub, a leading slash means the repository's root, and `..` cannot go above that.
-    joined = posixpath.normpath(posixpath.join(b"/", to_bytes(base.folder), path))
-    return f"{root}/{quote(joined.strip(b'/'))}{base.query}{hash_mark}{fragment}"
-
-
-def sanitise(html: str, base: Base) -> str:
-    def relocate(attribute: str, url: str) -> str:
-        is_raw = attribute == "src" or "?raw=" in url
-        return _within(base, base.raw if is_raw else base.pages, url)
-
-    return clean(html, relocate)
-
-
-def well_formed(html: str) -> str:
-    """With every tag closed and every value in double quotes. It must still be cleaned."""
-    attributes = _ATTRIBUTES | {"video": {"src"}}
-    tags = _TAGS | {"video"}
-    return nh3.clean(html, tags=tags, attributes=attributes, link_rel=None, url_schemes=_SCHEMES)
-
-
-def clean(html: str, relocate: Callable[[str, str], str | None], id_prefix: str = "") -> str:
-    """Removes unsafe HTML.
-
-    Each relative address is replaced by `relocate(attribute, address)`, or dropped if that gives
-    None.
-    """
+def clean(html: str, images: Container[str], id_prefix: str = "") -> str:
+    """Removes unsafe HTML, and the address of any image that is not among `images`."""
 
     def rewrite(_tag: str, attribute: str, value: str) -> str | None:
         if attribute == "class":
             return " ".join(filter(None, map(_CLASSES.get, value.split()))) or None
         if attribute in ("id", "name"):
             return id_prefix + value
-        if attribute not in ("href", "src"):
-            return value
-        if _ELSEWHERE.match(value := value.strip()):
-            # Pages load nothing from another host, so such an image shows as its alt text.
-            return value if attribute == "href" else None
-        return relocate(attribute, value)
+        return None if attribute in ("src", "srcset") and value not in images else value
 
     return nh3.clean(
         html,

@@ -1,13 +1,14 @@
 """Which mirrors the start of a path may name: by name, or by the address of the upstream."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from forge.base.text import fold
 from forge.db import lookup
 from forge.db.engine import Connection
+from forge.db.rows import batches
 from forge.records.addresses import Address, AddressKind
 from forge.records.mirrors import MAX_NAME_SEGMENTS, Mirror, Token
 
@@ -16,7 +17,9 @@ from forge.records.mirrors import MAX_NAME_SEGMENTS, Mirror, Token
 _SUBSTITUTE_IDS = 2_000_000_000
 
 _HOST = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?")
+_PROJECTS_IN_A_QUERY = 150  # each takes up to six of SQLite's 999 parameters
 _WEB_PORTS = ("443", "80")
+_PUBLIC_HOSTS = ("github.com", "gitlab.com")
 _SSH_HOSTS = {"github.com": "ssh.github.com", "gitlab.com": "altssh.gitlab.com"}
 
 
@@ -51,6 +54,13 @@ class Host:
         if address.is_web:
             return Host.parse(address.host) == self
         return fold(address.hostname) in self.spellings
+
+
+class Project(NamedTuple):
+    """A repository, as a web address names it."""
+
+    host: Host
+    path: str  # folded, without `.git`
 
 
 class Found(NamedTuple):
@@ -101,6 +111,29 @@ class Finder:
             if host.serves(mirror.options.upstream)
         ]
         return sorted(found, key=lambda each: -each.length)
+
+    def of_projects(self, projects: Collection[Project]) -> dict[Project, Mirror]:
+        """What `on_host` finds for each project's whole path, with two queries for many.
+
+        A folder's mirror stands only for a project on github.com or gitlab.com, because sites such
+        as CI services have pages at `/OWNER/REPO` too.
+        """
+        found = {}
+        for batch in batches(projects, _PROJECTS_IN_A_QUERY):
+            names = {f"{host}/{path}" for host, path in batch} | {path for _, path in batch}
+            named = lookup.by_name(self.connection, names, self.token)
+            places = {f"{n}/{each.path}" for each in batch for n in each.host.spellings}
+            following: dict[str, list[Mirror]] = {}
+            for place, mirror in lookup.by_place(self.connection, places, self.token):
+                following.setdefault(place, []).append(mirror)
+            for host, path in batch:
+                there = (m for n in host.spellings for m in following.get(f"{n}/{path}", ()))
+                served = (each for each in there if host.serves(each.options.upstream))
+                best = named.get(f"{host}/{path}") or next(served, None)
+                folder = named.get(path) if str(host) in _PUBLIC_HOSTS else None
+                if best := best or (folder if folder and _is_of_folder(folder) else None):
+                    found[Project(host, path)] = best
+        return found
 
     def with_id(self, number: int) -> Mirror | None:
         return lookup.by_id(self.connection, number, self.token)

@@ -19,11 +19,11 @@ PROJECT = f"{API}/projects/:mirror"
 GITHUB_API = "/api/v3"
 REPO = f"{GITHUB_API}/repos/:mirror"
 
-_GITHUB = Host("github.com")
+GITHUB = Host("github.com")
 _GITHUB_API_HOST = Host("api.github.com")
 # For each of GitHub's file hosts: the segments before OWNER/REPO, and those that forge's own
 # address has after it.
-_FILE_HOSTS: dict[Host | None, tuple[list[str], list[str]]] = {
+FILE_HOSTS: dict[Host | None, tuple[list[str], list[str]]] = {
     Host("codeload.github.com"): ([], []),
     Host("raw.githubusercontent.com"): ([], ["raw"]),
     Host("raw.github.com"): ([], ["raw"]),
@@ -72,7 +72,7 @@ def api_entry(segments: Sequence[str]) -> ApiEntry | None:
         return ApiEntry(api, api)
     host = Host.parse(segments[0])
     if host == _GITHUB_API_HOST:
-        return ApiEntry(GITHUB_API, f"/{segments[0]}", _GITHUB)
+        return ApiEntry(GITHUB_API, f"/{segments[0]}", GITHUB)
     if host and (api := "/" + "/".join(segments[1:3])) in (API, GITHUB_API):
         return ApiEntry(api, f"/{segments[0]}{api}", host)
     return None
@@ -125,12 +125,12 @@ def _exactly(length: int, found: Iterable[Found]) -> Iterator[Found]:
 def _on_host(finder: Finder, host: Host, segments: list[str]) -> Iterator[Meaning]:
     if is_upload_by_id(segments[1:]):
         yield from _upload_by_id(finder, host, segments, 1)
-    elif host in _FILE_HOSTS:
-        before, after = _FILE_HOSTS[host]
+    elif host in FILE_HOSTS:
+        before, after = FILE_HOSTS[host]
         start = 1 + len(before)
         if segments[1:start] == before:
             spelling, rest = segments[: start + 2], segments[start + 2 :]
-            for mirror, _ in _exactly(2, finder.on_host(_GITHUB, spelling[start:])):
+            for mirror, _ in _exactly(2, finder.on_host(GITHUB, spelling[start:])):
                 yield Meaning(mirror, MIRROR, [*after, *rest], spelling)
     else:
         yield from _below(MIRROR, segments, 1, finder.on_host(host, segments[1:]))

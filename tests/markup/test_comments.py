@@ -7,27 +7,33 @@ from hypothesis import strategies as st
 
 from forge.markup import pool
 from forge.markup.addresses import find_references, find_urls
-from forge.markup.comments import to_html
+from forge.markup.comments import draft_comments
+from forge.markup.drafts import ID_PREFIX
+from forge.markup.enrich import finish
 
 HOST = "https://h.example"
 PULL, COMMIT = "/m/-/merge_requests/12", "/m/-/commit/abc1234f"
 SETTING = {
-    "links": {
-        "#12": (PULL, "#12"),
-        f"{HOST}/o/r/pull/12": (PULL, "#12"),
-        "abc1234": (COMMIT, "abc1234"),
-        "@dev": (f"{HOST}/dev", "@dev"),
-    },
     "base_url": f"{HOST}/o/r/pull/1",
     "is_github": True,
     "suggestion_title": "Suggested change",
+}
+FINISH = {
+    "links": {f"{HOST}/o/r/pull/12": (PULL, "#12")},
+    "references": {
+        "#12": (PULL, "#12"),
+        "abc1234": (COMMIT, "abc1234"),
+        "@dev": (f"{HOST}/dev", "@dev"),
+    },
     "image_title": "image",
+    "id_prefix": ID_PREFIX,
 }
 GITLAB = {"is_github": False, "base_url": f"{HOST}/o/r/-/merge_requests/1"}
 
 
 def render(text, lines=(), first=0, last=0, **setting):
-    [html] = to_html(SETTING | setting, [[text, list(lines), first, last]])
+    [draft] = draft_comments(SETTING | setting, [[text, list(lines), first, last]])
+    [html] = finish([draft.html], FINISH)
     return BeautifulSoup(html, "html.parser")
 
 
@@ -115,13 +121,14 @@ def test_an_upstreams_address_leads_into_the_mirror():
     url = f"{HOST}/o/r/pull/12"
     page = render(f'{url} [that]({url}) <a href="{url}">this</a> [part](#12)')
     assert links(page) == [("#12", PULL), ("that", PULL), ("this", PULL), ("part", "#user-12")]
-    assert list(find_urls(f"[{url}]({url})")) == [url, url]
+    assert [each.text for each in find_urls(f"[{url}]({url})")] == [url, url]
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
         ("#1/#2, #3-#5 a/b#6 !7", ["#1", "#2", "#3", "#5", "a/b#6", "!7"]),
+        ("GH-1 (gh-2) xGH-3 gh-4-fix a/gh-5 GH-0", ["GH-1", "gh-2"]),
         ("abc1234..def5678 a/b@abc1234", ["abc1234", "def5678", "a/b@abc1234"]),
         ("x#1 &#38; #0 #1a #1-step abc123 xabc1234 lib/abc1234 abc1234-5678", []),
         (f"{HOST}/?id=abc1234&at=#1\u3000#2", ["#2"]),
@@ -171,7 +178,8 @@ def test_nothing_active_survives():
         '<a href="&#1;javascript:x()">a</a><img src="javascript:x()" onerror="x()">\n\n'
         "[a](javascript:x()) <JavaScript:x()> [a](data:text/html,x)"
     )
-    assert {(tag.name, *tag.attrs) for tag in page.select("*")} == {("p",), ("a", "rel")}
+    label = ("span", "class")  # in place of the image
+    assert {(tag.name, *tag.attrs) for tag in page.select("*")} == {("p",), ("a", "rel"), label}
 
 
 def test_a_comment_cannot_take_the_place_of_a_part_of_the_page():
@@ -206,8 +214,8 @@ def test_any_mixture_is_safe(text):
     ids=["definitions", "cells", "suggestions"],
 )
 def test_a_short_text_cannot_stand_for_a_huge_one(text):
-    page = render(text, ["x" * 5000] if "suggestion" in text else [], 0, 1)
-    assert texts(page, "*") == texts(page, ".as-typed") == [text.strip()]
+    lines = ["x" * 5000] if "suggestion" in text else []
+    assert draft_comments(SETTING, [[text, lines, 0, 1]]) == [None]
 
 
 def test_pathological_text_is_rendered_before_the_sandbox_gives_up():
@@ -218,10 +226,10 @@ def test_pathological_text_is_rendered_before_the_sandbox_gives_up():
             "![" * 500,
             "**中，" * 2000,
         ):
-            [html] = sandboxes.run("comments", SETTING, [[f"{text}\n\n#12", [], 0, 0]])
+            [draft] = sandboxes.run("comments", SETTING, [[f"{text}\n\n#12", [], 0, 0]])
+            [html] = sandboxes.run("finish", [draft[0]], FINISH)
             assert PULL in html, text[:20]
 
 
 def test_gitlabs_size_after_an_image_is_not_shown():
-    [html] = to_html(SETTING | GITLAB, [["![plot](/uploads/1/a.png){width=300}!", [], 0, 0]])
-    assert BeautifulSoup(html, "html.parser").text.strip() == "plot!"
+    assert render("![plot](/uploads/1/a.png){width=300}!", **GITLAB).text.strip() == "plot!"

@@ -36,14 +36,15 @@ def site(tmp_path_factory):
         forge.run("add", folder, "--name", "local/folder", "--pulls")
         bodies = {
             "commits": f"{own[:7]} {own} {UNKNOWN} 1234567 acme/lib@{other[:9]} acme/lib@abcdef1",
-            "projects": "acme/app#1 ACME/Lib#5 acme/lib#6 acme/none#5 acme/tool#5",
+            "projects": "acme/app#1 ACME/Lib#5 acme/lib#6 acme/none#5 acme/tool#5 fork/tool#5",
+            "long": "GH-1 gh-2",
             "secrets": f"acme/secret#5 acme/secret@{secret[:8]} {secret[:8]}",
             "plain": f"!1 @dev docs/api/a.md#1 {host.url}/log?id={own}",
         }
         for branch, body in bodies.items():
             app.commit(branch, message=f"{branch}\n\n{body}")
         app.commit(message=SUBJECT)
-        lab.commit(message="Lab\n\n!3 !4 #3 group/sub/lab!3 group/sub/other!3")
+        lab.commit(message="Lab\n\n!3 !4 #3 GH-3 group/sub/lab!3 group/sub/other!3")
         forge.run("sync", "acme/app", "group/sub/lab")
         with forge.serve() as server:
             ids = {"own": own, "other": other, "secret": secret}
@@ -93,6 +94,7 @@ def test_other_projects(site):
         "acme/lib#6": "UP/acme/lib/issues/6",
         "acme/none#5": "UP/acme/none/issues/5",
         "acme/tool#5": "UP/acme/tool/issues/5",  # the mirror of that name copies another project
+        "fork/tool#5": "/acme/tool/-/merge_requests/5",
     }
 
 
@@ -117,14 +119,27 @@ def test_an_upstream_with_no_pages_is_not_linked(site):
     }
 
 
-def test_a_private_mirror_looks_like_none(site):
-    token = site.forge.run("token", "create", "reader", "--mirror", "acme/secret").strip()
-    for headers in ({}, {"PRIVATE-TOKEN": token}):
-        assert references(site, "/acme/app/-/commit/secrets", headers=headers) == [
+def test_a_private_mirror_looks_like_none_to_those_who_may_not_see_it(site):
+    def seen_with(mirror):
+        token = site.forge.run("token", "create", f"for-{mirror[5:]}", "--mirror", mirror).strip()
+        return references(site, "/acme/app/-/commit/secrets", headers={"PRIVATE-TOKEN": token})
+
+    assert [url for _, url in seen_with("acme/secret")] == [
+        "/acme/secret/-/merge_requests/5",
+        f"/acme/secret/-/commit/{site.secret}",
+    ]
+    for seen in (seen_with("acme/lib"), references(site, "/acme/app/-/commit/secrets")):
+        assert seen == [
             ("acme/secret#5", "UP/acme/secret/issues/5"),
             (f"acme/secret@{site.secret[:8]}", f"UP/acme/secret/commit/{site.secret[:8]}"),
         ]
-    site.server.fetch("/acme/secret/-/merge_requests/5", headers=headers)
+
+
+def test_githubs_long_form_of_a_number(site):
+    assert references(site, "/acme/app/-/commit/long") == [
+        ("GH-1", "/acme/app/-/merge_requests/1"),
+        ("gh-2", "UP/acme/app/issues/2"),
+    ]
 
 
 def test_links_to_a_mirror_end_when_it_is_made_private(site):

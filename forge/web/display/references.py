@@ -1,4 +1,4 @@
-"""Links `#12`, `owner/repo#12` and commit ids to a mirror that has them, or to the upstream."""
+"""Links `#12`, commit ids and web addresses to a mirror that has them, or to the upstream."""
 
 import re
 from collections.abc import Hashable, Iterable
@@ -9,39 +9,29 @@ from markupsafe import Markup
 from forge.base.text import fold
 from forge.db import lookup
 from forge.db.pulls import queries as pulls
-from forge.markup.addresses import Reference, find_references, find_urls
-from forge.records.addresses import Address, split_address
+from forge.markup.addresses import GITHUB_SIGN, URL_SIGN, Reference, find_references, find_urls
+from forge.markup.emojis import with_emoji
 from forge.records.mirrors import Mirror
-from forge.records.pulls import HostKind
+from forge.store.finding import Host, Project
+from forge.web.access import visitor_token
+from forge.web.display.local_links import home_of as home_of
+from forge.web.display.local_links import is_on_gitlab as is_on_gitlab
+from forge.web.display.local_links import local_links, mirrors_of, project_of
 from forge.web.site import site
 from forge.web.urls import Links
 
-MOST_REFERENCES = 2000  # on one page
+MOST_REFERENCES = 2000  # on one page, and as many web addresses
 MOST_PROJECTS = 50
 
-_PAGE = re.compile(
-    r"/(?P<project>[\w.-]+(?:/[\w.-]+)+?)(?:/-)?/(?:"
-    r"(?:pull|merge_requests)/(?P<number>[1-9][0-9]{0,8})|commit/(?P<commit>[0-9a-f]{7,40})"
-    r")/?(?P<anchor>#(?:issuecomment-|discussion_r|pullrequestreview-|note_)[0-9]+)?",
+# The addresses that are shown in short, as `#12` or as a commit's id.
+_SHORTENED = re.compile(
+    r"https?://[^/]+/(?P<project>[\w.-]+(?:/[\w.-]+)+?)(?:/-)?/(?:"
+    r"(?P<view>pull|merge_requests)/(?P<number>[0-9]+)|commit/(?P<commit>[0-9a-f]{7,40})"
+    r")/?(?:#(?:issuecomment-|discussion_r|pullrequestreview-|note_)[0-9]+)?",
     re.ASCII,
 )
 
 Target = tuple[str, str]  # a URL, and the text to show
-
-
-def home_of(mirror: Mirror) -> str | None:
-    return mirror.web_url or mirror.options.upstream.home
-
-
-def _project_of(mirror: Mirror) -> Address:
-    """The API gives the project's present address, which differs if it has been renamed."""
-    return split_address(mirror.web_url) if mirror.web_url else mirror.options.upstream
-
-
-def is_on_gitlab(mirror: Mirror) -> bool:
-    if mirror.host_kind:
-        return mirror.host_kind is HostKind.GITLAB
-    return "gitlab" in _project_of(mirror).host
 
 
 def pull_sign(mirror: Mirror) -> str:
@@ -54,31 +44,44 @@ class References:
     def __init__(self, mirror: Mirror) -> None:
         self._mirror = mirror
         self._home = home_of(mirror)
-        self._project = _project_of(mirror)
+        self._project = project_of(mirror)
         self._origin = (self._project.web_origin or "") if self._home else ""
         self._own_names = {"", fold(self._project.path) if self._home else ""}
         self._is_gitlab = is_on_gitlab(mirror)
         self._known: dict[str, Target | None] = {}
+        self._url_count = 0
         self._expected: Iterable[str] = ()
 
     def prepare(self, texts: Iterable[str]) -> dict[str, Target]:
-        """The targets of the references, and of the upstream's URLs, in the texts."""
-        found = {each.text: each for text in texts for each in self._find(text)}
+        """The targets of the references and web addresses in the texts."""
+        return self._targets(each for text in texts for each in _find(text))
+
+    def of_urls(self, urls: Iterable[str]) -> dict[str, Target]:
+        """The targets of those addresses that lead to something on this site."""
+        return self._targets(Reference(url, 0, "", URL_SIGN, url) for url in urls)
+
+    def _targets(self, references: Iterable[Reference]) -> dict[str, Target]:
+        found = {each.text: each for each in references}
         self._learn(found.values())
         return {text: target for text in found if (target := self._known.get(text))}
 
     def link(self, text: str, otherwise: str | None = None) -> Markup:
-        """The text with its references linked.
+        """The text with its emoji, and with its references and web addresses linked.
 
         The rest of it links to `otherwise`, if that is given.
         """
-        found = [each for each in find_references(text) if each.sign != "@"]
+        found = [each for each in _find(text) if each.sign != "@"]
         self._learn(found)
         parts, done = [], 0
         for each in found:
-            if target := self._known.get(each.text):
-                parts += [_plain(text[done : each.start], otherwise), _reference(*target)]
-                done = each.start + len(each.text)
+            if (target := self._known.get(each.text)) and target[0]:
+                link = _reference(*target)
+            elif each.sign == URL_SIGN and not otherwise:
+                link = f'<a href="{escape(each.text)}" rel="nofollow">{escape(each.text)}</a>'
+            else:
+                continue
+            parts += [_plain(text[done : each.start], otherwise), link]
+            done = each.start + len(each.text)
         return Markup("".join([*parts, _plain(text[done:], otherwise)]))
 
     def expect(self, texts: Iterable[str]) -> None:
@@ -92,26 +95,38 @@ class References:
         new = {each.text: each for each in found if each.text not in self._known}
         if new:
             expected, self._expected = self._expected, ()
-            new |= {each.text: each for text in expected for each in find_references(text)}
-        if within_limit := [*new.values()][: max(0, MOST_REFERENCES - len(self._known))]:
-            self._look_up(within_limit)
+            also = (each for text in expected for each in _find(text))
+            new |= {each.text: each for each in also if each.text not in self._known}
+        urls = [each.text for each in new.values() if each.sign == URL_SIGN]
+        if urls := urls[: MOST_REFERENCES - self._url_count]:
+            self._look_up_urls(urls)
+        names = [each for each in new.values() if each.sign != URL_SIGN]
+        if names := names[: max(0, MOST_REFERENCES + self._url_count - len(self._known))]:
+            self._look_up_names(names)
 
     def outward(self, text: str) -> Hashable:
-        """The targets of the text's links to other projects, for the cache key of a rendered row.
+        """The targets of the text's addresses and links to other projects, for a row's cache key.
 
-        They can change at any time, when another mirror is added, removed or made private.
+        They differ between visitors, and change when a mirror is added, removed or made private.
         """
-        named = [each.text for each in find_references(text) if each.project] if "/" in text else []
-        return self._home, self._is_gitlab, *(self.prepare(named).items() if named else ())
+        found = _find(text) if "/" in text else []
+        named = [each for each in found if each.project or each.sign == URL_SIGN]
+        return self._home, self._is_gitlab, *(self._targets(named).items() if named else ())
 
-    def _find(self, text: str) -> Iterable[Reference]:
-        yield from find_references(text)
-        for url in find_urls(text) if self._origin and self._origin in text else ():
-            if page := _PAGE.fullmatch(url.removeprefix(self._origin)):
-                sign = pull_sign(self._mirror) if page["number"] else ""
-                yield Reference(url, 0, page["project"], sign, page["number"] or page["commit"])
+    def _look_up_urls(self, urls: list[str]) -> None:
+        ours = local_links(self._mirror, urls)
+        self._known |= dict.fromkeys(urls)
+        self._known |= {url: (here, self._short_form(url)) for url, here in ours.items()}
+        self._url_count += len(urls)
 
-    def _look_up(self, references: list[Reference]) -> None:
+    def _short_form(self, url: str) -> str:
+        if not (page := _SHORTENED.fullmatch(url)):
+            return url
+        project = "" if fold(page["project"]) in self._own_names else page["project"]
+        sign = {"pull": "#", "merge_requests": "!"}.get(page["view"], "")
+        return _label(Reference(url, 0, project, sign, page["number"] or page["commit"]))
+
+    def _look_up_names(self, references: list[Reference]) -> None:
         by_project: dict[str, list[Reference]] = {}
         for each in references:
             project = "" if fold(each.project) in self._own_names else fold(each.project)
@@ -121,19 +136,24 @@ class References:
             ours = self._in_mirror(mirrored[project], group) if project in mirrored else {}
             for each in group:
                 url = ours.get(each.text) or self._upstream_url(each)
-                self._known[each.text] = (url, _label(each, not project)) if url else None
+                self._known[each.text] = (url, _label(each)) if url else None
 
     def _other_mirrors(self, names: list[str]) -> dict[str, Mirror]:
-        """Public ones only, since a rendered row is shown to other visitors too."""
-        if not names:
+        """Those that the visitor may see: by their names here, or else by their upstreams'."""
+        if not (names := names[:MOST_PROJECTS]):
             return {}
+        token = visitor_token()
         with site().store.db.reading() as connection:
-            found = lookup.by_name(connection, names[:MOST_PROJECTS], None)
-        return {name: m for name, m in found.items() if self._is_what_its_name_says(name, m)}
+            named = lookup.by_name(connection, names, token)
+        found = {name: m for name, m in named.items() if self._is_what_its_name_says(name, m)}
+        if self._home and (host := Host.parse(self._project.host)):
+            rest = (Project(host, name) for name in names if name not in found)
+            found |= {each.path: m for each, m in mirrors_of(self._mirror, rest).items()}
+        return found
 
     def _is_what_its_name_says(self, name: str, other: Mirror) -> bool:
         """A mirror named `owner/repo` may copy some other project, and must then get no links."""
-        own, theirs = self._project, _project_of(other)
+        own, theirs = self._project, project_of(other)
         if not (self._home and home_of(other)):
             return True
         paths = theirs.path, other.true_name or ""
@@ -142,14 +162,14 @@ class References:
 
     def _in_mirror(self, mirror: Mirror, group: list[Reference]) -> dict[str, str]:
         urls = {}
-        numbered = [each for each in group if each.sign == pull_sign(self._mirror)]
+        signs = ("!",) if self._is_gitlab else ("#", GITHUB_SIGN)
+        numbered = [each for each in group if each.sign in signs]
         if numbered and mirror.pull_count:
             with site().store.db.reading() as connection:
                 present = pulls.by_number(connection, mirror.id, {int(r.name) for r in numbered})
             for each in numbered:
                 if int(each.name) in present:
-                    anchor = "".join(each.text.partition("#")[1:]) if "://" in each.text else ""
-                    urls[each.text] = Links(mirror).pull(int(each.name)) + anchor
+                    urls[each.text] = Links(mirror).pull(int(each.name))
         if (commits := [each for each in group if not each.sign]) and mirror.last_success_at:
             with site().store.looking_up(mirror.id) as repository:
                 found = ((each.text, repository.expand(each.name)) for each in commits)
@@ -157,8 +177,8 @@ class References:
         return urls
 
     def _upstream_url(self, reference: Reference) -> str | None:
-        text, _, project, sign, name = reference
-        if not self._home or "://" in text:
+        _, _, project, sign, name = reference
+        if not self._home or (sign == GITHUB_SIGN and self._is_gitlab):
             return None
         if sign == "@":
             return f"{self._origin}/{name}"
@@ -173,9 +193,15 @@ class References:
         return f"{home}/issues/{name}"
 
 
-def _label(reference: Reference, is_own: bool) -> str:
+def _find(text: str) -> list[Reference]:
+    """In the text's order. No reference is found inside an address, so none overlap."""
+    return sorted([*find_references(text), *find_urls(text)], key=lambda each: each.start)
+
+
+def _label(reference: Reference) -> str:
     text, _, project, sign, name = reference
-    project = "" if is_own and "://" in text else project
+    if sign == GITHUB_SIGN:
+        return text
     if not sign:
         return f"{project}@{name[:8]}" if project else name[:8] if len(name) == 40 else name
     return f"{project}{sign}{name}"
@@ -187,6 +213,7 @@ def _reference(url: str, label: str) -> str:
 
 
 def _plain(text: str, url: str | None) -> str:
+    text = with_emoji(text)
     if url and text.strip():
         return f'<a class="subject" href="{escape(url)}">{escape(text)}</a>'
     return escape(text)

@@ -1,6 +1,5 @@
 """Prepares a file for display, on its own page or as a folder's README."""
 
-import posixpath
 from dataclasses import dataclass, replace
 
 from markupsafe import Markup
@@ -12,10 +11,9 @@ from forge.markup.encodings import decode, is_binary
 from forge.markup.plain import has_bidi_controls
 from forge.records.mirrors import Mirror
 from forge.store.revisions import Revision
+from forge.web.display.documents import render_document
 from forge.web.repository import Reader
 from forge.web.site import site
-from forge.web.transfers.raw import image_type
-from forge.web.urls import Links
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ def content_of(
     mirror: Mirror, revision: Revision, entry: Entry, reader: Reader, *, rendered: bool
 ) -> Content:
     size = reader.repository.size(entry.id)
-    is_image = bool(image_type(entry.name)) and entry.kind == "file"
+    is_image = bool(files.image_type(entry.name)) and entry.kind == "file"
     if size > files.MAX_FILE_BYTES:
         return Content(entry, size, "image" if is_image else "too_large")
     data = reader.repository.content(entry.id)
@@ -62,14 +60,7 @@ def content_of(
     )
     if rendered and is_image:
         return replace(content, form="image")
-    base = _base(mirror, revision, entry)
-    if rendered and (html := files.show_document(site().sandboxes, entry.name, text, base)):
-        return replace(content, form="document", document=Markup(html))
+    if rendered and (html := render_document(mirror, revision, entry.path, text, reader)):
+        return replace(content, form="document", document=html)
     code = files.show_code(site().sandboxes, entry.name, text)
     return replace(content, code=code, rendering_failed=rendered and can_be_rendered)
-
-
-def _base(mirror: Mirror, revision: Revision, entry: Entry) -> tuple[str, ...]:
-    pages, mark, query = Links(mirror).code("blob", revision).partition("?")
-    raw = Links(mirror).code("raw", revision).partition("?")[0]
-    return pages, raw, mark + query, posixpath.dirname(entry.path)

@@ -1,7 +1,7 @@
 """The README that a folder's page shows."""
 
 from forge.records.mirrors import Mirror
-from forge.web.display.references import is_on_gitlab
+from forge.web.display.local_links import is_on_gitlab
 from forge.web.pages.content import Content, content_of
 from forge.web.repository import README_FOLDERS, Place, Reader, find_readme
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from flask_babel import gettext
 from markupsafe import Markup
 
+from forge.markup.drafts import ID_PREFIX, Draft
 from forge.records.mirrors import Mirror
 from forge.records.pulls import Thread
-from forge.web.display.references import References, is_on_gitlab
+from forge.web.display.local_links import is_on_gitlab, local_images
+from forge.web.display.references import References
 from forge.web.pulls.excerpts import Excerpt
 from forge.web.site import site
 
@@ -43,7 +45,6 @@ def render_prose(
         "base_url": base_url,
         "is_github": not is_on_gitlab(mirror),
         "suggestion_title": gettext("Suggested change"),
-        "image_title": gettext("image"),
     }
 
     def arguments(text: str, thread_id: str) -> tuple[str, list[str], int, int]:
@@ -53,13 +54,30 @@ def render_prose(
     rendered: dict[_Piece, str] = {}
     failures = 0
     for batch in _batches(dict.fromkeys(piece for piece in pieces if piece[0])):
-        links = references.prepare(text for text, _ in batch)
-        comments = [arguments(*piece) for piece in batch]
-        if results := site().sandboxes.run("comments", {**setting, "links": links}, comments):
-            rendered.update(zip(batch, results, strict=True))
+        results = site().sandboxes.run("comments", setting, [arguments(*piece) for piece in batch])
+        drafts = {p: Draft(*each) for p, each in zip(batch, results or (), strict=False) if each}
+        if results and (finished := _finished(mirror, references, drafts)) is not None:
+            rendered.update(zip(drafts, finished, strict=True))
         elif (failures := failures + 1) == MOST_FAILED_BATCHES:
             break
     return Prose(rendered)
+
+
+def _finished(
+    mirror: Mirror, references: References, drafts: Mapping[_Piece, Draft]
+) -> list[str] | None:
+    links = dict.fromkeys(url for draft in drafts.values() for url in draft.links)
+    images = dict.fromkeys(url for draft in drafts.values() for url in draft.images)
+    setting = {
+        "image_title": gettext("image"),
+        "links": references.of_urls(links),
+        "references": references.prepare(text for text, _ in drafts),
+        "images": local_images(mirror, images),
+        "id_prefix": ID_PREFIX,
+    }
+    html = [draft.html for draft in drafts.values()]
+    finished: list[str] | None = site().sandboxes.run("finish", html, context=[setting])
+    return finished
 
 
 def _batches(pieces: Iterable[_Piece]) -> Iterator[list[_Piece]]:

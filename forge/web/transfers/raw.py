@@ -13,6 +13,7 @@ from forge.base.errors import NotFoundError
 from forge.git.process import Limits
 from forge.git.trees import Entry, stream_blob
 from forge.markup.encodings import is_binary
+from forge.markup.files import image_type
 from forge.records.files import Digest
 from forge.records.mirrors import Mirror
 from forge.web.repository import Place, locate, locate_as_github, reading
@@ -29,16 +30,6 @@ _Locate = Callable[[Mirror, str], Place]
 
 _IN_MEMORY_BYTES = 2**20
 _TEXT = "text/plain; charset=utf-8"
-_IMAGES = {
-    **{suffix: f"image/{suffix}" for suffix in ("png", "gif", "jpeg", "webp", "avif", "bmp")},
-    "jpg": "image/jpeg",
-    "ico": "image/x-icon",
-    "svg": "image/svg+xml",
-}
-
-
-def image_type(file_name: str) -> str | None:
-    return _IMAGES.get(file_name.rpartition(".")[2].lower()) if "." in file_name else None
 
 
 @blueprint.get("/-/raw/<path:ref_and_path>")

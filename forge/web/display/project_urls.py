@@ -1,0 +1,70 @@
+"""Splits a web address into a project on a host, and the page of that project that it names."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from forge.base.text import fold
+from forge.records.mirrors import MAX_NAME_SEGMENTS
+from forge.store.finding import Host, Project
+from forge.web.addresses import FILE_HOSTS, GITHUB, decode
+
+CODE_VIEWS = ("tree", "blob", "blame", "commits", "raw")
+ARCHIVE_VIEWS = ("archive", "tarball", "zipball", "tar.gz", "zip", "legacy.tar.gz", "legacy.zip")
+LISTS = ("branches", "tags", "releases", "tags.atom", "releases.atom", "commits.atom")
+PULL_VIEWS = ("pull", "pulls", "merge_requests", "issues")
+
+_VIEWS = {*CODE_VIEWS, *ARCHIVE_VIEWS, *LISTS, *PULL_VIEWS, "commit", "compare", "uploads"}
+_MOST_READINGS = 3
+
+
+class ProjectUrl(NamedTuple):
+    project: Project
+    has_dash: bool  # GitLab puts `/-` after the project
+    view: str  # such as `blob`; empty for the project's home
+    detail: str  # the rest of the path, unescaped
+    query: str
+    fragment: str
+
+    @property
+    def path(self) -> str:
+        """Below the project."""
+        parts = ("-" if self.has_dash else "", self.view, self.detail)
+        return "".join(f"/{part}" for part in parts if part)
+
+
+def readings_of(url: str) -> list[ProjectUrl]:
+    """Best first. There may be several, since a project's path may have any length."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return []
+    segments = [each for each in decode(parts.path).split("/") if each]
+    host = Host.parse(parts.netloc) if parts.scheme in ("https", "http") else None
+    if host is None or not {".", ".."}.isdisjoint(segments) or "\0" in "".join(segments):
+        return []
+    if host in FILE_HOSTS:
+        before, after = FILE_HOSTS[host]
+        if segments[: len(before)] != before:
+            return []
+        segments = segments[len(before) :]
+        host, segments = GITHUB, [*segments[:2], *after, *segments[2:]]
+    readings = []
+    for length in [*_lengths(host, segments)][:_MOST_READINGS]:
+        project = Project(host, fold("/".join(segments[:length])).removesuffix(".git"))
+        has_dash = segments[length : length + 1] == ["-"]
+        view, *detail = segments[length + has_dash :] or [""]
+        page = has_dash, view, "/".join(detail), parts.query, parts.fragment
+        readings.append(ProjectUrl(project, *page))
+    return readings
+
+
+def _lengths(host: Host, segments: list[str]) -> Iterator[int]:
+    """How many of the segments may be the project's path."""
+    if host == GITHUB:
+        yield from [2] if len(segments) >= 2 else []
+    elif "-" in segments[1 : MAX_NAME_SEGMENTS + 1]:
+        yield segments.index("-", 1)
+    else:
+        yield from [len(segments)] if 0 < len(segments) <= MAX_NAME_SEGMENTS else []
+        yield from (n for n in range(1, len(segments))[:MAX_NAME_SEGMENTS] if segments[n] in _VIEWS)
