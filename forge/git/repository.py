@@ -111,6 +111,12 @@ class Repository:
             _person(headers.get(b"committer", b""), encoding),
         )
 
+    def place_in_history(self, commit_id: str) -> tuple[int, list[str]]:
+        """A commit's time and parents, without the cost of decoding the rest."""
+        head = self.content(commit_id).partition(b"\n\n")[0]
+        committer = head.partition(b"\ncommitter ")[2].partition(b"\n")[0]
+        return _parse_signature(committer)[1], [each.decode() for each in _PARENT.findall(head)]
+
     def first_parent(self, commit: FullCommit) -> str | None:
         """None for a root commit, and where a shallow upstream did not send the parent."""
         return next(filter(self.has, commit.parents[:1]), None)

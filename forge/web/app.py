@@ -23,10 +23,12 @@ from forge.web.pages import (
     branches,
     commits,
     file,
+    find_file,
     github_pages,
     history,
     mirrors,
     releases,
+    search,
     sign_in,
     tags,
     tree,
@@ -39,12 +41,13 @@ from forge.web.site import Site
 from forge.web.transfers import assets, clone, downloads, go_import, patches, pinned, raw
 
 _PAGES = (mirrors, tree, file, commits, branches, tags, releases, history, sign_in, github_pages)
+_SEARCHES = (find_file, search)
 _PULL_PAGES = (pull_listing, pull_page, pull_patches)
 _GITLAB_API = (api_projects, api_refs, api_commits, api_files, api_merge_requests, api_releases)
 _GITHUB_API = (repositories, github_commits, refs, objects, contents, github_releases)
 _TRANSFERS = (downloads, raw, patches, assets, clone)
 _OPERATIONS = (webhooks, service)
-_VIEWS = _PAGES + _PULL_PAGES + _GITLAB_API + _GITHUB_API + _TRANSFERS + _OPERATIONS
+_VIEWS = _PAGES + _SEARCHES + _PULL_PAGES + _GITLAB_API + _GITHUB_API + _TRANSFERS + _OPERATIONS
 
 
 def create_app(site: Site) -> Flask:

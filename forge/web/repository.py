@@ -76,6 +76,13 @@ def locate(mirror: Mirror, ref_and_path: str | None) -> Place:
     return _place(*revisions.split_ref(site().store, mirror, ref_and_path, arguments.ref_type()))
 
 
+def locate_ref(mirror: Mirror, ref: str | None) -> Place:
+    """The top folder of exactly that ref, or of the default branch."""
+    if not ref:
+        return locate(mirror, None)
+    return _place(revisions.resolve(site().store, mirror, ref, arguments.ref_type()), "")
+
+
 def locate_as_github(mirror: Mirror, ref_and_path: str) -> Place:
     """Also knows GitHub's further spellings of a ref, such as `master` for the default branch."""
     if arguments.ref_type():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from flask import current_app
@@ -14,6 +14,7 @@ from forge.git.process import Limits
 from forge.markup.pool import FOR_PAGES, FOR_PATTERNS, Sandboxes
 from forge.store.folder import Store
 from forge.web.gate import MAX_WAITING, AddThread, Gate, GuardedStore
+from forge.web.last_commits import LastCommits
 from forge.web.metrics import Metrics
 
 
@@ -36,6 +37,7 @@ class Site:
     clones: Slots
     metrics: Metrics
     shared: Shared
+    last_commits: LastCommits = field(default_factory=LastCommits)
 
     def long_wait(self) -> AbstractContextManager[None]:
         return self.gate.long_wait()

@@ -9,7 +9,7 @@ from forge.config import files as config_files
 from forge.config import pins_file
 from forge.db import search
 from forge.db.releases import fetches
-from forge.git import changes, diffs, patches, remote, repository, survey, trees
+from forge.git import changes, diffs, file_names, grep, patches, remote, repository, survey, trees
 from forge.jobs import kinds, parallel
 from forge.markup import files, plain, pool, sandbox
 from forge.mirror import names, sync
@@ -19,8 +19,10 @@ from forge.records import mirrors
 from forge.server import http
 from forge.upstreams import address, client, download, paging, strangers, values
 from forge.upstreams.http.client import SILENCE_SECONDS
-from forge.web import compression, gate, routing
+from forge.web import compression, gate, last_commits, routing
+from forge.web.display import marking
 from forge.web.pages import commits, releases, tree
+from forge.web.pages import search as text_search
 from forge.web.pulls import listing, page, prose
 from forge.web.transfers import wishes
 
@@ -54,6 +56,15 @@ LIMITS = {
         [files.MAX_HIGHLIGHTED_CHARS],
         [pool.SECONDS, sandbox.MEMORY_BYTES],
         [tree.ENTRIES_ON_A_PAGE, trees.MAX_TREE_BYTES],
+        [last_commits.MOST_SECONDS, last_commits.MAX_ENTRIES],
+        [file_names.MAX_FOUND, file_names.MAX_LISTING_BYTES],
+        [grep.MAX_FILES, grep.MAX_SECONDS],
+        [
+            text_search.LINES_OF_A_FILE,
+            text_search.LINES_OF_A_CHOSEN_FILE,
+            marking.MAX_EXCERPT_CHARS,
+            grep.MAX_OUTPUT_BYTES,
+        ],
         [diffs.MAX_FILE_LINES, diffs.MAX_FILE_BYTES],
         [diffs.MAX_FILES, diffs.MAX_LINES, diffs.MAX_BYTES],
         [diffs.MAX_TEXT_BYTES],

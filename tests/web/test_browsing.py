@@ -56,7 +56,7 @@ def lines_of(page):
 
 def test_the_home_has_files_readme_clone_address_and_downloads(server):
     page = server.page("/browse")
-    entries = [text_of(link) for link in page.select(".entries a")]
+    entries = [text_of(link) for link in page.select(".entry")]
     assert entries[:5] == ["docs/", "odd/", "sub @ 22222222", "wide/", ".gitmodules"]
     assert page.select_one(".document h1").text == "Title"
     assert page.select_one(".clone input")["value"] == f"{server.url}/browse.git"
@@ -68,16 +68,16 @@ def test_a_folder_downloads_alone_and_is_paged(server):
     link = server.page(f"{TOP}/tree/feature/x/docs").select_one(".download a")["href"]
     assert {path.split("/")[0] for path in files_of(server.fetch(link).content)} == {"docs"}
     last = server.page(server.page(f"{TOP}/tree/main/wide").select_one("a[rel=next]")["href"])
-    assert [link.text for link in last.select(".entries a")] == ["..", "1000"]
+    assert [link.text for link in last.select(".entry")] == ["..", "1000"]
 
 
 def test_odd_paths_lead_from_the_listing_to_their_content(server):
     folder, file = (
-        link["href"] for link in server.page(f"{TOP}/tree/main/odd").select(".entries a")[1:]
+        link["href"] for link in server.page(f"{TOP}/tree/main/odd").select(".entry")[1:]
     )
     assert lines_of(server.page(file)) == ["odd"]
     for _ in range(2):
-        folder = server.page(folder).select(".entries a")[-1]["href"]
+        folder = server.page(folder).select(".entry")[-1]["href"]
     assert lines_of(server.page(folder)) == ["deep"]
 
 

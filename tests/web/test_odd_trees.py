@@ -45,6 +45,7 @@ def file_urls(commit, path):
     return [
         *(f"/up/-/{view}/{commit}/{encoded}" for view in views),
         f"{API}/repository/files/{encoded}?ref={commit}",
+        f"/up/-/search?ref={commit}&search=o&file={encoded}",
     ]
 
 
@@ -94,6 +95,8 @@ def test_every_address_of_an_odd_tree_works_or_names_the_cause(site):
         child = write_commit(site.mirror, ordinary, commit)
         urls = [
             f"/up/-/tree/{commit}",
+            f"/up/-/find_file/{commit}?search=f",
+            f"/up/-/search?ref={commit}&search=o",
             f"/up/-/blame/{child}/new",
             f"/up/-/commit/{child}",
             f"{API}/repository/tree?ref={commit}&recursive=true",

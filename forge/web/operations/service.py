@@ -34,6 +34,9 @@ Disallow: /*/pull/
 Disallow: /*.diff$
 Disallow: /*.patch$
 Disallow: /*/-/refs
+Disallow: /*/-/find_file
+Disallow: /*/-/search
+Disallow: /*?*last_commits=
 Disallow: /api/
 Disallow: /api.github.com/
 Disallow: /*/api/v3/

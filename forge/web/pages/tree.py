@@ -8,15 +8,17 @@ from flask.typing import ResponseReturnValue
 from forge.db import branches, tags
 from forge.db.branches import BranchQuery
 from forge.git.omissions import OmissionFinder
-from forge.git.trees import list_folder, submodule_urls
+from forge.git.trees import Entry, list_folder, submodule_urls
 from forge.records.mirrors import Mirror
 from forge.records.pages import Page
 from forge.records.refs import Branch, Commit, Tag
 from forge.store.revisions import Revision
-from forge.web import arguments
+from forge.web import arguments, unapplied
+from forge.web.access import charge_for_costly_work
 from forge.web.display.rendering import render
+from forge.web.last_commits import Findings, Folder
 from forge.web.pages.readme import readme_of
-from forge.web.repository import Reader, locate, reading
+from forge.web.repository import Place, Reader, locate, reading
 from forge.web.routing import MIRROR, raw_argument
 from forge.web.site import site
 from forge.web.urls import Links
@@ -25,7 +27,7 @@ blueprint = Blueprint("tree", __name__, url_prefix=MIRROR)
 
 ENTRIES_ON_A_PAGE = 1000
 
-_SWITCHABLE = ("tree", "blob", "blame", "commits")
+_SWITCHABLE = ("tree", "blob", "blame", "commits", "find_file", "search")
 
 
 @blueprint.get("")
@@ -35,6 +37,7 @@ def folder(mirror: Mirror, ref_and_path: str | None = None) -> ResponseReturnVal
     if ref_and_path is None and mirror.default_branch is None:
         return render("code/empty.html")
     place = locate(mirror, ref_and_path)
+    unapplied.accept("last_commits", "tab")  # GitHub's `tab` names the README, which is shown
     with reading(mirror) as reader:
         entry = place.entry(reader)
         if entry.kind in ("file", "link"):
@@ -45,13 +48,23 @@ def folder(mirror: Mirror, ref_and_path: str | None = None) -> ResponseReturnVal
             return render("code/submodule.html", place=place, **context)
         entries = list_folder(reader.repository, entry)
         entries.sort(key=lambda each: each.kind not in ("folder", "submodule"))
+        page = Page.of(entries, arguments.page_number(), ENTRIES_ON_A_PAGE)
         return render(
             "code/tree.html",
             place=place,
             commit=_tip(mirror, place.revision, reader),
-            page=Page.of(entries, arguments.page_number(), ENTRIES_ON_A_PAGE),
+            page=page,
+            last_commits=_last_commits(mirror, place, page, reader),
             readme=readme_of(mirror, place, reader),
         )
+
+
+def _last_commits(mirror: Mirror, place: Place, page: Page[Entry], reader: Reader) -> Findings:
+    if is_patient := bool(request.args.get("last_commits")):
+        charge_for_costly_work()
+    folder = Folder(place.revision.commit_id, place.path, page.number)
+    names = [entry.name for entry in page.items]
+    return site().last_commits.find(mirror, reader.repository, folder, names, is_patient=is_patient)
 
 
 def _tip(mirror: Mirror, revision: Revision, reader: Reader) -> Commit:
