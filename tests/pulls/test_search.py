@@ -13,7 +13,7 @@ from forge.db import mirrors
 from forge.db.pulls import imports as pull_imports
 from forge.db.pulls import queries as pulls
 from forge.db.pulls import states as pull_states
-from forge.db.pulls.queries import PullQuery
+from forge.db.pulls.filters import Has, Numbered, Within, Words
 from forge.records.addresses import split_address
 from forge.records.mirrors import MirrorOptions
 from forge.records.pulls import MAX_NUMBER, Conversation, Details, Label, Snapshot, State, User
@@ -27,10 +27,15 @@ STATES = [State.OPEN, State.MERGED, State.CLOSED]
 
 def generate(rng, number):
     rare = f"{rng.choice(WORDS)}{rng.randrange(300)}"
+    state = rng.choice(STATES)
     return Details(
         number,
         title=" ".join([*rng.sample(WORDS, 3), rare]),
-        state=rng.choice(STATES),
+        state=state,
+        is_draft=rng.random() < 0.2,
+        ended_at=None if state is State.OPEN else rng.randrange(100),
+        milestone=rng.choice(["", "1.0", "Next"]),
+        assignees=tuple(map(User, rng.sample(PEOPLE, rng.randrange(3)))),
         author=User(*rng.choices(PEOPLE, [90, 90, 90, 1])),
         created_at=rng.randrange(100),
         updated_at=rng.randrange(100),
@@ -53,7 +58,7 @@ def stored(module_forge):
             pull_imports.store_listed(connection, other.id, [generate(rng, 1001)])
             pull_imports.store_listed(connection, mirror.id, every.values())
             changes = [{"title": "Retitled"}, {"updated_at": 99}, {"state": State.OPEN}]
-            changes += [{"labels": (Label("rare"),)}, {"labels": ()}]
+            changes += [{"labels": (Label("rare"),)}, {"labels": ()}, {"assignees": ()}]
             for number, change in enumerate(changes * 10, start=1500):
                 every[number] = replace(every[number], **change)
                 read = Snapshot(every[number], Conversation(), "")
@@ -63,64 +68,87 @@ def stored(module_forge):
         yield store, mirror.id, every.values  # a function, so that no failure prints them all
 
 
-def is_match(pull, query):
-    def within(at, period):
-        return (period[0] or 0) <= at <= (100 if period[1] is None else period[1])
+def values_of(pull, field):
+    return {
+        "author": [pull.author.login],
+        "label": [label.name for label in pull.labels],
+        "assignee": [user.login for user in pull.assignees],
+        "milestone": [pull.milestone] if pull.milestone else [],
+        "draft": ["yes"] if pull.is_draft else [],
+    }[field]
 
-    title = fold(f"#{pull.number} {pull.title}")
-    return (
-        all(word in title for phrase in query.words for word in fold(phrase).split())
-        and {*map(fold, query.labels)} <= {fold(label.name) for label in pull.labels}
-        and fold(query.author) in ("", fold(pull.author.login))
-        and query.source_branch in ("", pull.source_branch)
-        and query.target_branch in ("", pull.target_branch)
-        and pull.number in (query.numbers or [pull.number])
-        and within(pull.created_at, query.created)
-        and within(pull.updated_at, query.updated)
-    )
+
+def is_match(pull, filter_):
+    match filter_:
+        case Words(phrases):
+            title = fold(f"#{pull.number} {pull.title}")
+            return all(" ".join(fold(phrase).split()) in title for phrase in phrases)
+        case Numbered(numbers):
+            return pull.number in numbers
+        case Within(quantity, least, most):
+            merged_at = pull.ended_at if pull.state is State.MERGED else None
+            at = merged_at if quantity == "merged_at" else getattr(pull, quantity)
+            return at is not None and (least or 0) <= at <= (100 if most is None else most)
+        case Has("source" | "target" as end, names):
+            return getattr(pull, f"{end}_branch") in names
+        case Has("source prefix", starts):
+            return pull.source_branch.startswith(starts)
+        case Has(field, values):
+            own = {*map(fold, values_of(pull, field))}
+            return bool(own & {*map(fold, values)} if values else own)
 
 
 def some(*values):
     return st.lists(st.sampled_from(values), min_size=1, max_size=2).map(tuple)
 
 
-periods = st.tuples(*[st.none() | st.integers(0, 99)] * 2)
-FILTERS = {
-    "words": some(*WORDS, "SS", "c1", "#15", "1", "retitled", "\x04", "abc fix", "999999999", "|"),
-    "labels": some(*LABELS, "BUG", "fix", "one"),
-    "author": st.sampled_from([*PEOPLE, "ONE", "on", "bug"]),
-    "source_branch": st.sampled_from(["topic1", "topic"]),
-    "target_branch": st.sampled_from(["main", "Main", "mai"]),
-    "numbers": some(1, 1002, 1023, 1024, MAX_NUMBER),
-    "created": periods,
-    "updated": periods,
-}
-queries = st.lists(st.sampled_from(list(FILTERS)), max_size=3).flatmap(
-    lambda names: st.builds(PullQuery, **{name: FILTERS[name] for name in names})
+def has(field, *values):
+    return some(*values).map(lambda chosen: Has(field, chosen))
+
+
+limits = st.none() | st.integers(0, 99)
+times = st.sampled_from(["created_at", "updated_at", "ended_at", "merged_at"])
+plain_filters = st.one_of(
+    some(*WORDS, "SS", "c1", "#15", "1", "retitled", "\x04", "abc fix", "999999999", "|").map(
+        Words
+    ),
+    has("label", *LABELS, "BUG", "fix", "one"),
+    has("author", *PEOPLE, "ONE", "on", "bug"),
+    has("assignee", *PEOPLE, "ONE", "Next"),
+    has("milestone", "1.0", "next", "one"),
+    has("source", "topic1", "topic"),
+    has("source prefix", "topic1", "topic", "opic", "topic12"),
+    has("target", "main", "Main", "mai"),
+    st.sampled_from(["label", "assignee", "milestone", "draft"]).map(Has),
+    some(1, 1002, 1023, 1024, MAX_NUMBER).map(Numbered),
+    st.builds(Within, times, limits, limits, st.just(False)),
 )
+filters = st.builds(lambda f, no: f._replace(is_negated=no), plain_filters, st.booleans())
 
 
 @settings(max_examples=200)
 @given(
-    queries,
+    st.lists(filters, max_size=3),
     st.sets(st.sampled_from(STATES), min_size=1),
-    st.tuples(st.sampled_from(["number", "updated_at"]), st.booleans()),
+    st.tuples(st.sampled_from(["number", "updated_at", "ended_at"]), st.booleans()),
     st.integers(1, 12),
 )
-@example(PullQuery(labels=("bug",)), {*STATES}, ("updated_at", True), 1)
-@example(PullQuery(words=("a_c", "a%c")), {*STATES}, ("number", True), 1)
-@example(PullQuery(words=("a/c", "\\")), {*STATES}, ("number", True), 1)
-@example(PullQuery(words=(" ",)), {*STATES}, ("number", True), 1)
-@example(PullQuery(labels=("x" * 60_000,)), {*STATES}, ("number", True), 1)
+@example([Has("label", ("bug",))], {*STATES}, ("updated_at", True), 1)
+@example([Has("label", ("bug",))], {*STATES}, ("ended_at", True), 1)
+@example([Has("label", ("bug", "文档"))], {*STATES}, ("number", True), 1)
+@example([Words(("a_c", "a%c"))], {*STATES}, ("number", True), 1)
+@example([Words(("a/c", "\\"))], {*STATES}, ("number", True), 1)
+@example([Words((" ",))], {*STATES}, ("number", True), 1)
+@example([Has("label", ("x" * 60_000,))], {*STATES}, ("number", True), 1)
 def test_counts_and_pages_are_those_of_a_plain_filter(stored, query, states, order, at):
     store, mirror_id, every = stored
     with store.db.reading() as connection:
         known = pulls.state_of(connection, mirror_id)
         found = pulls.matching(connection, mirror_id, query, order[0], known)
         page = pulls.page(connection, found, states, descending=order[1], number=at, size=100)
-    matches = [pull for pull in every() if is_match(pull, query)]
+    matches = [pull for pull in every() if all(is_match(pull, f) != f.is_negated for f in query)]
     counts = {state: sum(pull.state is state for pull in matches) for state in STATES}
     assert found.counts == {state: count for state, count in counts.items() if count}
-    matches.sort(key=lambda pull: (getattr(pull, order[0]), pull.number), reverse=order[1])
+    matches.sort(key=lambda pull: (getattr(pull, order[0]) or 0, pull.number), reverse=order[1])
     numbers = [pull.number for pull in matches if pull.state in states]
     assert [pull.number for pull in page.items] == numbers[(page.number - 1) * 100 :][:100]

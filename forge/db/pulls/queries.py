@@ -9,9 +9,9 @@ from sqlalchemy import Connection, Row, bindparam, select
 
 from forge.base.errors import Cause
 from forge.base.text import fold
-from forge.db.pulls.search import Found, search
+from forge.db.pulls.filters import Filter
+from forge.db.pulls.search import Found, search, sort_key
 from forge.db.pulls.search import Order as Order
-from forge.db.pulls.search import PullQuery as PullQuery
 from forge.db.pulls.tables import pull_states, pull_texts, pulls
 from forge.db.rows import batches
 from forge.records.pages import Page
@@ -19,6 +19,7 @@ from forge.records.pulls import Conversation, Details, Head, Label, Pull, PullsS
 from forge.records.refs import Branch
 
 HEAD_COLUMNS = pulls.c["ref", "head_id", "is_dropped", "landed_by", "landed_after", "rewrites"]
+_NUMBER: Order = "number"
 _ROWS = select(*pulls.c[*Pull._fields[:-1]], *HEAD_COLUMNS)
 _OF_MIRROR = pulls.c.mirror_id == bindparam("mirror")
 _BY_NUMBER = _ROWS.where(_OF_MIRROR, pulls.c.number.in_(bindparam("numbers", expanding=True)))
@@ -31,7 +32,7 @@ class Matches(NamedTuple):
     mirror_id: int
     order: Order
     counts: dict[State, int]  # only of the states that have a match
-    found: Found | None  # None if the query filters nothing
+    found: Found | None  # None if there is no filter
 
 
 def head_from(values: Sequence[Any]) -> Head:
@@ -73,10 +74,14 @@ def state_of(connection: Connection, mirror_id: int) -> PullsState:
 
 
 def matching(
-    connection: Connection, mirror_id: int, query: PullQuery, order: Order, known: PullsState
+    connection: Connection,
+    mirror_id: int,
+    filters: Sequence[Filter],
+    order: Order,
+    known: PullsState,
 ) -> Matches:
     """Searches in every state. An unfiltered list takes its counts from `known` instead."""
-    found = search(connection, mirror_id, query, order)
+    found = search(connection, mirror_id, filters, order)
     if found is None:
         return Matches(mirror_id, order, dict(known.counts), None)
     counts = {state: len(numbers) for state, numbers in found.numbers.items() if numbers}
@@ -91,8 +96,12 @@ def page(
     descending: bool,
     number: int,
     size: int,
+    first: Collection[int] = (),
 ) -> Page[Pull]:
-    """A page of the matches that are in one of `states`. A page past the end is the last page."""
+    """A page of the matches that are in one of `states`. A page past the end is the last page.
+
+    In the results of a search, the numbers in `first` come before all others.
+    """
     states = [state for state in matches.counts if state in states]
     total = sum(matches.counts[state] for state in states)
     number = min(number, Page([], 1, size, total).last)
@@ -105,8 +114,11 @@ def page(
         numbers = _unfiltered(connection, matches, states, range(start, start + count))
     else:
         numbers = sorted(chain(*(matches.found.numbers[state] for state in states)))
-        if matches.order == "updated_at":  # the sort is stable, so ties stay in order of number
-            numbers.sort(key=matches.found.updated_at.__getitem__)
+        if matches.order != "number":  # the sort is stable, so ties stay in order of number
+            numbers.sort(key=matches.found.sort_keys.__getitem__)
+        for lifted in [each for each in first if each in numbers]:
+            numbers.remove(lifted)
+            numbers.insert(len(numbers) if descending else 0, lifted)
         numbers = numbers[start : start + count]
     rows = by_number(connection, matches.mirror_id, numbers)
     return Page([rows[n] for n in numbers[:: -1 if descending else 1]], number, size, total)
@@ -116,7 +128,7 @@ def _unfiltered(
     connection: Connection, matches: Matches, states: Sequence[State], window: range
 ) -> list[int]:
     """The numbers at these positions of the list in ascending order."""
-    keys = pulls.c[*dict.fromkeys((matches.order, "number"))]
+    keys = [sort_key(pulls, each) for each in dict.fromkeys((matches.order, _NUMBER))]
     query = select(pulls.c.number).where(pulls.c.mirror_id == matches.mirror_id).limit(len(window))
     if len(states) == 1:
         query = query.where(pulls.c.state == states[0])

@@ -6,7 +6,8 @@ from flask import Blueprint, Response, request
 from werkzeug.exceptions import BadRequest
 
 from forge.db.pulls import queries as pulls
-from forge.db.pulls.queries import Order, PullQuery
+from forge.db.pulls.filters import Field, Filter, Has, Numbered, Quantity, Within, Words
+from forge.db.pulls.queries import Order
 from forge.git import walks
 from forge.git.diffs import MAX_FILES, FileDiff, read_diff
 from forge.records.mirrors import Mirror
@@ -27,6 +28,12 @@ from forge.web.transfers.patch_recipes import Style
 blueprint = Blueprint("api_merge_requests", __name__, url_prefix=f"{PROJECT}/merge_requests")
 
 _ORDERS: dict[str, Order] = {"created_at": "number", "updated_at": "updated_at"}
+_FIELDS: dict[str, Field] = {
+    "author_username": "author",
+    "source_branch": "source",
+    "target_branch": "target",
+}
+_TIMES: dict[str, Quantity] = {"created": "created_at", "updated": "updated_at"}
 _MOST_NUMBERS = 1000
 _MOST_COMMITS_IN_A_VERSION = 1000
 _STATES = ("all", "locked", *merge_request_fields.STATES.values())
@@ -40,22 +47,24 @@ def _several(name: str) -> list[str]:
     return list(filter(None, map(str.strip, joined.split(","))))
 
 
-def _query() -> PullQuery:
+def _filters() -> list[Filter]:
     numbers = _several("iids")
     if len(numbers) > _MOST_NUMBERS or not all(
         re.fullmatch("[0-9]{1,9}", number) for number in numbers
     ):
         raise BadRequest("iids is invalid")
-    return PullQuery(
-        words=tuple(parameters.pattern("search").split()[:20]),
-        labels=tuple(_several("labels")[:20]),
-        author=parameters.text("author_username"),
-        source_branch=parameters.text("source_branch"),
-        target_branch=parameters.text("target_branch"),
-        created=(parameters.moment("created_after"), parameters.moment("created_before")),
-        updated=(parameters.moment("updated_after"), parameters.moment("updated_before")),
-        numbers=tuple(map(int, numbers)),
-    )
+    filters: list[Filter] = [Numbered(tuple(map(int, numbers)))] if numbers else []
+    if words := parameters.pattern("search").split()[:20]:
+        filters.append(Words(tuple(words)))
+    filters += (Has("label", (label,)) for label in _several("labels")[:20])
+    for name, field in _FIELDS.items():
+        if value := parameters.text(name):
+            filters.append(Has(field, (value,)))
+    for name, quantity in _TIMES.items():
+        period = parameters.moment(f"{name}_after"), parameters.moment(f"{name}_before")
+        if period != (None, None):
+            filters.append(Within(quantity, *period))
+    return filters
 
 
 def _is_descending() -> bool:
@@ -64,14 +73,14 @@ def _is_descending() -> bool:
 
 @blueprint.get("")
 def index(mirror: Mirror) -> Response:
-    query, window = _query(), Window.requested()
+    filters, window = _filters(), Window.requested()
     wanted = parameters.choice("state", _STATES, "all")
     states = [state for state in State if wanted in ("all", merge_request_fields.STATES[state])]
     order = _ORDERS[parameters.choice("order_by", _ORDERS, "created_at")]
     descending = _is_descending()
     with site().store.db.reading() as connection:
         known = pulls.state_of(connection, mirror.id)
-        matches = pulls.matching(connection, mirror.id, query, order, known)
+        matches = pulls.matching(connection, mirror.id, filters, order, known)
         page = pulls.page(
             connection,
             matches,
