@@ -20,6 +20,8 @@ _INTEGER = sa.Integer().with_variant(sa.BigInteger(), "postgresql")
 def upgrade() -> None:
     _index_pulls_for_search()
     _index_pull_facts()
+    _track_refused_parts()
+    _drop_unproven_merges()
     _track_attempts()
     _track_files_and_gaps()
     _split_addresses()
@@ -130,6 +132,34 @@ def _pull_facts(details: dict[str, Any], said: dict[str, Any]) -> Iterator[tuple
 def _folded(text: str) -> str:
     controls = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]"
     return unicodedata.normalize("NFKC", re.sub(controls, "\ufffd", text)).casefold()
+
+
+def _track_refused_parts() -> None:
+    op.create_table(
+        "pull_refusals",
+        _mirror_key(),
+        sa.Column("number", _INTEGER, primary_key=True, autoincrement=False),
+        sa.Column("part", _TEXT, primary_key=True),
+        *_columns(_TEXT, "path message"),
+        sa.Column("status", _INTEGER, nullable=False),
+        sa.Column("is_failure", sa.Boolean, nullable=False),
+        sa.Column("turn", sa.BigInteger, nullable=False),
+    )
+    op.create_index("ix_pull_refusals_turn", "pull_refusals", ["mirror_id", "turn"])
+
+
+def _drop_unproven_merges() -> None:
+    """A head that was first seen among the default branch's own commits proves no merge."""
+    connection = op.get_bind()
+    unproven = "NOT is_imported AND landed_by = head_id AND landed_after IS NULL"
+    affected = sa.text(f"SELECT DISTINCT mirror_id FROM pulls WHERE {unproven}")
+    mirror_ids = connection.scalars(affected).all()
+    op.execute(f"UPDATE pulls SET state = 'unknown' WHERE {unproven}")
+    count = sa.text("SELECT state, count(*) FROM pulls WHERE mirror_id = :id GROUP BY state")
+    store = sa.text("UPDATE pull_states SET counts = :counts WHERE mirror_id = :id")
+    for mirror_id in mirror_ids:
+        counts = {row[0]: row[1] for row in connection.execute(count, {"id": mirror_id})}
+        connection.execute(store, {"id": mirror_id, "counts": json.dumps(counts)})
 
 
 def _track_attempts() -> None:

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.sqlite
 # Only an API, a download or another name fills these. The tests of backups move every table.
 LEFT_EMPTY = {"api_budgets", "pull_labels", "pull_texts", "pins", "aliases", "other_places"}
 LEFT_EMPTY |= {"releases", "assets", "asset_fetches", "release_states", "kept_files"}
-LEFT_EMPTY |= {"served_patches", "forgotten_commits", "pull_facts"}
+LEFT_EMPTY |= {"served_patches", "forgotten_commits", "pull_facts", "pull_refusals"}
 
 
 @contextlib.contextmanager

@@ -156,7 +156,7 @@ def test_a_fast_forward_is_whole_only_if_the_head_was_seen_before(
     early = publish(upstream, "--pulls")
     upstream.set("refs/heads/main", head)
     late = publish(upstream, "--pulls")
-    assert rows(server, late) == {1: ("Add b.bin", "merged")}
+    assert rows(server, late) == {1: ("Add b.bin", "unknown")}
     assert contents(server, f"/{late}/pull/1") == (["Add b.bin"], ["b.bin"])
     assert ONLY_THE_LAST in server.page(f"/{late}/pull/1").text
     for _ in range(2):

@@ -29,7 +29,7 @@ def described_by(number: int, head: Head, commit: Commit) -> dict[str, object]:
     """The row of a pull request that no API has described."""
     return {
         **summary_values(number, commit.subject, commit.author),
-        "state": State.MERGED if head.landed_by else State.UNKNOWN,
+        "state": State.MERGED if head.is_merged else State.UNKNOWN,
         "created_at": commit.authored_at,
         "updated_at": commit.committed_at,
     }

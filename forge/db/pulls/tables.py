@@ -89,6 +89,23 @@ pull_texts = Table(
     Column("responses", LargeBinary),
 )
 
+# The parts of pull requests that the API refused at their last reading, to be asked for again.
+pull_refusals = Table(
+    "pull_refusals",
+    metadata,
+    mirror_id_column(),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("part", Text, primary_key=True),
+    Column("path", Text, nullable=False),
+    Column("message", Text, nullable=False),
+    Column("status", Integer, nullable=False),
+    Column("is_failure", Boolean, nullable=False),
+    # When it was last retried, in milliseconds. Until then, the time of the refusal negated, so
+    # that the newest refusal sorts first.
+    Column("turn", BigInteger, nullable=False),
+    Index("ix_pull_refusals_turn", "mirror_id", "turn"),
+)
+
 pull_states = Table(
     "pull_states",
     metadata,
