@@ -30,6 +30,7 @@ SECTIONS = {
     "api": api.run,
     "pulls": pulls.run,
     "code": code.run,
+    "folders": code.run_real_folders,
     "clone": code.run_clone,
     "syncs": syncs.run,
     "many": syncs.run_many,
@@ -48,6 +49,7 @@ def main() -> None:
     parser.add_argument("--branches", type=int, default=10_000)
     parser.add_argument("--soak-seconds", type=int, default=Bench.soak_seconds)
     parser.add_argument("--work", type=Path, help="a folder in which to keep the set-up for reuse")
+    parser.add_argument("--real", type=Path, help="a clone of git's own repository")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"unknown sections: {', '.join(unknown)}")
@@ -61,6 +63,8 @@ def main() -> None:
         bench = Bench(work, daemon.url, arguments.soak_seconds)
         if not bench.large.exists():
             upstreams.make_large(bench.large, arguments.branches)
+        if arguments.real and not (real := bench.upstreams / "real.git").exists():
+            measure.run(["git", "clone", "-q", "--bare", str(arguments.real), str(real)])
         measure.row("Work", "forge", "Beside", "Ratio")
         measure.row(*["---"] * 4)
         for name in arguments.sections or SECTIONS:

@@ -22,6 +22,12 @@ class Bench:
     def large(self) -> Path:
         return self.upstreams / "large.git"
 
+    @property
+    def real(self) -> Path:
+        if not (self.upstreams / "real.git").exists():
+            raise SystemExit("this section needs a real repository: give one with --real")
+        return self.upstreams / "real.git"
+
     def fresh(self, name: str) -> Path:
         shutil.rmtree(self.work / name, ignore_errors=True)
         return self.work / name
@@ -34,5 +40,6 @@ class Bench:
         shutil.rmtree(data / "cache", ignore_errors=True)
         return data
 
-    def gitea(self) -> AbstractContextManager[servers.Server]:
-        return servers.gitea(self.work / "gitea", {"large": f"{self.daemon}/large.git"})
+    def gitea(self, name: str = "large") -> AbstractContextManager[servers.Server]:
+        """A new process, which holds the named upstream and remembers no page."""
+        return servers.gitea(self.work / f"gitea-{name}", {name: f"{self.daemon}/{name}.git"})

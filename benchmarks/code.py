@@ -43,6 +43,34 @@ def run(bench: Bench) -> None:
             measure.faster(f"{name} page", ours, "Gitea", theirs)
 
 
+def run_real_folders(bench: Bench) -> None:
+    """A long history makes the last commits of a folder's entries costly to find."""
+    branch = upstreams.git(bench.real, "symbolic-ref", "--short", "HEAD").strip()
+    tip = upstreams.git(bench.real, "rev-parse", "HEAD").strip()
+    folders = upstreams.git(bench.real, "ls-tree", "-d", "--name-only", "HEAD").split()
+    with servers.forge(bench.mirrored("real")) as forge, bench.gitea("real") as gitea:
+        ours, theirs = f"{forge.url}/real/-/tree", f"{gitea.url}/real/src/branch"
+
+        def compare(work: str, paths: list[str]) -> None:
+            samples = measure.medians(
+                _each_once(f"{ours}/{branch}/{path}" for path in paths),
+                _each_once(f"{theirs}/{branch}/{path}" for path in paths),
+                rounds=len(paths),
+            )
+            measure.faster(f"Real repository, {work}", samples[0], "Gitea", samples[1])
+
+        measure.download(f"{forge.url}/real/-/commits")  # so that neither is timed as it starts
+        measure.download(f"{gitea.url}/real/branches")
+        compare("each folder's first visit", folders)
+        compare("the home's first visit", [""])
+        for path in ("", *folders):  # what each side's script would ask for
+            for _ in range(3):
+                measure.download(f"{ours}/{branch}/{path}?last_commits=1")
+            measure.download(f"{gitea.url}/real/lastcommit/{tip}/{path}")
+        compare("each folder again", folders)
+        compare("the home again", [""] * _PAGES)
+
+
 def run_clone(bench: Bench) -> None:
     def clone(url: str) -> Sample:
         return measure.run(["git", "clone", "-q", "--bare", url, str(bench.fresh("clone"))])
