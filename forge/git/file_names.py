@@ -39,12 +39,17 @@ def find_files(path: Path, commit_id: str, typed: str, limits: Limits) -> Found:
 
 def matched_spans(file: str, typed: str) -> list[tuple[int, int]]:
     """Where each word is: as a whole if it can be, and as near to the path's end as it can be."""
-    spans, lowered = [], file.lower()
-    for word in _words(typed) if len(lowered) == len(file) else ():
-        end = len(file)
-        for part in [word] if word in lowered else reversed(word):
-            end = lowered.rfind(part, 0, end)
-            spans.append((end, end + len(part)))
+    spans: list[tuple[int, int]] = []
+    lowered = file.lower()
+    if len(lowered) != len(file):  # a few letters, such as İ, become two
+        return spans
+    for word in _words(typed):
+        parts, start = [word] if word in lowered else list(word), len(file)
+        for part in reversed(parts):
+            start = lowered.rfind(part, 0, start)
+        for part in parts:  # forwards again, which draws the letters together
+            start = lowered.find(part, start) + len(part)
+            spans.append((start - len(part), start))
     return spans
 
 
