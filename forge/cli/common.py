@@ -67,7 +67,7 @@ def apply_declarations(store: Store, terminal: Terminal) -> bool:
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _MIRROR_OPTIONS = (
-    click.option("--description", metavar="TEXT", help="Shown on the mirror's pages."),
+    click.option("--description", metavar="TEXT", help="Shown in place of the upstream's own."),
     click.option("--alias", metavar="NAME", multiple=True, help="Another name for the mirror."),
     click.option(
         "--no-alias",

@@ -112,7 +112,7 @@ def _row(mirror: Mirror, default_interval: int) -> tuple[str, ...]:
         describe_time(mirror.last_success_at),
         describe_time(mirror.last_attempt_at),
         describe_time(max(mirror.next_sync_at, int(time.time()))),
-        mirror.options.upstream.url,
+        mirror.options.upstream.readable,
     )
 
 
@@ -136,6 +136,7 @@ def _fields(
         "true_name": mirror.true_name,
         "upstream": printable(options.upstream.url),
         "description": options.description,
+        "upstream_description": mirror.upstream_description,
         "private": options.private,
         "interval": mirror.interval(default_interval),
         "branch_filter": options.branches,

@@ -16,7 +16,7 @@ from forge.jobs.config_file import ConfigFollower
 from forge.jobs.kinds import Outcome
 from forge.jobs.parallel import run_jobs
 from forge.jobs.scheduler import ScheduledJob, Scheduler
-from forge.mirror import registry
+from forge.mirror import registry, true_name
 from forge.records.mirrors import Mirror
 from forge.records.pulls import PullsState
 from forge.records.releases import Asset, ReleasesState
@@ -75,6 +75,8 @@ def sync(
             chosen = _choose(store, names)
             for mirror in chosen if reread_pulls else ():
                 syncs.reread_pulls(store, mirror)
+            for mirror in chosen if names and not due else ():
+                true_name.ask_at_next_sync(store, mirror)
             jobs = scheduler.sync_jobs(chosen, only_due=due, allow_deletions=allow_deletions)
             more = scheduler.follow_ups(chosen if names else None)
         with config.running():

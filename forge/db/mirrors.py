@@ -19,12 +19,10 @@ from sqlalchemy import (
 from forge.base.errors import Cause
 from forge.base.text import fold
 from forge.db.attempts import no_sooner_than
-from forge.db.rows import PAGE_SIZE, fetch_page, insert_numbered
-from forge.db.search import Search
+from forge.db.rows import insert_numbered
 from forge.db.tables import aliases, mirrors, other_places, token_mirrors
 from forge.records.addresses import Address, AddressKind, place_key
 from forge.records.mirrors import Mirror, MirrorOptions, Token
-from forge.records.pages import Page
 from forge.records.pulls import HostKind
 
 _STATE = [field.name for field in fields(Mirror) if field.name != "options"]
@@ -144,29 +142,6 @@ def freshness(connection: Connection, token: Token | None) -> list[tuple[str, in
     return [(name, at, failures) for name, at, failures in rows]
 
 
-def page(
-    connection: Connection,
-    search: Search,
-    token: Token | None,
-    number: int,
-    size: int = PAGE_SIZE,
-    order_by: str = "name_key",
-    descending: bool = False,
-) -> Page[Mirror]:
-    query = SHOWN.where(visible_with(token))
-    for word in search.words:
-        in_name, in_text = (
-            Search((word,)).conditions(column, column)[0]
-            for column in (mirrors.c.name_key, mirrors.c.search_text)
-        )
-        query = query.where(in_name | in_text)
-    chosen = mirrors.c[order_by]
-    # The engines disagree on where nulls sort, and NULLS FIRST needs SQLite 3.30.
-    keys = [chosen.is_not(None), chosen] if chosen.nullable else [chosen]
-    order = (key.desc() if descending else key.asc() for key in (*keys, mirrors.c.id))
-    return fetch_page(connection, query.order_by(*order), from_row, number, size)
-
-
 def create(
     connection: Connection,
     name: str,
@@ -229,6 +204,10 @@ def set_host(connection: Connection, mirror_id: int, kind: HostKind, web_url: st
 
 def set_upstream_id(connection: Connection, mirror_id: int, upstream_id: int | None) -> None:
     set_columns(connection, mirror_id, upstream_id=upstream_id)
+
+
+def set_upstream_description(connection: Connection, mirror_id: int, text: str) -> None:
+    set_columns(connection, mirror_id, upstream_description=text, upstream_search_text=fold(text))
 
 
 def set_warning(connection: Connection, mirror_id: int, warning: str | None) -> None:

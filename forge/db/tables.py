@@ -98,6 +98,8 @@ mirrors = Table(
     Column("true_name", Text),
     Column("next_name_check_at", BigInteger, nullable=False, server_default="0"),
     Column("upstream_id", BigInteger, index=True),
+    Column("upstream_description", Text, nullable=False, server_default=""),
+    Column("upstream_search_text", Text, nullable=False, server_default=""),  # that, folded
     Column("host_kind", Text),
     Column("web_url", Text),
     Column("pull_count", Integer, nullable=False, server_default="0"),
@@ -106,6 +108,8 @@ mirrors = Table(
     Column("asset_filter", JSON, nullable=False, server_default="[]"),
     Column("release_count", Integer, nullable=False, server_default="0"),
     *attempt_columns(),
+    # All that the list of mirrors needs to count, filter and sort, unless it is searched.
+    Index("ix_mirrors_list", "name_key", "pending", "private", "failure_count", "last_success_at"),
     sqlite_autoincrement=True,  # an id names folders on disk, so it is never used twice
 )
 

@@ -1,6 +1,7 @@
 """Learns what an upstream calls itself, since its archives are named after that.
 
 A redirect tells of a rename. A mere difference of case gives none, so a known API is asked too.
+Its answer also has the repository's description.
 """
 
 import logging
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
 # The API is asked while git fetches, and a sync waits for it until this long after asking.
 PATIENCE_SECONDS = 3
-SECONDS_BETWEEN_CHECKS = 7 * 86400
+SECONDS_BETWEEN_CHECKS = 86400
 SECONDS_TO_RETRY = 6 * 3600
 
 log = logging.getLogger(__name__)
@@ -90,6 +91,8 @@ class Inquiry:
                 mirror_names.set_name_check(connection, mirror.id, int(time.time()) + next_check_in)
             if identity and identity.gitlab_id:
                 mirrors.set_upstream_id(connection, mirror.id, identity.gitlab_id)
+            if identity and identity.name and identity.description is not None:
+                mirrors.set_upstream_description(connection, mirror.id, identity.description)
             if name:
                 mirror_names.set_true_name(connection, mirror.id, name)
                 _add_place(connection, current, name, self._redirect)
@@ -108,6 +111,12 @@ class Inquiry:
             log.debug("%s: the API did not tell the true name: %r", self._mirror.name, error)
             return None, SECONDS_TO_RETRY
         return identity, identity and SECONDS_BETWEEN_CHECKS
+
+
+def ask_at_next_sync(store: Store, mirror: Mirror) -> None:
+    if _api_of(mirror):
+        with store.db.writing() as connection:
+            mirror_names.set_name_check(connection, mirror.id, 0)
 
 
 def _api_of(mirror: Mirror) -> Api | None:
@@ -193,3 +202,4 @@ def follow_new_options(connection: Connection, mirror: Mirror, options: MirrorOp
     other_places.clear(connection, mirror.id)
     mirror_names.set_true_name(connection, mirror.id, None)
     mirrors.set_upstream_id(connection, mirror.id, None)
+    mirrors.set_upstream_description(connection, mirror.id, "")

@@ -12,6 +12,7 @@ _KEY_CHARS = 500  # PostgreSQL cannot index a much longer text
 _DEFAULT_PORTS = {"https": "443", "http": "80", "ssh": "22", "git": "9418"}
 _PUBLIC_HOSTS = {"github.com": HostKind.GITHUB, "gitlab.com": HostKind.GITLAB}
 _URL = re.compile(r"(https?|ssh|git|file)://(?:[^/]*@)?([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
+_NEEDED_ESCAPE = re.compile(r"%(?=[01][0-9a-f]|2[035f]|3f|7f)", re.IGNORECASE)  # such as of / or ?
 _SCP_STYLE = re.compile(r"(?:[^@/]*@)?(\[[^/\]]+\]|[^/:]+):(.*)", re.DOTALL)
 
 
@@ -32,6 +33,13 @@ class Address:
 
     def __str__(self) -> str:
         return self.url
+
+    @property
+    def readable(self) -> str:
+        """For pages: `c++` and Chinese as they are written, but with no change of meaning."""
+        if "://" not in self.url:
+            return self.url
+        return unquote(_NEEDED_ESCAPE.sub("%25", self.url), errors="surrogateescape")
 
     @property
     def is_web(self) -> bool:

@@ -1,4 +1,4 @@
-"""A mirror, and the tokens that open it."""
+"""A mirror, its groups, and the tokens that open it."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -55,8 +55,9 @@ class Mirror:
     archive_name: str
     awaits_true_name: bool  # it is new and unnamed, so `archive_name` may still become the true one
     true_name: str | None  # what the upstream calls itself, if it has told
-    next_name_check_at: int  # when a sync may next ask the API for that
+    next_name_check_at: int  # when a sync may next ask the API for that, and for the description
     upstream_id: int | None  # the project's number on its GitLab
+    upstream_description: str  # as its API last gave it
     host_kind: HostKind | None  # as its refs or its API have shown
     web_url: str | None  # the upstream's home page, as its API gives it
     pull_count: int
@@ -65,6 +66,10 @@ class Mirror:
     has_pins: bool
     generation: int  # rises whenever commits are destroyed
     warning: str | None  # what the last successful sync could not get
+
+    @property
+    def description(self) -> str:
+        return self.options.description or self.upstream_description
 
     @property
     def differs_from_true_name(self) -> bool:
@@ -81,6 +86,18 @@ class Mirror:
     def is_overdue(self, now: int, default_interval: int) -> bool:
         """Whether a whole further interval has passed with no run, as when cron has stopped."""
         return now - self.next_sync_at > max(self.interval(default_interval), _LEAST_GRACE)
+
+
+@dataclass(frozen=True)
+class Group:
+    """The mirrors whose names start with a path, such as an owner's."""
+
+    path: str
+    is_of_aliases: bool = False  # their aliases start with it instead
+    # If the path is `HOST` or `HOST/OWNER`, the mirrors of upstreams there belong to it too.
+    places: tuple[str, ...] = ()  # what such an upstream's `Address.place` may start with
+    web_hosts: tuple[str, ...] = ()  # what its `Address.host` must be, if it is a web address
+    has_folders: bool = False  # and so do the mirrors of folders that are named `OWNER/...`
 
 
 class Token(NamedTuple):

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from forge.base.text import fold
-from forge.db import lookup
+from forge.base.text import fold, printable
+from forge.db import lookup, mirror_lists
 from forge.db.engine import Connection
 from forge.db.rows import batches
 from forge.records.addresses import Address, AddressKind
-from forge.records.mirrors import MAX_NAME_SEGMENTS, Mirror, Token
+from forge.records.mirrors import MAX_NAME_SEGMENTS, Group, Mirror, Token
 
 # Below a host, a mirror whose id on that host is unknown has this number plus its own id.
 # No GitLab has that many projects, and the sum still fits a client's 32-bit integer.
@@ -135,6 +135,17 @@ class Finder:
                     found[Project(host, path)] = best
         return found
 
+    def group(self, segments: Sequence[str]) -> Group | None:
+        """What `/GROUP` or `/HOST/GROUP` lists. Aliases count only if no name or upstream does."""
+        if len(segments) > MAX_NAME_SEGMENTS or "-" in segments:
+            return None
+        path = printable("/".join(segments))
+        for group in (_group_at(path), Group(path, is_of_aliases=True)):
+            if name := mirror_lists.first_name_in(self.connection, group, self.token):
+                spelled = "/".join(name.split("/")[: len(segments)])
+                return replace(group, path=spelled) if fold(spelled) == fold(path) else group
+        return None
+
     def with_id(self, number: int) -> Mirror | None:
         return lookup.by_id(self.connection, number, self.token)
 
@@ -157,6 +168,18 @@ def name_on(host: Host, mirror: Mirror) -> str:
     """The path by which `Finder.on_host` finds the mirror, if it is of that host at all."""
     upstream = mirror.options.upstream
     return upstream.path if host.serves(upstream) else mirror.name
+
+
+def _group_at(path: str) -> Group:
+    first, slash, owner = fold(path).partition("/")
+    if not ((host := Host.parse(first)) and host.is_certain):
+        return Group(path)
+    return Group(
+        path,
+        places=tuple(name + slash + owner for name in host.spellings),
+        web_hosts=(str(host), f"www.{host}"),
+        has_folders=str(host) in _PUBLIC_HOSTS,
+    )
 
 
 def _has_id_on(host: Host, mirror: Mirror) -> bool:

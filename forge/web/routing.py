@@ -18,6 +18,7 @@ from werkzeug.routing import BaseConverter, PathConverter
 
 from forge.base.errors import NotFoundError
 from forge.base.text import from_bytes, to_bytes
+from forge.records.mirrors import Group
 from forge.store.finding import Finder
 from forge.web import addresses
 from forge.web.access import visitor_token
@@ -31,6 +32,8 @@ from forge.web.site import site
 
 MAX_URL_BYTES = 16384
 MAX_URL_SEGMENTS = 300
+
+GROUP = "/:group"
 
 _SITE_SEGMENTS = ("-", "robots.txt", "favicon.ico")
 
@@ -100,6 +103,10 @@ def route_request() -> None:
     with site().store.db.reading() as connection:
         finder = Finder(connection, token)
         meaning = _route_first(addresses.meanings(finder, segments, _segments(raw_path())))
+        # Only what would otherwise be missing can be a group, so no address changes its meaning.
+        if not request.url_rule and _may_be_group(segments) and (group := finder.group(segments)):
+            _route_to(group)
+            return
     if meaning is None:
         name = segments[: segments.index("-", 1)] if "-" in segments[1:] else segments
         raise NotFoundError("mirror", "/".join(name))
@@ -109,6 +116,16 @@ def route_request() -> None:
         request.view_args = {**(request.view_args or {}), "mirror": meaning.mirror}
     if "\0" in path:
         raise NotFound
+
+
+def _may_be_group(segments: list[str]) -> bool:
+    is_for_a_page = request.method in ("GET", "HEAD") and "go-get" not in request.args
+    return is_for_a_page and not addresses.api_entry(segments)
+
+
+def _route_to(group: Group) -> None:
+    request.url_rule, _ = current_app.url_map.bind("").match(GROUP, return_rule=True)
+    request.view_args, request.routing_exception = {"group": group}, None
 
 
 def _route_first(meanings: Iterable[Meaning]) -> Meaning | None:

@@ -33,6 +33,7 @@ def upgrade() -> None:
     _add_assets()
     _schedule_releases()
     _record_served_patches()
+    _describe_and_list_mirrors()
 
 
 def _mirror_key() -> sa.Column[int]:
@@ -256,6 +257,13 @@ def _add_other_names() -> None:
         sa.Column("key", _TEXT, primary_key=True),
     )
     op.create_index("ix_other_places_key", "other_places", ["key"])
+
+
+def _describe_and_list_mirrors() -> None:
+    for name in ("upstream_description", "upstream_search_text"):
+        op.add_column("mirrors", sa.Column(name, _TEXT, nullable=False, server_default=""))
+    columns = ["name_key", "pending", "private", "failure_count", "last_success_at"]
+    op.create_index("ix_mirrors_list", "mirrors", columns)
 
 
 def _freeze_tags() -> None:

@@ -20,13 +20,15 @@ class Host(RestApi):
     """One repository, which GitHub's and GitLab's APIs describe, and git finds by a redirect."""
 
     name = "ROCm/hip"
+    description = None
     git_url = None
 
     def route(self, request):
         if request.path.startswith("/api/v3/repos/"):
-            return Reply({"id": 5, "full_name": self.name})
+            return Reply({"id": 5, "full_name": self.name, "description": self.description})
         if request.path.startswith("/api/v4/projects/"):
-            return Reply({"id": 4242, "path_with_namespace": self.name})
+            names = {"id": 4242, "path_with_namespace": self.name}
+            return Reply({**names, "description": self.description})
         location = f"{self.git_url}/{quote(self.name)}.git/info/refs?service=git-upload-pack"
         return Reply(b"", 301, {"Location": location})
 
@@ -135,6 +137,59 @@ def test_a_list_does_not_add_a_mirror_again_under_its_true_name(forge, host, tmp
     (tmp_path / "list").write_text(f"{host.url}/ROCm/hip\n")
     forge.run("add", "--from", tmp_path / "list")
     assert list(forge.mirrors()) == ["old/name"]
+
+
+@pytest.mark.parametrize("version", ["v3", "v4"])
+def test_the_description_follows_the_upstream_unless_the_operator_gave_one(forge, host, version):
+    def shown(word):
+        """On the mirror's page, in both APIs, and in the list if that is searched for the word."""
+        return {
+            "".join(map(text_of, server.page("/ROCm/HIP/-/tags").select(".mirror h1 + p"))),
+            server.fetch("/api/v3/repos/ROCm/HIP").json()["description"] or "",
+            server.fetch(f"/api/v4/projects?search={word}").json()[0]["description"] or "",
+            "".join(map(text_of, server.page(f"/?search={word}").select(".description"))),
+        }
+
+    host.description = "Über <b>\nportable"
+    forge.run("add", *by_api(host, version))
+    with forge.serve() as server:
+        assert shown("über") == {"Über <b> portable"}
+        host.description = "Second"
+        forge.sql("UPDATE mirrors SET next_name_check_at = next_name_check_at - 86400")
+        forge.run("sync")
+        assert shown("second") == {"Second"}
+
+        forge.run("edit", "ROCm/HIP", "--description", "Mine")
+        host.description = "Third"
+        forge.run("sync", "ROCm/HIP")
+        assert shown("mine") == {"Mine"}
+        assert not server.page("/?search=third").select(".row")
+        forge.run("edit", "ROCm/HIP", "--description", "")
+        assert shown("third") == {"Third"}
+
+        host.description = None
+        forge.run("sync", "ROCm/HIP")
+        assert shown("hip") == {""}
+
+
+def test_the_description_outlasts_the_file_and_bad_answers_but_not_its_upstream(forge, host):
+    def descriptions():
+        [mirror] = forge.mirrors().values()
+        return mirror["description"], mirror["upstream_description"]
+
+    host.description = "Theirs"
+    table = f"[[mirrors]]\nname = 'hip'\napi_url = '{host.url}/api/v3'\npulls = false\n"
+    forge.configure(f"{table}upstream = '{host.git_url}/ROCm/HIP'\n")
+    forge.run("sync")
+    forge.run("sync", "--due")
+    assert forge.sql("SELECT sync_requests FROM mirrors") == [(0,)]  # the file changed nothing
+    for reply in (Reply({}, 404), Reply({"full_name": "ROCm/hip"}), Reply({"description": None})):
+        host.before = lambda _, reply=reply: reply
+        forge.run("sync", "hip")
+        assert descriptions() == ("", "Theirs")
+    forge.configure(f"{table}upstream = '{host.git_url}/next/hip'\n")
+    forge.run("sync")
+    assert descriptions() == ("", "")
 
 
 def test_gitlabs_id_is_stored(forge, host):

@@ -32,8 +32,8 @@ def test_nested_mirrors_are_told_apart(shared, server, upstream):
     for name in ("chromium/src", "chromium/src/build", "archive/tree", "项目/文档"):
         shared.run("add", upstream, "--name", name)
         for url in (f"/{name}", f"/{name.upper()}.git", f"/{name}/"):
-            heading = server.page(url, follow_redirects=True).h1.a.text
-            assert heading.replace(" ", "") == name
+            heading = server.page(url, follow_redirects=True).h1
+            assert "/".join(link.text for link in heading.select("a")) == name
         server.fetch(f"/{name}/archive/main.zip")
 
 

@@ -54,6 +54,8 @@ def account(urls: Urls, login: str, kind: str = "User") -> Json:
     """A mirror knows only an account's name, but typed clients require all of these fields."""
     root = quote(entry.root, safe="/:") if (entry := api_entry()) else GITHUB_API
     url = absolute(f"{request.script_root}{root}/users/{encode(login)}")
+    is_group = kind == "Organization"  # a mirror's owner; another account may own nothing here
+    page = site_url(f"/{login}") if is_group else site_url("/", search=f"^{login}/")
     return {
         "login": login,
         "id": 0,
@@ -62,7 +64,7 @@ def account(urls: Urls, login: str, kind: str = "User") -> Json:
         "site_admin": False,
         "gravatar_id": "",
         "avatar_url": absolute(site_url("/-/static/icon.svg")),
-        "html_url": absolute(site_url("/", search=f"^{login}/")),
+        "html_url": absolute(page),
         "url": url,
         "organizations_url": f"{url}/orgs",
         "received_events_url": f"{url}/received_events",

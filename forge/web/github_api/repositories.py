@@ -84,7 +84,7 @@ def show(mirror: Mirror) -> Json:
         "name": name,
         "full_name": mirror.name,
         "owner": fields.account(urls, owner, "Organization"),
-        "description": mirror.options.description or None,
+        "description": mirror.description or None,
         "private": mirror.options.private,
         "visibility": "private" if mirror.options.private else "public",
         "default_branch": json_text(mirror.default_branch or "main"),

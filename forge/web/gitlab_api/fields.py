@@ -49,7 +49,7 @@ def project(mirror: Mirror) -> Json:
     home = absolute(Links(mirror).home)
     return {
         "id": project_id(mirror),
-        "description": mirror.options.description or None,
+        "description": mirror.description or None,
         "name": path,
         "name_with_namespace": name.replace("/", " / "),
         "path": path,
@@ -72,7 +72,7 @@ def project(mirror: Mirror) -> Json:
             **dict.fromkeys(("name", "path"), group.rpartition("/")[2]),
             "kind": "group",
             "full_path": group,
-            "web_url": absolute(site_url("/", search=group and f"^{group}/")),
+            "web_url": absolute(site_url("/" + mirror.name.rpartition("/")[0])),
         },
     }
 

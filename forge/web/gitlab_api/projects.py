@@ -8,7 +8,8 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import Forbidden, Unauthorized
 
 from forge import __version__
-from forge.db import mirrors, tokens
+from forge.db import mirror_lists, tokens
+from forge.db.mirror_lists import MirrorQuery
 from forge.db.search import Search
 from forge.records.mirrors import Mirror
 from forge.store.tokens import looks_like_token
@@ -67,15 +68,10 @@ def user() -> Json:
 def index() -> Response:
     order = _ORDERS[parameters.choice("order_by", _ORDERS, "created_at")]
     descending = parameters.choice("sort", ("asc", "desc"), "desc") == "desc"
-    search, window, token = (
-        Search.parse(parameters.pattern("search")),
-        Window.requested(),
-        visitor_token(),
-    )
+    words, window = Search.parse(parameters.pattern("search")).words, Window.requested()
+    query = MirrorQuery(visitor_token(), words, order_by=order, descending=descending)
     with site().store.db.reading() as connection:
-        page = mirrors.page(
-            connection, search, token, window.number, window.size, order, descending
-        )
+        page = mirror_lists.page(connection, query, window.number, window.size)
     items = page.items if page.number == window.number else []
     return paged([fields.project(mirror) for mirror in items], window, page.total)
 

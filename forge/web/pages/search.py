@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from forge.git import grep
 from forge.git.grep import Counts, GrepQuery, Hit
-from forge.markup.files import document_kind
+from forge.markup.files import document_kind, image_type
 from forge.markup.hunks import hunks_as_text
 from forge.records.mirrors import Mirror
 from forge.records.pages import Page
@@ -20,7 +20,6 @@ from forge.web.display.rendering import render
 from forge.web.pages import search_terms
 from forge.web.repository import Place, locate_ref, reading
 from forge.web.routing import MIRROR, raw_argument
-from forge.web.transfers.raw import image_type
 from forge.web.urls import Links
 
 blueprint = Blueprint("search", __name__, url_prefix=MIRROR)

@@ -1,0 +1,122 @@
+"""Searches, sorts and pages the list of mirrors, whole or of one group."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from sqlalchemy import ColumnElement, Connection, case, func, literal_column, or_, select, true
+
+from forge.base.text import fold
+from forge.db.mirrors import SHOWN, from_row, visible_with
+from forge.db.rows import PAGE_SIZE, fetch_page
+from forge.db.search import Search
+from forge.db.tables import aliases, mirrors
+from forge.db.types import Text
+from forge.records.addresses import AddressKind, split_address
+from forge.records.mirrors import Group, Mirror, Token
+from forge.records.pages import Page
+
+_SPACE, _NOTHING = literal_column("' '", Text), literal_column("''", Text)
+_IS_FAILING = mirrors.c.failure_count > 0
+# The upstream's description is searched only where it is shown.
+_UPSTREAM_TEXT = case(
+    (mirrors.c.description == _NOTHING, mirrors.c.upstream_search_text), else_=_NOTHING
+)
+_TEXTS = (mirrors.c.name_key, mirrors.c.upstream_key, mirrors.c.search_text)
+_ALL_TEXT = _TEXTS[0] + _SPACE + _TEXTS[1] + _SPACE + _TEXTS[2] + _SPACE + _UPSTREAM_TEXT
+
+
+@dataclass(frozen=True)
+class MirrorQuery:
+    token: Token | None
+    words: tuple[str, ...] = ()
+    group: Group | None = None
+    only_failing: bool = False
+    order_by: str = "name_key"  # or `id`, or `last_success_at`
+    descending: bool = False
+
+
+def page(
+    connection: Connection,
+    query: MirrorQuery,
+    number: int,
+    size: int = PAGE_SIZE,
+    total: int | None = None,
+) -> Page[Mirror]:
+    """Picks the page's ids first, which the index `ix_mirrors_list` can do without the rows."""
+    chosen = mirrors.c[query.order_by]
+    # The engines disagree on where nulls sort, and NULLS FIRST needs SQLite 3.30.
+    keys = [chosen.is_not(None), chosen, mirrors.c.id] if chosen.nullable else [chosen]
+    order = [key.desc() if query.descending else key.asc() for key in keys]
+    listed = select(mirrors.c.id).where(*_conditions(query))
+    listed = listed.where(_IS_FAILING) if query.only_failing else listed
+    ids = fetch_page(connection, listed.order_by(*order), lambda row: row.id, number, size, total)
+    shown = SHOWN.where(mirrors.c.id.in_(ids.items), visible_with(query.token))
+    found = [from_row(row) for row in connection.execute(shown.order_by(*order))]
+    return Page(found, ids.number, size, ids.total)
+
+
+def counts(connection: Connection, query: MirrorQuery) -> tuple[int, int]:
+    """How many mirrors match, whatever their state, and how many of those are failing."""
+    counting = select(func.count(), func.count(case((_IS_FAILING, 1)))).select_from(mirrors)
+    total, failing = connection.execute(counting.where(*_conditions(query))).one()
+    return total, failing
+
+
+def first_name_in(connection: Connection, group: Group, token: Token | None) -> str | None:
+    """None if the visitor may see no mirror of the group."""
+    query = select(mirrors.c.name).where(*_conditions(MirrorQuery(token, group=group)))
+    name: str | None = connection.scalar(query.limit(1))
+    return name
+
+
+def _conditions(query: MirrorQuery) -> list[ColumnElement[bool]]:
+    conditions = [~mirrors.c.pending, visible_with(query.token)]
+    conditions += [_is_in(query.group)] if query.group else []
+    return conditions + [or_(*map(_has, _spellings(word))) for word in query.words]
+
+
+def _is_in(group: Group) -> ColumnElement[bool]:
+    key = fold(group.path)
+    if group.is_of_aliases:
+        return _has_alias(_below(aliases.c.key, key))
+    is_named = _below(mirrors.c.name_key, key)
+    if not group.places:
+        return is_named
+    kind, owner = mirrors.c.upstream_kind, key.partition("/")[2]
+    is_there = or_(*(_below(mirrors.c.upstream_key, place) for place in group.places))
+    is_web = kind.in_([AddressKind.HTTPS, AddressKind.HTTP])
+    is_served = is_there & (~is_web | mirrors.c.upstream_host.in_(group.web_hosts))
+    if not group.has_folders:
+        return is_named | is_served
+    is_of_owner = _below(mirrors.c.name_key, owner) if owner else true()
+    return is_named | is_served | (is_of_owner & (kind == AddressKind.FOLDER))
+
+
+def _below(column: ColumnElement[str], path: str) -> ColumnElement[bool]:
+    return (column >= f"{path}/") & (column < f"{path}0")  # "0" is the character after "/"
+
+
+def _has_alias(condition: ColumnElement[bool]) -> ColumnElement[bool]:
+    return mirrors.c.id.in_(select(aliases.c.mirror_id).where(condition))
+
+
+def _spellings(word: str) -> Iterable[str]:
+    """The word, and what a name or an `Address.place` has of it if it is part of an address."""
+    address = split_address(word)
+    if "://" in word or "@" in word.partition(":")[0] != word:  # a URL, or git@HOST:PATH
+        plain = address.place.removeprefix("www.")
+    else:
+        plain = fold(unquote(word)).replace(".git/", ".git").replace(".git$", "$")
+        plain = plain.removesuffix(".git")
+    return dict.fromkeys([word, plain if plain.strip("/") else word])
+
+
+def _has(word: str) -> ColumnElement[bool]:
+    def like(column: ColumnElement[str]) -> ColumnElement[bool]:
+        return Search((word,)).conditions(column, column)[0]
+
+    # One pattern for all the texts where it can be: SQLite takes only 999 parameters.
+    is_anchored = word.startswith("^") or word.endswith("$")
+    columns = _TEXTS if is_anchored else (_ALL_TEXT,)
+    return or_(*map(like, columns), _has_alias(like(aliases.c.key)))
