@@ -27,7 +27,9 @@ SORTS: dict[str, tuple[ColumnElement[Any], ...]] = {
     "updated_asc": (branches.c.committed_at, branches.c.name),
 }
 
-_ROWS = select(branches.c.name, *commit_columns(branches), branches.c.shared, branches.c.ahead)
+_ROWS = select(
+    branches.c.name, *commit_columns(branches), *branches.c["shared", "ahead", "has_earlier_tips"]
+)
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,20 @@ class BranchQuery:
 
 
 def _branch(row: Row[*tuple[Any, ...]]) -> Branch:
-    name, *commit, shared, ahead = row
-    return Branch(name, Commit(*commit), shared, ahead)
+    name, *commit, shared, ahead, has_earlier_tips = row
+    return Branch(name, Commit(*commit), shared, ahead, has_earlier_tips)
 
 
-def _select(mirror_id: int, query: BranchQuery) -> Select[*tuple[Any, ...]]:
+def resolve(connection: Connection, mirror_id: int, search: Search) -> Search:
+    if not search.authors:
+        return search
+    return search.resolved(connection, branches.c.search_author, branches.c.mirror_id == mirror_id)
+
+
+def _select(connection: Connection, mirror_id: int, query: BranchQuery) -> Select[*tuple[Any, ...]]:
+    search = resolve(connection, mirror_id, query.search)
     conditions = [branches.c.mirror_id == mirror_id]
-    conditions += query.search.conditions(branches.c.search_name, branches.c.search_author)
+    conditions += search.conditions(branches.c.search_name, branches.c.search_author)
     # With `+ 0` the planner reads in the order of names. By the date's index it would have to sort.
     date = branches.c.committed_at + 0 if query.sort == "name_asc" else branches.c.committed_at
     if query.since is not None:
@@ -58,7 +67,7 @@ def _select(mirror_id: int, query: BranchQuery) -> Select[*tuple[Any, ...]]:
 def page(
     connection: Connection, mirror: Mirror, query: BranchQuery, number: int, size: int = PAGE_SIZE
 ) -> Page[Branch]:
-    matching, order = _select(mirror.id, query), list(SORTS[query.sort])
+    matching, order = _select(connection, mirror.id, query), list(SORTS[query.sort])
     total = mirror.branch_count
     if query != BranchQuery(query.sort):
         is_exact = branches.c.search_name == (query.search.exact or "")
@@ -71,12 +80,14 @@ def page(
 
 
 def first(connection: Connection, mirror_id: int, query: BranchQuery, count: int) -> list[Branch]:
-    ordered = _select(mirror_id, query).order_by(*in_order(connection, SORTS[query.sort]))
+    order = in_order(connection, SORTS[query.sort])
+    ordered = _select(connection, mirror_id, query).order_by(*order)
     return [_branch(row) for row in connection.execute(ordered.limit(count))]
 
 
 def names(connection: Connection, mirror_id: int, query: BranchQuery) -> list[str]:
-    ordered = _select(mirror_id, query).order_by(*in_order(connection, SORTS[query.sort]))
+    order = in_order(connection, SORTS[query.sort])
+    ordered = _select(connection, mirror_id, query).order_by(*order)
     return list(connection.scalars(ordered.with_only_columns(branches.c.name)))
 
 
@@ -97,6 +108,7 @@ def replace(
     rows = (
         commit_values(name, commit)
         | {"mirror_id": mirror_id, "name": name, "shared": shared, "ahead": ahead}
-        for name, commit, shared, ahead in fresh
+        | {"has_earlier_tips": has_earlier_tips}
+        for name, commit, shared, ahead, has_earlier_tips in fresh
     )
     insert_all(connection, branches, rows)

@@ -1,12 +1,14 @@
 """What each sync changed, and the old tips that are kept."""
 
 from collections.abc import Collection, Iterable
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, case, exists, select, update
+from sqlalchemy import ColumnElement, Connection, Row, case, exists, func, select, update
 
 from forge.db.long_names import among, in_order
 from forge.db.rows import (
+    batches,
     commit_columns,
     commit_from,
     commit_values,
@@ -16,9 +18,9 @@ from forge.db.rows import (
     insert_numbered,
 )
 from forge.db.search import Search
-from forge.db.tables import kept_tips, ref_changes, syncs, tags
+from forge.db.tables import branches, kept_tips, ref_changes, syncs, tags
 from forge.records.pages import Page
-from forge.records.refs import HEADS, Action, RefChange, SyncSummary
+from forge.records.refs import HEADS, LOSSES, TAGS, Action, RefChange, SyncSummary
 
 DELETED_SORTS = {
     "name_asc": (ref_changes.c.ref, ref_changes.c.at.desc()),
@@ -26,6 +28,7 @@ DELETED_SORTS = {
     "updated_asc": (ref_changes.c.at, ref_changes.c.ref),
 }
 
+_IS_LOSS = ref_changes.c.action.in_(LOSSES)
 _IS_KEPT = exists().where(
     kept_tips.c.mirror_id == ref_changes.c.mirror_id, kept_tips.c.object_id == ref_changes.c.old_id
 )
@@ -36,15 +39,60 @@ _CHANGES = select(
     *ref_changes.c["ref", "action", "old_id", "new_id"],
     *commit_columns(ref_changes),
     ref_changes.c.at,
-    ref_changes.c.old_id.is_(None) | _IS_KEPT | _IS_STILL_TAGGED,
-    ref_changes.c.frozen,
+    ~_IS_LOSS | _IS_KEPT | _IS_STILL_TAGGED,
+    *ref_changes.c["frozen", "excluded", "new_commit_id"],
 )
 _SYNCS = select(*syncs.c[*SyncSummary._fields])
+_DELETED_BRANCHES = _CHANGES.where(
+    ref_changes.c.action == Action.DELETED,
+    ref_changes.c.ref.between(HEADS, HEADS[:-1] + "0"),  # "0" is the byte after "/"
+)
+_DELETED_NAMES = _DELETED_BRANCHES.with_only_columns(ref_changes.c.ref).limit(1)
+
+
+@dataclass(frozen=True)
+class ChangeQuery:
+    """An empty field lets everything through."""
+
+    refs: tuple[str, ...] = ()  # full names
+    actions: tuple[Action, ...] = ()
+    search: Search = field(default_factory=Search)
+
+
+class Harmless(NamedTuple):
+    """Those of a sync's deletions and rewrites in which the upstream took no commit away."""
+
+    excluded: int = 0
+    reannotated: int = 0
 
 
 def _change(row: Row[*tuple[Any, ...]]) -> RefChange:
-    ref, action, old_id, new_id, *commit, at, kept, frozen = row
-    return RefChange(ref, Action(action), old_id, new_id, commit_from(commit), at, kept, frozen)
+    ref, action, old_id, new_id, *commit, at, kept, frozen, excluded, new_commit_id = row
+    facts = at, kept, frozen, excluded, new_commit_id
+    return RefChange(ref, Action(action), old_id, new_id, commit_from(commit), *facts)
+
+
+def _matching(search: Search) -> list[ColumnElement[bool]]:
+    return search.conditions(ref_changes.c.search_name, ref_changes.c.search_author)
+
+
+def resolve(connection: Connection, mirror_id: int, search: Search) -> Search:
+    """`find_changes` and the lists of deleted branches take a search that has been through this."""
+    scope = ref_changes.c.mirror_id == mirror_id
+    return search.resolved(connection, ref_changes.c.search_author, scope)
+
+
+def _with_returns(connection: Connection, mirror_id: int, page: Page[RefChange]) -> Page[RefChange]:
+    """Marks the deleted refs that exist again."""
+    deleted = [each for each in page.items if each.action is Action.DELETED and not each.frozen]
+    present: set[str] = set()
+    for prefix, table in ((HEADS, branches), (TAGS, tags)):
+        if names := {each.name for each in deleted if each.ref.startswith(prefix)}:
+            is_named = table.c.mirror_id == mirror_id, among(connection, table.c.name, names)
+            found = connection.scalars(select(table.c.name).where(*is_named))
+            present.update(prefix + name for name in found)
+    marked = [each._replace(is_back=each in deleted and each.ref in present) for each in page.items]
+    return replace(page, items=marked)
 
 
 def record(
@@ -56,7 +104,8 @@ def record(
         commit_values(change.name, change.commit)
         | {"sync_id": sync_id, "mirror_id": mirror_id, "ref": change.ref, "at": change.at}
         | {"action": change.action, "old_id": change.old_id, "new_id": change.new_id}
-        | {"frozen": change.frozen}
+        | {"frozen": change.frozen, "excluded": change.excluded}
+        | {"new_commit_id": change.new_commit_id}
         for change in changes
     )
     insert_all(connection, ref_changes, rows)
@@ -78,33 +127,68 @@ def find_sync(connection: Connection, mirror_id: int, sync_id: int) -> SyncSumma
     return SyncSummary._make(row) if row else None
 
 
-def changes_page(connection: Connection, sync_id: int, number: int, size: int) -> Page[RefChange]:
-    """One sync's changes, with losses before creations."""
-    order = case((ref_changes.c.action == Action.CREATED, 1), else_=0), ref_changes.c.ref
-    query = _CHANGES.where(ref_changes.c.sync_id == sync_id).order_by(*order)
-    return fetch_page(connection, query, _change, number, size)
+def harmless(connection: Connection, sync_ids: Collection[int]) -> dict[int, Harmless]:
+    is_same_commit = ref_changes.c.commit_id == ref_changes.c.new_commit_id
+    counts = (func.count(case((each, 1))) for each in (ref_changes.c.excluded, is_same_commit))
+    query = select(ref_changes.c.sync_id, *counts).group_by(ref_changes.c.sync_id)
+    rows = connection.execute(query.where(ref_changes.c.sync_id.in_(sync_ids), _IS_LOSS))
+    return dict.fromkeys(sync_ids, Harmless()) | {each: Harmless(*rest) for each, *rest in rows}
+
+
+def changes_page(
+    connection: Connection, mirror_id: int, sync_id: int, number: int, size: int
+) -> Page[RefChange]:
+    """One sync's changes: losses, then creations, then branches that advanced."""
+    rank = case((_IS_LOSS, 0), (ref_changes.c.action == Action.CREATED, 1), else_=2)
+    query = _CHANGES.where(ref_changes.c.sync_id == sync_id).order_by(rank, ref_changes.c.ref)
+    page = fetch_page(connection, query, _change, number, size)
+    return _with_returns(connection, mirror_id, page)
+
+
+def find_changes(
+    connection: Connection, mirror_id: int, wanted: ChangeQuery, number: int
+) -> Page[RefChange]:
+    """Across all syncs, newest first."""
+    query = _CHANGES.where(ref_changes.c.mirror_id == mirror_id, *_matching(wanted.search))
+    if wanted.refs:
+        query = query.where(among(connection, ref_changes.c.ref, wanted.refs))
+    if wanted.actions:
+        query = query.where(ref_changes.c.action.in_(wanted.actions))
+    ordered = query.order_by(ref_changes.c.sync_id.desc(), ref_changes.c.ref)
+    return _with_returns(connection, mirror_id, fetch_page(connection, ordered, _change, number))
 
 
 def earlier_tips(connection: Connection, mirror_id: int, ref: str, count: int) -> list[RefChange]:
-    """Where a ref of the mirror pointed before it was moved or deleted, newest first."""
+    """Where a ref of the mirror pointed before it was rewritten or deleted, newest first."""
     is_of_ref = among(connection, ref_changes.c.ref, [ref])
     query = _CHANGES.where(ref_changes.c.mirror_id == mirror_id, is_of_ref, ~ref_changes.c.frozen)
-    query = query.where(ref_changes.c.old_id.is_not(None)).order_by(ref_changes.c.sync_id.desc())
+    query = query.where(_IS_LOSS).order_by(ref_changes.c.sync_id.desc())
     return [_change(row) for row in connection.execute(query.limit(count))]
+
+
+def ever_deleted(connection: Connection, mirror_id: int, refs: Collection[str]) -> set[str]:
+    query = select(ref_changes.c.ref).where(
+        ref_changes.c.mirror_id == mirror_id,
+        among(connection, ref_changes.c.ref, refs),
+        ref_changes.c.action == Action.DELETED,
+        ~ref_changes.c.frozen,
+    )
+    return set(connection.scalars(query))
 
 
 def deleted_branches(
     connection: Connection, mirror_id: int, sort: str, search: Search, number: int
 ) -> Page[RefChange]:
-    query = _CHANGES.where(
-        ref_changes.c.mirror_id == mirror_id,
-        ref_changes.c.action == Action.DELETED,
-        ref_changes.c.ref.between(HEADS, HEADS[:-1] + "0"),  # "0" is the byte after "/"
-        *search.conditions(ref_changes.c.search_name, ref_changes.c.search_author),
-    )
+    query = _DELETED_BRANCHES.where(ref_changes.c.mirror_id == mirror_id, *_matching(search))
     # A branch can be deleted twice in one second.
     order = *in_order(connection, DELETED_SORTS[sort]), ref_changes.c.sync_id.desc()
-    return fetch_page(connection, query.order_by(*order), _change, number)
+    page = fetch_page(connection, query.order_by(*order), _change, number)
+    return _with_returns(connection, mirror_id, page)
+
+
+def has_deleted_branches(connection: Connection, mirror_id: int, search: Search) -> bool:
+    query = _DELETED_NAMES.where(ref_changes.c.mirror_id == mirror_id, *_matching(search))
+    return connection.scalar(query) is not None
 
 
 def deleted_refs(connection: Connection, mirror_id: int, prefix: str) -> dict[str, str]:
@@ -119,17 +203,20 @@ def deleted_refs(connection: Connection, mirror_id: int, prefix: str) -> dict[st
 
 
 def described_commits(connection: Connection, mirror_id: int) -> set[str]:
-    query = select(ref_changes.c.commit_id).where(ref_changes.c.mirror_id == mirror_id)
-    return set(filter(None, connection.scalars(query)))
+    query = select(*ref_changes.c["commit_id", "new_commit_id"])
+    rows = connection.execute(query.where(ref_changes.c.mirror_id == mirror_id))
+    return {commit_id for row in rows for commit_id in row if commit_id}
 
 
 def erase_commits(connection: Connection, mirror_id: int, commit_ids: Iterable[str]) -> None:
     """Leaves the history's lines, but nothing of what those commits said."""
     blank = commit_values("", None)
     del blank["search_name"]
-    for commit_id in commit_ids:
-        conditions = ref_changes.c.mirror_id == mirror_id, ref_changes.c.commit_id == commit_id
-        connection.execute(update(ref_changes).where(*conditions).values(**blank))
+    erase = update(ref_changes).where(ref_changes.c.mirror_id == mirror_id)
+    for batch in batches(commit_ids):
+        connection.execute(erase.where(ref_changes.c.commit_id.in_(batch)).values(**blank))
+        is_target = ref_changes.c.new_commit_id.in_(batch)
+        connection.execute(erase.where(is_target).values(new_commit_id=None))
 
 
 def kept(connection: Connection, mirror_id: int, before: int | None = None) -> set[str]:

@@ -139,6 +139,7 @@ branches = Table(
     *_commit_columns(optional=False),
     Column("shared", Integer, nullable=False),
     Column("ahead", Integer, nullable=False),
+    Column("has_earlier_tips", Boolean, nullable=False, server_default=false()),
     # Covers every filter of the branches page, so only the rows shown are read in full.
     Index("ix_branches_date", "mirror_id", "committed_at", "name", "search_name", "search_author"),
 )
@@ -186,6 +187,8 @@ ref_changes = Table(
     Column("old_id", Text),
     Column("new_id", Text),
     Column("frozen", Boolean, nullable=False, server_default=false()),
+    Column("excluded", Boolean, nullable=False, server_default=false()),
+    Column("new_commit_id", Text),
     *_commit_columns(optional=True),
     Column("at", BigInteger, nullable=False),
     Index("ix_ref_changes_action", "mirror_id", "action", "at", "ref"),

@@ -42,8 +42,16 @@ _ROWS = select(
     tags.c.drifted_at,
 )
 _PRE_RELEASES = ("dev", "snapshot", "alpha", "beta", "pre", "preview", "rc")
-# Marks in ascending order: 1.0-rc1 < 1.0 < 1.0a = a patch letter < 1.0.1.
+# These marks sort in this order, so that 1.0-rc1 < 1.0 < 1.0a < 1.0.1.
 _PRE_RELEASE, _END, _WORD, _NUMBER = b"\x01", b"\x02", b"\x03", b"\x04"
+
+_LONGEST_VERSION = 100
+_FINAL = re.compile(
+    r"(?P<series>.*?)v?[0-9]+(?P<minor>[._-][0-9]+)*[a-z]?(?:[._-]?(?:final|release|stable|ga))?"
+)
+_NOT_FINAL = re.compile(
+    rf"[0-9]\.[0-9]|[0-9][a-z]$|(?<![a-z])(?:{'|'.join(_PRE_RELEASES)}|nightly)[^a-z]*$"
+)
 
 
 def version_key(name: str) -> bytes:
@@ -68,9 +76,14 @@ def _tag(row: Row[*tuple[Any, ...]]) -> Tag:
     return Tag(name, object_id, commit_from(commit), message, updated_at, moved_at, drift)
 
 
+def resolve(connection: Connection, mirror_id: int, search: Search) -> Search:
+    return search.resolved(connection, tags.c.search_author, tags.c.mirror_id == mirror_id)
+
+
 def page(
     connection: Connection, mirror_id: int, sort: str, search: Search, number: int
 ) -> Page[Tag]:
+    search = resolve(connection, mirror_id, search)
     conditions = search.conditions(tags.c.search_name, tags.c.search_author)
     exact_first = [tags.c.search_name != search.exact] if search.exact else []
     query = _ROWS.where(tags.c.mirror_id == mirror_id, *conditions)
@@ -79,9 +92,32 @@ def page(
 
 
 def names(connection: Connection, mirror_id: int, sort: str, search: Search) -> list[str]:
+    search = resolve(connection, mirror_id, search)
     conditions = search.conditions(tags.c.search_name, tags.c.search_author)
     query = select(tags.c.name).where(tags.c.mirror_id == mirror_id, *conditions)
     return list(connection.scalars(query.order_by(*in_order(connection, SORTS[sort]))))
+
+
+def latest_version(connection: Connection, mirror_id: int) -> str | None:
+    """A guess at the tag of the latest release: the highest version that is no pre-release.
+
+    Projects rename their series, and tag side products too. So only versions that are spelled
+    like the newest one compete, such as `curl-8_5_0` and `curl-8_4_0`.
+    """
+    query = select(tags.c.name).where(tags.c.mirror_id == mirror_id, tags.c.commit_id.is_not(None))
+    newest_first = connection.scalars(query.order_by(*in_order(connection, SORTS["updated_desc"])))
+    versions = [(name, series) for name in newest_first if (series := _series(name)) is not None]
+    alike = (name for name, series in versions if series == versions[0][1])
+    return max(alike, key=version_key, default=None)
+
+
+def _series(name: str) -> str | None:
+    """What comes before the version in a final release's name. None for any other name."""
+    match = _FINAL.fullmatch(name.lower()) if len(name) <= _LONGEST_VERSION else None
+    if not match or _NOT_FINAL.search(match["series"]):
+        return None
+    is_numbered_topic = match["series"] not in ("", "r") and not match["minor"]  # `issue-12`
+    return None if is_numbered_topic else match["series"]
 
 
 def by_name(

@@ -13,7 +13,7 @@ from forge.mirror.index import Update
 from forge.mirror.refset import Served
 from forge.mirror.rows import Describer
 from forge.records.mirrors import MirrorOptions
-from forge.records.refs import TAGS, Action, Drift, RefChange, Tag
+from forge.records.refs import TAGS, Action, Drift, Tag
 from forge.store.folder import Store
 
 Refs = Mapping[str, str]
@@ -96,10 +96,8 @@ class FrozenTags:
                 tag = self.tags[ref]
                 drift = None if new == tag.object_id else Drift(new, now)
                 rows[tag.name] = tag._replace(drift=drift)
-                old = tag.upstream_target
-                commit = describer.commit_behind(old or upstream[ref])
-                action = Action.between(old, new)
-                changes.append(RefChange(ref, action, old, new, commit, now, frozen=True))
+                change = describer.change(ref, tag.upstream_target, new, now)
+                changes.append(change._replace(frozen=True))
         counts, summary = Counter(change.action for change in changes), update.summary
         summary = summary._replace(
             created=summary.created + counts[Action.CREATED],

@@ -16,8 +16,8 @@ from forge.git.repository import Repository, open_repository
 from forge.mirror import refset
 from forge.mirror.refset import Served
 from forge.mirror.rows import Describer
-from forge.mirror.selection import under
-from forge.records.mirrors import Mirror
+from forge.mirror.selection import passes, under
+from forge.records.mirrors import Mirror, MirrorOptions
 from forge.records.refs import HEADS, TAGS, Action, Branch, RefChange, SyncSummary, Tag
 from forge.store.folder import Store
 
@@ -71,20 +71,18 @@ def move_repository(
             fast_forwards=comparison.fast_forwards,
         )
 
-        branch_rows = describer.branches(heads, comparison)
         tag_rows = _tag_rows(repository, describer, served, under(wanted, TAGS), now)
         first = mirror.last_success_at is None
         changes = [] if first else list(_changes(describer, before, wanted, comparison, now))
-    summary = _summarise(before, wanted, changes, first, now)
+        marked = _with_earlier_tips(store, mirror, served, changes)
+        branch_rows = describer.branches(heads, comparison, marked)
+    changes = [_explained(change, mirror.options) for change in changes]
+    summary = SyncSummary(now, first=True, created=len(wanted)) if first else _count(changes, now)
     return Update(default_branch, branch_rows, tag_rows, changes, summary)
 
 
 def _limits(store: Store) -> Limits:
     return Limits(store.settings.sync_timeout)
-
-
-def _only_advanced(ref: str, old: str | None, new: str | None, comparison: Comparison) -> bool:
-    return ref.startswith(HEADS) and (old, new) in comparison.fast_forwards
 
 
 def _usable(
@@ -150,34 +148,47 @@ def _changes(
 ) -> Iterator[RefChange]:
     for ref in before.keys() | after.keys():
         old, new = before.get(ref), after.get(ref)
-        if old == new or _only_advanced(ref, old, new, comparison):
+        if old == new:
             continue
-        commit = describer.commit_behind(old or after[ref])
-        yield RefChange(ref, Action.between(old, new), old, new, commit, now)
+        if new and ref.startswith(HEADS) and (old, new) in comparison.fast_forwards:
+            yield RefChange(ref, Action.ADVANCED, old, new, describer.commit_behind(new), now)
+        else:
+            yield describer.change(ref, old, new, now)
 
 
-def _summarise(
-    before: Mapping[str, str],
-    after: Mapping[str, str],
-    changes: list[RefChange],
-    first: bool,
-    now: int,
-) -> SyncSummary:
-    if first:
-        return SyncSummary(now, first=True, created=len(after))
+def _explained(change: RefChange, options: MirrorOptions) -> RefChange:
+    """A ref also goes when the operator narrows a filter, which is not the upstream's doing."""
+    patterns = options.tags if change.is_tag else options.branches
+    is_excluded = change.action is Action.DELETED and not passes(change.name, patterns)
+    return change._replace(excluded=True) if is_excluded else change
+
+
+def _with_earlier_tips(
+    store: Store, mirror: Mirror, served: Served, changes: list[RefChange]
+) -> set[str]:
+    """The names of the branches that have ever lost a tip."""
+    names = {name for name, branch in served.branches.items() if branch.has_earlier_tips}
+    of_branches = [change for change in changes if not change.is_tag]
+    names |= {change.name for change in of_branches if change.action is Action.REWRITTEN}
+    if any(change.action is Action.CREATED for change in of_branches):
+        with store.db.reading() as connection:
+            names.update(under(history.deleted_refs(connection, mirror.id, HEADS), HEADS))
+    return names
+
+
+def _count(changes: list[RefChange], now: int) -> SyncSummary:
     counts = Counter(change.action for change in changes)
-    moved = sum(before.get(ref, target) != target for ref, target in after.items())
     return SyncSummary(
         now,
         created=counts[Action.CREATED],
-        advanced=moved - counts[Action.REWRITTEN],
+        advanced=counts[Action.ADVANCED],
         rewritten=counts[Action.REWRITTEN],
         deleted=counts[Action.DELETED],
     )
 
 
 def described_afresh(store: Store, mirror: Mirror, update: Update) -> Update:
-    """The same refs, read anew from git. Only what git cannot tell, a tag's moves, is kept."""
+    """The same refs, read anew from git. Only their past is kept, which git cannot tell."""
     nothing = Served({}, {}, set(), {}, {})
     heads = {name: branch.commit.id for name, branch in update.branches.items()}
     refs = {HEADS + name: tip for name, tip in heads.items()}
@@ -185,7 +196,8 @@ def described_afresh(store: Store, mirror: Mirror, update: Update) -> Update:
     with open_repository(store.repository(mirror.id)) as repository:
         describer = Describer(repository, ())
         describer.read_tips(heads, update.default_branch)
-        branch_rows = describer.branches(heads, comparison)
+        marked = {name for name, branch in update.branches.items() if branch.has_earlier_tips}
+        branch_rows = describer.branches(heads, comparison, marked)
         tag_rows = {
             name: describer.tag(name, tag.object_id, tag.moved_at)._replace(drift=tag.drift)
             for name, tag in update.tags.items()

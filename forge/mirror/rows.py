@@ -1,11 +1,11 @@
 """Describes refs as the rows that pages show."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from forge.git.ancestry import Comparison
 from forge.git.omissions import OmissionFinder
 from forge.git.repository import Repository, shorten
-from forge.records.refs import Branch, Commit, Tag
+from forge.records.refs import TAGS, Action, Branch, Commit, RefChange, Tag
 
 
 class Describer:
@@ -27,14 +27,25 @@ class Describer:
         target = self._repository.peel(object_id)
         return self._commit(target) if self._repository.is_commit(target) else None
 
+    def change(self, ref: str, old: str | None, new: str | None, now: int) -> RefChange:
+        """A ref that was created, rewritten or deleted."""
+        commit = self.commit_behind(old or new or "")
+        tagged = self.commit_behind(new) if new and ref.startswith(TAGS) else None
+        action, new_commit_id = Action.between(old, new), tagged.id if tagged else None
+        return RefChange(ref, action, old, new, commit, now, new_commit_id=new_commit_id)
+
     def read_tips(self, heads: Mapping[str, str], default: str | None) -> None:
         # The default branch first, while the search for omissions is still thorough.
         for name in sorted(heads, key=lambda name: name != default):
             self._commit(heads[name])
 
-    def branches(self, heads: Mapping[str, str], comparison: Comparison) -> dict[str, Branch]:
+    def branches(
+        self, heads: Mapping[str, str], comparison: Comparison, with_earlier_tips: Container[str]
+    ) -> dict[str, Branch]:
         return {
-            name: Branch(name, self._commit(tip), *comparison.counts[tip])
+            name: Branch(
+                name, self._commit(tip), *comparison.counts[tip], name in with_earlier_tips
+            )
             for name, tip in heads.items()
         }
 

@@ -62,6 +62,7 @@ class Branch(NamedTuple):
     # has to be rewritten.
     shared: int
     ahead: int
+    has_earlier_tips: bool = False  # it was force-pushed, or deleted and created again
 
 
 class Drift(NamedTuple):
@@ -88,12 +89,16 @@ class Tag(NamedTuple):
 
 class Action(StrEnum):
     CREATED = "created"
+    ADVANCED = "advanced"  # a branch that only gained commits
     REWRITTEN = "rewritten"
     DELETED = "deleted"
 
     @classmethod
     def between(cls, old_id: str | None, new_id: str | None) -> "Action":
         return cls.CREATED if not old_id else cls.REWRITTEN if new_id else cls.DELETED
+
+
+LOSSES = (Action.REWRITTEN, Action.DELETED)  # the actions that leave an old tip behind
 
 
 class RefChange(NamedTuple):
@@ -103,10 +108,19 @@ class RefChange(NamedTuple):
     action: Action
     old_id: str | None
     new_id: str | None
-    commit: Commit | None  # the old tip's commit, or the new one's for a created ref
+    commit: Commit | None  # the old tip's commit if the action is a loss, or else the new one's
     at: int
     kept: bool = True  # False once the old tip has expired or was forgotten
     frozen: bool = False  # it happened on the upstream only: the tag here is frozen
+    excluded: bool = False  # it was deleted here because the mirror's filter leaves it out
+    new_commit_id: str | None = None  # the commit behind a tag's `new_id`
+    is_back: bool = False  # it was deleted, and the mirror has a ref of that name again
+
+    @property
+    def is_reannotated(self) -> bool:
+        """Whether a tag was made anew on the commit that it had."""
+        is_same = self.commit is not None and self.commit.id == self.new_commit_id
+        return is_same and self.action is Action.REWRITTEN
 
     @property
     def is_tag(self) -> bool:

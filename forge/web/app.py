@@ -25,6 +25,7 @@ from forge.web.pages import (
     file,
     find_file,
     github_pages,
+    github_release_pages,
     history,
     mirrors,
     releases,
@@ -40,14 +41,24 @@ from forge.web.routing import AnyPath, Encoded
 from forge.web.site import Site
 from forge.web.transfers import assets, clone, downloads, go_import, patches, pinned, raw
 
-_PAGES = (mirrors, tree, file, commits, branches, tags, releases, history, sign_in, github_pages)
+_PAGES = (mirrors, tree, file, commits, branches, tags, history, sign_in, github_pages)
 _SEARCHES = (find_file, search)
+_RELEASE_PAGES = (releases, github_release_pages)
 _PULL_PAGES = (pull_listing, pull_page, pull_patches)
 _GITLAB_API = (api_projects, api_refs, api_commits, api_files, api_merge_requests, api_releases)
 _GITHUB_API = (repositories, github_commits, refs, objects, contents, github_releases)
 _TRANSFERS = (downloads, raw, patches, assets, clone)
 _OPERATIONS = (webhooks, service)
-_VIEWS = _PAGES + _SEARCHES + _PULL_PAGES + _GITLAB_API + _GITHUB_API + _TRANSFERS + _OPERATIONS
+_VIEWS = (
+    _PAGES
+    + _RELEASE_PAGES
+    + _SEARCHES
+    + _PULL_PAGES
+    + _GITLAB_API
+    + _GITHUB_API
+    + _TRANSFERS
+    + _OPERATIONS
+)
 
 
 def create_app(site: Site) -> Flask:

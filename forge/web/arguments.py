@@ -10,6 +10,7 @@ from werkzeug.exceptions import BadRequest
 from forge.base.text import printable
 from forge.db.search import MAX_SEARCH_CHARS, Search
 from forge.store.revisions import RefType
+from forge.web import unapplied
 
 
 def page_number() -> int:
@@ -32,6 +33,8 @@ def search_text(*names: str) -> str:
 
 def sort(known: Collection[str], default: str) -> str:
     typed = request.args.get("sort", "")
+    if typed and typed not in known:
+        unapplied.note(f"sort={typed}")
     return typed if typed in known else default
 
 

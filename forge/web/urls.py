@@ -14,6 +14,9 @@ from forge.web.routing import request_path
 
 Argument = str | int | None
 
+# How other hosts' links say where a list starts: GitHub's, and the two that GitLab sends together.
+CURSORS = ("after", "page_token", "offset")
+
 
 def encode(path: str) -> str:
     return quote(to_bytes(path))
@@ -36,6 +39,17 @@ def this_page(**changes: Argument) -> str:
     # A browser would read a link that starts with two slashes as another host's address.
     path = encode("/" + request_path().lstrip("/"))
     return request.script_root + path + query_string(arguments)
+
+
+def first_page(**changes: Argument) -> str:
+    """Like `this_page`, for a change after which the list starts at its beginning."""
+    return this_page(page=None, **dict.fromkeys(CURSORS), **changes)
+
+
+def with_query(url: str) -> str:
+    """The URL with this request's arguments added, for a redirect."""
+    query = quote(request.query_string, safe="%&=+")
+    return f"{url}{'&' if '?' in url else '?'}{query}" if query else url
 
 
 def absolute(url: str) -> str:

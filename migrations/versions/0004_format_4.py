@@ -29,6 +29,7 @@ def upgrade() -> None:
     _keep_files_and_pins()
     _add_other_names()
     _freeze_tags()
+    _explain_ref_changes()
     _add_releases()
     _add_assets()
     _schedule_releases()
@@ -271,6 +272,30 @@ def _freeze_tags() -> None:
         op.add_column(table, sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false()))
     op.add_column("tags", sa.Column("drifted_at", sa.BigInteger))
     op.add_column("tags", sa.Column("drifted_to", _TEXT))
+
+
+def _explain_ref_changes() -> None:
+    """Fills in what the existing rows can tell. They do not say which refs a filter excluded."""
+    for table, name in (("branches", "has_earlier_tips"), ("ref_changes", "excluded")):
+        op.add_column(table, sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false()))
+    op.add_column("ref_changes", sa.Column("new_commit_id", _TEXT))
+    mark_branches = sa.text(
+        "UPDATE branches SET has_earlier_tips = true WHERE (mirror_id, name) IN"
+        " (SELECT mirror_id, substr(ref, 12) FROM ref_changes"
+        " WHERE old_id IS NOT NULL AND substr(ref, 1, 11) = :prefix)"
+    )
+    # A tag's new target is either its present one, or the old target of a later change.
+    find_commits = sa.text(
+        "UPDATE ref_changes SET new_commit_id = coalesce("
+        " (SELECT commit_id FROM tags WHERE tags.mirror_id = ref_changes.mirror_id"
+        " AND name = substr(ref_changes.ref, 11) AND object_id = ref_changes.new_id),"
+        " (SELECT max(later.commit_id) FROM ref_changes later"
+        " WHERE later.mirror_id = ref_changes.mirror_id AND later.ref = ref_changes.ref"
+        " AND later.old_id = ref_changes.new_id))"
+        " WHERE action = 'rewritten' AND substr(ref, 1, 10) = :prefix"
+    )
+    op.get_bind().execute(mark_branches, {"prefix": b"refs/heads/"})
+    op.get_bind().execute(find_commits, {"prefix": b"refs/tags/"})
 
 
 def _record_served_patches() -> None:

@@ -106,7 +106,7 @@ def test_a_tag_that_reads_like_another_address_has_its_page(github, mirror):
 
 @pytest.mark.parametrize("is_on", [True, False])
 def test_the_ways_to_the_pages(upstream, github, mirror, is_on):
-    for tag in ("cli/v1", "bare"):
+    for tag in ("cli/v1", "cli/v1.0", "bare"):
         upstream.git("tag", tag, "main")
     github.release("cli/v1")
     up = mirror(github)
@@ -114,7 +114,12 @@ def test_the_ways_to_the_pages(upstream, github, mirror, is_on):
         up.forge.run("edit", up.name, "--no-releases")
     for path, on, off in (
         ("releases", "releases", "tags"),
-        ("releases/latest", "releases/cli/v1", "tags"),
+        ("releases/latest", "releases/cli/v1", "tags/cli/v1.0"),
+        ("releases/cli/v1", "releases/cli/v1", "tags/cli/v1"),
+        ("releases/expanded_assets/cli/v1", "releases/cli/v1", "tags/cli/v1"),
+        ("releases/bare?lang=en", "tags/bare?lang=en", "tags/bare?lang=en"),
+        ("-/releases/bare", "tags/bare", "tags/bare"),
+        ("releases?q=cli&expanded=true", "releases?search=cli", "tags?search=cli"),
         ("releases/tag/cli/v1", "releases/cli/v1", "tags/cli/v1"),
         ("releases/tag/bare", "tags/bare", "tags/bare"),
         ("-/releases/permalink/latest", "releases/cli/v1", "releases/cli/v1"),
@@ -123,3 +128,34 @@ def test_the_ways_to_the_pages(upstream, github, mirror, is_on):
     for path in ("-/tags", "-/tags/cli/v1"):
         found = [link["href"] for link in up.page(path).select("a[href*='/-/releases']")]
         assert found == [f"/{up.name}/-/releases", f"/{up.name}/-/releases/cli/v1"] * is_on
+
+
+def test_githubs_searches_and_cursors(github, mirror):
+    github.release("v1.0", body="Première édition", created_at="2021-03-04T00:00:00Z")
+    github.release(
+        "v1.2", body="Fix a crash", name="Maintenance", created_at="2022-01-01T00:00:00Z"
+    )
+    github.release("v10", body="A crash fix", prerelease=True, created_at="2022-12-31T23:00:00Z")
+    up = mirror(github)
+    for query, expected, unapplied in (
+        ("q=CRASH fix", ["v10", "v1.2"], []),
+        ('q="crash fix"', ["v10"], []),
+        ("q=ÉDITION", ["v1.0"], []),
+        ("q=maintenance draft:false", ["v1.2"], []),
+        ("q=tag:v1", ["v1.2", "v1.0"], []),
+        ("q=prerelease:false crash", ["v1.2"], []),
+        ("q=created:2022", ["v10", "v1.2"], []),
+        ("q=created:>2022-01", ["v10"], []),
+        ("q=created:<=2022-01-01", ["v1.2", "v1.0"], []),
+        ("q=created:2021-04..2022-11", ["v1.2"], []),
+        ("q=created:2022..*", ["v10", "v1.2"], []),
+        ("q=nothing", [], []),
+        ("q=v10 immutable:true created:soon", ["v10"], ["immutable:true", "created:soon"]),
+        ("after=v10", ["v1.2", "v1.0"], []),
+        ("after=v9&before=x", ["v10", "v1.2", "v1.0"], ["before=x", "after=v9"]),
+    ):
+        page = up.page(f"releases?{query}", follow_redirects=True)
+        assert [
+            each.text for each in page.select(".release .facts li:first-child bdi")
+        ] == expected, query
+        assert [each.text for each in page.select(".unapplied code")] == unapplied

@@ -41,12 +41,16 @@ def dump(forge, columns):
 def format_1(forge, upstream, tmp_path):
     """A folder with rows in every table of format 1, a token for it, and a tip that it keeps."""
     kept = upstream.commit("deleted")
+    upstream.commit("pushed")
     upstream.git("tag", "-a", "-m", "First", "v1", "main")
     forge.run("add", upstream, "--private", "--description", "Old", "--interval", "2h")
     forge.run("add", upstream, "--name", "removed")
     forge.run("remove", "removed")
     upstream.delete("refs/heads/deleted")
-    forge.run("sync")
+    upstream.rewrite("pushed")
+    for message in ("Second", "Third"):
+        upstream.git("tag", "-f", "-m", message, "v1", "main")
+        forge.run("sync")
     token = forge.run("token", "create", "reader", "--mirror", "up").strip()
     with forge.serve() as server:
         server.fetch("/up/archive/v1.tar.gz", auth=("", token))
@@ -70,6 +74,11 @@ def test_format_1_keeps_every_row_and_gains_pull_requests(format_1, forge, upstr
     assert old.mirrors() == forge.mirrors()
     assert old.sql("SELECT * FROM alembic_version") == forge.sql("SELECT * FROM alembic_version")
     assert dump(old, columns) == before
+    for derived in (
+        "SELECT name FROM branches WHERE has_earlier_tips",
+        "SELECT new_id, new_commit_id FROM ref_changes WHERE new_commit_id IS NOT NULL",
+    ):
+        assert old.sql(derived) == forge.sql(derived) != []
     old.run("doctor")
 
     upstream.set("refs/pull/1/head", upstream.commit("topic", message="Proposed"))

@@ -44,6 +44,13 @@ def fits(text, term):
     return fnmatchcase(fold(text), pattern[:-1] if pattern.endswith("$") else f"{pattern}*")
 
 
+def is_by(author, term):
+    """Somebody's whole name finds nobody else."""
+    if fold(term) in map(fold, AUTHORS):
+        return fold(author) == fold(term)
+    return fits(author, term)
+
+
 @examples(60)
 @given(st.lists(TERMS, max_size=2), st.none() | TERMS | st.sampled_from(AUTHORS), st.booleans())
 @example(["a$b"], None, False)
@@ -53,7 +60,7 @@ def test_a_search_of_branches_finds_what_a_loop_does(store, authors, words, who,
     expected = [
         name
         for name, author in sorted(authors.items())
-        if all(fits(name, word) for word in words) and fits(author, who or "")
+        if all(fits(name, word) for word in words) and is_by(author, who or "")
     ]
     query = BranchQuery("name_asc", Search.parse("  ".join([*words[:1], *by, *words[1:]])))
     mirror = find_mirror(store, "names")

@@ -35,8 +35,9 @@ def numbered(prefix, numbers):
     return [f"{prefix}-{number}" for number in numbers]
 
 
-def test_the_overview_has_five_of_each_and_offers_more_only_past_five(server, many):
-    assert server.names(many) == numbered("new", range(1, 6)) + numbered("old", range(5, 0, -1))
+def test_the_overview_has_the_default_and_five_of_each_and_offers_more_past_five(server, many):
+    others = numbered("new", range(1, 6)) + numbered("old", range(5, 0, -1))
+    assert server.names(many) == ["main", *others]
     page = server.page(many)
     assert [link.text for link in page.select(".more")] == ["Show more active branches"]
     assert page.select(".sort") == []
@@ -65,7 +66,7 @@ def test_odd_arguments_get_a_sensible_answer(server, many):
         ("9" * 50, last),
     ):
         assert server.names(f"{many}/all/?page={page}") == expected
-    assert "not known" in server.page(f"{many}/all?sort=size").select_one(".notice").text
+    assert "sort=size" in server.page(f"{many}/all?sort=size").select_one(".notice").text
     assert server.fetch(f"{many}?search=a+b", 302).headers["Location"] == f"{many}/all?search=a+b"
     server.fetch(f"{many}?state=other", 404)
     assert "limited to 500" in server.fetch(f"{many}/all?search={'a' * 501}", 400).text

@@ -92,3 +92,54 @@ def test_a_moved_tag_is_flagged_and_its_old_commit_offered(
     page = server.page(f"/{name}/-/tags/moves")
     assert "moved this tag just now" in text_of(page.select_one(".notice"))
     assert old in page.select(".download a")[-1]["href"]
+
+
+def test_a_tags_page_has_the_whole_message(server, publish, upstream):
+    commit = upstream.git("rev-parse", "main")
+    message = "\n".join(f"  * Change <{number}>" for number in range(200)).strip() + f" in {commit}"
+    signature = "-----BEGIN PGP SIGNATURE-----\nabc\n-----END PGP SIGNATURE-----"
+    upstream.git("tag", "-m", f"{message}\n{signature}", "v1")
+    name = publish(upstream)
+    shown = server.page(f"/{name}/-/tags/v1").select_one(".message")
+    assert shown.text.startswith(message.removesuffix(commit))
+    assert "SIGNATURE" not in shown.text
+    assert shown.a["href"] == f"/{name}/-/commit/{commit}"
+
+
+def test_a_tags_page_offers_one_download_with_its_checksum(server, publish, upstream):
+    upstream.git("tag", "v1")
+    url = f"/{publish(upstream)}/-/tags/v1"
+    page = server.page(url)
+    assert (page.select(".menu"), page.select("details[open]")) == ([], [])
+    assert len(page.select(".other-archives .ref")) == 5
+    for start in (url, page.select(".other-archives .button")[2]["href"]):
+        [button] = server.page(start).select("main form button")
+        location = server.post(url, data={"archive": button["value"]}).headers["Location"]
+        section = server.page(location).select_one(f"#{location.partition('#')[2]} .chosen-archive")
+        content = server.fetch(section.select_one(".primary")["href"]).content
+        assert section.code.text == hashlib.sha256(content).hexdigest()
+    assert server.page(url).select_one(".primary").text == "up-1.tar.gz"
+
+
+@pytest.mark.parametrize(
+    ("oldest_first", "latest"),
+    [
+        ("v1.9 v1.10 v1.9.1 v2.0-rc1 v2.0b2 v2.0rc1.1 nightly issue-12", "v1.10"),
+        ("curl-8_9_0 tiny-curl-9_0_0 curl-8_10_1 before-cleanup", "curl-8_10_1"),
+        ("OpenSSL_1_1_1w openssl-3.0.1 openssl-3.1.0-alpha1", "openssl-3.0.1"),
+        ("v2 cli/1.1.1w", "cli/1.1.1w"),
+        ("log4j-2.9.Final log4j-2.10.Final", "log4j-2.10.Final"),
+        ("nightly", None),
+    ],
+)
+def test_without_releases_the_latest_is_the_highest_final_version(
+    server, publish, upstream, oldest_first, latest
+):
+    for second, tag in enumerate(oldest_first.split()):
+        upstream.git("tag", "-m", tag, tag, GIT_COMMITTER_DATE=f"{APRIL_2023 + second} +0000")
+    name = publish(upstream)
+    target = f"/{name}/-/tags/{latest}" if latest else f"/{name}/-/tags"
+    assert server.fetch(f"/{name}/releases/latest", 302).headers["Location"] == target
+    if latest:
+        for path in (f"releases/{latest}", f"-/releases/{latest}", "-/releases/permalink/latest"):
+            assert server.fetch(f"/{name}/{path}", 302).headers["Location"] == target

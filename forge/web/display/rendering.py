@@ -15,6 +15,7 @@ from forge.records.refs import Omission
 from forge.web import unapplied, urls
 from forge.web.access import visitor_token
 from forge.web.display import formatting
+from forge.web.display.author_links import author_link, keeping_choices
 from forge.web.display.fragments import Fragments
 from forge.web.display.language import LANGUAGES, language
 from forge.web.display.references import References, pull_sign
@@ -31,6 +32,7 @@ def configure_templates(app: Flask) -> None:
     environment.filters.update(
         url=urls.encode,
         hunks=show_hunks,
+        keeping_choices=keeping_choices,
         has_bidi_controls=has_bidi_controls,
         spell_bidi_controls=spell_bidi_controls,
         grouped=formatting.grouped,
@@ -50,6 +52,8 @@ def configure_templates(app: Flask) -> None:
         site_url=urls.site_url,
         query_string=urls.query_string,
         this_page=urls.this_page,
+        first_page=urls.first_page,
+        author_link=author_link,
         absolute=urls.absolute,
         remembered=Fragments(),
         links_of=urls.Links,

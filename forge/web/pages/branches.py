@@ -1,6 +1,8 @@
 """The branches page, laid out like GitLab's. Its rows come from the database."""
 
 import time
+from dataclasses import replace
+from functools import partial
 
 from flask import Blueprint, redirect, request
 from flask.typing import ResponseReturnValue
@@ -10,29 +12,31 @@ from forge.db import branches, history
 from forge.db.branches import BranchQuery
 from forge.db.engine import Connection
 from forge.db.pulls import queries as pulls
+from forge.db.search import Search
 from forge.records.mirrors import Mirror
 from forge.records.pulls import State
 from forge.records.refs import Branch
-from forge.web import arguments
+from forge.web import arguments, unapplied
 from forge.web.display.formatting import months_before
 from forge.web.display.rendering import render
+from forge.web.pages import ref_search
 from forge.web.routing import MIRROR
 from forge.web.site import site
-from forge.web.urls import Links
+from forge.web.urls import Argument, Links
 
 blueprint = Blueprint("branches", __name__, url_prefix=MIRROR)
 
 OVERVIEW_ROWS = 5
 STALE_AFTER_MONTHS = 3
 
-_LIST_ARGUMENTS = ("search", "sort", "page")
+_LIST_ARGUMENTS = ("search", "sort", "page", "page_token")
 
 
-def _query(state: str, sort: str) -> BranchQuery:
+def _query(state: str, sort: str, search: Search) -> BranchQuery:
     stale_before = months_before(int(time.time()), STALE_AFTER_MONTHS)
     return BranchQuery(
         sort,
-        arguments.search(),
+        search,
         since=stale_before if state == "active" else None,
         before=stale_before if state == "stale" else None,
     )
@@ -45,29 +49,32 @@ def _default_sort(state: str) -> str:
 @blueprint.get("/-/branches")
 def overview(mirror: Mirror) -> ResponseReturnValue:
     state = request.args.get("state")
-    given = {name: request.args[name] for name in _LIST_ARGUMENTS if request.args.get(name)}
     if state in ("active", "stale", "all"):
         return listing(mirror, state)
     if state not in (None, "", "overview"):
         raise NotFound
-    if given:
+    if any(map(request.args.get, _LIST_ARGUMENTS)):
+        given: dict[str, Argument] = {**request.args.to_dict(), "state": None}
         return redirect(Links(mirror).page("branches/all", **given))
+    unapplied.accept("state")
     with site().store.db.reading() as connection:
-        panels = {
-            # Fetch one extra row to learn whether the panel needs a link to the rest.
-            state: branches.first(
-                connection, mirror.id, _query(state, _default_sort(state)), OVERVIEW_ROWS + 1
-            )
-            for state in ("active", "stale")
-        }
+        panels = _panels(connection, mirror)
         proposed = _pulls_of(connection, mirror, [*panels["active"], *panels["stale"]])
-    return render(
-        "branches/overview.html",
-        state="overview",
-        panels=panels,
-        shown=OVERVIEW_ROWS,
-        pulls=proposed,
-    )
+    return _render("overview", "overview", Search(), panels=panels, pulls=proposed)
+
+
+def _panels(connection: Connection, mirror: Mirror) -> dict[str, list[Branch]]:
+    """The default branch, and the first others of each state, with one more if there are more."""
+    default = mirror.default_branch
+    panels: dict[str, list[Branch]] = {"default": []}
+    for state in ("active", "stale"):
+        query = _query(state, _default_sort(state), Search())
+        found = branches.first(connection, mirror.id, query, OVERVIEW_ROWS + 2)
+        panels[state] = [branch for branch in found if branch.name != default]
+        panels["default"] += [branch for branch in found if branch.name == default]
+    if default and not panels["default"]:
+        panels["default"] = [*branches.by_name(connection, mirror.id, [default]).values()]
+    return panels
 
 
 def _pulls_of(
@@ -79,18 +86,51 @@ def _pulls_of(
 
 @blueprint.get("/-/branches/<any(active, stale, all):state>")
 def listing(mirror: Mirror, state: str) -> str:
-    query = _query(state, arguments.sort(branches.SORTS, _default_sort(state)))
+    ref_search.accept("search", "sort", *(["state"] if request.args.get("state") == state else []))
+    sort, typed = arguments.sort(branches.SORTS, _default_sort(state)), ref_search.typed_search()
     with site().store.db.reading() as connection:
-        page = branches.page(connection, mirror, query, arguments.page_number())
+        query = _query(state, sort, branches.resolve(connection, mirror.id, typed))
+        later = None
+        if ref_search.cursor():
+            read = partial(branches.by_name, connection, mirror.id)
+            later = ref_search.page_after(branches.names(connection, mirror.id, query), read)
+        page = later or branches.page(connection, mirror, query, arguments.page_number())
         proposed = _pulls_of(connection, mirror, page.items)
-    return render("branches/list.html", state=state, page=page, sort=query.sort, pulls=proposed)
+        elsewhere = []
+        if typed and not page.total and state != "all":
+            everywhere = replace(query, since=None, before=None)
+            elsewhere += ["all"] if branches.first(connection, mirror.id, everywhere, 1) else []
+        if typed and (state == "all" or not page.total):
+            elsewhere += ["deleted"] if _finds_deleted(connection, mirror, typed) else []
+    return _render(
+        "list",
+        state,
+        query.search,
+        page=page,
+        sort=sort,
+        pulls=proposed,
+        after=later and ref_search.cursor(),
+        elsewhere=elsewhere,
+    )
+
+
+def _finds_deleted(connection: Connection, mirror: Mirror, typed: Search) -> bool:
+    search = history.resolve(connection, mirror.id, typed)
+    return history.has_deleted_branches(connection, mirror.id, search)
 
 
 @blueprint.get("/-/branches/deleted")
 def deleted(mirror: Mirror) -> str:
-    sort, search = arguments.sort(history.DELETED_SORTS, "updated_desc"), arguments.search()
+    unapplied.accept("search", "sort")
+    sort, typed = arguments.sort(history.DELETED_SORTS, "updated_desc"), ref_search.typed_search()
     with site().store.db.reading() as connection:
-        page = history.deleted_branches(
-            connection, mirror.id, sort, search, arguments.page_number()
-        )
-    return render("branches/deleted.html", state="deleted", page=page, sort=sort)
+        search = history.resolve(connection, mirror.id, typed)
+        number = arguments.page_number()
+        page = history.deleted_branches(connection, mirror.id, sort, search, number)
+    return _render("deleted", "deleted", search, page=page, sort=sort)
+
+
+def _render(template: str, state: str, search: Search, **context: object) -> str:
+    return render(
+        f"branches/{template}.html", state=state, search=search, shown=OVERVIEW_ROWS, **context
+    )

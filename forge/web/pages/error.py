@@ -1,7 +1,6 @@
 """The page that says what went wrong and offers a way on."""
 
 import re
-from itertools import product
 
 from flask import g
 from flask_babel import gettext as _
@@ -9,12 +8,10 @@ from werkzeug.exceptions import BadRequest
 from werkzeug.http import HTTP_STATUS_CODES
 
 from forge.base import errors
-from forge.db import history
-from forge.records.refs import HEADS, TAGS, RefChange
 from forge.web.display.rendering import render
 from forge.web.pages.earlier_archives import earlier_archives
+from forge.web.pages.missing_refs import MissingRef, explain_missing_ref
 from forge.web.routing import request_path
-from forge.web.site import site
 
 _LONGEST_NAME_SHOWN = 300
 
@@ -24,7 +21,10 @@ def error_page(error: Exception, status: int) -> str:
     if isinstance(error, BadRequest):
         detail = error.description or detail
     missing = error if isinstance(error, errors.NotFoundError) else None
-    deleted = _deletion_of(missing) if missing else None
+    ref = explain_missing_ref(g.mirror, missing) if missing and "mirror" in g else None
+    if ref:
+        title, detail = _explain_ref(ref)
+    was_tag = ref and ref.deletion and ref.deletion.is_tag
     stops_raw_form = isinstance(error, errors.DiffLimitError | errors.BadObjectError)
     return render(
         "error.html",
@@ -32,8 +32,8 @@ def error_page(error: Exception, status: int) -> str:
         title=title,
         detail=detail,
         missing=missing and (missing.kind, missing.name[:_LONGEST_NAME_SHOWN]),
-        deleted=deleted,
-        earlier_archives=deleted and deleted.is_tag and earlier_archives(g.mirror, deleted.name),
+        ref=ref,
+        earlier_archives=ref and was_tag and earlier_archives(g.mirror, ref.name),
         revision=g.get("revision"),
         raw_form=_raw_form() if status == 422 and not stops_raw_form else None,
     )
@@ -117,6 +117,13 @@ def _explain_diff_limit(error: errors.DiffLimitError) -> str:
     }[error.reason]
 
 
+def _explain_ref(ref: MissingRef) -> tuple[str, str]:
+    name = ref.name[:_LONGEST_NAME_SHOWN]
+    if ref.ref_type == "heads":
+        return _("Branch not found"), _("This mirror has no branch named “%(name)s”.", name=name)
+    return _explain_missing("tag" if ref.ref_type else "ref", name)
+
+
 def _explain_missing(kind: str, name: str) -> tuple[str, str]:
     return {
         "mirror": (_("Mirror not found"), _("There is no mirror named “%(name)s”.", name=name)),
@@ -160,17 +167,6 @@ def _explain_status(status: int) -> tuple[str, str]:
         ),
         503: (_("The server is busy"), _("Please try again in a few seconds.")),
     }.get(status, (_("This request cannot be answered"), HTTP_STATUS_CODES[status]))
-
-
-def _deletion_of(error: errors.NotFoundError) -> RefChange | None:
-    if error.kind not in ("ref", "tag"):
-        return None
-    with site().store.db.reading() as connection:
-        for name, prefix in product(g.get("ref_names") or [error.name], (TAGS, HEADS)):
-            for change in history.earlier_tips(connection, g.mirror.id, prefix + name, 1):
-                if change.kept and change.commit:
-                    return change
-    return None
 
 
 def _raw_form() -> str | None:

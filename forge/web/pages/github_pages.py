@@ -6,10 +6,8 @@ from urllib.parse import quote
 from flask import Blueprint, redirect, request
 from flask.typing import ResponseReturnValue
 
-from forge.db.releases import queries as releases
 from forge.records.mirrors import Mirror
 from forge.web.routing import MIRROR
-from forge.web.site import site
 from forge.web.transfers import raw
 from forge.web.urls import Links
 
@@ -47,26 +45,8 @@ def feed(mirror: Mirror, page: str) -> ResponseReturnValue:
     return redirect(Links(mirror).page("commits" if page == "commits" else "tags", format="atom"))
 
 
-@blueprint.get("/releases")
-def all_releases(mirror: Mirror) -> ResponseReturnValue:
-    return _to(mirror, "releases" if mirror.options.releases else "tags")
-
-
-@blueprint.get("/releases/latest")
-def latest_release(mirror: Mirror) -> ResponseReturnValue:
-    """Scripts read the latest tag from the last segment of this redirect."""
-    if not mirror.options.releases:
-        return _to(mirror, "tags")
-    with site().store.db.reading() as connection:
-        tag = releases.latest_tag(connection, mirror.id)
-    return redirect(Links(mirror).release(tag)) if tag else _to(mirror, "releases")
-
-
-@blueprint.get("/releases/tag/<path:name>")
-def release(mirror: Mirror, name: str) -> ResponseReturnValue:
-    """As on GitHub, this also shows a tag that has no release."""
-    with site().store.db.reading() as connection:
-        is_shown = mirror.options.releases and releases.released_among(
-            connection, mirror.id, [name]
-        )
-    return redirect(Links(mirror).release(name)) if is_shown else _to(mirror, f"tags/{name}")
+@blueprint.get("/branches/yours")
+def own_branches(mirror: Mirror) -> ResponseReturnValue:
+    """Nobody here has branches of their own. The list says that it could not apply the state."""
+    search = request.args.get("query")
+    return redirect(Links(mirror).page("branches/all", state="yours", search=search))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from flask import Blueprint, redirect
@@ -13,17 +14,19 @@ from forge.base.errors import NotFoundError
 from forge.db import tags
 from forge.db.engine import Connection
 from forge.db.releases import fetches, queries, states
+from forge.db.releases.search import ReleaseSearch, matching_tags
 from forge.records.mirrors import Mirror
 from forge.records.refs import Tag
 from forge.records.releases import Asset, Release, first_choice
-from forge.web import arguments
+from forge.web import arguments, unapplied
 from forge.web.display.references import home_of, is_on_gitlab
 from forge.web.display.rendering import page_references, render
+from forge.web.pages import ref_search
 from forge.web.pages.tag_downloads import Download, tag_downloads
 from forge.web.pulls.prose import render_prose
 from forge.web.routing import MIRROR, raw_argument
 from forge.web.site import site
-from forge.web.urls import Links
+from forge.web.urls import Links, with_query
 
 blueprint = Blueprint("releases", __name__, url_prefix=f"{MIRROR}/-/releases")
 
@@ -50,31 +53,63 @@ class Shown:
 
 
 @blueprint.get("")
-def index(mirror: Mirror) -> str:
+def index(mirror: Mirror) -> ResponseReturnValue:
     if tag := raw_argument("tag"):
         return show(mirror, tag)
+    ref_search.accept("search")
+    search, number = ReleaseSearch.parse(arguments.search_text("search")), arguments.page_number()
+    for term in search.unknown:
+        unapplied.note(term)
+    later = None
+    if search or ref_search.cursor():
+        found = _matching_tags(mirror, search)
+        read = partial(_by_tag, mirror)
+        later = ref_search.page_after(found, read, RELEASES_ON_A_PAGE)
+        page = later or ref_search.page_of(found, read, RELEASES_ON_A_PAGE)
+    else:
+        with site().store.db.reading() as rows:
+            page = queries.page(rows, mirror.id, number, RELEASES_ON_A_PAGE, with_deleted=True)
+    return _render(
+        "releases/list.html",
+        mirror,
+        page.items,
+        page=page,
+        most=ASSETS_IN_A_LIST,
+        is_search=bool(search),
+        after=later and ref_search.cursor(),
+    )
+
+
+def _matching_tags(mirror: Mirror, search: ReleaseSearch) -> list[str]:
+    with site().costly_read(), site().store.db.reading() as connection:  # it may read all notes
+        return matching_tags(connection, mirror.id, search)
+
+
+def _by_tag(mirror: Mirror, names: list[str]) -> dict[str, Release]:
     with site().store.db.reading() as connection:
-        number = arguments.page_number()
-        page = queries.page(connection, mirror.id, number, RELEASES_ON_A_PAGE, with_deleted=True)
-    return _render("releases/list.html", mirror, page.items, page=page, most=ASSETS_IN_A_LIST)
+        return queries.by_tag(connection, mirror.id, names)
 
 
 @blueprint.get("/permalink/latest")
 def latest(mirror: Mirror) -> ResponseReturnValue:
+    links = Links(mirror)
     with site().store.db.reading() as connection:
-        tag = queries.latest_tag(connection, mirror.id)
-    if tag is None:
-        raise NotFoundError("release", "latest")
-    return redirect(Links(mirror).release(tag))
+        if tag := queries.latest_tag(connection, mirror.id):
+            return redirect(with_query(links.release(tag)))
+        if not mirror.options.releases and (tag := tags.latest_version(connection, mirror.id)):
+            return redirect(with_query(links.page(f"tags/{tag}")))
+    raise NotFoundError("release", "latest")
 
 
 @blueprint.get("/<path:tag>")
-def show(mirror: Mirror, tag: str) -> str:
+def show(mirror: Mirror, tag: str) -> ResponseReturnValue:
+    if release := _by_tag(mirror, [tag]).get(tag):
+        unapplied.accept("tag")
+        return _render("releases/release.html", mirror, [release])
     with site().store.db.reading() as connection:
-        release = queries.by_tag(connection, mirror.id, [tag]).get(tag)
-    if release is None:
-        raise NotFoundError("release", tag)
-    return _render("releases/release.html", mirror, [release])
+        if tags.by_name(connection, mirror.id, [tag]):
+            return redirect(with_query(Links(mirror).page(f"tags/{tag}")))
+    raise NotFoundError("release" if mirror.options.releases else "tag", tag)
 
 
 def _render(template: str, mirror: Mirror, releases: Sequence[Release], **context: Any) -> str:

@@ -69,7 +69,7 @@ def find_or_build(order: Order) -> Content:
 
 
 def send_archive(mirror: Mirror, address: ArchiveAddress, as_checksum: bool = False) -> Response:
-    g.ref_names = [split.ref for split in editions.splits(address)]  # for the page of a 404
+    g.ref_and_name = address.ref_and_name  # for the page of a 404
     if wanted := checksums.wanted_digest():
         archive, content = _edition_with(mirror, address, wanted)
         checksums.note_made_from([archive.commit_id])

@@ -40,7 +40,7 @@ def _may_have_moved(mirror: Mirror, revision: Revision) -> bool:
     if name.startswith(("HEAD", *PULL_REFS)):  # the history does not record their moves
         return True
     with site().store.db.reading() as connection:
-        if revision.kind != "tag":  # nor does it name the branches that only gained commits
+        if revision.kind != "tag":  # before format 4, it did not name the branches that advanced
             return history.has_changed_since_first_sync(connection, mirror.id)
         # Before there was such a tag, the name may have meant a branch.
         return bool(branches.by_name(connection, mirror.id, [name])) or any(
