@@ -26,6 +26,7 @@ from forge.mirror.true_name import Inquiry
 from forge.records.mirrors import Mirror
 from forge.records.refs import HEADS, SyncSummary
 from forge.store.folder import Store
+from forge.upstreams.api import find_api
 
 LEAST_FREE_BYTES = 16 * 2**20
 
@@ -131,7 +132,8 @@ class _Run:
         """Covers the repository's own refs too, so that any damage to them is mended."""
         lines = [f"{target} {ref}" for ref, target in (listing.refs | listing.pulls).items()]
         lines += [listing.head_branch or "", ref_files.fingerprint(self.path)]
-        lines += ["pulls"] if self.mirror.options.pulls else []
+        if self.mirror.options.pulls:  # without an API, the sync has to follow merges itself
+            lines += ["pulls" if find_api(self.mirror.options, self.mirror.name) else "heads"]
         lines += ["frozen", *self.mirror.options.tags] if self.mirror.options.freeze_tags else []
         return hashlib.sha256(to_bytes("\n".join(lines))).hexdigest()
 

@@ -245,6 +245,16 @@ class Part(StrEnum):
     EXTRAS = "extras"  # facts that complete the other parts, such as which threads are resolved
 
 
+class Refusal(NamedTuple):
+    """An API's refusal to give a part."""
+
+    part: Part
+    path: str  # what to ask for, to learn whether it still refuses
+    status: int
+    message: str
+    is_failure: bool = False  # the API used to give this part, so the operator should know
+
+
 # Raise this when an import starts to store more. Rechecks then read older conversations again.
 EDITION = 1
 

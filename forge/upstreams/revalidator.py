@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from forge.records.pulls import Part, Refusal
 from forge.upstreams.client import Answer, Client
 from forge.upstreams.errors import RefusedError
 from forge.upstreams.paging import MAX_LIST_ITEMS, Page, PageSize, size_in
@@ -16,6 +17,7 @@ class Revalidator:
     client: Client
     _earlier: dict[str, Answer]
     _current: dict[str, Answer] = field(default_factory=dict)
+    refusals: dict[Part, Refusal] = field(default_factory=dict)
 
     @classmethod
     def resume(cls, client: Client, saved: bytes | None) -> "Revalidator":
@@ -43,6 +45,8 @@ class Revalidator:
         may_be_capped = False
         while asked_for < MAX_LIST_ITEMS:
             answer, size = page_size.read(page, self.get)
+            if key and not isinstance(answer.data[key].raw, list):
+                raise RefusedError(200, f"the API's answer for {path} has no list of {key}")
             items = answer.data[key].each if key else answer.items
             found |= {_identity(item): item for item in items}
             if answer.next_page is None:
@@ -54,14 +58,19 @@ class Revalidator:
             page, asked_for = Page(answer.next_page, size, len(items)), asked_for + size
         raise RefusedError(200, f"{path} has over {MAX_LIST_ITEMS:,} entries")
 
-    def all_or_none(self, path: str) -> list[Value] | None:
-        """None if an older host lacks the list, or if the token may not see it."""
+    def optional(self, part: Part, path: str, key: str = "") -> list[Value] | None:
+        """None if the list is refused, as by an older host or to a narrow token."""
         try:
-            return self.all(path)
+            return self.all(path, key)
         except RefusedError as error:
-            if error.status not in (403, 404, 410):
+            # A bad token or a failing host would refuse the other parts too, so stop here.
+            if not 401 < error.status < 500:
                 raise
+            self.note(part, path, error)
             return None
+
+    def note(self, part: Part, path: str, error: RefusedError) -> None:
+        self.refusals.setdefault(part, Refusal(part, path, error.status, str(error)))
 
 
 def _identity(item: Value) -> str:

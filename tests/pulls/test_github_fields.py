@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from forge.records.pulls import Conversation, Details, Event, Kind, Snapshot, State, User
 from forge.upstreams.client import Answer
-from forge.upstreams.errors import RateLimitedError, RefusedError
+from forge.upstreams.errors import RateLimitedError, RefusedError, TooHeavyError
 from forge.upstreams.github import events as github_events
 from forge.upstreams.github import fields as github_fields
 from forge.upstreams.github import graphql as github_graphql
@@ -131,7 +131,7 @@ def test_a_bots_forced_push_gains_its_commits_and_keeps_its_author():
     )
 
 
-def test_only_a_lasting_graphql_error_leaves_resolution_unsaid():
+def test_graphqls_errors_are_told_apart():
     def read(**error):
         answer = Answer(json.dumps({"data": None, "errors": [error]}), "", None, "")
         api = SimpleNamespace(root="http://127.0.0.1", project="repos/acme/lib", token="t")
@@ -139,10 +139,11 @@ def test_only_a_lasting_graphql_error_leaves_resolution_unsaid():
         client = SimpleNamespace(api=api, budget=budget, post=lambda *_: answer)
         return github_graphql.read_extras(client, Details(1))
 
-    assert read(type="FORBIDDEN") == []
+    with pytest.raises(RefusedError, match="FORBIDDEN"):
+        read(type="FORBIDDEN")
     with pytest.raises(RateLimitedError):
         read(type="RATE_LIMITED")
-    with pytest.raises(RefusedError):
+    with pytest.raises(TooHeavyError):
         read(message="Something went wrong on our side")
 
 

@@ -11,7 +11,6 @@ from tests.support.unpack import files_from_git, files_of
 
 ONE, TWO = "refs/pull/1/head", "refs/pull/2/head"
 OWN_FILES = {"a": "a\n", "b.bin": b"\0b"}
-ONLY_THE_LAST = "Only the last is shown"
 
 
 def add_commit(repo, parents, files, message):
@@ -157,17 +156,28 @@ def test_a_fast_forward_is_whole_only_if_the_head_was_seen_before(
     upstream.set("refs/heads/main", head)
     late = publish(upstream, "--pulls")
     assert rows(server, late) == {1: ("Add b.bin", "unknown")}
-    assert contents(server, f"/{late}/pull/1") == (["Add b.bin"], ["b.bin"])
-    assert ONLY_THE_LAST in server.page(f"/{late}/pull/1").text
+    assert not server.page(f"/{late}/pull/1/commits").select(".row")
+    assert not server.page(f"/{late}/pull/1/files").select("section.file")
+    assert "b.bin" in server.fetch(f"/{late}/pull/1.diff").text
     for _ in range(2):
         shared.run("sync", early)
         assert contents(server, f"/{early}/pull/1") == OWN
-        assert ONLY_THE_LAST not in server.page(f"/{early}/pull/1").text
+        assert rows(server, early) == {1: ("Add b.bin", "merged")}
         upstream.commit()
 
     upstream.set("refs/heads/main", root)
     shared.run("sync", early)
     assert rows(server, early) == {1: ("Add b.bin", "unknown")}
+
+
+def test_a_head_that_is_reset_to_the_default_branch_is_not_merged(forge, upstream):
+    propose(upstream)
+    forge.run("add", upstream, "--pulls")
+    upstream.set(ONE, upstream.commit())
+    for _ in range(2):
+        forge.run("sync")
+        assert forge.sql("SELECT state FROM pulls") == [("unknown",)]
+        upstream.commit()
 
 
 def test_the_base_merged_into_the_branch_is_no_part_of_it(shared, server, publish, upstream):

@@ -182,9 +182,11 @@ class Pull:
     def as_graphql(self, size, after):
         """With one page of its threads."""
         threads = {}
+        unsent = {review["id"] for review in self.reviews if review["state"] == "PENDING"}
         for each in self.line_comments:
             edited_at = each["updated_at"] if each["id"] in self.edited else None
-            node = {"fullDatabaseId": str(each["id"]), "lastEditedAt": edited_at}
+            state = "PENDING" if each["pull_request_review_id"] in unsent else "SUBMITTED"
+            node = {"fullDatabaseId": str(each["id"]), "lastEditedAt": edited_at, "state": state}
             threads.setdefault(each.get("in_reply_to_id", each["id"]), []).append(node)
         pushes = [
             {
@@ -301,4 +303,8 @@ class GitHubApi(RestApi):
             alias: (pull := self.pulls.get(int(number))) and pull.as_graphql(*page)
             for alias, number in asked or [("pullRequest", variables["number"])]
         }
+        if "milestones(" in request.payload["query"]:
+            every = [pull.fields for pull in self.pulls.values()]
+            found["labels"] = {"nodes": [each for fields in every for each in fields["labels"]]}
+            found["milestones"] = {"nodes": [fields["milestone"] for fields in every]}
         return Reply({"data": {"repository": found}})

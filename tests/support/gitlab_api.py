@@ -29,7 +29,11 @@ def label(name, color="#428BCA"):
 
 
 class MergeRequest:
-    """Each method does what the action does on GitLab, a minute after the last one."""
+    """Each method does what the action does on GitLab, one `step` after the last one.
+
+    As in GitLab's source, saving a note moves `updated_at` (`Note#touch_noteable`), if that is a
+    minute old (`ThrottledTouch`). A mention, deleting a note and resolving a thread do not.
+    """
 
     def __init__(self, api, number, files, fields):
         self.api, self.number, self.branch = api, number, f"topic-{number}"
@@ -84,13 +88,20 @@ class MergeRequest:
             note["position"] |= ends
         return head
 
+    def _touch(self):
+        if self.api.now - datetime.fromisoformat(self.fields["updated_at"]).timestamp() >= 60:
+            self.fields["updated_at"] = iso(self.api.now)
+
     def _note(self, body, by, **fields):
+        at = self.api.tick()
+        if not (fields.get("system") and body.startswith("mentioned in ")):
+            self._touch()
         return {
             "id": next(self.api.ids),
             "type": None,
             "body": body,
             "author": user(by),
-            **dict.fromkeys(("created_at", "updated_at"), self.api.tick()),
+            **dict.fromkeys(("created_at", "updated_at"), at),
             **dict.fromkeys(("system", "resolvable", "internal", "confidential"), False),
             **fields,
         }
@@ -133,6 +144,12 @@ class MergeRequest:
 
     def edit(self, note, body):
         note |= {"body": body, "updated_at": self.api.tick()}
+        self._touch()
+
+    def delete(self, note):
+        for discussion in self.discussions:
+            discussion["notes"] = [each for each in discussion["notes"] if each is not note]
+        self.discussions = [each for each in self.discussions if each["notes"]]
 
     def event(self, kind, by="keeper", **fields):
         event = {"id": next(self.api.ids), "user": user(by), "created_at": self.api.tick()}
@@ -188,6 +205,7 @@ class MergeRequest:
 class GitLabApi(RestApi):
     limit_prefix = "RateLimit-"
     limit_status = 429
+    step = 60  # seconds from one action to the next
 
     def __init__(self, repo, project="group/up", below=""):
         super().__init__()
@@ -205,7 +223,7 @@ class GitLabApi(RestApi):
         return "--pulls", "--api", "gitlab", "--api-url", self.url + self.project_path
 
     def tick(self):
-        self.now += 60
+        self.now += self.step
         return iso(self.now)
 
     def open(self, files=None, **fields):

@@ -1,19 +1,29 @@
 """Writes what an upstream's API says of pull requests."""
 
 import hashlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from itertools import zip_longest
 
 from msgspec import json
-from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    Table,
+    delete,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from forge.base.text import fold
 from forge.db.pulls import facts
 from forge.db.pulls.heads import described_by, summary_values
 from forge.db.pulls.states import as_json
-from forge.db.pulls.tables import pull_facts, pull_labels, pull_texts, pulls
+from forge.db.pulls.tables import pull_facts, pull_labels, pull_refusals, pull_texts, pulls
 from forge.db.rows import batches, insert_all
-from forge.records.pulls import Conversation, Details, Head, Snapshot
+from forge.records.pulls import Conversation, Details, Head, Snapshot, State
 from forge.records.refs import Commit
 
 ENDED_TURNS = 2**60  # added to `audit_at` to sort merged and closed pull requests after open ones
@@ -76,23 +86,55 @@ def label_rows(mirror_id: int, details: Details) -> list[dict[str, object]]:
     return [{**shared, "key": key} for key in {fold(label.name) for label in details.labels}]
 
 
-def store_listed(connection: Connection, mirror_id: int, listed: Iterable[Details]) -> bool:
-    """Marks as unread each one that has changed since it was last listed. Tells if any had."""
+def changed_in_list(
+    connection: Connection, mirror_id: int, listed: Iterable[Details]
+) -> list[Details]:
+    """Those whose entry in the upstream's list is not the one that was last stored."""
     entries = {details.number: details for details in listed}
     known = select(*pull_texts.c["number", "listed"]).where(pull_texts.c.mirror_id == mirror_id)
     digests: dict[int, str] = {}
     for batch in batches(entries):
         digests.update(connection.execute(known.where(pull_texts.c.number.in_(batch))).all())
-    changed = False
-    for number, details in entries.items():
-        text = as_json(details)
-        digest = hashlib.sha256(text.encode()).hexdigest()[:32]
-        if digests.get(number) != digest:
-            counted = {} if details.note_count is None else {"comment_count": details.note_count}
-            _store_details(connection, mirror_id, details, read_at=0, **counted)
-            _put(connection, pull_texts, mirror_id, number, details=text, listed=digest)
-            changed = True
-    return changed
+    return [each for each in entries.values() if digests.get(each.number) != _digest(each)]
+
+
+def _digest(listed: Details) -> str:
+    return hashlib.sha256(json.encode(listed)).hexdigest()[:32]
+
+
+def store_listed(connection: Connection, mirror_id: int, listed: Iterable[Details]) -> None:
+    """Stores entries of the upstream's list, and has the import read their conversations."""
+    for details in listed:
+        counted = {} if details.note_count is None else {"comment_count": details.note_count}
+        _store_details(connection, mirror_id, details, read_at=0, **counted)
+        values = {"details": as_json(details), "listed": _digest(details)}
+        _put(connection, pull_texts, mirror_id, details.number, **values)
+
+
+def store_amended(
+    connection: Connection,
+    mirror_id: int,
+    details: Details,
+    listed: Details | None,
+    conversation: Conversation | None = None,
+) -> None:
+    """Changes what is stored without a new reading. `listed` is the entry that called for it."""
+    _store_details(connection, mirror_id, details)
+    values = {"details": as_json(details), "listed": listed and _digest(listed)}
+    if conversation:
+        values["conversation"] = as_json(conversation)
+    _put(connection, pull_texts, mirror_id, details.number, **values)
+
+
+def count_updated_after(connection: Connection, mirror_id: int, at: int) -> int:
+    later = pulls.c.mirror_id == mirror_id, pulls.c.is_imported, pulls.c.updated_at > at
+    return connection.execute(select(func.count()).where(*later)).scalar_one()
+
+
+def open_with_heads(connection: Connection, mirror_id: int) -> list[int]:
+    query = select(pulls.c.number).where(pulls.c.mirror_id == mirror_id)
+    query = query.where(pulls.c.state == State.OPEN, pulls.c.head_id.is_not(None))
+    return list(connection.scalars(query))
 
 
 def store_read(
@@ -122,7 +164,8 @@ def withdraw(
     connection: Connection, mirror_id: int, number: int, from_git: tuple[Head, Commit] | None
 ) -> None:
     """Erases the text of a pull request that was deleted. What git has of it stays."""
-    for table in (pull_texts, pull_labels, pull_facts, *(() if from_git else (pulls,))):
+    tables = [pull_texts, pull_labels, pull_facts, pull_refusals]
+    for table in tables if from_git else [*tables, pulls]:
         connection.execute(delete(table).where(*_row(table, mirror_id, number)))
     if from_git:
         values = {
@@ -142,15 +185,18 @@ def has_unread(connection: Connection, mirror_id: int) -> bool:
     return connection.scalar(query.limit(1)) is not None
 
 
-def next_unread(connection: Connection, mirror_id: int, now: int) -> int | None:
-    """The most recently updated first. Those whose last reading failed come at the end."""
-    query = select(pulls.c.number).where(pulls.c.mirror_id == mirror_id).limit(1)
-    fresh = query.where(pulls.c.read_at == 0).order_by(
-        pulls.c.updated_at.desc(), pulls.c.number.desc()
-    )
-    retried = query.where(pulls.c.read_at <= now).order_by(pulls.c.read_at)
-    number: int | None = connection.scalar(fresh) or connection.scalar(retried)
+def next_unread(connection: Connection, mirror_id: int) -> int | None:
+    """The most recently updated first. Leaves out those whose last reading failed."""
+    query = select(pulls.c.number).where(pulls.c.mirror_id == mirror_id, pulls.c.read_at == 0)
+    query = query.order_by(pulls.c.updated_at.desc(), pulls.c.number.desc())
+    number: int | None = connection.scalar(query.limit(1))
     return number
+
+
+def failed(connection: Connection, mirror_id: int) -> list[int]:
+    """Those whose last reading failed, starting with the one that has waited longest."""
+    query = select(pulls.c.number).where(pulls.c.mirror_id == mirror_id, pulls.c.read_at > 0)
+    return list(connection.scalars(query.order_by(pulls.c.read_at, pulls.c.number.desc())))
 
 
 def responses_of(connection: Connection, mirror_id: int, number: int) -> bytes | None:
@@ -162,7 +208,7 @@ def responses_of(connection: Connection, mirror_id: int, number: int) -> bytes |
 def mark_unread(
     connection: Connection, mirror_id: int, numbers: Collection[int] | None, at: int = 0
 ) -> None:
-    """With `numbers` None, marks all of the mirror's. `at` is the time of a reading that failed."""
+    """With `numbers` None, marks all of the mirror's. `at` is when a reading failed, in ms."""
     statement = update(pulls).where(pulls.c.mirror_id == mirror_id).values(read_at=at)
     if numbers is None:
         connection.execute(statement)
@@ -171,12 +217,31 @@ def mark_unread(
             connection.execute(statement.where(pulls.c.number.in_(batch)))
 
 
-def next_audited(connection: Connection, mirror_id: int, count: int) -> list[Snapshot]:
+def next_audited(
+    connection: Connection, mirror_id: int, count: int, *, ended_first: bool = False
+) -> list[Snapshot]:
     """The next to recheck. Open and ended ones alternate, so that both kinds get their turn."""
-    turn = select(pulls.c.number).where(pulls.c.mirror_id == mirror_id).order_by(pulls.c.audit_at)
-    lanes = (pulls.c.audit_at < ENDED_TURNS, pulls.c.audit_at >= ENDED_TURNS)
-    queues = (connection.scalars(turn.where(lane).limit(count)).all() for lane in lanes)
-    numbers = [number for pair in zip_longest(*queues) for number in pair if number][:count]
+    turn = _audited(mirror_id).limit(count)
+    lanes = [pulls.c.audit_at < ENDED_TURNS, pulls.c.audit_at >= ENDED_TURNS]
+    queues = [connection.scalars(turn.where(lane)).all() for lane in lanes]
+    pairs = zip_longest(*(reversed(queues) if ended_first else queues))
+    return _snapshots(connection, mirror_id, [n for pair in pairs for n in pair if n][:count])
+
+
+def due_audits(connection: Connection, mirror_id: int, now: int, count: int) -> list[Snapshot]:
+    """Those with a set time for a recheck. That is in seconds, so below every other `audit_at`."""
+    due = _audited(mirror_id).where(pulls.c.audit_at <= now).limit(count)
+    return _snapshots(connection, mirror_id, connection.scalars(due).all())
+
+
+def _audited(mirror_id: int) -> Select[int]:
+    """Leaves out those that wait to be read anyway."""
+    query = select(pulls.c.number).where(pulls.c.mirror_id == mirror_id)
+    # Not `IS NULL`, which would draw SQLite away from the index of `audit_at`.
+    return query.where(func.coalesce(pulls.c.read_at, -1) < 0).order_by(pulls.c.audit_at)
+
+
+def _snapshots(connection: Connection, mirror_id: int, numbers: Sequence[int]) -> list[Snapshot]:
     texts = select(*pull_texts.c["number", "details", "conversation", "mark"]).where(
         pull_texts.c.mirror_id == mirror_id, pull_texts.c.number.in_(numbers)
     )

@@ -15,6 +15,7 @@ from forge.db.pulls.search import Order as Order
 from forge.db.pulls.tables import pull_states, pull_texts, pulls
 from forge.db.rows import batches
 from forge.records.pages import Page
+from forge.records.pull_events import with_recognised_events
 from forge.records.pulls import Conversation, Details, Head, Label, Pull, PullsState, Rewrite, State
 from forge.records.refs import Branch
 
@@ -168,7 +169,7 @@ def conversation_of(connection: Connection, mirror_id: int, number: int) -> Conv
         pull_texts.c.mirror_id == mirror_id, pull_texts.c.number == number
     )
     text = connection.scalar(query)
-    return json.decode(text, type=Conversation) if text else None
+    return with_recognised_events(json.decode(text, type=Conversation)) if text else None
 
 
 _OF_BRANCHES = select(*pulls.c["number", "state", "source_branch", "head_id", "is_imported"])

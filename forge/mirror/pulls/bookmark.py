@@ -20,6 +20,30 @@ class Gap(NamedTuple):
         return Page(self.path, self.earlier_size, self.earlier_count)
 
 
+class SweptPage(NamedTuple):
+    """What a page of the list was like in the last lap, for a conditional request."""
+
+    path: str
+    etag: str
+    following: Page | None
+
+
+@dataclass
+class Sweep:
+    """How far the imports have come in reading the list's older pages again, lap after lap."""
+
+    start: Page | None = None  # the list's second page, if it has one
+    next: Page | None = None  # None between two laps
+    place: int = 0  # how many pages of this lap have been read
+    is_urgent: bool = False  # something was renamed, so finish this lap at once
+    pages: list[SweptPage] = field(default_factory=list)  # by place
+    names: set[str] = field(default_factory=set)  # `Host.names`, as last seen
+
+    def hurry(self) -> None:
+        """Starts a new lap, since the pages that were read in this one may have an old name."""
+        self.next, self.place, self.is_urgent = None, 0, self.start is not None
+
+
 @dataclass
 class Bookmark:
     source: str = ""  # the project's address in the API
@@ -31,6 +55,8 @@ class Bookmark:
     gaps: list[Gap] = field(default_factory=list)
     feeds: dict[str, Feed] = field(default_factory=dict)
     page_sizes: dict[str, PageSize] = field(default_factory=dict)
+    sweep: Sweep | None = None  # None until the first page has said whether there is a second
+    rechecks: int = 0  # how many imports have looked for quiet changes
     # What git had when the list was last read: a digest of the heads, and the default branch.
     heads: str = ""
     default_tip: str | None = None

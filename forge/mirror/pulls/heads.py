@@ -14,9 +14,11 @@ from forge.git.remote import Remote
 from forge.git.repository import Repository, open_repository
 from forge.mirror import refset
 from forge.mirror.fetching import Fetcher
+from forge.mirror.pulls.merges import follow_merges
 from forge.records.mirrors import Mirror
 from forge.records.pulls import GITHUB_REFS, GITLAB_REFS, PULL_REF, Head, HostKind, Rewrite
 from forge.store.folder import Store
+from forge.upstreams.api import find_api
 
 MOST_SOUGHT = 500
 MOST_RETRIED_FETCHES = 20
@@ -93,6 +95,8 @@ def follow_heads(
         if current and not mirror.host_kind:
             kind = HostKind.GITLAB if prefix == GITLAB_REFS else HostKind.GITHUB
             mirrors.set_host(connection, mirror.id, kind, None)
+    if not find_api(mirror.options, mirror.name):
+        follow_merges(store, mirror)
     if failure:
         raise failure
 

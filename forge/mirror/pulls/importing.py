@@ -1,27 +1,28 @@
 """One import of a mirror's pull requests. Each step is saved, so the next import can continue."""
 
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
 from msgspec import json
 
 from forge.base.errors import SyncError
-from forge.base.text import fold
 from forge.db import mirrors
 from forge.db.engine import Connection
 from forge.db.pulls import imports as pull_imports
 from forge.db.pulls import queries as pulls
 from forge.db.pulls import states as pull_states
 from forge.db.pulls.states import ImportOutcome
-from forge.git.repository import open_repository
 from forge.mirror import logins
 from forge.mirror.progress import Progress, Report, as_sync_error
 from forge.mirror.pulls import rechecks
 from forge.mirror.pulls.bookmark import Bookmark
 from forge.mirror.pulls.listing import Lister
+from forge.mirror.pulls.merges import follow_merges
+from forge.mirror.pulls.reading import Reader
 from forge.records.mirrors import Mirror
-from forge.records.pulls import HostKind, PullsState, Snapshot, State
+from forge.records.pulls import EDITION, HostKind, PullsState, Snapshot
 from forge.store.folder import Store
 from forge.upstreams.api import Api
 from forge.upstreams.budget import Budget
@@ -29,12 +30,11 @@ from forge.upstreams.client import Client
 from forge.upstreams.errors import HeldBackError, RateLimitedError, RefusedError
 from forge.upstreams.github.reader import GitHub
 from forge.upstreams.gitlab.reader import GitLab
-from forge.upstreams.host import GoneError, Host
-from forge.upstreams.revalidator import Revalidator
+from forge.upstreams.host import Host
 
 RUN_SECONDS = 600  # then other mirrors get their turn
 AUDITED_AT_ONCE = 50
-MOST_FAILURES_IN_A_ROW = 3
+MOST_PAGES_SWEPT = 50
 
 
 class _OutOfTimeError(Exception):
@@ -47,6 +47,9 @@ def import_locked(store: Store, mirror: Mirror, report: Report) -> PullsState:
         outcome = _run(store, mirror, report)
     except Exception as error:
         outcome = ImportOutcome(failure=as_sync_error(error))
+        # The API may be gone for good. Its failure is the one to report, whatever git says.
+        with suppress(Exception):
+            follow_merges(store, mirror)
     with store.db.writing() as connection:
         if not mirrors.names(connection, mirror.id):  # removed meanwhile
             return PullsState()
@@ -111,7 +114,7 @@ class _Import:
         self.lister = Lister(store, mirror, client, self.host, bookmark)
         self.started = int(time.time())
         self.failure: SyncError | None = None
-        self.put_off: set[int] = set()
+        self.reader = Reader(store, mirror, client, self.host, self.lister, self._step)
 
     def run(self) -> ImportOutcome:
         outcome = ImportOutcome()
@@ -123,8 +126,8 @@ class _Import:
             outcome.again_at = held.until
         except RateLimitedError as limit:
             outcome.paused_until = limit.until
-        if self.failure:
-            outcome.failure, outcome.completed_at = self.failure, None
+        if failure := self.reader.failure() or self.failure:
+            outcome.failure, outcome.completed_at = failure, None
         sent = self.client.budget.requests_sent
         outcome.has_asked = sent > 0
         if outcome.paused_until or outcome.again_at:
@@ -141,13 +144,15 @@ class _Import:
         while self.bookmark.gaps:
             self._step("Listing older pull requests")
             self.lister.read_older_page()
-        self._read_unread()
+        self.reader.read_unread()
+        with budget.routine():
+            self.reader.retry_failed()
         if short_until:
             outcome.again_at, outcome.had_turn = short_until, False
         else:
             with budget.routine():
                 self._look_for_quiet_changes()
-            self._read_unread()
+            self.reader.read_unread()
         budget.note_progress()
         outcome.completed_at = self.started
 
@@ -156,96 +161,74 @@ class _Import:
             raise _OutOfTimeError
         self.report(Progress(text, on_upstream=False))
 
-    def _read_unread(self) -> None:
-        """A pull request that the API cannot give is put off, so that the others go on."""
-        failures = 0
-        while failures < MOST_FAILURES_IN_A_ROW:
-            with self.store.db.reading() as connection:
-                number = pull_imports.next_unread(connection, self.mirror.id, self.started)
-            if number is None or number in self.put_off:
-                return
-            self._step(f"Reading pull request {number}")
-            try:
-                self._read_or_withdraw(number)
-                failures = 0
-            except RefusedError as error:
-                self.failure, failures = error, failures + 1
-                self.put_off.add(number)
-                with self.store.db.writing() as connection:
-                    pull_imports.mark_unread(connection, self.mirror.id, [number], self.started)
-
-    def _read_or_withdraw(self, number: int) -> None:
-        try:
-            self._read(number)
-        except GoneError as gone:
-            if number in self.lister.just_listed:
-                raise gone.refusal from None
-            self._withdraw(number)
-
-    def _read(self, number: int) -> None:
-        mirror_id = self.mirror.id
-        with self.store.db.reading() as connection:
-            saved = pull_imports.responses_of(connection, mirror_id, number)
-            listed = pulls.details_of(connection, mirror_id, [number]).get(number)
-        source = Revalidator.resume(self.client, saved)
-        snapshot = self.host.read(number, source, listed)
-        self.client.budget.note_progress()
-        responses = source.save() if snapshot.details.state is State.OPEN else None
-        with self.store.db.writing() as connection:
-            snapshot = _with_earlier(connection, mirror_id, snapshot)
-            order = rechecks.audit_order(snapshot)
-            if pull_imports.store_read(connection, mirror_id, snapshot, responses, order):
-                pull_states.recount(connection, mirror_id)
-            else:
-                pull_states.count_unread(connection, mirror_id)
-
-    def _withdraw(self, number: int) -> None:
-        # A repository that has just vanished or turned private answers 404 for everything. Then
-        # this raises, and nothing is erased.
-        self.lister.ask_for_first_page()
-        with self.store.db.writing() as connection:
-            pull = pulls.by_number(connection, self.mirror.id, [number]).get(number)
-            from_git = None
-            if pull and pull.head:
-                with open_repository(self.store.repository(self.mirror.id)) as repository:
-                    from_git = pull.head, repository.commit(pull.head.commit_id)
-            pull_imports.withdraw(connection, self.mirror.id, number, from_git)
-            pull_states.recount(connection, self.mirror.id)
-
     def _look_for_quiet_changes(self) -> None:
-        """An edit, a deletion, a resolved thread or a finished check may not move the list."""
+        """Spends a few requests on changes that leave a pull request's time of update alone."""
+        budget = self.client.budget
+        spare = self.host.spare_requests - self.reader.retry_refused_parts()
         self._step("Looking for edits and deletions")
+        self.bookmark.rechecks += 1
+        turn = self.bookmark.rechecks
+        with self._despite_a_refusal():
+            self._read_feeds()
+        # The sweep takes one of the spare requests. If there is only one, it takes it in turns.
+        sweeps = self.lister.can_sweep and (spare > 1 or turn % 3 == 0)
+        sent = budget.requests_sent
+        if (requests := spare - sweeps) > 0:
+            with self.store.db.reading() as connection:
+                candidates = pull_imports.next_audited(
+                    connection,
+                    self.mirror.id,
+                    AUDITED_AT_ONCE,
+                    ended_first=requests == 1 and turn % 2 == 0,
+                )
+            self._audit(candidates, requests)
+        has_room = sweeps and budget.requests_sent - sent < max(spare, 1)
+        with self._despite_a_refusal():
+            self._sweep(has_room=has_room)
+        with self.store.db.reading() as connection:
+            due = pull_imports.due_audits(connection, self.mirror.id, self.started, AUDITED_AT_ONCE)
+        for snapshot in due:
+            self._audit([snapshot], self.host.spare_requests)
+
+    @contextmanager
+    def _despite_a_refusal(self) -> Iterator[None]:
+        """Reports a refusal at the end of the import, so that the other steps still run."""
+        try:
+            yield
+        except RefusedError as error:
+            self.failure = error
+
+    def _read_feeds(self) -> None:
         mirror_id, feeds = self.mirror.id, dict(self.bookmark.feeds)
         touches = list(self.host.touched(feeds, self.bookmark.began_at or 0))
         with self.store.db.writing() as connection:
-            pull_imports.mark_unread(
-                connection, mirror_id, rechecks.affected(connection, mirror_id, touches)
-            )
+            affected = rechecks.affected(connection, mirror_id, touches)
+            pull_imports.mark_unread(connection, mirror_id, affected)
             self.bookmark.feeds = feeds
             self.lister.save(connection)
-            candidates = pull_imports.next_audited(connection, mirror_id, AUDITED_AT_ONCE)
-        changed = self.host.audit(candidates) if candidates else {}
+
+    def _audit(self, candidates: list[Snapshot], requests: int) -> None:
+        if not candidates:
+            return
+        checked_at, unread = time.time(), []
+        # If the whole audit is refused, the first may be the cause, so it loses its place.
+        changed = {candidates[0].details.number: False}
+        with self._despite_a_refusal():
+            changed = self.host.audit(candidates, requests)
+        self.lister.note_names(self.host.names)
         with self.store.db.writing() as connection:
-            pull_imports.mark_unread(connection, mirror_id, [n for n in changed if changed[n]])
             for snapshot in candidates:
                 if (number := snapshot.details.number) in changed:
-                    order = rechecks.audit_order(snapshot)
-                    pull_imports.set_audit_turn(connection, mirror_id, number, order)
+                    order = rechecks.audit_order(snapshot, checked_at, self.host.blind_seconds)
+                    pull_imports.set_audit_turn(connection, self.mirror.id, number, order)
+                    if changed[number] or snapshot.conversation.edition < EDITION:
+                        unread.append(number)
+            pull_imports.mark_unread(connection, self.mirror.id, unread)
             self.lister.save(connection)
 
-
-def _with_earlier(connection: Connection, mirror_id: int, snapshot: Snapshot) -> Snapshot:
-    """Keeps what this snapshot could not see: labels' colours, and comments that need a token."""
-    details, conversation, mark = snapshot
-    for listed in pulls.details_of(connection, mirror_id, [details.number]).values():
-        known = {fold(label.name): label for label in listed.labels}
-        labels = (
-            each if each.color else known.get(fold(each.name), each) for each in details.labels
-        )
-        details = replace(details, labels=tuple(labels))
-    if conversation.needs_token:
-        earlier = pulls.conversation_of(connection, mirror_id, details.number)
-        conversation = replace(
-            earlier or conversation, checks=conversation.checks, needs_token=True
-        )
-    return Snapshot(details, conversation, mark)
+    def _sweep(self, *, has_room: bool) -> None:
+        for count in range(MOST_PAGES_SWEPT):
+            if not (self.lister.is_sweep_urgent or (has_room and not count)):
+                return
+            self._step("Looking for changes to older pull requests")
+            self.lister.sweep_page()

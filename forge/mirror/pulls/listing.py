@@ -12,7 +12,8 @@ from forge.db.engine import Connection
 from forge.db.pulls import heads as pull_heads
 from forge.db.pulls import imports as pull_imports
 from forge.db.pulls import states as pull_states
-from forge.mirror.pulls.bookmark import Bookmark, Gap
+from forge.mirror.pulls.bookmark import Bookmark, Gap, Sweep, SweptPage
+from forge.mirror.pulls.entries import store_entries
 from forge.records.mirrors import Mirror
 from forge.records.pulls import MAX_NUMBER, Details, HostKind
 from forge.store.folder import Store
@@ -21,6 +22,8 @@ from forge.upstreams.errors import RefusedError
 from forge.upstreams.gitlab.fields import project_id
 from forge.upstreams.host import Host
 from forge.upstreams.paging import FULL_PAGE, Page, PageSize
+
+_MOST_PAGES_REMEMBERED = 100
 
 
 class Lister:
@@ -34,6 +37,7 @@ class Lister:
         self._bookmark = bookmark
         self._page_size = bookmark.page_sizes.setdefault("list", PageSize())
         self._visited: set[Gap] = set()
+        self._known_until = bookmark.newest
         self.just_listed: set[int] = set()
 
     def save(self, connection: Connection) -> None:
@@ -43,7 +47,8 @@ class Lister:
 
     def ask_for_first_page(self) -> tuple[Answer | None, int]:
         """The page, or None if it has not changed, and the size that was asked for."""
-        first, etag = Page(self._host.first_page), self._bookmark.etag
+        first = Page(self._host.first_page)
+        etag = self._bookmark.etag if self._bookmark.sweep else ""
         return self._page_size.read(first, lambda path: self._client.get_if_changed(path, etag))
 
     def read_first_page(self) -> None:
@@ -80,25 +85,112 @@ class Lister:
         del self._bookmark.gaps[0]
         self._store_page(page, size, gap.down_to, is_first=False)
 
+    def still_lists(self, details: Details) -> bool:
+        """Looks for a pull request at the place in the list where its time of update puts it."""
+        with self._store.db.reading() as connection:
+            ahead = pull_imports.count_updated_after(
+                connection, self._mirror.id, details.updated_at
+            )
+        # Start a page early, since some of those ahead of it may have been deleted too.
+        number = ahead // FULL_PAGE
+        if number > 1:
+            path = Page(self._host.first_page).path_at(FULL_PAGE)
+            entries = self._entries_from(Page(f"{path}&page={number}"), details.updated_at)
+            if entries and entries[0].updated_at > details.updated_at:
+                return any(each.number == details.number for each in entries)
+        entries = self._entries_from(Page(self._host.first_page), details.updated_at)
+        return any(each.number == details.number for each in entries)
+
+    def _entries_from(self, first: Page, down_to: int) -> list[Details]:
+        entries: list[Details] = []
+        page: Page | None = first
+        visited = set()
+        while page and page not in visited:
+            visited.add(page)
+            answer, size = self._page_size.read(page, self._client.get)
+            listed, page = self._entries(answer, size)
+            entries += listed
+            if listed and listed[0].updated_at >= listed[-1].updated_at < down_to:
+                break
+        return entries
+
+    def _entries(self, answer: Answer, size: int) -> tuple[list[Details], Page | None]:
+        everything, path = self._host.listed(answer)
+        listed = [each for each in everything if 0 < each.number <= MAX_NUMBER]
+        self.just_listed.update(each.number for each in listed)
+        return listed, Page(path, size, len(everything)) if path and listed else None
+
+    @property
+    def can_sweep(self) -> bool:
+        """False if the first page is the only one, or if this import began the whole list."""
+        return bool(self._bookmark.sweep and self._bookmark.sweep.start) and self._known_until >= 0
+
+    @property
+    def is_sweep_urgent(self) -> bool:
+        return self.can_sweep and bool(self._bookmark.sweep and self._bookmark.sweep.is_urgent)
+
+    def note_names(self, names: set[str]) -> None:
+        """If a label or a milestone is no longer as it was, any page may have changed."""
+        if names and (sweep := self._bookmark.sweep):
+            if not sweep.names <= names:
+                sweep.hurry()
+            sweep.names = names
+
+    def sweep_page(self) -> None:
+        """Reads one older page again. A renamed label or a deleted note moves nothing up."""
+        sweep = self._bookmark.sweep
+        if not sweep or not (page := sweep.next or sweep.start):
+            return
+        place = sweep.place
+        earlier = next((each for each in sweep.pages[place:][:1] if each.path == page.path), None)
+        etag = earlier.etag if earlier else ""
+        try:
+            answer, size = self._page_size.read(
+                page, lambda p: self._client.get_if_changed(p, etag)
+            )
+            listed, following = self._entries(answer, size) if answer else ([], None)
+        except RefusedError as error:
+            if error.status < 500:  # the list may have become shorter, so start a new lap
+                sweep.next, sweep.place = None, 0
+                self._save_now()
+            raise
+        if earlier and not answer:
+            following = earlier.following
+        elif answer and place < _MOST_PAGES_REMEMBERED:
+            sweep.pages[place : place + 1] = [SweptPage(page.path, answer.etag, following)]
+        was_urgent = sweep.is_urgent
+        sweep.next, sweep.place = (following, place + 1) if following else (None, 0)
+        sweep.is_urgent &= following is not None
+        with self._store.db.writing() as connection:
+            news = store_entries(connection, self._mirror.id, listed, self._known_until)
+            if news.has_renames and not was_urgent:
+                if place:
+                    sweep.next, sweep.place = None, 0  # the pages before it have the old name too
+                sweep.is_urgent = bool(place or following)
+            self.save(connection)
+
     def _save_now(self) -> None:
         with self._store.db.writing() as connection:
             self.save(connection)
 
     def _store_page(self, page: Answer, size: int, down_to: int, *, is_first: bool) -> None:
-        everything, next_page = self._host.listed(page)
-        listed = [each for each in everything if 0 < each.number <= MAX_NUMBER]
+        listed, following = self._entries(page, size)
         bookmark, times = self._bookmark, [each.updated_at for each in listed]
-        self.just_listed.update(each.number for each in listed)
-        if next_page and times and times[0] < times[-1]:  # this host ignores the order asked for
+        is_unordered = following and times[0] < times[-1]  # this host ignores the order asked for
+        if is_unordered:
             down_to, bookmark.etag = -1, ""
+        sweep = bookmark.sweep = bookmark.sweep or Sweep()
+        if is_first:
+            sweep.start = None if is_unordered else following
         with self._store.db.writing() as connection:
-            if has_news := pull_imports.store_listed(connection, self._mirror.id, listed):
-                pull_states.recount(connection, self._mirror.id)
+            news = store_entries(connection, self._mirror.id, listed, self._known_until)
+            if news.has_renames:
+                sweep.hurry()
             # Times are whole seconds, so the last import may have seen only part of its newest
             # second. Read past that second, unless a full page of it has nothing new.
-            overlap = int(has_news or size < FULL_PAGE)
-            if next_page and times and min(times) + overlap > down_to:
-                bookmark.gaps.insert(0, Gap(next_page, down_to, size, len(everything)))
+            overlap = int(news.has_unread or size < FULL_PAGE)
+            if following and min(times) + overlap > down_to:
+                bookmark.gaps.insert(0, Gap(following.path, down_to, size, following.earlier_count))
             if is_first and listed:
                 bookmark.newest = max(times)
                 bookmark.began_at = bookmark.began_at or bookmark.newest

@@ -12,11 +12,16 @@ _LATELY_SECONDS = 120
 _QUIET_DELAY = 3600
 
 
-def audit_order(snapshot: Snapshot) -> int:
-    """A sort key for rechecking, not a due time: recently active first, then open, then ended."""
-    now = time.time()
-    # GitLab moves the time of update at most once a minute, so it may hide a change just after.
-    is_lively = now - snapshot.details.updated_at < _LATELY_SECONDS
+def audit_order(snapshot: Snapshot, checked_at: float, blind_seconds: int) -> int:
+    """A sort key for rechecking: recently active first, then open, then ended.
+
+    If it was checked while the host would still have hidden a change, this is instead the time at
+    which it must be checked once more.
+    """
+    now, updated_at = time.time(), snapshot.details.updated_at
+    if abs(checked_at - updated_at) <= blind_seconds > 0 and not snapshot.conversation.needs_token:
+        return updated_at + blind_seconds + 2
+    is_lively = now - updated_at < _LATELY_SECONDS
     is_lively |= snapshot.conversation.has_running_checks and snapshot.details.state is State.OPEN
     if is_lively or snapshot.details.state is State.OPEN:
         return int(1000 * (now + (0 if is_lively else _QUIET_DELAY)))
@@ -28,7 +33,8 @@ def affected(connection: Connection, mirror_id: int, touches: list[Touch]) -> li
     numbers = []
     for number in {touch.number for touch in touches}:
         if conversation := pulls.conversation_of(connection, mirror_id, number):
-            in_threads = (each for thread in conversation.threads for each in thread.comments)
+            on_lines = (thread for thread in conversation.threads if not thread.on_commit)
+            in_threads = (each for thread in on_lines for each in thread.comments)
             stored = {each.id: each.updated_at for each in (*conversation.comments, *in_threads)}
             own = (touch for touch in touches if touch.number == number)
             if any(stored.get(touch.comment_id) != touch.updated_at for touch in own):

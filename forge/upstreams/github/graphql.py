@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import replace
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from forge.records.pulls import Details, Event, Kind, Snapshot, Thread, User
@@ -37,6 +38,9 @@ _MARK_FIELDS = (
     "resolutions",
     "commits",
 )
+_NAMES = """
+labels(first: 100) { nodes { name color description } }
+milestones(last: 100) { nodes { title } }"""
 _EXTRAS = """
 query($owner: String!, $name: String!, $number: Int!, $size: Int!, $after: String) {
   repository(owner: $owner, name: $name) {
@@ -47,7 +51,7 @@ query($owner: String!, $name: String!, $number: Int!, $size: Int!, $after: Strin
         nodes {
           isResolved
           resolvedBy { login }
-          comments(first: 100) { nodes { fullDatabaseId lastEditedAt } }
+          comments(first: 100) { nodes { fullDatabaseId lastEditedAt state } }
         }
       }
       timelineItems(last: 100, itemTypes: [
@@ -69,24 +73,31 @@ query($owner: String!, $name: String!, $number: Int!, $size: Int!, $after: Strin
 
 
 def _ask(client: Client, query: str, pull: Details, **variables: object) -> Value:
-    """The repository's part of the answer. Empty if the host or the token has no GraphQL."""
-    # Take the name from the pull request's address, which is current even after a rename.
-    segments = urlsplit(pull.url).path.split("/")[-4:-2] or client.api.project.split("/")[-2:]
-    variables |= dict(zip(("owner", "name"), segments, strict=False))
+    """The whole answer, which may hold errors beside its data."""
+    variables |= dict(zip(("owner", "name"), project_of(client, pull).split("/"), strict=False))
     path = urlsplit(client.api.root).path.removesuffix("/v3") + "/graphql"
-    try:
-        answer = client.post(path, {"query": query + _MARK, "variables": variables}).data
-    except RefusedError as error:
-        if error.status >= 500:  # temporary; an empty answer would erase which threads are resolved
-            raise
-        return Value(None)
+    answer = client.post(path, {"query": query + _MARK, "variables": variables}).data
     # GraphQL reports these with status 200.
     errors = answer["errors"].each
     if any(error["type"].line.startswith("RATE_LIMIT") for error in errors):
         raise client.budget.pause(0)
     if any(map(_is_too_heavy, errors)):
         raise TooHeavyError("the API's GraphQL failed to answer a query")
-    return answer["data"]["repository"]
+    if not answer["data"]["repository"]:
+        raise _refusal(answer)
+    return answer
+
+
+def project_of(client: Client, pull: Details) -> str:
+    """`OWNER/NAME`, from the pull request's address, which is current even after a rename."""
+    segments = urlsplit(pull.url).path.split("/")[-4:-2] or client.api.project.split("/")[-2:]
+    return "/".join(segments)
+
+
+def _refusal(answer: Value) -> RefusedError:
+    # Only the type: unlike a REST error, a message here has not been cleared of the token.
+    kinds = sorted({error["type"].line for error in answer["errors"].each} - {""})
+    return RefusedError(403, f"the API's GraphQL refused a query ({', '.join(kinds) or 'no data'})")
 
 
 def _is_too_heavy(error: Value) -> bool:
@@ -95,20 +106,22 @@ def _is_too_heavy(error: Value) -> bool:
 
 
 def read_extras(client: Client, pull: Details) -> list[Value]:
-    """One answer for each page of threads."""
+    """One answer for each page of threads. Raises unless they are all whole."""
     pages: list[Value] = []
     page_size, asked_for = PageSize(), 0
     after = None
 
     def ask(size: int) -> Value:
-        return _ask(client, _EXTRAS, pull, number=pull.number, size=size, after=after)[
-            "pullRequest"
-        ]
+        return _ask(client, _EXTRAS, pull, number=pull.number, size=size, after=after)
 
     while client.api.token and asked_for < MAX_LIST_ITEMS:
-        page, size = page_size.ask(ask)
-        if page:
-            pages.append(page)
+        answer, size = page_size.ask(ask)
+        page = answer["data"]["repository"]["pullRequest"]
+        # An error in the mark alone does no harm: a narrow token always gets one for the checks.
+        failed = {step.line for error in answer["errors"].each for step in error["path"].each}
+        if any(name in failed or not page[name] for name in ("reviewThreads", "timelineItems")):
+            raise _refusal(answer)
+        pages.append(page)
         paging = page["reviewThreads"]["pageInfo"]
         if not paging["hasNextPage"]:
             break
@@ -116,15 +129,29 @@ def read_extras(client: Client, pull: Details) -> list[Value]:
     return pages
 
 
-def read_marks(client: Client, pulls: list[Details], page_size: PageSize) -> dict[int, str]:
-    """Each one's mark by its number, in one query if the host can answer that."""
-    marks: dict[int, str] = {}
+class Marks(NamedTuple):
+    # Empty for a pull request that the answer leaves out, as it does a deleted one.
+    by_number: dict[int, str]
+    names: set[str]  # a digest of each of the repository's labels and milestones
+
+
+def read_marks(client: Client, pulls: list[Details], page_size: PageSize) -> Marks:
+    """In one query if the host can answer that. Empty if the host or the token has no GraphQL."""
+    marks = Marks({}, set())
     left = list(pulls)
     while left:
-        found, size = page_size.ask(lambda size: _ask(client, _marks_query(left[:size]), left[0]))
-        if not found:
-            return {}
-        marks |= {each.number: _mark(found[f"n{each.number}"]) for each in left[:size]}
+        try:
+            answer, size = page_size.ask(lambda n: _ask(client, _marks_query(left[:n]), left[0]))
+        except RefusedError as error:
+            if error.status >= 500:
+                raise
+            return marks
+        repository = answer["data"]["repository"]
+        for each in left[:size]:
+            found = repository[f"n{each.number}"]
+            marks.by_number[each.number] = _mark(found) if found else ""
+        for kind in ("labels", "milestones"):
+            marks.names.update(_digest(node.raw) for node in repository[kind]["nodes"].each)
         del left[:size]
     return marks
 
@@ -132,12 +159,15 @@ def read_marks(client: Client, pulls: list[Details], page_size: PageSize) -> dic
 def _marks_query(pulls: list[Details]) -> str:
     asked = " ".join(f"n{p.number}: pullRequest(number: {p.number}) {{ ...Mark }}" for p in pulls)
     start = "query($owner: String!, $name: String!) { repository(owner: $owner, name: $name) {"
-    return f"{start} {asked} }} }}"
+    return f"{start} {asked} {_NAMES} }} }}"
 
 
 def _mark(pull: Value) -> str:
-    facts = json.dumps([pull[name].raw for name in _MARK_FIELDS], sort_keys=True)
-    return hashlib.sha256(facts.encode()).hexdigest()[:16]
+    return _digest([pull[name].raw for name in _MARK_FIELDS])
+
+
+def _digest(facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def with_extras(snapshot: Snapshot, pages: list[Value]) -> Snapshot:
@@ -156,9 +186,10 @@ def with_extras(snapshot: Snapshot, pages: list[Value]) -> Snapshot:
     ]
     replaced = {(event.kind, event.at) for event in precise}
     others = (event for event in conversation.events if (event.kind, event.at) not in replaced)
+    threads = (_thread(thread, nodes) for thread in conversation.threads)
     conversation = replace(
         conversation,
-        threads=tuple(_thread(thread, nodes) for thread in conversation.threads),
+        threads=tuple(each for each in threads if each.comments),
         events=tuple(sorted((*others, *precise), key=lambda event: event.at)),
     )
     details = replace(details, is_edited=bool(pages[0]["lastEditedAt"]))
@@ -174,6 +205,8 @@ def _thread(thread: Thread, nodes: dict[int, tuple[Value, Value]]) -> Thread:
         if each.id in nodes
         else each
         for each in thread.comments
+        # The list of reviews also tells which comments are unsent, but it may have been refused.
+        if each.id not in nodes or nodes[each.id][1]["state"].line != "PENDING"
     )
     return replace(
         thread,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from forge.records.pulls import MAX_NUMBER, Check, Conversation, Details, Snapshot
+from forge.records.pulls import MAX_NUMBER, Check, Conversation, Details, Part, Refusal, Snapshot
 from forge.upstreams.client import Answer, Client
 from forge.upstreams.errors import RefusedError
 from forge.upstreams.github import events, fields, graphql
@@ -17,7 +17,7 @@ MEDIA_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version"
 _LATEST_FIRST = "sort=updated&direction=desc"
 _FEEDS = {"issues/comments": "issue_url", "pulls/comments": "pull_request_url"}
 _MOST_FEED_ITEMS = 1100
-_AUDIT_REQUESTS = 2
+_MISSING = (404, 410)
 _GONE = "gone;"
 
 _Stamps = dict[int, tuple[int, int]]  # by a comment's id: its pull request's number, and its time
@@ -25,10 +25,13 @@ _Stamps = dict[int, tuple[int, int]]  # by a comment's id: its pull request's nu
 
 class GitHub:
     first_page = f"pulls?state=all&{_LATEST_FIRST}"
+    spare_requests = 2
+    blind_seconds = 0
 
     def __init__(self, client: Client, page_sizes: dict[str, PageSize]) -> None:
         self._client = client
         self._page_sizes = page_sizes
+        self.names: set[str] = set()
         self.is_unchanged_free = bool(client.api.token)
         client.headers.update(MEDIA_HEADERS)
 
@@ -36,49 +39,76 @@ class GitHub:
         return [fields.details(item) for item in page.items], page.next_page
 
     def read(self, number: int, source: Revalidator, listed: Details | None) -> Snapshot:
-        comments_path = f"issues/{number}/comments"
-        try:
-            pull = source.get(f"pulls/{number}").data
-            details, mark = replace(fields.details(pull), number=number), _counts(pull)
-        except RefusedError as error:
-            if error.status not in (404, 410):
-                raise
-            # Erase a conversation only if a second endpoint also says that it is gone.
-            if listed is None or source.all_or_none(comments_path) is None:
-                raise GoneError(error) from None
-            pull, details, mark = Value(None), listed, _GONE
+        pull, details = self._pull(number, source, listed)
         # Read first: its mark must not be newer than the rest, or an audit would miss a change.
-        extras = graphql.read_extras(self._client, details)
-        timeline = source.all_or_none(f"issues/{number}/timeline")
+        extras = self._extras(details, source)
+        timeline = source.optional(Part.EVENTS, f"issues/{number}/timeline")
         if timeline is None:
-            timeline = source.all_or_none(f"issues/{number}/events") or []
+            timeline = source.optional(Part.EVENTS, f"issues/{number}/events") or []
         comments = [item for item in timeline if item["event"].line == "commented"]
         if len(comments) != pull["comments"].raw:
-            comments = source.all_or_none(comments_path) or comments
-        reviews = source.all_or_none(f"pulls/{number}/reviews") or []
-        has_none = pull["review_comments"].raw == 0
-        line_comments = [] if has_none else source.all_or_none(f"pulls/{number}/comments") or []
+            comments = source.optional(Part.COMMENTS, f"issues/{number}/comments") or comments
+        reviews = source.optional(Part.REVIEWS, f"pulls/{number}/reviews") or []
+        on_lines: list[Value] = []
+        if pull["review_comments"].raw != 0:
+            on_lines = source.optional(Part.THREADS, f"pulls/{number}/comments") or []
+        project = pull["base"]["repo"]["full_name"].line or graphql.project_of(
+            self._client, details
+        )
         verdicts = events.with_dismissals(tuple(fields.reviews(reviews)), timeline)
-        told = tuple(events.events(timeline, pull["base"]["repo"]["full_name"].line))
         conversation = Conversation(
             comments=tuple(map(fields.comment, comments)),
             reviews=verdicts,
-            threads=(*fields.threads(line_comments, reviews), *events.commit_threads(timeline)),
-            events=events.with_reviewers(told, verdicts),
+            threads=(*fields.threads(on_lines, reviews), *events.commit_threads(timeline)),
+            events=events.with_reviewers(tuple(events.events(timeline, project)), verdicts),
             checks=self._checks(details.head_id, source),
         )
+        mark = _counts(pull) if pull else _GONE
         snapshot = Snapshot(fields.completed(details, conversation), conversation, mark)
         return graphql.with_extras(snapshot, extras) if extras else snapshot
 
-    def _checks(self, commit_id: str, source: Revalidator) -> tuple[Check, ...]:
-        found: list[Check] = []
-        for endpoint, key, parse in fields.CHECK_SYSTEMS if commit_id else ():
-            try:
-                found += map(parse, source.all(f"commits/{commit_id}/{endpoint}", key))
-            except RefusedError as error:
-                if error.status not in (403, 404, 422):  # a narrow token, or a commit that is gone
-                    raise
-        return tuple(found)
+    @staticmethod
+    def _pull(number: int, source: Revalidator, listed: Details | None) -> tuple[Value, Details]:
+        path = f"pulls/{number}"
+        try:
+            pull = source.get(path).data
+        except RefusedError as error:
+            if error.status not in _MISSING:
+                raise
+            # Believe that it is gone only if a second endpoint says so too.
+            if listed:
+                source.optional(Part.COMMENTS, f"issues/{number}/comments")
+            second = source.refusals.get(Part.COMMENTS)
+            if listed is None or (second and second.status in _MISSING):
+                raise GoneError(error) from None
+            source.note(Part.DETAILS, path, error)
+            return Value(None), listed
+        if not pull["number"]:
+            raise RefusedError(200, f"the API's answer for {path} is not a pull request")
+        return pull, replace(fields.details(pull), number=number)
+
+    def _extras(self, details: Details, source: Revalidator) -> list[Value]:
+        try:
+            return graphql.read_extras(self._client, details)
+        except RefusedError as error:
+            if error.status >= 500:
+                raise
+            source.note(Part.EXTRAS, "graphql", error)
+            return []
+
+    @staticmethod
+    def _checks(commit_id: str, source: Revalidator) -> tuple[Check, ...]:
+        return tuple(
+            parse(item)
+            for endpoint, key, parse in (fields.CHECK_SYSTEMS if commit_id else ())
+            for item in source.optional(Part.CHECKS, f"commits/{commit_id}/{endpoint}", key) or ()
+        )
+
+    def probe(self, refusal: Refusal, details: Details) -> None:
+        if refusal.part is Part.EXTRAS:
+            graphql.read_extras(self._client, details)
+        else:
+            self._client.get(Page(refusal.path).path_at(1))
 
     def touched(self, feeds: dict[str, Feed], since: int) -> Iterator[Touch]:
         for path in _FEEDS:
@@ -110,30 +140,43 @@ class GitHub:
         touches = _differences(feed, stamps, is_whole=page.next_page is None)
         return Feed(newest, etag, latest), list(touches)
 
-    def audit(self, candidates: list[Snapshot]) -> dict[int, bool]:
-        requests_left = _AUDIT_REQUESTS
+    def audit(self, candidates: list[Snapshot], requests: int) -> dict[int, bool]:
         if self._client.api.token:
             page_size = self._page_sizes.setdefault("marks", PageSize())
             pulls = [each.details for each in candidates]
-            if marks := graphql.read_marks(self._client, pulls, page_size):
-                return {n: not mark.endswith(marks[n]) for n, mark in _marks_of(candidates)}
-            requests_left -= 1
-        details, conversation, _ = candidates[0]
-        if conversation.has_running_checks and requests_left == len(fields.CHECK_SYSTEMS):
-            checks = self._checks(details.head_id, Revalidator.resume(self._client, None))
-            return {details.number: checks != conversation.checks}
-        return {
-            number: not mark.startswith(self._current_counts(number))
-            for number, mark in _marks_of(candidates[:requests_left])
-        }
+            marks, self.names = graphql.read_marks(self._client, pulls, page_size)
+            if marks:
+                return {
+                    each.details.number: _has_other_mark(each, marks[each.details.number])
+                    for each in candidates
+                    if each.details.number in marks
+                }
+            requests = max(1, requests - 1)
+        elif candidates[0].conversation.has_running_checks:
+            return {candidates[0].details.number: self._has_other_checks(candidates[0])}
+        return {each.details.number: self._has_other_counts(each) for each in candidates[:requests]}
 
-    def _current_counts(self, number: int) -> str:
+    def _has_other_checks(self, stored: Snapshot) -> bool:
         try:
-            return _counts(self._client.get(f"pulls/{number}").data)
+            checks = self._checks(stored.details.head_id, Revalidator.resume(self._client, None))
+        except RefusedError:
+            return True
+        return not set(checks) <= set(stored.conversation.checks) or (
+            Part.CHECKS not in stored.conversation.refused and checks != stored.conversation.checks
+        )
+
+    def _has_other_counts(self, stored: Snapshot) -> bool:
+        try:
+            counts = _counts(self._client.get(f"pulls/{stored.details.number}").data)
         except RefusedError as error:
-            if error.status not in (404, 410):
-                raise
-            return _GONE
+            return not (error.status in _MISSING and stored.mark.startswith(_GONE))
+        return not stored.mark.startswith(counts)
+
+
+def _has_other_mark(stored: Snapshot, mark: str) -> bool:
+    # If GraphQL was refused, there is no mark to compare with, and the refusal is retried anyway.
+    is_comparable = Part.EXTRAS not in stored.conversation.refused
+    return not mark or (is_comparable and not stored.mark.endswith(mark))
 
 
 def _differences(feed: Feed, stamps: _Stamps, *, is_whole: bool) -> Iterator[Touch]:
@@ -145,10 +188,6 @@ def _differences(feed: Feed, stamps: _Stamps, *, is_whole: bool) -> Iterator[Tou
     for comment_id, (number, at) in feed.seen.items():
         if comment_id not in stamps and at > covered_after:
             yield Touch(number, comment_id, None)
-
-
-def _marks_of(snapshots: list[Snapshot]) -> list[tuple[int, str]]:
-    return [(each.details.number, each.mark) for each in snapshots]
 
 
 def _counts(pull: Value) -> str:

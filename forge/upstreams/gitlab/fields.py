@@ -150,5 +150,6 @@ def job(item: Value) -> Check:
 
 def pipeline(request: Value) -> tuple[Check, ...]:
     if item := request["head_pipeline"]:
-        return (_check(f"Pipeline #{item['id'].number}", item, item["web_url"].url),)
+        check = _check(f"Pipeline #{item['id'].number}", item, item["web_url"].url)
+        return (replace(check, is_summary=True),)
     return ()

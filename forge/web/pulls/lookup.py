@@ -34,7 +34,7 @@ class Span:
     head: str
     against: tuple[str, ...]
     base: str | None
-    caveat: Literal["unrelated", "start unknown"] | None = None
+    caveat: Literal["unrelated", "start unknown", "not its own"] | None = None
 
     @property
     def commits(self) -> LogQuery:
@@ -62,12 +62,20 @@ def extent_version(found: Found) -> str:
     return ascii(facts)
 
 
-def span_of(mirror: Mirror, found: Found, reader: Reader) -> Span | None:
-    """None if the mirror does not have the head."""
+def span_of(
+    mirror: Mirror, found: Found, reader: Reader, *, may_guess: bool = False
+) -> Span | None:
+    """None if the mirror does not have the head.
+
+    If git alone shows only that the head is one of the default branch's commits, the span is
+    empty. With `may_guess` it is that commit, which is right for a fast-forward by one commit.
+    """
     pull, details = found.pull, found.details
     head = pull.head.commit_id if pull.head else details.head_id if details else ""
     if not (head and reader.repository.is_commit(head)):
         return None
+    if not (details or may_guess) and pull.head and pull.head.landed_by and not pull.head.is_merged:
+        return Span(head, (head,), head, "not its own")
     is_unrelated = False
     for candidate in _candidates(mirror, found, head, reader):
         if against := tuple(

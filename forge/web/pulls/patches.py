@@ -58,7 +58,8 @@ def _subject(mirror: Mirror, found: Found) -> Subject:
 
 
 def _span(mirror: Mirror, found: Found, reader: Reader) -> Span:
-    if (span := span_of(mirror, found, reader)) is None:
+    # Recipes pin such patches by checksum, so a guess can help them and cannot mislead them.
+    if (span := span_of(mirror, found, reader, may_guess=True)) is None:
         raise NotFoundError("commit", found.details.head_id if found.details else "")
     return span
 
