@@ -61,7 +61,8 @@ def visible_with(token: Token | None) -> ColumnElement[bool]:
         return ~mirrors.c.private
     if token.all_mirrors:
         return true()
-    granted = select(token_mirrors.c.mirror_id).where(token_mirrors.c.token_id == token.id)
+    is_held = token_mirrors.c.token_id.in_([token.id, *token.other_ids])
+    granted = select(token_mirrors.c.mirror_id).where(is_held)
     return ~mirrors.c.private | mirrors.c.id.in_(granted)
 
 

@@ -8,7 +8,7 @@ from forge.db.rows import insert_numbered
 from forge.db.tables import mirrors, token_mirrors, tokens
 from forge.records.mirrors import Token
 
-_ROWS = select(*tokens.c[*Token._fields])
+_ROWS = select(*tokens.c["id", "name", "all_mirrors", "created_at"])
 
 
 def create(
@@ -23,11 +23,11 @@ def create(
 
 def by_hash(connection: Connection, sha256: str) -> Token | None:
     row = connection.execute(_ROWS.where(tokens.c.sha256 == sha256)).first()
-    return Token._make(row) if row else None
+    return Token(*row) if row else None
 
 
 def every(connection: Connection) -> list[Token]:
-    return [Token._make(row) for row in connection.execute(_ROWS.order_by(tokens.c.name))]
+    return [Token(*row) for row in connection.execute(_ROWS.order_by(tokens.c.name))]
 
 
 def mirror_names(connection: Connection, token_id: int) -> list[str]:

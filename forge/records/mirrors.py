@@ -107,3 +107,4 @@ class Token(NamedTuple):
     name: str
     all_mirrors: bool
     created_at: int
+    other_ids: tuple[int, ...] = ()  # of further tokens with which the same browser signed in

@@ -11,7 +11,8 @@ from forge.records.mirrors import Token
 from forge.store.tokens import recognise_token
 from forge.web.site import site
 
-COOKIE = "forge_token"
+COOKIE = "forge_token"  # the secrets with which a browser signed in, joined by dots
+MAX_TOKENS_IN_COOKIE = 20
 OPERATOR = "forge.operator"  # a key of the WSGI environment, which no header can set
 
 _SECRET_ARGUMENTS = ("private_token", "access_token", "job_token")  # GitLab accepts these
@@ -64,12 +65,19 @@ def token_argument() -> dict[str, str]:
     }
 
 
+def cookie_secrets() -> list[str]:
+    return [*filter(None, request.cookies.get(COOKIE, "").split("."))][:MAX_TOKENS_IN_COOKIE]
+
+
 def offered_secrets() -> list[str]:
+    return _sent_secrets() + cookie_secrets()
+
+
+def _sent_secrets() -> list[str]:
     offered = [
         request.headers.get("Private-Token"),
         request.headers.get("Job-Token"),
         *g.get("query_secrets", {}).values(),
-        request.cookies.get(COOKIE),
     ]
     # Werkzeug raises on a Basic value that is not ASCII, which no token can be.
     is_readable = request.headers.get("Authorization", "").isascii()
@@ -84,10 +92,22 @@ def visitor_token() -> Token | None:
         return _OPERATORS_TOKEN
     if "token" not in g:
         g.token = None  # set first, so that a database error's own page does not query again
-        known = (recognise_token(site().store, secret) for secret in offered_secrets())
-        g.token = next(filter(None, known), None)
+        known = (recognise_token(site().store, secret) for secret in _sent_secrets())
+        g.token = next(filter(None, known), None) or _token_of_cookie()
     token: Token | None = g.token
     return token
+
+
+def _token_of_cookie() -> Token | None:
+    """One token that opens whatever any of the cookie's does."""
+    known = [*filter(None, (recognise_token(site().store, each) for each in cookie_secrets()))]
+    if not known:
+        return None
+    return known[0]._replace(
+        name=", ".join(token.name for token in known),
+        all_mirrors=any(token.all_mirrors for token in known),
+        other_ids=tuple(token.id for token in known[1:]),
+    )
 
 
 def charge_for_costly_work() -> None:

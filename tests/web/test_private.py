@@ -182,3 +182,15 @@ def test_signing_in_and_out_and_revoking(shared, server, token):
     shared.run("token", "revoke", "visitor")
     server.fetch(url, 404)
     assert "no token named" in shared.fail("token", "revoke", "visitor")
+
+
+def test_a_second_token_adds_its_mirror_to_the_first(shared, server, publish, upstream):
+    names = [publish(upstream, "--private") for _ in range(3)]
+    for n, name in enumerate(names[:2]):
+        secret = shared.run("token", "create", f"holder-{n}", "--mirror", name).strip()
+        form = server.page(server.page(f"/{name}", 404).select(".top nav a")[-1]["href"])
+        sent = {"token": secret, "next": form.select_one("[name=next]")["value"]}
+        assert server.post("/-/sign-in", data=sent).headers["Location"] == f"/{name}"
+    assert [server.get(f"/{name}").status_code for name in names] == [200, 200, 404]
+    shared.run("token", "revoke", "holder-0")
+    assert [server.get(f"/{name}").status_code for name in names] == [404, 200, 404]

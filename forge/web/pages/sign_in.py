@@ -1,4 +1,4 @@
-"""Signing in with a token, which a cookie then holds."""
+"""Signing in with one token or several, which a cookie then holds."""
 
 import re
 
@@ -7,7 +7,7 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import Forbidden
 
 from forge.store.tokens import recognise_token
-from forge.web.access import COOKIE
+from forge.web.access import COOKIE, MAX_TOKENS_IN_COOKIE, cookie_secrets
 from forge.web.display.rendering import render
 from forge.web.site import site
 from forge.web.urls import site_url
@@ -43,11 +43,13 @@ def sign_in() -> ResponseReturnValue:
     secret = request.form.get("token", "").strip()
     if recognise_token(site().store, secret) is None:
         return render("sign_in.html", destination=_destination(), refused=True), 403
+    earlier = [s for s in cookie_secrets() if s != secret and recognise_token(site().store, s)]
+    held = ".".join([*earlier, secret][-MAX_TOKENS_IN_COOKIE:])
     response = redirect(_destination(), 303)
     is_https = request.is_secure or request.headers.get("Origin", "").startswith("https:")
     path = request.script_root or "/"  # other sites on this host must not be sent the token
     response.set_cookie(
-        COOKIE, secret, _COOKIE_SECONDS, path=path, secure=is_https, httponly=True, samesite="Lax"
+        COOKIE, held, _COOKIE_SECONDS, path=path, secure=is_https, httponly=True, samesite="Lax"
     )
     return response
 
