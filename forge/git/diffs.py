@@ -1,9 +1,11 @@
 """The difference between two commits, read from git within limits."""
 
+from collections import deque
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from forge.base.errors import TooLargeError
 from forge.base.text import from_bytes
@@ -19,11 +21,11 @@ MAX_LINES = 20_000
 MAX_BYTES = 2**21
 MAX_TEXT_BYTES = 2**25  # larger files count as binary, or git would load both versions
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+DIFF_CONFIG = [("core.bigFileThreshold", str(MAX_TEXT_BYTES))]
 
 _MAX_SUMMARY_BYTES = 2**25  # over 100,000 files
 _NEXT_FILE = b"\ndiff --git "
 _CHUNK_BYTES = 2**16
-_CONFIG = [("core.bigFileThreshold", str(MAX_TEXT_BYTES))]
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,11 @@ class Diff:
     removed: int
 
 
+class OpenDiff(NamedTuple):
+    files: list[FileDiff]  # all of them, without hunks
+    hunks: Iterator[bytes | None]  # each file's in turn, or None for those too large to hold
+
+
 def read_diff(
     path: Path,
     old: str | None,
@@ -57,22 +64,38 @@ def read_diff(
     hunks: bool = True,
     only: Collection[str] = (),
 ) -> Diff:
+    with open_diff(path, old, new, limits, hunks=hunks, only=only) as (files, each_hunks):
+        shown = list(_with_hunks(files[:MAX_FILES], each_hunks)) if hunks else files[:MAX_FILES]
+    added, removed = sum(f.added for f in files), sum(f.removed for f in files)
+    return Diff(shown, len(files), added, removed)
+
+
+@contextmanager
+def open_diff(
+    path: Path,
+    old: str | None,
+    new: str,
+    limits: Limits,
+    *,
+    hunks: bool = True,
+    only: Collection[str] = (),
+    ignore_space: bool = False,
+    most_bytes: int = MAX_FILE_BYTES,
+) -> Iterator[OpenDiff]:
+    """Git is ended on leaving, so the hunks that are not read cost nothing."""
     if not only:
         with open_repository(path, limits) as repository:
             refuse_vast_diff(repository, old, new, largest_read=MAX_TEXT_BYTES)
             limits = repository.limits
     ends = (old or EMPTY_TREE, new, "--", *(f":(literal){file}" for file in only))
-    arguments = ("diff-tree", "-r", "-M", "-z", "--raw", "--numstat", *(["-p"] if hunks else []))
-    with Git(path, _CONFIG).stream(*arguments, *ends, limits=limits) as output:
+    options = ["-r", "-M", "-z", "--raw", "--numstat"]
+    options += ["--patch"] * hunks + ["--ignore-all-space"] * ignore_space
+    with Git(path, DIFF_CONFIG).stream("diff-tree", *options, *ends, limits=limits) as output:
         summary, rest = _read_summary(output)
         files = _parse_summary(summary)
-        shown = files[:MAX_FILES]
-        if hunks and rest:
-            shown = list(_with_hunks(shown, _sections(rest, output)))
-            if output.read(1):
-                output.close()
-    added, removed = sum(f.added for f in files), sum(f.removed for f in files)
-    return Diff(shown, len(files), added, removed)
+        yield OpenDiff(files, _hunks_of(files, _sections(rest, output, most_bytes)))
+        if output.read(1):
+            output.close()
 
 
 def _read_summary(output: IO[bytes]) -> tuple[bytes, bytes]:
@@ -89,8 +112,9 @@ def _read_summary(output: IO[bytes]) -> tuple[bytes, bytes]:
 
 
 def _parse_summary(summary: bytes) -> list[FileDiff]:
+    """Git lists the files, then their counts. It gives none for a change of ignored whitespace."""
     fields = iter(from_bytes(summary).split("\0")[:-1])
-    changes = []
+    changes: deque[tuple[str, str, str, str, str, str]] = deque()
     files: list[FileDiff] = []
     for field in fields:
         if field.startswith(":"):
@@ -102,39 +126,50 @@ def _parse_summary(summary: bytes) -> list[FileDiff]:
             continue
         added, removed, name = field.split("\t", 2)
         if not name:  # a rename, whose two paths follow
-            next(fields, ""), next(fields, "")
+            _, name = next(fields, ""), next(fields, "")
+        while (change := changes.popleft())[2] != name:
+            pass
         counts = (0, 0, True) if added == "-" else (int(added), int(removed), False)
-        files.append(FileDiff(*changes[len(files)], *counts))
+        files.append(FileDiff(*change, *counts))
     return files
 
 
-def _sections(data: bytes, output: IO[bytes]) -> Iterator[bytes | None]:
+def _sections(start: bytes, output: IO[bytes], most_bytes: int) -> Iterator[bytes | None]:
     """Each file's part of the patch, or None for one too large to hold."""
-    is_too_large = False
+    data, searched, is_too_large = bytearray(start), 0, False
     while True:
-        while (end := data.find(_NEXT_FILE)) >= 0:
-            yield None if is_too_large else data[: end + 1]
-            data, is_too_large = data[end + 1 :], False
-        if len(data) > MAX_FILE_BYTES:
+        while (end := data.find(_NEXT_FILE, searched)) >= 0:
+            yield None if is_too_large else bytes(data[: end + 1])
+            del data[: end + 1]
+            searched, is_too_large = 0, False
+        if len(data) > most_bytes:
             data, is_too_large = data[-len(_NEXT_FILE) :], True
         if not (chunk := output.read(_CHUNK_BYTES)):
-            yield None if is_too_large else data
+            yield None if is_too_large else bytes(data)
             return
+        searched = max(0, len(data) - len(_NEXT_FILE))
         data += chunk
 
 
-def _with_hunks(files: list[FileDiff], sections: Iterator[bytes | None]) -> Iterator[FileDiff]:
-    lines_left, bytes_left = MAX_LINES, MAX_BYTES
+def _hunks_of(files: list[FileDiff], sections: Iterator[bytes | None]) -> Iterator[bytes | None]:
     for file in files:
         # Git writes a change of type as a deletion and a creation.
         parts = [next(sections, None) for _ in range(2 if file.status == "T" else 1)]
-        hunks = b"".join(
-            part[part.find(b"\n@@") + 1 :] for part in parts if part and b"\n@@" in part
-        )
-        lines = hunks.count(b"\n")
-        fits = lines <= min(MAX_FILE_LINES, lines_left)
-        if None in parts or not fits or len(hunks) > min(MAX_FILE_BYTES, bytes_left):
+        hunks = (part[part.find(b"\n@@") + 1 :] for part in parts if part and b"\n@@" in part)
+        yield None if None in parts else b"".join(hunks)
+
+
+def _with_hunks(files: list[FileDiff], each_hunks: Iterator[bytes | None]) -> Iterator[FileDiff]:
+    lines_left, bytes_left = MAX_LINES, MAX_BYTES
+    for file, hunks in zip(files, each_hunks, strict=False):
+        if hunks is None or not fits(hunks, lines_left, bytes_left):
             yield file
         else:
-            lines_left, bytes_left = lines_left - lines, bytes_left - len(hunks)
+            lines_left, bytes_left = lines_left - hunks.count(b"\n"), bytes_left - len(hunks)
             yield replace(file, hunks=hunks)
+
+
+def fits(hunks: bytes, lines_left: int, bytes_left: int) -> bool:
+    """Whether one file's hunks are within their own limits, and what remains of a whole diff's."""
+    most_lines, most_bytes = min(MAX_FILE_LINES, lines_left), min(MAX_FILE_BYTES, bytes_left)
+    return len(hunks) <= most_bytes and hunks.count(b"\n") <= most_lines

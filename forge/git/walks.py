@@ -1,16 +1,13 @@
 """Queries that walk the history. They can take any time, so git runs them, under a deadline."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from forge.base.text import from_bytes
 from forge.git.command import Git
 from forge.git.process import Limits
 
-_BLAME_GROUP = re.compile(rb"^([0-9a-f]{40}) \d+ (\d+) (\d+)$", re.MULTILINE)
 _MOST_SKIPPED = 2**31 - 1
 
 
@@ -45,15 +42,14 @@ class LogQuery:
         ]
 
 
-class BlameGroup(NamedTuple):
-    start: int  # the first line's number, from 1
-    length: int
-    commit_id: str
+def window(skip: int, count: int) -> tuple[str, str]:
+    """The options for one page of a log. A count of -1 means all that remain."""
+    return f"--skip={min(skip, _MOST_SKIPPED)}", f"--max-count={count}"
 
 
 def log(path: Path, query: LogQuery, skip: int, count: int, limits: Limits) -> list[str]:
-    window = (f"--skip={min(skip, _MOST_SKIPPED)}", f"--max-count={count}")
-    return Git(path).run("rev-list", *window, *query.arguments(), limits=limits).decode().split()
+    arguments = (*window(skip, count), *query.arguments())
+    return Git(path).run("rev-list", *arguments, limits=limits).decode().split()
 
 
 def count(path: Path, query: LogQuery, limits: Limits) -> int:
@@ -83,18 +79,3 @@ def refs_containing(
 ) -> list[str]:
     arguments = ("for-each-ref", "--format=%(refname)", f"--contains={commit_id}", *prefixes)
     return [from_bytes(ref) for ref in Git(path).run(*arguments, limits=limits).splitlines()]
-
-
-def blame(path: Path, commit_id: str, file: str, limits: Limits) -> list[BlameGroup]:
-    """In the order of the file's lines."""
-    output = Git(path).run("blame", "--incremental", commit_id, "--", file, limits=limits)
-    found = (
-        BlameGroup(int(n), int(size), id.decode()) for id, n, size in _BLAME_GROUP.findall(output)
-    )
-    groups: list[BlameGroup] = []
-    for group in sorted(found):
-        if groups and groups[-1].commit_id == group.commit_id:
-            groups[-1] = groups[-1]._replace(length=groups[-1].length + group.length)
-        else:
-            groups.append(group)
-    return groups

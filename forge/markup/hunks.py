@@ -1,13 +1,16 @@
 """The lines of a diff, numbered and as HTML."""
 
+import operator
 import re
 from collections.abc import Iterator
+from itertools import takewhile, zip_longest
 from typing import NamedTuple
 
 from forge.markup import plain
 from forge.markup.encodings import decode
 
 _HUNK = re.compile(r"@@ -(\d{1,15})\S* \+(\d{1,15})")
+_WORD = re.compile(r"[A-Za-z0-9_]+|.")
 
 
 class Line(NamedTuple):
@@ -16,6 +19,7 @@ class Line(NamedTuple):
     new: int | None
     html: str
     text: str
+    position: str = ""  # as GitLab names it: `OLD_NEW`, where a side that lacks it gives its next
 
 
 class Hunks(NamedTuple):
@@ -50,17 +54,78 @@ def show_hunks(hunks: bytes) -> Hunks:
 def _numbered(lines: list[str]) -> Iterator[Line]:
     old = new = 0
     for line in lines:
-        html = plain.escape(line)
+        html, position = plain.escape(line), f"{old}_{new}"
         if line.startswith("+"):
-            yield Line("added", None, new, html, line)
+            yield Line("added", None, new, html, line, position)
             new += 1
         elif line.startswith("-"):
-            yield Line("removed", old, None, html, line)
+            yield Line("removed", old, None, html, line, position)
             old += 1
         elif line.startswith(" ") or not line:
-            yield Line("same", old, new, html, line)
+            yield Line("same", old, new, html, line, position)
             old, new = old + 1, new + 1
         else:
             if start := _HUNK.match(line):
                 old, new = int(start[1]), int(start[2])
             yield Line("note", None, None, html, line)
+
+
+def side_by_side(lines: list[Line]) -> Iterator[tuple[Line | None, Line | None]]:
+    """Removed lines beside those that replace them. Any other line is on both sides."""
+    for old, new in _stretches(lines):
+        yield from zip_longest(old, new)
+
+
+def with_edits_marked(lines: list[Line]) -> list[Line]:
+    """Where lines are replaced one for one, marks the words that differ."""
+    marked: list[Line] = []
+    for old, new in _stretches(lines):
+        if old is new:
+            marked += old
+        elif len(old) == len(new):
+            pairs = list(map(_marked_pair, old, new))
+            marked += [before for before, _ in pairs] + [after for _, after in pairs]
+        else:
+            marked += old + new
+    return marked
+
+
+def _stretches(lines: list[Line]) -> Iterator[tuple[list[Line], list[Line]]]:
+    """The old and new lines of each change. A line between changes is one list, given twice."""
+    old: list[Line] = []
+    new: list[Line] = []
+    for line in lines:
+        if line.kind == "added":
+            new.append(line)
+        elif line.kind == "removed" and not new:
+            old.append(line)
+        elif line.text.startswith("\\") and (old or new):  # "No newline at end of file"
+            (new or old).append(line)
+        else:
+            yield old, new
+            old, new = [line] if line.kind == "removed" else [], []
+            if not old:
+                both = [line]
+                yield both, both
+    yield old, new
+
+
+def _marked_pair(old: Line, new: Line) -> tuple[Line, Line]:
+    before, after = _WORD.findall(old.text[1:]), _WORD.findall(new.text[1:])
+    head = _shared(before, after)
+    tail = _shared(before[head:][::-1], after[head:][::-1])
+    if not "".join(before[:head] + before[len(before) - tail :]).strip():
+        return old, new  # they share nothing, so a mark would say nothing
+    return _marked(old, before, head, tail), _marked(new, after, head, tail)
+
+
+def _shared(one: list[str], other: list[str]) -> int:
+    """How many words both start with."""
+    return sum(takewhile(bool, map(operator.eq, one, other)))
+
+
+def _marked(line: Line, words: list[str], head: int, tail: int) -> Line:
+    end = len(words) - tail
+    parts = ([line.text[0], *words[:head]], words[head:end], words[end:])
+    left, edit, right = (plain.escape("".join(part)) for part in parts)
+    return line._replace(html=f"{left}<mark>{edit}</mark>{right}") if edit else line

@@ -22,15 +22,18 @@ from forge.web.operations import service, webhooks
 from forge.web.pages import (
     branches,
     commits,
+    compare,
     file,
     find_file,
     github_pages,
     github_release_pages,
     history,
+    log,
     mirrors,
     releases,
     search,
     sign_in,
+    switcher,
     tags,
     tree,
 )
@@ -41,7 +44,8 @@ from forge.web.routing import AnyPath, Encoded
 from forge.web.site import Site
 from forge.web.transfers import assets, clone, downloads, go_import, patches, pinned, raw
 
-_PAGES = (mirrors, tree, file, commits, branches, tags, history, sign_in, github_pages)
+_PAGES = (mirrors, branches, tags, history, sign_in, github_pages)
+_CODE_PAGES = (tree, file, log, commits, compare, switcher)
 _SEARCHES = (find_file, search)
 _RELEASE_PAGES = (releases, github_release_pages)
 _PULL_PAGES = (pull_listing, pull_page, pull_patches)
@@ -51,6 +55,7 @@ _TRANSFERS = (downloads, raw, patches, assets, clone)
 _OPERATIONS = (webhooks, service)
 _VIEWS = (
     _PAGES
+    + _CODE_PAGES
     + _RELEASE_PAGES
     + _SEARCHES
     + _PULL_PAGES

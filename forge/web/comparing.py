@@ -23,13 +23,17 @@ class Comparison(NamedTuple):
     is_straight: bool  # the diff starts at `base` itself, not where the two histories part
 
 
-def find_comparison(mirror: Mirror, spec: str) -> Comparison:
-    """`A...B`, `A..B` or `B`. Git forbids two dots in a row in a ref's name."""
+def split_spec(spec: str) -> tuple[str, str, bool]:
+    """`A...B`, `A..B` or `B`, and whether it is straight. No ref's name has two dots in a row."""
     dots = "..." if "..." in spec else ".."
     base, _, head = spec.rpartition(dots)
-    is_straight = (bool(base) and dots == "..") or request.args.get("straight") == "true"
-    start = _end(mirror, base) if base else revisions.default_revision(site().store, mirror)
-    return Comparison(start, _end(mirror, head), is_straight)
+    return base, head, (bool(base) and dots == "..") or request.args.get("straight") == "true"
+
+
+def find_comparison(mirror: Mirror, spec: str) -> Comparison:
+    base, head, is_straight = split_spec(spec)
+    start = find_end(mirror, base) if base else revisions.default_revision(site().store, mirror)
+    return Comparison(start, find_end(mirror, head), is_straight)
 
 
 def start_of_diff(mirror: Mirror, comparison: Comparison) -> str | None:
@@ -50,7 +54,7 @@ def resolve(mirror: Mirror, name: str) -> Revision:
         return revisions.resolve(site().store, mirror, name)
 
 
-def _end(mirror: Mirror, typed: str) -> Revision:
+def find_end(mirror: Mirror, typed: str) -> Revision:
     """`REF`, `OWNER:REF` or `OWNER:REPO:REF`. Git forbids a colon in a ref's name."""
     owner, name = typed.partition(":")[0], typed.rpartition(":")[2]
     if ":" not in typed or _is_own(mirror, owner):

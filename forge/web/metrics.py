@@ -32,7 +32,7 @@ _KINDS = {
     "assets": "asset",
     "webhooks": "hook",
     **{name: name for name in ("branches", "tags", "releases", "raw", "clone", "service")},
-    **dict.fromkeys(("tree", "file", "commits", "patches"), "code"),
+    **dict.fromkeys(("tree", "file", "log", "commits", "compare", "switcher", "patches"), "code"),
     **dict.fromkeys(("pull", "pull_list", "pull_patches"), "pulls"),
 }
 

@@ -9,7 +9,18 @@ from forge.config import files as config_files
 from forge.config import pins_file
 from forge.db import search
 from forge.db.releases import fetches
-from forge.git import changes, diffs, file_names, grep, patches, remote, repository, survey, trees
+from forge.git import (
+    changes,
+    diffs,
+    file_names,
+    grep,
+    mailmap,
+    patches,
+    remote,
+    repository,
+    survey,
+    trees,
+)
 from forge.jobs import kinds, parallel
 from forge.markup import files, plain, pool, sandbox
 from forge.mirror import names, sync
@@ -20,10 +31,11 @@ from forge.server import http
 from forge.upstreams import address, client, download, paging, strangers, values
 from forge.upstreams.http.client import SILENCE_SECONDS
 from forge.web import compression, gate, last_commits, routing
+from forge.web.display import diffs as diff_pages
 from forge.web.display import marking
-from forge.web.pages import commits, releases, tree
+from forge.web.pages import compare, log_arguments, releases, tree
 from forge.web.pages import search as text_search
-from forge.web.pulls import listing, page, prose
+from forge.web.pulls import page, prose, wish
 from forge.web.transfers import wishes
 
 UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "minutes": 60}
@@ -65,10 +77,14 @@ LIMITS = {
             marking.MAX_EXCERPT_CHARS,
             grep.MAX_OUTPUT_BYTES,
         ],
+        [diff_pages.FILES_ON_A_PAGE, diff_pages.LINES_ON_A_PAGE],
         [diffs.MAX_FILE_LINES, diffs.MAX_FILE_BYTES],
-        [diffs.MAX_FILES, diffs.MAX_LINES, diffs.MAX_BYTES],
+        [diffs.MAX_LINES, diffs.MAX_BYTES],
+        [diff_pages.MAX_LONE_LINES, diff_pages.MAX_LONE_BYTES],
+        [diffs.MAX_FILES],
+        [mailmap.MAX_MAILMAP_BYTES, log_arguments.MAX_ALIASES],
         [diffs.MAX_TEXT_BYTES],
-        [commits.COMMITS_IN_A_COMPARISON],
+        [compare.COMMITS_ON_A_PAGE],
         [repository.MAX_MESSAGE_BYTES],
         [changes.MAX_CHANGED_PATHS, changes.MAX_DEPTH],
         [changes.MAX_REPEATED_BYTES],
@@ -89,7 +105,7 @@ LIMITS = {
         [values.MAX_TEXT_CHARS],
         [prose.MOST_RENDERED_CHARS],
         [page.ITEMS_ON_A_PAGE, page.COMMITS_ON_A_PAGE],
-        [listing.MOST_TERMS],
+        [wish.MOST_TERMS],
     ],
     "releases.md": [
         [release_listing.MOST_RELEASES],

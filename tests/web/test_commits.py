@@ -115,19 +115,6 @@ def test_root_and_merge_commits(server, publish, upstream):
     assert [link["href"] for link in page.select("dd a")] == [f"{top}/{main}", f"{top}/{side}"]
 
 
-def test_large_diffs_meet_limits_and_link_the_raw_form(server, publish, upstream):
-    files = {"a-long": "x\n" * 3001, "b-wide": "y" * 600_000, "c-small": "z\n"}
-    upstream.commit(files=files | {f"many/{n:04}": "n\n" * 25 for n in range(1000)})
-    page = server.page(f"/{publish(upstream)}/-/commit/main")
-    shown = files_on(page)
-    assert "1,003 changed files" in page.text
-    assert "Only the first 1,000 files" in page.text
-    names = ("a-long", "b-wide", "c-small", "many/0001", "many/0990")
-    assert ["too large" in shown[name].text for name in names] == [True, True, False, False, True]
-    assert "+z" in shown["c-small"].text
-    assert "y" * 600_000 in server.fetch(shown["b-wide"].select_one(".instead a")["href"]).text
-
-
 def test_compare(server, publish, upstream):
     upstream.commit("topic.diff", {"t": "other\n"}, message="On topic")
     upstream.commit("orphan", parents=[])
@@ -142,7 +129,8 @@ def test_compare(server, publish, upstream):
         field["name"]: field["value"]
         for field in page.select(".compare input:not([type=checkbox])")
     }
-    assert server.fetch(f"{top}/compare", 302, params=form).headers["Location"] == link
+    again = server.page(f"{top}/compare", params=form, follow_redirects=True)
+    assert subjects(again) == ["On topic"]
     assert "already has every commit" in server.page(f"{top}/compare/topic.diff").text
     unrelated = server.page(f"{top}/compare?from=main&to=+orphan", follow_redirects=True)
     assert "No shared history" in unrelated.text

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 
 from forge.base.errors import DiffLimitError, TooLargeError
-from forge.git import diffs, patches, walks
+from forge.git import blame, diffs, patches
 from forge.git.faults import explaining_failures
 from forge.git.process import Limits
 from forge.records.patches import Patch
@@ -161,7 +161,7 @@ def test_where_a_vast_tree_cannot_be_foreseen_the_limit_on_memory_stops_git(upst
     with pytest.raises(TooLargeError, match="memory"), explaining_failures():
         b"".join(patches.stream_patch(upstream.path, Patch("patch", main, undone), limits))
     with pytest.raises(TooLargeError, match="memory"), explaining_failures():
-        walks.blame(upstream.path, undone, "f", limits)
+        blame.read_blame(upstream.path, undone, "f", limits)
 
 
 def test_the_server_limits_the_memory_of_git(forge, upstream, tmp_path):

@@ -56,6 +56,9 @@ class Clock:
         """Relative within a year and a date beyond it, as on GitLab."""
         return Markup(self._tag(seconds))
 
+    def day(self, seconds: int) -> str:
+        return _date(seconds // _DAY, self._locale)
+
     def dates_of(self, commit: Commit) -> Markup:
         """The author date, and the committer date too if it differs by over a day.
 

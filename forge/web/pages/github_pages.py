@@ -14,8 +14,8 @@ from forge.web.urls import Links
 blueprint = Blueprint("github", __name__, url_prefix=MIRROR)
 
 
-def _to(mirror: Mirror, path: str) -> ResponseReturnValue:
-    query = quote(request.query_string, safe="%&=+")
+def _to(mirror: Mirror, path: str, extra: str = "") -> ResponseReturnValue:
+    query = "&".join(filter(None, (extra, quote(request.query_string, safe="%&=+"))))
     query = re.sub(r"(^|&)query=", r"\1search=", query)  # GitHub's name for a branch search
     return redirect(Links(mirror).page(path) + (f"?{query}" if query else ""))
 
@@ -35,14 +35,14 @@ def file(mirror: Mirror, rest: str) -> ResponseReturnValue:
 @blueprint.get("/commits/<path:rest>")
 def commits(mirror: Mirror, rest: str) -> ResponseReturnValue:
     if rest.endswith(".atom"):
-        return redirect(Links(mirror).page(f"commits/{rest.removesuffix('.atom')}", format="atom"))
+        return _to(mirror, f"commits/{rest.removesuffix('.atom')}", "format=atom")
     return _to(mirror, f"commits/{rest}")
 
 
 @blueprint.get("/<any(tags, releases):page>.atom")
 @blueprint.get("/commits.atom", defaults={"page": "commits"})
 def feed(mirror: Mirror, page: str) -> ResponseReturnValue:
-    return redirect(Links(mirror).page("commits" if page == "commits" else "tags", format="atom"))
+    return _to(mirror, "commits" if page == "commits" else "tags", "format=atom")
 
 
 @blueprint.get("/branches/yours")

@@ -6,7 +6,6 @@ from flask import Blueprint, redirect, request
 from flask.typing import ResponseReturnValue
 
 from forge.db import branches, tags
-from forge.db.branches import BranchQuery
 from forge.git.omissions import OmissionFinder
 from forge.git.trees import Entry, list_folder, submodule_urls
 from forge.records.mirrors import Mirror
@@ -19,15 +18,13 @@ from forge.web.display.rendering import render
 from forge.web.last_commits import Findings, Folder
 from forge.web.pages.readme import readme_of
 from forge.web.repository import Place, Reader, locate, reading
-from forge.web.routing import MIRROR, raw_argument
+from forge.web.routing import MIRROR
 from forge.web.site import site
 from forge.web.urls import Links
 
 blueprint = Blueprint("tree", __name__, url_prefix=MIRROR)
 
 ENTRIES_ON_A_PAGE = 1000
-
-_SWITCHABLE = ("tree", "blob", "blame", "commits", "find_file", "search")
 
 
 @blueprint.get("")
@@ -86,19 +83,3 @@ def _web_address(mirror: Mirror, url: str) -> str | None:
     except ValueError:
         return None
     return address if address.startswith(("https://", "http://")) else None
-
-
-@blueprint.get("/-/refs")
-def switcher(mirror: Mirror) -> str:
-    """The search runs here, because a mirror may have too many refs to send to a browser."""
-    search = arguments.search()
-    with site().store.db.reading() as connection:
-        found_branches = branches.page(connection, mirror, BranchQuery("updated_desc", search), 1)
-        found_tags = tags.page(connection, mirror.id, "updated_desc", search, 1)
-    view = request.args.get("view")
-    return render(
-        "code/ref_list.html" if request.args.get("fragment") else "code/refs.html",
-        found={"heads": found_branches, "tags": found_tags},
-        view=view if view in _SWITCHABLE else "tree",
-        path=raw_argument("path"),
-    )

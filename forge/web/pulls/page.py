@@ -12,7 +12,8 @@ from forge.records.mirrors import Mirror
 from forge.records.pages import Page
 from forge.records.pulls import Conversation, Event, Kind
 from forge.upstreams.api import find_api
-from forge.web import arguments
+from forge.web import arguments, unapplied
+from forge.web.display import diffs
 from forge.web.display.references import home_of, is_on_gitlab
 from forge.web.display.rendering import page_references, render
 from forge.web.pulls import timeline
@@ -112,13 +113,15 @@ def commits(mirror: Mirror, number: int) -> str:
 def changes(mirror: Mirror, number: int) -> str:
     found = find_pull(mirror, number)
     threads = tuple(t for t in (found.conversation or Conversation()).threads if t.position)
+    unapplied.accept(*diffs.ARGUMENTS)
     with reading(mirror) as reader:
         span, frame = _frame(mirror, found, reader)
+        diff = span and diffs.diff_page(reader, span.base, span.head)
         excerpts = excerpts_for(threads, reader)
         return render(
             "pulls/changes.html",
             **frame,
-            diff=span and read_diff(reader.path, span.base, span.head, reader.limits),
+            diff=diff,
             threads=threads,
             excerpts=excerpts,
             prose=render_prose(

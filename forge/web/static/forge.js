@@ -55,10 +55,11 @@ for (const switcher of document.querySelectorAll(".switcher")) {
   const form = switcher.querySelector("form");
   let latest;
   const refresh = async () => {
-    const url = (latest = `${form.action}?${new URLSearchParams(new FormData(form))}&fragment=1`);
+    const url = (latest = `${form.action.split("#")[0]}?${new URLSearchParams(new FormData(form))}&fragment=1`);
     const response = await fetch(url);
     const matches = await response.text();
     if (response.ok && url === latest) switcher.querySelector(".matches").innerHTML = matches;
+    handOnAnchor();
   };
   form.addEventListener("input", refresh);
   switcher.addEventListener("toggle", () => {
@@ -79,22 +80,15 @@ function revealTarget() {
 revealTarget();
 addEventListener("hashchange", revealTarget);
 
-// Ranges of lines, as #L3-9 (GitLab) or #L3-L9 (GitHub). Shift and a click extend one.
-function markLines() {
-  for (const link of document.querySelectorAll(".permalink, .top a[hreflang]")) link.hash = location.hash;
-  const [, first, last] = location.hash.match(/^#L(\d+)-L?(\d+)$/) ?? [];
-  for (const row of document.querySelectorAll(".code tr[id]")) {
-    const number = Number(row.id.slice(1));
-    row.classList.toggle("chosen", number >= first && number <= last);
+// The server never sees the "#" part of an address, so it is handed on here to the links and forms
+// that lead to another view of the same place. Some of those can use only the marked lines.
+function handOnAnchor() {
+  for (const each of document.querySelectorAll("[data-keeps-anchor], .top nav a")) {
+    const attribute = each.matches("form") ? "action" : "href";
+    const isOfUse = each.dataset.keepsAnchor !== "lines" || /^#LC?\d/.test(location.hash);
+    each.setAttribute(attribute, each.getAttribute(attribute).split("#")[0] + (isOfUse ? location.hash : ""));
   }
-  return first && document.getElementById(`L${first}`);
 }
-if (location.hash) markLines()?.scrollIntoView?.();
-addEventListener("hashchange", markLines);
-document.addEventListener("click", (event) => {
-  const ends = [location.hash, event.target.closest(".code a")?.hash].map((hash) => hash?.match(/^#L(\d+)/)?.[1]);
-  if (event.shiftKey && ends.every(Boolean)) {
-    event.preventDefault();
-    location.hash = `L${Math.min(...ends)}-${Math.max(...ends)}`;
-  }
-});
+handOnAnchor();
+addEventListener("hashchange", handOnAnchor);
+addEventListener("anchorchange", handOnAnchor); // from anchors.js, when a click marks lines

@@ -1,6 +1,9 @@
 """The patches and diffs of commits and comparisons, at GitHub's addresses and at GitLab's."""
 
-from flask import Blueprint, Response, request
+import re
+
+from flask import Blueprint, Response, redirect, request
+from flask.typing import ResponseReturnValue
 
 from forge.records.mirrors import Mirror
 from forge.records.patches import Form
@@ -11,10 +14,14 @@ from forge.web.repository import reading
 from forge.web.routing import MIRROR
 from forge.web.transfers.patch_recipes import Changes, Style
 from forge.web.transfers.patch_sending import Subject, send_patch
+from forge.web.urls import Links
 
 blueprint = Blueprint("patches", __name__, url_prefix=MIRROR)
 
 FORM = "<any(diff, patch):form>"
+
+# The page of a commit's changes to one file, whose own name may end like a raw form.
+_ID_AND_PATH = re.compile("([0-9a-f]{40})/(.+)")
 
 
 def github_style(form: Form) -> Style:
@@ -27,7 +34,9 @@ def _style_without_dash(mirror: Mirror, form: Form) -> Style:
 
 
 @blueprint.get(f"/commit/<path:name>.{FORM}")
-def github_commit(mirror: Mirror, name: str, form: Form) -> Response:
+def github_commit(mirror: Mirror, name: str, form: Form) -> ResponseReturnValue:
+    if found := _ID_AND_PATH.fullmatch(f"{name}.{form}"):
+        return redirect(Links(mirror).page(f"commit/{found[1]}", path=found[2]))
     return send_patch(mirror, _style_without_dash(mirror, form), lambda: _commit(mirror, name))
 
 
@@ -38,7 +47,9 @@ def github_commit_of_pull(mirror: Mirror, _number: int, name: str, form: Form) -
 
 
 @blueprint.get(f"/-/commit/<path:name>.{FORM}")
-def gitlab_commit(mirror: Mirror, name: str, form: Form) -> Response:
+def gitlab_commit(mirror: Mirror, name: str, form: Form) -> ResponseReturnValue:
+    if found := _ID_AND_PATH.fullmatch(f"{name}.{form}"):
+        return redirect(Links(mirror).page(f"commit/{found[1]}", path=found[2]))
     return send_patch(mirror, Style("gitlab", form), lambda: _commit(mirror, name))
 
 
