@@ -15,7 +15,7 @@ from forge.db import mirrors
 from forge.db.pulls import states as pull_states
 from forge.db.pulls.heads import summary_values
 from forge.db.pulls.imports import label_rows
-from forge.db.pulls.tables import pull_labels, pulls
+from forge.db.pulls.tables import pull_facts, pull_labels, pulls
 from forge.db.rows import insert_all
 from forge.db.sqlite import SqliteDatabase
 from forge.records.pulls import Details, Label, State, User
@@ -51,6 +51,12 @@ _VARIANTS = {
     "label, author and word": "search=label:triaged+author:dev0+cuda",
     "label and word": "search=label:triaged+cuda",
     "target branch": "search=base:main",
+    "a phrase": "search=%22in+cuda%22",
+    "without a label": "search=-label:triaged",
+    "no label": "search=no:label",
+    "drafts": "search=is:draft",
+    "milestone of a tenth": "search=milestone:3",
+    "All, by comments": "state=all&sort=comments_desc",
 }
 
 
@@ -75,6 +81,7 @@ def _with_pulls(bench: Bench) -> Path:
         insert_all(connection, pulls, (_row(mirror.id, details) for details in described))
         labels = (row for each in described for row in label_rows(mirror.id, each))
         insert_all(connection, pull_labels, labels)
+        insert_all(connection, pull_facts, (_milestone_row(mirror.id, each) for each in described))
         pull_states.recount(connection, mirror.id)
     database.close()
     return data
@@ -99,6 +106,8 @@ def _generate() -> Iterator[Details]:
             updated_at=created_at + int(rng.expovariate(1 / 10**6)),
             source_branch=f"gh/dev-{number % 300}/{number}/orig",
             target_branch="main" if rng.random() < 0.9 else f"release/{number // 10_000}",
+            milestone=str(number // 10_000),
+            is_draft=is_open and number % 5 == 0,
             head_id=rng.randbytes(20).hex(),
             labels=(*rng.sample(_LABELS, rng.randrange(4)), *[_COMMON_LABEL][: rng.randrange(2)]),
         )
@@ -108,10 +117,15 @@ def _row(mirror_id: int, details: Details) -> dict[str, object]:
     plain = ("number", "state", "created_at", "updated_at", "source_branch", "target_branch")
     return {
         **summary_values(details.number, details.title, details.author.login),
-        **{name: getattr(details, name) for name in (*plain, "head_id")},
+        **{name: getattr(details, name) for name in (*plain, "head_id", "is_draft")},
         "mirror_id": mirror_id,
         "ref": f"refs/pull/{details.number}/head",
         "is_imported": True,
         "comment_count": details.number % 12,
         "labels": pull_states.as_json(details.labels),
     }
+
+
+def _milestone_row(mirror_id: int, details: Details) -> dict[str, object]:
+    key = {"mirror_id": mirror_id, "number": details.number}
+    return {**key, "kind": "milestone", "value": details.milestone}

@@ -103,6 +103,8 @@ def _index_pull_facts() -> None:
         if rows:
             connection.execute(table.insert(), rows)
     op.create_index("ix_pull_facts_value", "pull_facts", ["mirror_id", "kind", "value", "number"])
+    columns = "mirror_id, state, is_draft, comment_count, ended_at, number, updated_at"
+    op.execute(f"CREATE INDEX ix_pulls_progress ON pulls ({columns})")
 
 
 def _pull_facts(details: dict[str, Any], said: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Table, and_, bindparam, func, or_, select
 
@@ -64,43 +64,46 @@ _COMMIT_ID = re.compile("[0-9a-f]{7,40}")
 _AFTER_EVERY_NAME = from_bytes(b"\xff")
 
 
-def condition_of(filter_: Filter, mirror_id: int) -> Condition:
-    """The table to read, and which of its rows match. Negation is left to the caller."""
+def conditions_of(filter_: Filter, mirror_id: int) -> list[Condition]:
+    """A match meets any one of these. Negation is left to the caller.
+
+    Each value has its own condition: given several in one, SQLite passes over their index.
+    """
     match filter_:
         case Words(phrases):
-            return pulls, and_(*(_has_phrase(each, mirror_id) for each in map(fold, phrases)))
+            return [(pulls, and_(*(_has_phrase(fold(each), mirror_id) for each in phrases)))]
         case Numbered(numbers):
             # Written into the SQL, since SQLite before 3.32 takes at most 999 parameters.
             listed = bindparam("numbers", numbers, Integer, literal_execute=True)
-            return pulls, ANY_STATE & pulls.c.number.in_(listed)
+            return [(pulls, ANY_STATE & pulls.c.number.in_(listed))]
         case Within(quantity, least, most):
             is_merge = quantity == "merged_at"
             column = pulls.c.ended_at if is_merge else pulls.c[quantity]
             bounds = -(2**63) if least is None else least, 2**63 - 1 if most is None else most
             states = pulls.c.state == State.MERGED if is_merge else ANY_STATE
-            return pulls, states & column.between(*bounds)
-        case Has("label", (label,)):
-            return pull_labels, pull_labels.c.key == fold(label)
-        case Has("label", labels) if labels:  # through `pulls`, or one with two would count twice
-            labelled = select(pull_labels.c.number).filter_by(mirror_id=mirror_id)
-            labelled = labelled.where(pull_labels.c.key.in_([*map(fold, labels)]))
-            return pulls, ANY_STATE & pulls.c.number.in_(labelled)
+            return [(pulls, states & column.between(*bounds))]
+        case Has("label", labels) if labels:
+            return [(pull_labels, pull_labels.c.key == key) for key in {*map(fold, labels)}]
+        case Has("author", names):
+            return [(pulls, pulls.c.search_author == name) for name in {*map(fold, names)}]
+        case Has("source" | "target" as end, names):
+            return [(pulls, pulls.c[f"{end}_branch"] == name) for name in {*names}]
         case Has(field, values):
-            return pulls, _has(field, values, mirror_id)
+            return [(pulls, _has(field, values, mirror_id))]
 
 
 def _has(field: Field, values: tuple[str, ...], mirror_id: int) -> ColumnElement[bool]:
-    if field in get_args(Fact):
-        chosen = [pull_facts.c.value.in_([*map(stored_form, values)])] if values else []
-        return _has_fact(mirror_id, field, chosen)
     if field == "source prefix":
         branch = pulls.c.source_branch
-        return or_(*(branch.between(each, each + _AFTER_EVERY_NAME) for each in values))
-    if field == "author":
-        return pulls.c.search_author.in_([*map(fold, values)])
-    if field in ("source", "target"):
-        return pulls.c[f"{field}_branch"].in_(values)
-    return pulls.c.is_draft if field == "draft" else pulls.c.labels != "[]"
+        starts = or_(*(branch.between(each, each + _AFTER_EVERY_NAME) for each in values))
+        named = select(pulls.c.number).filter_by(mirror_id=mirror_id).where(starts)
+        return ANY_STATE & pulls.c.number.in_(named.correlate(None))
+    if field == "draft":
+        return ANY_STATE & pulls.c.is_draft
+    if field == "label":
+        return pulls.c.labels != "[]"
+    chosen = [pull_facts.c.value.in_([*map(stored_form, values)])] if values else []
+    return _has_fact(mirror_id, field, chosen)
 
 
 def _has_fact(

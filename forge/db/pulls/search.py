@@ -12,7 +12,7 @@ from msgspec import json
 from sqlalchemy import ColumnElement, Connection, Table, Text, cast, func, select
 
 from forge.base.text import fold
-from forge.db.pulls.filters import ANY_STATE, Condition, Filter, Has, Words, condition_of
+from forge.db.pulls.filters import ANY_STATE, Condition, Filter, Has, Words, conditions_of
 from forge.db.pulls.tables import pulls
 from forge.records.pulls import State
 
@@ -31,18 +31,25 @@ def search(
     if not filters:
         return None
     rest = sorted(filters, key=_turn)
-    first = (pulls, ANY_STATE) if rest[0].is_negated else condition_of(rest.pop(0), mirror_id)
-    numbers, sort_keys = _matching(connection, mirror_id, first, order)
+    everything: list[Condition] = [(pulls, ANY_STATE)]
+    first = everything if rest[0].is_negated else conditions_of(rest.pop(0), mirror_id)
+    numbers, sort_keys = _matching_any(connection, mirror_id, first, order)
     for each in rest:
         if not any(numbers.values()):
             break
-        other = _matching(connection, mirror_id, condition_of(each, mirror_id), "number").numbers
-        combine = set.difference if each.is_negated else set.intersection
-        numbers = {
-            state: list(combine(set(found), other.get(state, ())))
-            for state, found in numbers.items()
-        }
+        other = _matching_any(connection, mirror_id, conditions_of(each, mirror_id), "number")
+        combine = _difference if each.is_negated else _intersection
+        numbers = {s: combine(found, other.numbers.get(s, [])) for s, found in numbers.items()}
     return Found(numbers, sort_keys)
+
+
+def _difference(kept: list[int], left_out: list[int]) -> list[int]:
+    return list(set(kept).difference(left_out))
+
+
+def _intersection(one: list[int], other: list[int]) -> list[int]:
+    shorter, longer = sorted((one, other), key=len)
+    return list(set(shorter).intersection(longer))
 
 
 def _turn(filter_: Filter) -> tuple[bool, bool, bool]:
@@ -56,6 +63,16 @@ def sort_key(table: Table, order: Order) -> ColumnElement[int]:
     if order == "ended_at":  # the two databases sort NULL differently
         return func.coalesce(table.c.ended_at, 0)
     return table.c[order]
+
+
+def _matching_any(
+    connection: Connection, mirror_id: int, conditions: list[Condition], order: Order
+) -> Found:
+    found = [_matching(connection, mirror_id, each, order) for each in conditions]
+    if len(found := [each for each in found if each.numbers]) == 1:
+        return found[0]
+    numbers = {s: list({n for each in found for n in each.numbers.get(s, ())}) for s in State}
+    return Found(numbers, {n: key for each in found for n, key in each.sort_keys.items()})
 
 
 def _matching(connection: Connection, mirror_id: int, condition: Condition, order: Order) -> Found:

@@ -51,6 +51,16 @@ pulls = Table(
     Index("ix_pulls_branch", "mirror_id", "source_branch", "state", "number", "updated_at"),
     Index("ix_pulls_target", "mirror_id", "target_branch", "state", "number", "updated_at"),
     Index("ix_pulls_created", "mirror_id", "state", "created_at", "number", "updated_at"),
+    Index(
+        "ix_pulls_progress",
+        "mirror_id",
+        "state",
+        "is_draft",
+        "comment_count",
+        "ended_at",
+        "number",
+        "updated_at",
+    ),
 )
 
 pull_labels = Table(
