@@ -35,10 +35,12 @@ def site_url(path: str, **arguments: Argument) -> str:
 
 def this_page(**changes: Argument) -> str:
     """The current URL with some arguments changed, or removed by None."""
-    arguments: dict[str, Argument] = {**request.args.to_dict(), "lang": None, **changes}
+    arguments: dict[str, list[Argument]] = {name: [*given] for name, given in request.args.lists()}
+    arguments |= {name: [value] for name, value in {"lang": None, **changes}.items()}
+    pairs = [(name, to_bytes(str(v))) for name, values in arguments.items() for v in values if v]
     # A browser would read a link that starts with two slashes as another host's address.
     path = encode("/" + request_path().lstrip("/"))
-    return request.script_root + path + query_string(arguments)
+    return request.script_root + path + (f"?{urlencode(pairs)}" if pairs else "")
 
 
 def first_page(**changes: Argument) -> str:

@@ -246,6 +246,13 @@ def test_a_label_with_quotes_leads_to_its_pull_requests(server, path):
     assert numbers(server.page(server.page(path).select_one("a.label")["href"])) == [50]
 
 
+def test_the_next_page_and_the_other_language_keep_a_repeated_argument(server):
+    page = server.page(f"{FROM_GIT}?or[author_username][]=Ana&or[author_username][]=Ana de Souza")
+    assert numbers(server.page(page.select_one("[rel=next]")["href"])) == [204, 203, 202, 201, 200]
+    translated = server.page(page.select_one("[hreflang]")["href"])
+    assert numbers(translated) == numbers(page)
+
+
 @pytest.mark.parametrize(
     ("search", "count"),
     [("author:Ana de Souza port", 22), ("author:'Ana de Souza'", 22), ("author:Ana port", 3)],

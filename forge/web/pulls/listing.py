@@ -20,7 +20,7 @@ from forge.web.pulls.titles import with_code
 from forge.web.pulls.wish import DEFAULT_SORT, requested
 from forge.web.routing import MIRROR
 from forge.web.site import site
-from forge.web.urls import Links
+from forge.web.urls import Links, with_query
 
 blueprint = Blueprint("pull_list", __name__, url_prefix=MIRROR)
 blueprint.add_app_template_global(with_code)
@@ -77,12 +77,12 @@ def among_issues(mirror: Mirror) -> ResponseReturnValue:
     terms = {str(term).lower() for term in split(arguments.search_text("q"))}
     if not terms & {"is:pr", "type:pr"}:
         raise NotFound
-    return redirect(Links(mirror).page("merge_requests", **request.args.to_dict()))
+    return redirect(with_query(Links(mirror).page("merge_requests")))
 
 
 @blueprint.get("/pulls/<path:name>", defaults={"key": "author"})
 @blueprint.get("/labels/<path:name>", defaults={"key": "label"})
 def open_ones_of(mirror: Mirror, key: str, name: str) -> ResponseReturnValue:
     """GitHub's short addresses for the open ones of an author, or with a label."""
-    search = f"is:open {Term(key, (name,))} {request.args.get('q', '')}".strip()
-    return redirect(Links(mirror).page("merge_requests", search=search))
+    chosen = {key: name, "state": None if request.args.get("q") else "open"}
+    return redirect(with_query(Links(mirror).page("merge_requests", **chosen)))
