@@ -1,7 +1,14 @@
 """What git proves of a merge, once the API no longer tells."""
 
-import pytest
+from contextlib import closing
 
+import pytest
+from sqlalchemy import MetaData
+
+from forge.db.admin.migrate import migrate
+from forge.db.pulls import queries as pulls
+from forge.db.sqlite import SqliteDatabase
+from tests.pulls.test_search_migration import add, fill
 from tests.support.rest import Reply
 from tests.support.site import text_of
 
@@ -61,3 +68,19 @@ def test_the_page_of_such_a_merge_and_the_apis_return(shared, server, publish, g
     shared.run("edit", name, "--api", "github", *github.options)
     shared.run("sync", name)
     assert "maintainer merged 1 commit" in text_of(server.page(f"/{name}/pull/1"))
+
+
+def test_the_upgrade_takes_back_a_merge_that_git_cannot_prove(tmp_path):
+    with closing(SqliteDatabase(tmp_path / "forge.db")) as database:
+        with database.writing() as connection:
+            fill(connection, "0003")
+            schema = MetaData()
+            schema.reflect(connection, only=["pulls", "pull_states"])
+            add(connection, schema.tables["pull_states"], mirror_id=1, labels="[]")
+            merged = {"mirror_id": 1, "state": "merged", "head_id": "a", "landed_by": "a"}
+            add(connection, schema.tables["pulls"], number=4, **merged)
+            add(connection, schema.tables["pulls"], number=5, landed_after="b", **merged)
+            add(connection, schema.tables["pulls"], number=6, is_imported=True, **merged)
+        migrate(database)
+        with database.reading() as connection:
+            assert pulls.state_of(connection, 1).counts == {"open": 2, "merged": 3, "unknown": 1}

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.support.gitlab_api import TOKEN, GitLabApi, label
-from tests.support.rest import Reply
+from tests.support.rest import Reply, pass_the_reset
 
 WITH_TOKEN = ("--api-token-env", "API_TOKEN")
 NO_THREADS = {
@@ -153,18 +153,23 @@ def test_refused_pull_requests_and_feeds_hold_up_no_other(forge, github):
     assert sum(bool(re.search("/pulls/[2-6]$", each.path)) for each in github.requests) == 3
 
 
-def test_a_404_erases_an_older_pull_request_only_once_the_list_lacks_it(forge, upstream):
+@pytest.mark.parametrize(("count", "largest_page"), [(4, 1), (205, 100)])
+def test_a_404_erases_an_older_pull_request_only_once_the_list_lacks_it(
+    forge, upstream, count, largest_page
+):
     with GitLabApi(upstream) as api:
-        api.largest_page = 1
-        for _ in range(4):
-            api.open().comment("Thanks")
-        forge.run("add", upstream, *api.options, *WITH_TOKEN)
-        api.before = refusing("/merge_requests/1", 404)
-        assert "answered 404" in forge.fail("sync", "up", "--reread-pulls")
-        assert counts(forge) == [1] * 4
+        api.largest_page, api.remaining = largest_page, 8  # enough to list them, not to read them
+        for _ in range(count):
+            api.open()
+        forge.run("add", upstream, *api.options)
+        forge.sql("UPDATE pulls SET read_at = CASE WHEN number = 1 THEN 0 END")
+        api.remaining, api.before = 10**6, refusing("/merge_requests/1$", 404)
+        pass_the_reset(forge)
+        assert "answered 404" in forge.fail("sync")
+        assert len(counts(forge)) == count
         del api.merge_requests[1]
         forge.run("sync")
-        assert counts(forge) == [1] * 3
+        assert forge.sql("SELECT min(number), count(*) FROM pulls") == [(2, count - 1)]
 
 
 def test_a_refusal_shows_no_unsent_comment_and_no_check_of_an_earlier_head(forge, github, upstream):
