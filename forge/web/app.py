@@ -37,6 +37,7 @@ from forge.web.pages import (
     tags,
     tree,
 )
+from forge.web.pulls import changes as pull_changes
 from forge.web.pulls import listing as pull_listing
 from forge.web.pulls import page as pull_page
 from forge.web.pulls import patches as pull_patches
@@ -48,7 +49,7 @@ _PAGES = (mirrors, branches, tags, history, sign_in, github_pages)
 _CODE_PAGES = (tree, file, log, commits, compare, switcher)
 _SEARCHES = (find_file, search)
 _RELEASE_PAGES = (releases, github_release_pages)
-_PULL_PAGES = (pull_listing, pull_page, pull_patches)
+_PULL_PAGES = (pull_listing, pull_page, pull_changes, pull_patches)
 _GITLAB_API = (api_projects, api_refs, api_commits, api_files, api_merge_requests, api_releases)
 _GITHUB_API = (repositories, github_commits, refs, objects, contents, github_releases)
 _TRANSFERS = (downloads, raw, patches, assets, clone)

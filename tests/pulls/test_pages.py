@@ -35,7 +35,7 @@ def test_the_header_and_sidebar_of_a_merged_pull_request(server):
     assert texts(page, ".proposal .count") == ["9", "15", "1"]
     assert [each["title"] for each in page.select(".standing")] == ["Approved", "Commented"]
     sections = page.select(".sidebar section")
-    assert [texts(each, "h3, .who, .label, p:not(:has(a))") for each in sections[:5]] == [
+    assert [texts(each, "h3, .who, p > a") for each in sections[:5]] == [
         ["Reviewers", "reviewer-a", "reviewer-b"],
         ["Assignees", "reviewer-a"],
         ["Labels", "contributor", "文档"],
@@ -57,18 +57,18 @@ def test_the_timeline_tells_the_story_in_order(server):
         "preview bot added the labels contributor 文档",
         "maintainer requested a review from reviewer-a, reviewer-b",
         "maintainer assigned reviewer-a",
-        "author mentioned this 文档任务总览 acme/core#57262",
-        "reviewer-a requested changes",
+        "author mentioned this 文档任务总览 acme/core#57262 Open",
+        "reviewer-a requested changes View reviewed changes",
         "author added 6 commits",
         "author changed the title from 量化文档 to 【文档】新增量化指南",
-        "reviewer-b reviewed",
+        "reviewer-b reviewed View reviewed changes",
         "author added 5 commits",
         "author commentedContributor Author",
-        "author mentioned this Add 4-bit quantisation acme/core#57411",
-        "reviewer-a approved these changes",
-        f"maintainer merged commit {merge['commit']['id'][:8]} into develop"
-        " 1 check passed Docs build",
+        "author mentioned this Add 4-bit quantisation acme/core#57411 Open",
+        "reviewer-a approved these changes View reviewed changes",
+        f"maintainer merged commit {merge['commit']['id'][:8]} into develop",
         "author deleted the branch quantize-guide",
+        "1 check passed Docs build",
     ]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from forge.records.pull_events import awaited_reviewers
 from forge.records.pulls import (
     Comment,
     Conversation,
@@ -30,7 +31,7 @@ class Item:
     form: Literal["comment", "review", "thread", "commits", "events"]
     at: int
     comment: Comment | None = None
-    verdict: Verdict | None = None
+    review: Review | None = None
     threads: list[Thread] = field(default_factory=list)
     commits: list[FullCommit] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)  # one, or several that were one action
@@ -69,15 +70,26 @@ def _continues(last: Item, item: Item) -> bool:
     return is_alike and one.actor == other.actor and other.at - one.at <= _ONE_ACTION_SECONDS
 
 
+def reply_wrappers(conversation: Conversation) -> list[Review]:
+    """GitHub wraps each reply to a thread in an empty review. Those reviews are not shown."""
+    with_threads = {thread.review_id for thread in conversation.threads} - {0}
+    return [
+        review
+        for review in conversation.reviews
+        if review.verdict is Verdict.COMMENTED
+        and not (review.comment.body or review.comment.id in with_threads)
+    ]
+
+
 def _reviews(conversation: Conversation) -> Iterator[Item]:
-    """GitHub wraps each reply to a thread in an empty review. Those reviews are left out."""
     by_review: dict[int, list[Thread]] = {}
     for thread in conversation.threads:
         by_review.setdefault(thread.review_id, []).append(thread)
+    hidden = set(reply_wrappers(conversation))
     for review in conversation.reviews:
-        comment, threads = review.comment, by_review.pop(review.comment.id or -1, [])
-        if threads or comment.body or review.verdict is not Verdict.COMMENTED:
-            yield Item("review", comment.at, comment, review.verdict, threads)
+        if review not in hidden:
+            threads = by_review.pop(review.comment.id or -1, [])
+            yield Item("review", review.comment.at, review.comment, review, threads)
     for threads in by_review.values():
         yield from (Item("thread", each.comments[0].at, threads=[each]) for each in threads)
 
@@ -110,20 +122,29 @@ def _events(
     return events
 
 
-def reviewers(found: Found) -> list[tuple[User, Verdict | None]]:
-    """Each reviewer with their current verdict, or with None if they have not reviewed yet."""
-    standing: dict[str, tuple[User, Verdict | None]] = {}
-    author = found.details.author.login if found.details else ""
-    standing |= {
-        each.login: (each, None) for each in (found.details.reviewers if found.details else ())
-    }
-    reviews: tuple[Review, ...] = found.conversation.reviews if found.conversation else ()
-    for review in sorted(reviews, key=lambda each: each.comment.at):
-        user = review.comment.author
-        earlier = standing.get(user.login, (user, None))[1]
-        if user.login not in ("", author) and not (earlier and review.verdict is Verdict.COMMENTED):
-            standing[user.login] = user, review.verdict
-    return list(standing.values())
+def reviewers(found: Found, *, is_gitlab: bool) -> list[tuple[User, Verdict | None]]:
+    """Each reviewer with their current verdict, or with None while their review is awaited."""
+    details, said = found.details, found.conversation or Conversation()
+    if details is None:
+        return []
+    people = [*details.reviewers, *(review.comment.author for review in said.reviews)]
+    verdicts, awaited = _verdicts(said), awaited_reviewers(details, said, is_gitlab=is_gitlab)
+    listed = {user.login for user in details.reviewers}
+    return [
+        (user, None if login in awaited else verdicts.get(login))
+        for login, user in {user.login: user for user in people}.items()
+        if login in listed or login not in ("", details.author.login)
+    ]
+
+
+def _verdicts(conversation: Conversation) -> dict[str, Verdict]:
+    """Each reviewer's last. A review that only comments leaves an earlier verdict standing."""
+    verdicts: dict[str, Verdict] = {}
+    for review in sorted(conversation.reviews, key=lambda each: each.comment.at):
+        login = review.comment.author.login
+        if login not in verdicts or review.verdict is not Verdict.COMMENTED:
+            verdicts[login] = review.verdict
+    return verdicts
 
 
 def participants(found: Found) -> list[User]:
