@@ -300,8 +300,10 @@ def test_nothing_new_costs_five_requests_at_most(api, mirror, token):
         api.open().pipeline(status)
     site = mirror(token=token)
     for _ in range(4):
-        assert 1 <= len(site.sync()) <= 5
-        assert api.statuses[-len(api.requests)] == 304
+        # The project itself is asked for by a sync that names its mirror, not by the import.
+        asked = [each for each in site.sync() if each.path != api.project_path]
+        assert 1 <= len(asked) <= 5
+        assert api.statuses[-len(asked)] == 304
 
 
 def test_changes_that_do_not_move_the_list_are_followed(api, mirror):
