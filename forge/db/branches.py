@@ -4,9 +4,20 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, case, func, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    bindparam,
+    case,
+    func,
+    select,
+    union_all,
+)
 
-from forge.db.long_names import among, in_order
+from forge.base.text import fold, to_bytes
+from forge.db.long_names import among, equals_parameter, in_order
 from forge.db.rows import (
     PAGE_SIZE,
     commit_columns,
@@ -29,6 +40,15 @@ SORTS: dict[str, tuple[ColumnElement[Any], ...]] = {
 
 _ROWS = select(
     branches.c.name, *commit_columns(branches), *branches.c["shared", "ahead", "has_earlier_tips"]
+)
+# Built once, because building a statement takes longer than running this one.
+_OF_MIRROR = _ROWS.where(branches.c.mirror_id == bindparam("mirror_id"))
+_IS_STALE = branches.c.committed_at < bindparam("stale_before")
+_OTHERS = _OF_MIRROR.where(branches.c.name != bindparam("default")).limit(bindparam("count"))
+_OVERVIEW = union_all(
+    _OF_MIRROR.where(equals_parameter(branches.c.name, "default")),
+    _OTHERS.where(~_IS_STALE).order_by(*SORTS["updated_desc"]).subquery().select(),
+    _OTHERS.where(_IS_STALE).order_by(*SORTS["updated_asc"]).subquery().select(),
 )
 
 
@@ -67,16 +87,39 @@ def _select(connection: Connection, mirror_id: int, query: BranchQuery) -> Selec
 def page(
     connection: Connection, mirror: Mirror, query: BranchQuery, number: int, size: int = PAGE_SIZE
 ) -> Page[Branch]:
-    matching, order = _select(connection, mirror.id, query), list(SORTS[query.sort])
-    total = mirror.branch_count
-    if query != BranchQuery(query.sort):
-        is_exact = branches.c.search_name == (query.search.exact or "")
-        counts = matching.with_only_columns(func.count(), func.count(case((is_exact, 1))))
-        total, exact = connection.execute(counts).one()
-        if exact:  # only then, since this order cannot come from an index
-            order.insert(0, ~is_exact)
+    matching, order = _select(connection, mirror.id, query), SORTS[query.sort]
     ordered = matching.order_by(*in_order(connection, order))
+    if not query.search and query.since is None and query.before is None:
+        return fetch_page(connection, ordered, _branch, number, size, mirror.branch_count)
+    # A filter reads the whole index. If one page holds all that it finds, one reading is enough.
+    start = [_branch(row) for row in connection.execute(ordered.limit(size + 1))]
+    exact = query.search.exact
+    if len(start) <= size:
+        return Page.of(sorted(start, key=lambda each: fold(each.name) != exact), 1, size)
+    is_exact = branches.c.search_name == (exact or "")
+    counts = matching.with_only_columns(func.count(), func.count(case((is_exact, 1))))
+    total, exact_count = connection.execute(counts).one()
+    if exact_count:  # only then, since this order cannot come from an index
+        ordered = matching.order_by(*in_order(connection, [~is_exact, *order]))
+    elif number == 1:
+        return Page(start[:size], 1, size, total)
     return fetch_page(connection, ordered, _branch, number, size, total)
+
+
+def overview(
+    connection: Connection, mirror: Mirror, stale_before: int, count: int
+) -> dict[str, list[Branch]]:
+    """The default branch, and of the others the newest active ones and the oldest stale ones."""
+    default = mirror.default_branch or ""
+    values = {"mirror_id": mirror.id, "default": default, "stale_before": stale_before}
+    found = [_branch(row) for row in connection.execute(_OVERVIEW, values | {"count": count})]
+    found.sort(key=lambda each: (each.commit.committed_at, to_bytes(each.name)))
+    others = [each for each in found if each.name != default]
+    return {
+        "default": [each for each in found if each.name == default],
+        "active": [each for each in others[::-1] if each.commit.committed_at >= stale_before],
+        "stale": [each for each in others if each.commit.committed_at < stale_before],
+    }
 
 
 def first(connection: Connection, mirror_id: int, query: BranchQuery, count: int) -> list[Branch]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, case, exists, func, select, update
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, case, exists, func, select, update
 
 from forge.db.long_names import among, in_order
 from forge.db.rows import (
@@ -47,7 +47,11 @@ _DELETED_BRANCHES = _CHANGES.where(
     ref_changes.c.action == Action.DELETED,
     ref_changes.c.ref.between(HEADS, HEADS[:-1] + "0"),  # "0" is the byte after "/"
 )
-_DELETED_NAMES = _DELETED_BRANCHES.with_only_columns(ref_changes.c.ref).limit(1)
+_ANY_DELETED = (
+    _DELETED_BRANCHES.with_only_columns(ref_changes.c.ref)
+    .where(ref_changes.c.mirror_id == bindparam("mirror_id"))
+    .limit(1)
+)
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ def _matching(search: Search) -> list[ColumnElement[bool]]:
 
 
 def resolve(connection: Connection, mirror_id: int, search: Search) -> Search:
-    """`find_changes` and the lists of deleted branches take a search that has been through this."""
+    """`find_changes` and `deleted_branches` take a search that has been through this."""
     scope = ref_changes.c.mirror_id == mirror_id
     return search.resolved(connection, ref_changes.c.search_author, scope)
 
@@ -187,8 +191,11 @@ def deleted_branches(
 
 
 def has_deleted_branches(connection: Connection, mirror_id: int, search: Search) -> bool:
-    query = _DELETED_NAMES.where(ref_changes.c.mirror_id == mirror_id, *_matching(search))
-    return connection.scalar(query) is not None
+    """The search need not be resolved: that is put off until there is a branch to search."""
+    if connection.scalar(_ANY_DELETED, {"mirror_id": mirror_id}) is None:
+        return False
+    query = _ANY_DELETED.where(*_matching(resolve(connection, mirror_id, search)))
+    return connection.scalar(query, {"mirror_id": mirror_id}) is not None
 
 
 def deleted_refs(connection: Connection, mirror_id: int, prefix: str) -> dict[str, str]:

@@ -12,6 +12,7 @@ from sqlalchemy import (
     Connection,
     LargeBinary,
     UnaryExpression,
+    bindparam,
     func,
     literal_column,
     type_coerce,
@@ -23,8 +24,13 @@ from forge.db.tables import branches, ref_changes, tags
 
 INDEXED_BYTES = 256  # as in revision 0003
 
+
+def _start_of(name: ColumnElement[Any]) -> ColumnElement[bytes]:
+    return func.substr(name, literal_column(f"1, {INDEXED_BYTES}"), type_=LargeBinary)
+
+
 _STARTS: dict[ColumnElement[Any], ColumnElement[bytes]] = {
-    column: func.substr(column, literal_column(f"1, {INDEXED_BYTES}"), type_=LargeBinary)
+    column: _start_of(column)
     for column in (branches.c.name, tags.c.name, tags.c.version_key, ref_changes.c.ref)
 }
 
@@ -36,6 +42,12 @@ def among(
         starts = {to_bytes(name)[:INDEXED_BYTES] for name in names}
         return _STARTS[column].in_(starts) & column.in_(names)
     return column.in_(names)
+
+
+def equals_parameter(column: ColumnElement[str], parameter: str) -> ColumnElement[bool]:
+    """For a statement that is built once, and so must suit both engines."""
+    name = bindparam(parameter, type_=column.type)
+    return (column == name) & (_STARTS[column] == _start_of(name))
 
 
 def beginning_with(

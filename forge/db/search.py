@@ -80,7 +80,10 @@ class Search:
             return self
         words, authors = list(self.other_words), []
         for term in self.authors:
-            may_be_meant = _like(author, re.sub(r"[$^\s]", "*", term.text))
+            loosely = re.sub(r"[$^\s]", "*", term.text)
+            may_be_meant = _like(author, f"^{loosely}$")
+            if term.following:
+                may_be_meant |= _like(author, f"{loosely}*{term.following[0]}")
             query = select(author).where(*scope, may_be_meant).distinct()
             found = _longest_name(term, connection.scalars(query).all())
             authors.append(replace(found, following=()))

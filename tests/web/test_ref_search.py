@@ -77,10 +77,10 @@ def test_an_author_is_found_as_a_row_shows_the_name(server, url, search, expecte
 
 
 def test_the_page_says_how_it_read_the_search(server):
-    page = server.page(f"{URL}/all?search=author:Ana de Souza fix author:sou")
+    page = server.page(f"{URL}/all?search=author:Ana de Souza fix author:za")
     assert [text_of(each) for each in page.select(".applied span")] == [
-        "Author is ana de souza",
-        "Author contains sou",
+        "Author is Ana de Souza",
+        "Author contains za",
         "Name contains fix",
     ]
     assert "author:" in page.select_one(".search input")["placeholder"]

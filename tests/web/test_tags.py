@@ -112,7 +112,7 @@ def test_a_tags_page_offers_one_download_with_its_checksum(server, publish, upst
     page = server.page(url)
     assert (page.select(".menu"), page.select("details[open]")) == ([], [])
     assert len(page.select(".other-archives .ref")) == 5
-    for start in (url, page.select(".other-archives .button")[2]["href"]):
+    for start in (url, page.select(".other-archives .choose")[2]["href"]):
         [button] = server.page(start).select("main form button")
         location = server.post(url, data={"archive": button["value"]}).headers["Location"]
         section = server.page(location).select_one(f"#{location.partition('#')[2]} .chosen-archive")

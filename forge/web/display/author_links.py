@@ -1,7 +1,9 @@
 """Links from a row's author to the same list, narrowed to that author."""
 
+import re
 from urllib.parse import quote_plus
 
+from flask import request
 from markupsafe import Markup, escape
 
 from forge.base.text import to_bytes
@@ -25,3 +27,9 @@ def keeping_choices(rows: Markup, search: Search, url: str | None = None) -> Mar
     start = f"{here}{'&' if '?' in here else '?'}search={kept}"
     # Quotes in the rows' text are escaped, so only the links can match.
     return Markup(str(rows).replace('href="?search=', f'href="{escape(start)}'))
+
+
+def as_typed(term: str) -> str:
+    """A term of the search, which has been folded, in the case in which the reader gave it."""
+    found = re.search(re.escape(term), request.args.get("search", ""), re.IGNORECASE)
+    return found[0] if found else term

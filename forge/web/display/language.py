@@ -61,9 +61,13 @@ class _SourceDomain(Domain):
 
 def _in_template(message: str, /, **values: object) -> Markup:
     """Replaces Jinja's `_`, and takes a third of its time. A page looks up some forty messages."""
+    return translate_into(language(), message, **values)
+
+
+def translate_into(tag: str, message: str, /, **values: object) -> Markup:
     if values:
-        return Markup(_translations(language()).gettext(message)) % values
-    return _fixed(language(), message)
+        return Markup(_translations(tag).gettext(message)) % values
+    return _fixed(tag, message)
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Sets up Jinja, and gives every template what the page's frame needs."""
 
 import hashlib
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,9 @@ from forge.records.refs import Omission
 from forge.web import unapplied, urls
 from forge.web.access import visitor_token
 from forge.web.display import formatting
-from forge.web.display.author_links import author_link, keeping_choices
+from forge.web.display.author_links import as_typed, author_link, keeping_choices
 from forge.web.display.fragments import Fragments
-from forge.web.display.language import LANGUAGES, language
+from forge.web.display.language import LANGUAGES, language, translate_into
 from forge.web.display.references import References, pull_sign
 from forge.web.site import site
 
@@ -33,6 +34,7 @@ def configure_templates(app: Flask) -> None:
         url=urls.encode,
         hunks=show_hunks,
         keeping_choices=keeping_choices,
+        as_typed=as_typed,
         has_bidi_controls=has_bidi_controls,
         spell_bidi_controls=spell_bidi_controls,
         grouped=formatting.grouped,
@@ -77,6 +79,7 @@ def render(template: str, **context: Any) -> str:
     mirror = g.get("mirror")
     frame = {
         "language": language(),
+        "_": partial(translate_into, language()),  # quicker than the global one, which macros use
         "clock": formatting.Clock(language()),
         "token": visitor_token(),
         "mirror": mirror,

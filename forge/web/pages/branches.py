@@ -1,7 +1,6 @@
 """The branches page, laid out like GitLab's. Its rows come from the database."""
 
 import time
-from dataclasses import replace
 from functools import partial
 
 from flask import Blueprint, redirect, request
@@ -32,13 +31,16 @@ STALE_AFTER_MONTHS = 3
 _LIST_ARGUMENTS = ("search", "sort", "page", "page_token")
 
 
+def _stale_before() -> int:
+    return months_before(int(time.time()), STALE_AFTER_MONTHS)
+
+
 def _query(state: str, sort: str, search: Search) -> BranchQuery:
-    stale_before = months_before(int(time.time()), STALE_AFTER_MONTHS)
     return BranchQuery(
         sort,
         search,
-        since=stale_before if state == "active" else None,
-        before=stale_before if state == "stale" else None,
+        since=_stale_before() if state == "active" else None,
+        before=_stale_before() if state == "stale" else None,
     )
 
 
@@ -58,23 +60,10 @@ def overview(mirror: Mirror) -> ResponseReturnValue:
         return redirect(Links(mirror).page("branches/all", **given))
     unapplied.accept("state")
     with site().store.db.reading() as connection:
-        panels = _panels(connection, mirror)
+        # One extra row tells whether a panel needs a link to the rest.
+        panels = branches.overview(connection, mirror, _stale_before(), OVERVIEW_ROWS + 1)
         proposed = _pulls_of(connection, mirror, [*panels["active"], *panels["stale"]])
     return _render("overview", "overview", Search(), panels=panels, pulls=proposed)
-
-
-def _panels(connection: Connection, mirror: Mirror) -> dict[str, list[Branch]]:
-    """The default branch, and the first others of each state, with one more if there are more."""
-    default = mirror.default_branch
-    panels: dict[str, list[Branch]] = {"default": []}
-    for state in ("active", "stale"):
-        query = _query(state, _default_sort(state), Search())
-        found = branches.first(connection, mirror.id, query, OVERVIEW_ROWS + 2)
-        panels[state] = [branch for branch in found if branch.name != default]
-        panels["default"] += [branch for branch in found if branch.name == default]
-    if default and not panels["default"]:
-        panels["default"] = [*branches.by_name(connection, mirror.id, [default]).values()]
-    return panels
 
 
 def _pulls_of(
@@ -96,12 +85,7 @@ def listing(mirror: Mirror, state: str) -> str:
             later = ref_search.page_after(branches.names(connection, mirror.id, query), read)
         page = later or branches.page(connection, mirror, query, arguments.page_number())
         proposed = _pulls_of(connection, mirror, page.items)
-        elsewhere = []
-        if typed and not page.total and state != "all":
-            everywhere = replace(query, since=None, before=None)
-            elsewhere += ["all"] if branches.first(connection, mirror.id, everywhere, 1) else []
-        if typed and (state == "all" or not page.total):
-            elsewhere += ["deleted"] if _finds_deleted(connection, mirror, typed) else []
+        elsewhere = _other_tabs(connection, mirror, state, typed, page.total) if typed else []
     return _render(
         "list",
         state,
@@ -114,9 +98,16 @@ def listing(mirror: Mirror, state: str) -> str:
     )
 
 
-def _finds_deleted(connection: Connection, mirror: Mirror, typed: Search) -> bool:
-    search = history.resolve(connection, mirror.id, typed)
-    return history.has_deleted_branches(connection, mirror.id, search)
+def _other_tabs(
+    connection: Connection, mirror: Mirror, state: str, search: Search, found: int
+) -> list[str]:
+    """Those to point to, because the search has matches there that the reader may be after."""
+    if state != "all" and found:
+        return []
+    rest = _query("stale" if state == "active" else "active", "updated_desc", search)
+    tabs = ["all"] if state != "all" and branches.first(connection, mirror.id, rest, 1) else []
+    has_deleted = history.has_deleted_branches(connection, mirror.id, search)
+    return [*tabs, "deleted"] if has_deleted else tabs
 
 
 @blueprint.get("/-/branches/deleted")

@@ -92,3 +92,9 @@ function handOnAnchor() {
 handOnAnchor();
 addEventListener("hashchange", handOnAnchor);
 addEventListener("anchorchange", handOnAnchor); // from anchors.js, when a click marks lines
+
+// Back can restore a page as it was left, with a later search in its box than its list shows.
+addEventListener("pageshow", (event) => {
+  if (!event.persisted) return;
+  for (const form of document.querySelectorAll("form[role=search]")) form.reset();
+});
