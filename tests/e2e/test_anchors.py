@@ -47,6 +47,9 @@ def test_each_form_of_a_files_lines_also_in_an_open_tab(visit):
         expect(page.get_by_role("alert")).to_be_in_viewport()
     change_anchor(page, "L1")
     expect(page.get_by_role("alert")).to_have_count(0)
+    page.goto(f"{TOP}/blame/main/z#L201")
+    expect(page.get_by_role("alert")).to_contain_text("#L201")
+    assert "/blame/" in page.url
 
 
 def test_lines_of_a_diff_are_found_on_its_other_pages_and_can_be_linked(visit):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from forge.git.command import QUICK
 from forge.git.diffs import read_diff
-from forge.markup.hunks import show_hunks
+from forge.markup.hunks import show_hunks, side_by_side, with_edits_marked
 from tests.fuzz.strategies import examples, joined
 from tests.support.repos import Repo
 
@@ -50,6 +50,12 @@ def test_the_numbered_lines_turn_the_old_file_into_the_new(repo, changes, ending
         for line in lines:
             assert line.old is None or before[line.old - 1] == line.text[1:]
             assert line.new is None or after[line.new - 1] == line.text[1:]
+        marked = with_edits_marked(lines)
+        assert [re.sub("</?mark>", "", each.html) for each in marked] == [n.html for n in lines]
+        for index, side in enumerate(("old", "new")):
+            column = [pair[index] for pair in side_by_side(lines) if pair[index]]
+            expected = [line for line in lines if getattr(line, side)]
+            assert [line for line in column if line.kind != "note"] == expected
         removed = {line.old for line in lines if line.kind == "removed"}
         added = {line.new for line in lines if line.kind == "added"}
         assert (len(removed), len(added)) == (file.removed, file.added)

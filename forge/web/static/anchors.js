@@ -50,7 +50,8 @@
     const notice = Object.assign(document.createElement("p"), { className: "notice no-anchor" });
     notice.setAttribute("role", "alert");
     const shown = name.length > 100 ? `${name.slice(0, 100)}…` : name;
-    notice.textContent = missingText.replace("{}", () => `#${shown}`);
+    notice.innerHTML = '<svg class="icon" aria-hidden="true"><use href="#i-warning"/></svg>';
+    notice.append(missingText.replace("{}", () => `#${shown}`));
     if (file) file.querySelector("header").after(notice);
     else byId("main-content").prepend(notice);
     (file ?? notice).scrollIntoView({ block: file ? "start" : "nearest" });
@@ -58,7 +59,7 @@
 
   // The address of another page that has the anchor: more of a long diff, or a document's source.
   async function otherPage(name, isInDiff) {
-    if (!isInDiff) return document.querySelector(".tabs .source:not([aria-current])")?.href;
+    if (!isInDiff) return !byId("L1") && document.querySelector(".tabs .source:not([aria-current])")?.href;
     if (!document.querySelector("[data-partial]")) return null;
     const question = new URL(location);
     question.searchParams.set("anchor", name);
@@ -89,7 +90,7 @@
     const address = lines && !present.length && (await otherPage(name, isInDiff));
     if (name !== anchor()) return;
     if (address) location.replace(address.split("#")[0] + location.hash);
-    else sayMissing(name, file);
+    else if (!document.querySelector(".missing-anchor:not([hidden])")) sayMissing(name, file);
   }
 
   // A click on a line's number marks it without scrolling. With Shift, it extends the mark.
@@ -109,6 +110,10 @@
     dispatchEvent(new Event("anchorchange"));
   });
 
-  addEventListener("hashchange", () => follow({ scroll: true }));
-  if (!document.querySelector("[data-forwards-anchor]")) follow({ scroll: true });
+  // Last of the page's scripts, since that of a pull request has its own notice for comments.
+  addEventListener("DOMContentLoaded", () => {
+    if (document.querySelector("[data-forwards-anchor]")) return;
+    addEventListener("hashchange", () => follow({ scroll: true }));
+    follow({ scroll: true });
+  });
 }
