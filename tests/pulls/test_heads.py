@@ -156,6 +156,7 @@ def test_a_fast_forward_is_whole_only_if_the_head_was_seen_before(
     upstream.set("refs/heads/main", head)
     late = publish(upstream, "--pulls")
     assert rows(server, late) == {1: ("Add b.bin", "unknown")}
+    assert "cannot tell whether this was merged" in server.page(f"/{late}/pull/1").text
     assert not server.page(f"/{late}/pull/1/commits").select(".row")
     assert not server.page(f"/{late}/pull/1/files").select("section.file")
     assert "b.bin" in server.fetch(f"/{late}/pull/1.diff").text
