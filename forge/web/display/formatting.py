@@ -114,6 +114,12 @@ def hue(name: str) -> int:
 
 
 def is_dark(color: str) -> bool:
-    """Whether white text has more WCAG contrast than black on a colour, given as six hex digits."""
-    red, green, blue = ((channel / 255) ** 2.2 for channel in bytes.fromhex(color))
-    return bool(0.2126 * red + 0.7152 * green + 0.0722 * blue < 0.179)
+    """Whether white text has WCAG's contrast of 4.5 on a colour, given as six hex digits.
+
+    Black has it on every other colour.
+    """
+    red, green, blue = (
+        value / 12.92 if value <= 0.04045 else ((value + 0.055) / 1.055) ** 2.4
+        for value in (channel / 255 for channel in bytes.fromhex(color))
+    )
+    return bool(1.05 / (0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05) >= 4.5)
