@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from sqlalchemy import ColumnElement, Connection, case, func, literal_column, or_, select, true
+from sqlalchemy import ColumnElement, Connection, case, func, literal_column, or_, select, union_all
 
 from forge.base.text import fold
 from forge.db.mirrors import SHOWN, from_row, visible_with
@@ -65,32 +65,33 @@ def counts(connection: Connection, query: MirrorQuery) -> tuple[int, int]:
 
 def first_name_in(connection: Connection, group: Group, token: Token | None) -> str | None:
     """None if the visitor may see no mirror of the group."""
-    query = select(mirrors.c.name).where(*_conditions(MirrorQuery(token, group=group)))
+    shown = select(mirrors.c.name).where(*_conditions(MirrorQuery(token)))
+    # Every missing address asks this. With OR in place of UNION, SQLite would read every row.
+    query = union_all(*(shown.where(each) for each in _ways_into(group)))
     name: str | None = connection.scalar(query.limit(1))
     return name
 
 
 def _conditions(query: MirrorQuery) -> list[ColumnElement[bool]]:
     conditions = [~mirrors.c.pending, visible_with(query.token)]
-    conditions += [_is_in(query.group)] if query.group else []
+    conditions += [or_(*_ways_into(query.group))] if query.group else []
     return conditions + [or_(*map(_has, _spellings(word))) for word in query.words]
 
 
-def _is_in(group: Group) -> ColumnElement[bool]:
+def _ways_into(group: Group) -> list[ColumnElement[bool]]:
+    """A mirror belongs to the group if it meets any of these."""
     key = fold(group.path)
     if group.is_of_aliases:
-        return _has_alias(_below(aliases.c.key, key))
-    is_named = _below(mirrors.c.name_key, key)
-    if not group.places:
-        return is_named
+        return [_has_alias(_below(aliases.c.key, key))]
     kind, owner = mirrors.c.upstream_kind, key.partition("/")[2]
-    is_there = or_(*(_below(mirrors.c.upstream_key, place) for place in group.places))
     is_web = kind.in_([AddressKind.HTTPS, AddressKind.HTTP])
-    is_served = is_there & (~is_web | mirrors.c.upstream_host.in_(group.web_hosts))
-    if not group.has_folders:
-        return is_named | is_served
-    is_of_owner = _below(mirrors.c.name_key, owner) if owner else true()
-    return is_named | is_served | (is_of_owner & (kind == AddressKind.FOLDER))
+    is_served = ~is_web | mirrors.c.upstream_host.in_(group.web_hosts)
+    ways = [_below(mirrors.c.name_key, key)]
+    ways += [_below(mirrors.c.upstream_key, place) & is_served for place in group.places]
+    if group.has_folders:
+        is_folder = kind == AddressKind.FOLDER
+        ways.append(is_folder & _below(mirrors.c.name_key, owner) if owner else is_folder)
+    return ways
 
 
 def _below(column: ColumnElement[str], path: str) -> ColumnElement[bool]:
