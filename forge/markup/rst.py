@@ -1,5 +1,7 @@
 """Renders reStructuredText without letting it include files. The result must still be sanitised."""
 
+import re
+
 from docutils import nodes
 from docutils.core import publish_doctree, publish_parts
 from docutils.io import DocTreeInput
@@ -9,7 +11,7 @@ from docutils.writers.html5_polyglot import Writer
 _SETTINGS = {
     "_disable_config": True,
     "file_insertion_enabled": False,
-    "raw_enabled": False,
+    "raw_enabled": True,  # as on GitHub; it is sanitised with the rest, and can name no file
     "warning_stream": False,
     "halt_level": 5,
     "report_level": 5,
@@ -22,6 +24,8 @@ _SETTINGS = {
     "embed_stylesheet": False,
     "stylesheet_path": [],
 }
+_IMAGE_STYLE = re.compile(r'(<img [^<>]*?) style="([^"]*)"')
+_SIZE = re.compile(r"\b(width|height): ([0-9]+%?)(?:px)?;")
 
 
 def to_html(text: str) -> str:
@@ -41,4 +45,9 @@ def to_html(text: str) -> str:
         writer=Writer(),
         settings_overrides=_SETTINGS,
     )
-    return str(parts["body"])
+    return _IMAGE_STYLE.sub(_sizes_as_attributes, str(parts["body"]))
+
+
+def _sizes_as_attributes(image: re.Match[str]) -> str:
+    """The Content-Security-Policy allows no inline style."""
+    return image[1] + "".join(f' {name}="{size}"' for name, size in _SIZE.findall(image[2]))

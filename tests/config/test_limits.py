@@ -32,7 +32,7 @@ from forge.upstreams import address, client, download, paging, strangers, values
 from forge.upstreams.http.client import SILENCE_SECONDS
 from forge.web import compression, gate, last_commits, routing
 from forge.web.display import diffs as diff_pages
-from forge.web.display import marking
+from forge.web.display import local_links, marking, references
 from forge.web.pages import compare, log_arguments, releases, tree
 from forge.web.pages import search as text_search
 from forge.web.pulls import page, prose, wish
@@ -91,6 +91,11 @@ LIMITS = {
         [patches.MAX_PATCH_BYTES],
         [trees.MAX_LISTING_BYTES],
         [gate.MAX_GIT_MEMORY_BYTES],
+    ],
+    "links.md": [
+        [local_links.MOST_ADDRESSES, local_links.MOST_MIRRORS],
+        [local_links.MOST_IMAGES],
+        [references.MOST_REFERENCES, references.MOST_PROJECTS],
     ],
     "pins.md": [
         [pins_file.MAX_LINE_CHARS],

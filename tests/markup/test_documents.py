@@ -133,6 +133,17 @@ def test_another_hosts_image_becomes_a_label(sandboxes, name, text, shown):
     assert not page.select("img, source, video, a a")
 
 
+def test_restructured_text_keeps_sizes_and_harmless_html(sandboxes):
+    page = render(
+        sandboxes,
+        "a.rst",
+        ".. image:: a.png\n   :width: 200px\n\n.. image:: b.png\n   :width: 50%\n\n"
+        '.. raw:: html\n\n   <img src="c.png" width="9" onerror="x()"><script>x()</script>\n',
+    )
+    assert [image["width"] for image in page.select("img")] == ["200", "50%", "9"]
+    assert not page.select("script, [onerror], [style]")
+
+
 def test_an_image_may_be_for_one_colour_scheme(sandboxes):
     page = render(
         sandboxes,

@@ -7,6 +7,7 @@ have them in its key.
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
+from urllib.parse import urljoin
 
 from forge.base.errors import BadObjectError, NotFoundError, TooLargeError
 from forge.base.text import fold
@@ -82,6 +83,16 @@ def local_images(mirror: Mirror, urls: Iterable[str]) -> dict[str, str]:
     return found
 
 
+def local_submodule(mirror: Mirror, url: str, commit_id: str) -> str | None:
+    """A submodule's files in a mirror of it, or that mirror's home if it lacks the commit."""
+    home: str | None = split_address(url).home
+    if url.startswith("../"):
+        home = urljoin(f"{home_or_stand_in(mirror)}/", encode(url)).removesuffix(".git")
+    pages = [f"{home}/tree/{commit_id}", home] if home else []
+    found = local_links(mirror, pages)
+    return next(filter(None, map(found.get, pages)), None)
+
+
 def image_at(reader: Reader, commit_id: str, path: str) -> Entry | None:
     """The file that a browser can show for that path, which may be a symbolic link to it."""
     repository = reader.repository
@@ -100,6 +111,8 @@ def mirrors_of(mirror: Mirror, projects: Iterable[Project]) -> dict[Project, Mir
     """Those that the visitor may see. The text's own mirror wins over another of its upstream."""
     homes = map(split_address, (home_or_stand_in(mirror), mirror.options.upstream.url))
     own = {Project(host, fold(each.path)) for each in homes if (host := Host.parse(each.host))}
+    if mirror.upstream_id:  # GitLab's addresses of uploads have the project's number
+        own |= {each._replace(path=f"-/project/{mirror.upstream_id}") for each in own}
     found = dict.fromkeys(own, mirror)
     if others := set(projects) - own:
         token = visitor_token()

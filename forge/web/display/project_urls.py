@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from forge.base.text import fold
+from forge.base.text import fold, to_bytes
 from forge.records.mirrors import MAX_NAME_SEGMENTS
 from forge.store.finding import Host, Project
-from forge.web.addresses import FILE_HOSTS, GITHUB, decode
+from forge.web.addresses import FILE_HOSTS, GITHUB, decode, is_upload_by_id
 
 CODE_VIEWS = ("tree", "blob", "blame", "commits", "raw")
 ARCHIVE_VIEWS = ("archive", "tarball", "zipball", "tar.gz", "zip", "legacy.tar.gz", "legacy.zip")
@@ -39,7 +39,7 @@ def readings_of(url: str) -> list[ProjectUrl]:
         parts = urlsplit(url)
     except ValueError:
         return []
-    segments = [each for each in decode(parts.path).split("/") if each]
+    segments = [each for each in decode(to_bytes(parts.path)).split("/") if each]
     host = Host.parse(parts.netloc) if parts.scheme in ("https", "http") else None
     if host is None or not {".", ".."}.isdisjoint(segments) or "\0" in "".join(segments):
         return []
@@ -63,6 +63,8 @@ def _lengths(host: Host, segments: list[str]) -> Iterator[int]:
     """How many of the segments may be the project's path."""
     if host == GITHUB:
         yield from [2] if len(segments) >= 2 else []
+    elif is_upload_by_id(segments):
+        yield 3  # `-/project/N` stands for the path
     elif "-" in segments[1 : MAX_NAME_SEGMENTS + 1]:
         yield segments.index("-", 1)
     else:

@@ -10,6 +10,7 @@ from jinja2 import StrictUndefined
 
 from forge import __version__
 from forge.base.text import printable
+from forge.markup.emojis import with_emoji
 from forge.markup.hunks import show_hunks
 from forge.markup.plain import has_bidi_controls, spell_bidi_controls
 from forge.records.refs import Omission
@@ -35,6 +36,7 @@ def configure_templates(app: Flask) -> None:
         hunks=show_hunks,
         keeping_choices=keeping_choices,
         as_typed=as_typed,
+        emoji=with_emoji,
         has_bidi_controls=has_bidi_controls,
         spell_bidi_controls=spell_bidi_controls,
         grouped=formatting.grouped,

@@ -7,7 +7,6 @@ from flask import Blueprint, request
 from forge.db import mirror_lists
 from forge.db.mirror_lists import MirrorQuery
 from forge.db.search import Search
-from forge.markup.emojis import with_emoji
 from forge.records.mirrors import Group
 from forge.web import arguments, unapplied
 from forge.web.access import visitor_token
@@ -16,7 +15,6 @@ from forge.web.routing import GROUP
 from forge.web.site import site
 
 blueprint = Blueprint("mirrors", __name__)
-blueprint.add_app_template_filter(with_emoji, "emoji")
 
 _COLUMNS = {"name": "name_key", "updated": "last_success_at", "created": "id"}
 _SORTS = [f"{name}_{direction}" for name in _COLUMNS for direction in ("asc", "desc")]

@@ -14,6 +14,7 @@ from forge.records.refs import Branch, Commit, Tag
 from forge.store.revisions import Revision
 from forge.web import arguments, unapplied
 from forge.web.access import charge_for_costly_work
+from forge.web.display.local_links import local_submodule
 from forge.web.display.rendering import render
 from forge.web.last_commits import Findings, Folder
 from forge.web.pages.readme import readme_of
@@ -42,7 +43,8 @@ def folder(mirror: Mirror, ref_and_path: str | None = None) -> ResponseReturnVal
         if entry.kind == "submodule":
             url = submodule_urls(reader.repository, place.revision.commit_id).get(entry.path, "")
             context = {"entry": entry, "url": url, "address": _web_address(mirror, url)}
-            return render("code/submodule.html", place=place, **context)
+            held = local_submodule(mirror, url, entry.id)
+            return render("code/submodule.html", place=place, held=held, **context)
         entries = list_folder(reader.repository, entry)
         entries.sort(key=lambda each: each.kind not in ("folder", "submodule"))
         page = Page.of(entries, arguments.page_number(), ENTRIES_ON_A_PAGE)
