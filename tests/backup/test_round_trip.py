@@ -16,6 +16,7 @@ from tests.support.github_api import GitHubApi
 from tests.support.reference_pulls import add_reference_pulls
 from tests.support.release_hosts import GitHubReleases
 from tests.support.repos import Repo
+from tests.support.rest import Reply
 from tests.support.site import Forge
 from tests.support.tools import need, run
 
@@ -60,6 +61,7 @@ def test_a_site_comes_back_whole_without_its_upstream(request, tmp_path, upstrea
     lost = upstream.commit("topic")
     with GitHubApi(upstream) as api:
         add_reference_pulls(api)
+        api.before = lambda asked: asked.path.endswith("/status") and Reply({}, 403)
         key = ("--api-token-file", old.data / "keys/api token")
         old.run("add", upstream, "--private", *api.options, *key)
         token = old.run("token", "create", "ci", "--mirror", "up").strip()
