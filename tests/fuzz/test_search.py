@@ -4,6 +4,7 @@ import html
 import random
 import re
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 import pytest
 from hypothesis import example, given
@@ -14,7 +15,6 @@ from forge.db import branches
 from forge.db.branches import BranchQuery
 from forge.db.pulls import imports as pull_imports
 from forge.db.pulls import states as pull_states
-from forge.db.pulls.queries import PullQuery
 from forge.db.search import Search
 from forge.mirror.registry import find_mirror
 from forge.records.pulls import Details, Label, State, User
@@ -99,12 +99,17 @@ def listed(site, store, tmp_path_factory):
     return lambda: every  # or a failure would print them all
 
 
+class PullQuery(NamedTuple):
+    words: tuple = ()
+    labels: tuple = ()
+    author: str = ""
+    source_branch: str = ""
+    target_branch: str = ""
+
+
 def matches(pull, query):
     return (
-        all(
-            word in fold(f"#{pull.number} {pull.title}")
-            for word in fold(" ".join(query.words)).split()
-        )
+        all(fold(phrase) in fold(f"#{pull.number} {pull.title}") for phrase in query.words)
         and {*map(fold, query.labels)} <= {fold(label.name) for label in pull.labels}
         and fold(query.author) in ("", fold(pull.author.login))
         and query.source_branch in ("", pull.source_branch)
@@ -131,6 +136,7 @@ def queries():
 @examples(30)
 @given(queries(), st.sampled_from([":", "："]), st.randoms())
 @example(PullQuery(words=("label:x",)), ":", random.Random(0))
+@example(PullQuery(words=("a b", "1")), ":", random.Random(0))
 def test_typed_terms_filter_the_list_and_survive_its_links(client, listed, query, colon, rng):
     terms = [("", word) for word in query.words] + [("Label", name) for name in query.labels]
     terms += [("author", query.author), ("head", query.source_branch)]
@@ -141,6 +147,7 @@ def test_typed_terms_filter_the_list_and_survive_its_links(client, listed, query
         if value
     ]
     merged = [p.number for p in listed()[::-1] if p.state is State.MERGED and matches(p, query)]
+    merged.sort(key=lambda number: str(number) not in query.words)  # the exact number is first
     search = {"q": " ".join(typed)}
     for _ in range(2):  # as typed, then as the page writes it back
         page = client.fetch("/proposals/pulls", params=search).text

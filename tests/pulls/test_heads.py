@@ -212,7 +212,7 @@ def test_the_list_filters_sorts_and_pages(server, publish, upstream):
     for query, expected in {
         "": list(newest),
         "state=merged": thirds,
-        "state=open": [],
+        "state=open": list(newest),  # git cannot tell, and a notice says so
         "sort=created_asc": list(newest)[::-1],
         "sort=updated_desc": thirds + rest,
         "state=unknown&sort=updated_asc": rest[::-1],
