@@ -53,6 +53,14 @@ def test_after_going_back_the_box_agrees_with_the_list(visit, busy, scripts):
     expect(page.locator(".tabs [aria-current]")).to_have_text("Stale")
 
 
+def test_a_page_that_back_restores_whole_forgets_what_was_typed(visit, busy):
+    page = visit(f"{busy}/tags?search=v1")
+    page.get_by_role("searchbox").fill("later")
+    # Playwright turns off the cache of whole pages, so the test sends that cache's event itself.
+    page.evaluate("dispatchEvent(new PageTransitionEvent('pageshow', {persisted: true}))")
+    expect(page.get_by_role("searchbox")).to_have_value("v1")
+
+
 def test_computing_a_checksum_returns_to_it(visit, busy):
     page = visit(f"{busy}/tags/v1", viewport={"width": 375, "height": 400})
     page.get_by_role("button", name="Compute checksum").click()
