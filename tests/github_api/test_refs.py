@@ -37,7 +37,8 @@ def test_every_url_is_below_the_base_that_the_client_used(connect, server, odd, 
         urls = re.findall(r'"(\w+://[^"]*)"', response.text)
         assert urls
         bases = tuple(server.url + base for base in (f"{root}/", "/acme/odd", "/-/", "/?"))
-        assert [url for url in urls if not url.startswith(bases)] == []
+        owners_page = f"{server.url}/acme"
+        assert {url for url in urls if not url.startswith(bases)} <= {owners_page}
 
 
 def test_urls_keep_a_proxys_prefix(shared):

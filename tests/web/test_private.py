@@ -14,6 +14,7 @@ from tests.support.repos import Repo
 SAMPLES = {
     **dict.fromkeys(("name", "ref", "tag", "sha", "spec", "ref_and_path", "rest"), "v1"),
     "path": "f",
+    "commits": "HEAD",
     "suffix": "zip",
     "sync_id": "{sync}",
     "filename": "forge.css",
@@ -40,7 +41,7 @@ SPECIAL = {
     "api_github_refs.show_branch": {"name": "main"},
     "api_github_contents.readme": {"folder": "docs"},
 }
-QUERY = "ref=v1&from=v1&to=v1&service=git-upload-pack"
+QUERY = "ref=v1&from=v1&to=v1&service=git-upload-pack&q=is:pr"
 
 
 @pytest.fixture(scope="module")
