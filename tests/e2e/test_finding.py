@@ -32,7 +32,7 @@ def test_t_finds_a_file_of_the_ref_as_one_types(visit):
     page = visit("/up/-/blob/v1/src/one.c")
     page.keyboard.press("t")
     page.wait_for_url(re.compile("/find_file/v1"))
-    expect(page.locator(".finder [name=search]")).to_be_focused()
+    expect(page.locator(".file-finder [name=search]")).to_be_focused()
     page.keyboard.type("s/t")
     expect(page.locator(".entry")).to_have_text(["src/two.c"])
     expect(page).to_have_url(re.compile("search=s%2Ft"))

@@ -10,7 +10,7 @@ async function fetchPage(url) {
 document.addEventListener("keydown", (event) => {
   const isTyping = event.target.closest("input, textarea, select");
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !["t", "/"].includes(event.key)) return;
-  const boxes = document.querySelectorAll(event.key === "t" ? ".finder input[type=search]" : "input[type=search]");
+  const boxes = document.querySelectorAll(event.key === "t" ? ".file-finder input[type=search]" : "input[type=search]");
   const box = [...boxes].find((each) => !each.closest(".menu"));
   const elsewhere = document.querySelector(".mirror")?.dataset[event.key === "t" ? "findFile" : "search"];
   if (!box && !elsewhere) return;
@@ -41,7 +41,7 @@ async function completeLastCommits() {
 completeLastCommits();
 
 // Files are found as one types. The arrow keys move among them, and Enter opens the first.
-for (const finder of document.querySelectorAll(".finder")) {
+for (const finder of document.querySelectorAll(".file-finder")) {
   const box = finder.elements.search;
   const found = () => [...document.querySelectorAll("[data-live=files] .entry")];
   let shown = box.defaultValue;
