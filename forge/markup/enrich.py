@@ -55,6 +55,8 @@ def _enriched(draft: str, setting: Finish) -> str:
         elif name == "source":  # of a <picture>, which chooses by the colour scheme
             url = setting.images.get(piece.attributes.get("srcset", ""))
             tag = opening_tag(name, piece.attributes | {"srcset": url}) if url else ""
+        elif name == "input":  # the box of a task, which a screen reader needs a name for
+            tag = opening_tag(name, piece.attributes | {"aria-label": text.strip() or "☐"})
         elif name == "a" and "href" in piece.attributes:
             tag, text = _relinked(piece, setting.links)
         elif name == "li" and parent not in ("ul", "ol"):  # it would close the page's own <li>

@@ -34,8 +34,12 @@ _ATTRIBUTES = {
     "source": {"srcset", "media"},
     "ol": {"start"},
     "details": {"open"},
-    "input": {"checked"},
+    "input": {"checked", "aria-label"},
     **{cell: {"colspan", "rowspan"} for cell in ("td", "th")},
+}
+_FIXED_ATTRIBUTES = {
+    "input": {"type": "checkbox", "disabled": ""},
+    **{wide: {"tabindex": "0"} for wide in ("pre", "table")},  # so that the keys can scroll them
 }
 _SCHEMES = {"http", "https", "ftp", "mailto", "irc", "ircs"}
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*:")
@@ -82,7 +86,7 @@ def clean(html: str, images: Container[str], id_prefix: str = "") -> str:
         tags=_TAGS,
         attributes=_ATTRIBUTES,
         attribute_filter=rewrite,
-        set_tag_attribute_values={"input": {"type": "checkbox", "disabled": ""}},
+        set_tag_attribute_values=_FIXED_ATTRIBUTES,
         link_rel="nofollow noopener",
         url_schemes=_SCHEMES,
     )
