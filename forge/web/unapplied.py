@@ -1,11 +1,14 @@
 """Collects what a URL asked for and its page did not apply, so that the page can say so."""
 
+import re
+
 from flask import g, request
 
 MAX_TERMS = 10
 MAX_TERM_CHARS = 100
 
-_ON_EVERY_PAGE = {"lang", "page", "ref_type"}
+# With the values that they can have.
+_ON_EVERY_PAGE = {"lang": ".*", "page": r"\s*0*[1-9][0-9]*\s*", "ref_type": "heads|tags"}
 # Mail and social sites add these to links. They ask nothing of a page.
 _TRACKING = {"fbclid", "gclid", "email_source", "email_token", "notification_referrer_id", "spm"}
 
@@ -13,10 +16,10 @@ _TRACKING = {"fbclid", "gclid", "email_source", "email_token", "notification_ref
 def accept(*applied: str) -> None:
     """Names the query arguments that a view applies. Every other one is noted."""
     for name, values in request.args.lists():
-        if name in applied or name in _ON_EVERY_PAGE or _is_tracking(name):
-            continue
-        for value in filter(None, values):
-            note(f"{name}={value}")
+        usable = _ON_EVERY_PAGE.get(name, "(?s).*" if name in applied or _is_tracking(name) else "")
+        for value in values:
+            if value and not re.fullmatch(usable, value):
+                note(f"{name}={value}")
 
 
 def note(term: str) -> None:

@@ -140,3 +140,19 @@ def test_no_url_gives_a_server_error(server):
         start = rng.choice(starts)
         url = f"{server.url}{start}{path}?{rng.choice(keys)}={rng.choice(parts)}"
         assert server.request(rng.choice(["GET", "GET", "POST"]), url).status_code < 500, url
+
+
+@pytest.mark.parametrize("page", ["", "/-/branches/all", "/-/tags", "/-/commits", "/-/history"])
+def test_a_page_names_the_arguments_that_it_did_not_apply(server, page):
+    harmless = "utm_source=mail&lang=en&page=1&ref_type=heads&empty="
+    assert not server.page(f"/acme/odd{page}?{harmless}").select(".unapplied")
+    shown = server.page(f"/acme/odd{page}?page=last&ref_type=x&<b>=1").select(".unapplied code")
+    assert sorted(each.text for each in shown) == ["<b>=1", "page=last", "ref_type=x"]
+
+
+def test_the_branches_page_and_all_that_it_loads_are_under_30_kb_as_sent(server):
+    page = server.page("/acme/odd/-/branches/all")
+    assert len(page.select(".row")) == 20
+    loaded = page.select("link[rel=stylesheet], link[rel=icon], script[src]")
+    urls = ["/acme/odd/-/branches/all", *(each.get("href") or each["src"] for each in loaded)]
+    assert sum(server.fetch(url).num_bytes_downloaded for url in urls) < 30_000
