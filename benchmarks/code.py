@@ -1,8 +1,12 @@
 """The pages that show code, beside Gitea's, and a clone, beside one from `git daemon`."""
 
 import random
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
+from urllib.parse import urljoin
+
+import httpx
 
 from benchmarks import measure, servers, upstreams
 from benchmarks.bench import Bench
@@ -46,8 +50,8 @@ def run(bench: Bench) -> None:
 def run_real_folders(bench: Bench) -> None:
     """A long history makes the last commits of a folder's entries costly to find."""
     branch = upstreams.git(bench.real, "symbolic-ref", "--short", "HEAD").strip()
-    tip = upstreams.git(bench.real, "rev-parse", "HEAD").strip()
-    folders = upstreams.git(bench.real, "ls-tree", "-d", "--name-only", "HEAD").split()
+    entries = map(str.split, upstreams.git(bench.real, "ls-tree", "HEAD").splitlines())
+    folders = [name for _, kind, _, name, *_ in entries if kind == "tree"]
     with servers.forge(bench.mirrored("real")) as forge, bench.gitea("real") as gitea:
         ours, theirs = f"{forge.url}/real/-/tree", f"{gitea.url}/real/src/branch"
 
@@ -66,9 +70,17 @@ def run_real_folders(bench: Bench) -> None:
         for path in ("", *folders):  # what each side's script would ask for
             for _ in range(3):
                 measure.download(f"{ours}/{branch}/{path}?last_commits=1")
-            measure.download(f"{gitea.url}/real/lastcommit/{tip}/{path}")
+            _complete_in_gitea(f"{theirs}/{branch}/{path}")
         compare("each folder again", folders)
         compare("the home again", [""] * _PAGES)
+
+
+def _complete_in_gitea(url: str) -> None:
+    with httpx.Client(timeout=600, trust_env=False) as browser:
+        page = browser.get(url).text
+        if rest := re.search(r'"(/[^"]*/lastcommit/[^"]*)"', page):
+            token = re.findall(r"csrfToken: '([^']*)'", page)[0]
+            browser.post(urljoin(url, rest[1]), headers={"X-Csrf-Token": token}).raise_for_status()
 
 
 def run_clone(bench: Bench) -> None:
