@@ -17,7 +17,7 @@ from sqlalchemy import (
 )
 
 from forge.base.text import fold, to_bytes
-from forge.db.long_names import among, equals_parameter, in_order
+from forge.db.long_names import equals_parameter, in_order, rows_named
 from forge.db.rows import (
     PAGE_SIZE,
     commit_columns,
@@ -138,10 +138,11 @@ def by_name(
     connection: Connection, mirror_id: int, names: Collection[str] | None = None
 ) -> dict[str, Branch]:
     """Those of the named branches that exist, or all branches."""
-    query = _ROWS.where(branches.c.mirror_id == mirror_id)
-    if names is not None:
-        query = query.where(among(connection, branches.c.name, names))
-    return {row[0]: _branch(row) for row in connection.execute(query)}
+    if names is None:
+        rows = connection.execute(_ROWS.where(branches.c.mirror_id == mirror_id))
+        return {row[0]: _branch(row) for row in rows}
+    named = rows_named(connection, _ROWS, branches.c.name, mirror_id, names)
+    return {row[0]: _branch(row) for row in named}
 
 
 def replace(

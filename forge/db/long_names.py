@@ -4,13 +4,17 @@ An entry of a PostgreSQL index holds about 2,700 bytes, and a ref's name has no 
 the indexes hold only a name's start, and a query must mention that start to use them.
 """
 
+import functools
 from collections.abc import Collection, Iterable
 from typing import Any
 
 from sqlalchemy import (
+    Column,
     ColumnElement,
     Connection,
     LargeBinary,
+    Result,
+    Select,
     UnaryExpression,
     bindparam,
     func,
@@ -42,6 +46,29 @@ def among(
         starts = {to_bytes(name)[:INDEXED_BYTES] for name in names}
         return _STARTS[column].in_(starts) & column.in_(names)
     return column.in_(names)
+
+
+def rows_named(
+    connection: Connection,
+    rows: Select[*tuple[Any, ...]],
+    column: Column[str],
+    mirror_id: int,
+    names: Collection[str],
+) -> Result[*tuple[Any, ...]]:
+    """Like `among`, with a statement that is built once, which takes a third of the time."""
+    starts = [to_bytes(name)[:INDEXED_BYTES] for name in names]
+    statement = _named(rows, column, is_postgresql(connection))
+    return connection.execute(statement, {"mirror": mirror_id, "names": [*names], "starts": starts})
+
+
+@functools.cache
+def _named(
+    rows: Select[*tuple[Any, ...]], column: Column[str], has_starts: bool
+) -> Select[*tuple[Any, ...]]:
+    rows = rows.where(column.table.c.mirror_id == bindparam("mirror"))
+    if has_starts:
+        rows = rows.where(_STARTS[column].in_(bindparam("starts", expanding=True)))
+    return rows.where(column.in_(bindparam("names", expanding=True)))
 
 
 def equals_parameter(column: ColumnElement[str], parameter: str) -> ColumnElement[bool]:

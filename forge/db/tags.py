@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, select
 
 from forge.base.text import to_bytes
-from forge.db.long_names import among, in_order
+from forge.db.long_names import in_order, rows_named
 from forge.db.rows import (
     commit_columns,
     commit_from,
@@ -124,10 +124,11 @@ def by_name(
     connection: Connection, mirror_id: int, names: Collection[str] | None = None
 ) -> dict[str, Tag]:
     """Those of the named tags that exist, or all tags."""
-    query = _ROWS.where(tags.c.mirror_id == mirror_id)
-    if names is not None:
-        query = query.where(among(connection, tags.c.name, names))
-    return {row[0]: _tag(row) for row in connection.execute(query)}
+    if names is None:
+        rows = connection.execute(_ROWS.where(tags.c.mirror_id == mirror_id))
+        return {row[0]: _tag(row) for row in rows}
+    named = rows_named(connection, _ROWS, tags.c.name, mirror_id, names)
+    return {row[0]: _tag(row) for row in named}
 
 
 def replace(

@@ -103,12 +103,12 @@ def find_readme(reader: Reader, revision: Revision, folders: Iterable[str]) -> E
         with suppress(NotFoundError):
             folder = Place(revision, path).entry(reader)
             entries = list_folder(reader.repository, folder) if folder.kind == "folder" else []
-            if readme := _best_readme(entries):
+            if readme := best_readme(entries):
                 return readme
     return None
 
 
-def _best_readme(entries: list[Entry]) -> Entry | None:
+def best_readme(entries: list[Entry]) -> Entry | None:
     ranks = {readme_rank(each.name): each for each in entries if each.object_type == "blob"}
     best = min((rank for rank in ranks if rank is not None), default=None)
     return None if best is None else ranks[best]

@@ -10,7 +10,7 @@ from forge.git.omissions import OmissionFinder
 from forge.git.trees import Entry, list_folder, submodule_urls
 from forge.records.mirrors import Mirror
 from forge.records.pages import Page
-from forge.records.refs import Branch, Commit, Tag
+from forge.records.refs import Commit
 from forge.store.revisions import Revision
 from forge.web import arguments, unapplied
 from forge.web.access import charge_for_costly_work
@@ -54,7 +54,7 @@ def folder(mirror: Mirror, ref_and_path: str | None = None) -> ResponseReturnVal
             commit=_tip(mirror, place.revision, reader),
             page=page,
             last_commits=_last_commits(mirror, place, page, reader),
-            readme=readme_of(mirror, place, reader),
+            readme=readme_of(mirror, place, entries, reader),
         )
 
 
@@ -68,14 +68,11 @@ def _last_commits(mirror: Mirror, place: Place, page: Page[Entry], reader: Reade
 
 def _tip(mirror: Mirror, revision: Revision, reader: Reader) -> Commit:
     """The commit, noting any submodules or LFS files. For a ref's tip, the database knows."""
+    by_name = tags.by_name if revision.kind == "tag" else branches.by_name
     with site().store.db.reading() as connection:
-        rows: list[Branch | Tag] = [
-            *branches.by_name(connection, mirror.id, [revision.name]).values(),
-            *tags.by_name(connection, mirror.id, [revision.name]).values(),
-        ]
-    for row in rows:
-        if row.commit and row.commit.id == revision.commit_id:
-            return row.commit
+        row = by_name(connection, mirror.id, [revision.name]).get(revision.name)
+    if row and row.commit and row.commit.id == revision.commit_id:
+        return row.commit
     return OmissionFinder(reader.repository).noted_on(reader.repository.commit(revision.commit_id))
 
 
