@@ -106,10 +106,11 @@ def _spellings(word: str) -> Iterable[str]:
     """The word, and what a name or an `Address.place` has of it if it is part of an address."""
     address = split_address(word)
     if "://" in word or "@" in word.partition(":")[0] != word:  # a URL, or git@HOST:PATH
-        plain = address.place.removeprefix("www.")
-    else:
-        plain = fold(unquote(word)).replace(".git/", ".git").replace(".git$", "$")
-        plain = plain.removesuffix(".git")
+        # The path alone is the name in this site's own addresses.
+        path = address.place.partition("/")[2]
+        is_whole = path and word == word.strip("^$")
+        return [word, address.place.removeprefix("www.") or word, f"^{path}$" if is_whole else word]
+    plain = fold(unquote(word)).replace(".git/", ".git").replace(".git$", "$").removesuffix(".git")
     return dict.fromkeys([word, plain if plain.strip("/") else word])
 
 

@@ -54,7 +54,9 @@ def matched_spans(file: str, typed: str) -> list[tuple[int, int]]:
 
 
 def _words(typed: str) -> list[str]:
-    return typed.lower().replace("*", "").split()  # any gap may be filled, so a `*` adds nothing
+    """Any gap may be filled, so a `*` adds nothing. Nor does the start of a pasted path."""
+    words = typed.lower().replace("**/", "").replace("*", "").split()
+    return [re.sub(r"^\.?/(?=.)", "", word) for word in words]
 
 
 @functools.lru_cache(maxsize=256)

@@ -73,27 +73,28 @@ def locate(mirror: Mirror, ref_and_path: str | None) -> Place:
     """With nothing named, the top of the default branch."""
     if not ref_and_path:
         return Place(revisions.default_revision(site().store, mirror))
-    return _place(*revisions.split_ref(site().store, mirror, ref_and_path, arguments.ref_type()))
+    return place_at(*revisions.split_ref(site().store, mirror, ref_and_path, arguments.ref_type()))
 
 
 def locate_ref(mirror: Mirror, ref: str | None) -> Place:
     """The top folder of exactly that ref, or of the default branch."""
     if not ref:
         return locate(mirror, None)
-    return _place(revisions.resolve(site().store, mirror, ref, arguments.ref_type()), "")
+    return place_at(revisions.resolve(site().store, mirror, ref, arguments.ref_type()))
 
 
 def locate_as_github(mirror: Mirror, ref_and_path: str) -> Place:
     """Also knows GitHub's further spellings of a ref, such as `master` for the default branch."""
     if arguments.ref_type():
         return locate(mirror, ref_and_path)
-    return _place(*revisions.split_github_ref(site().store, mirror, ref_and_path))
+    return place_at(*revisions.split_github_ref(site().store, mirror, ref_and_path))
 
 
-def _place(revision: Revision, path: str) -> Place:
+def place_at(revision: Revision, path: str = "") -> Place:
+    """Also notes the revision as the one that the reader is on."""
     if revision.kind == "commit":  # a short id in our links could become ambiguous later
         revision = replace(revision, name=revision.commit_id)
-    g.revision = revision  # so that an error page can lead to its top folder
+    g.revision = revision  # the frame's tabs keep it, and an error page leads to its top folder
     return Place(revision, path)
 
 

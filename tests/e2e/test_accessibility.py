@@ -57,6 +57,12 @@ PAGES = [
     *(f"/acme/up{page}" for page in CODE + REFS),
     *(f"/acme/docs/-/merge_requests{page}" for page in PULLS),
 ]
+MENUS_OFF_THE_SCREEN = """[...document.querySelectorAll("details.menu")].filter((menu) => {
+  menu.open = true;
+  const { left, right } = menu.querySelector(".items").getBoundingClientRect();
+  menu.open = false;
+  return left < 0 || right > innerWidth;
+}).map((menu) => menu.querySelector("summary").textContent)"""
 LOOKS = scaled(
     [(1280, "light", "en"), (375, "dark", "zh-CN")],
     [*itertools.product((1280, 375), ("light", "dark"), ("en", "zh-CN"))],
@@ -97,6 +103,9 @@ def test_no_page_has_a_serious_finding(visit, server, width, scheme, locale):
         status = page.goto(url).status
         assert status == (404 if url.endswith(("missing", "gone")) else 200), url
         assert page.evaluate("document.documentElement.scrollWidth") <= width, url
+        assert page.evaluate(MENUS_OFF_THE_SCREEN) == [], url
+        # Or Back would show a later search in the box than the list has.
+        assert not page.locator("form:not([method=post], [autocomplete=off])").count(), url
         findings += [
             (url, violation["id"], violation["nodes"][0]["html"][:150])
             for violation in axe.run(page).response["violations"]

@@ -36,6 +36,8 @@ def test_t_finds_a_file_of_the_ref_as_one_types(visit):
     page.keyboard.type("s/t")
     expect(page.locator(".entry")).to_have_text(["src/two.c"])
     expect(page).to_have_url(re.compile("search=s%2Ft"))
+    expect(page.locator(".top a[hreflang]")).to_have_attribute("href", re.compile("search=s%2Ft"))
+    expect(page.locator(".switcher [name=keep]")).to_have_value("search=s%2Ft")
     page.keyboard.press("ArrowDown")
     expect(page.locator(".entry")).to_be_focused()
     page.keyboard.press("t")

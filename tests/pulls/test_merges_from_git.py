@@ -62,6 +62,8 @@ def test_the_page_of_such_a_merge_and_the_apis_return(shared, server, publish, g
     page = server.page(f"/{name}/pull/1")
     assert text_of(page.select_one(".summary")).startswith("Merged Someone merged 1 commit")
     assert "deleted user" not in page.text
+    assert "as it was last imported" in page.text
+    assert "as they were imported" in server.page(f"/{name}/pulls").select_one(".source").text
     assert "+text" in server.fetch(f"/{name}/pull/1.diff").text
 
     pull.merge(merged)

@@ -63,7 +63,13 @@ def test_the_logs_button_keeps_the_kind_of_ref(server):
     assert form == {"from": "main", "to": "refs/heads/v1.1"}
 
 
-@pytest.mark.parametrize("view", ["commit/v1.1", "commits/v1.1", "blob/v1.1/f", "blame/v1.1/f"])
+@pytest.mark.parametrize(
+    "view",
+    [
+        *("commit/v1.1", "commits/v1.1", "blob/v1.1/f", "blame/v1.1/f"),
+        *("tree/v1.1", "find_file/v1.1", "search?ref=v1.1&search=On"),
+    ],
+)
 def test_other_pages_say_so_too(server, view):
     notice = server.page(f"{TOP}/{view}").select_one(".namesake")
     assert "uses the tag" in notice.text

@@ -97,6 +97,8 @@ def test_a_group_of_private_mirrors_looks_like_a_missing_one(site, module_forge)
         ("https://www.github.com/madler/zlib.git/", [ZLIB]),
         ("git@github.com:madler/zlib.git", [ZLIB]),
         ("https://github.com/acme/tool", [TOOL]),
+        ("https://forge.example.org/acme/sub/deep.git", [DEEP]),
+        (" ".join(f"a://{n % 10}/{n // 10}" for n in range(55)), []),
         ("git+git", [PLUS]),
         ("c%2B%2B", [PLUS]),
         ("LIBZ", [ZLIB]),

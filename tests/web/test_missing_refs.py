@@ -115,3 +115,22 @@ def test_the_lists_say_what_became_of_each(server):
     assert text_of(title) == "just now 2 filtered out · 2 created"
     marked = server.page("/past/-/branches/all?sort=name_asc").select(".row:has(.rewritten) .ref")
     assert [each.text for each in marked] == ["again", "pushed"]
+
+
+def test_a_comparison_offers_the_last_commit_of_a_deleted_ref(server):
+    link = server.page("/past/-/compare/main...topic/gone", 404).select_one("#problem-to a")
+    assert link.text == "Use its last commit"
+    assert "+topic/gone" in server.page(link["href"], follow_redirects=True).text
+
+
+@pytest.mark.parametrize("view", ["tree", "blob", "blame", "commits"])
+def test_githubs_pages_of_master_lead_to_the_default_branch(server, view):
+    assert (
+        server.fetch(f"/past/{view}/master/f", 302).headers["Location"] == f"/past/-/{view}/main/f"
+    )
+
+
+@pytest.mark.parametrize("page", ["tags/v1", "commit/v1"])
+def test_the_tabs_of_a_tags_page_keep_the_tag(server, page):
+    tabs = [tab["href"] for tab in server.page(f"/past/-/{page}").select(".sections a")[:2]]
+    assert tabs == [f"/past/-/{view}/v1?ref_type=tags" for view in ("tree", "commits")]

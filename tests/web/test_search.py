@@ -65,6 +65,9 @@ def test_whole_names_come_before_scattered_letters(server):
         (" *.h  src ", ["src/needle.h"]),
         ("éTÉ", ["odd/Été.txt"]),
         ("?[x]", ["odd/new\nline?[x].txt"]),
+        ("./src/needle.h", ["src/needle.h"]),
+        ("/README.md", ["README.md"]),
+        ("src/**/needle.h", ["src/needle.h"]),
         ("sub", []),
         ("^\\]", []),
     ],
@@ -103,6 +106,8 @@ def test_lines_are_marked_and_lead_to_their_place(server):
         ("path:/TEST needle", ["test/inflate.c.txt"]),
         ("needle path:./test/", ["test/inflate.c.txt"]),
         ("needle path:*.md", ["README.md"]),
+        ("needle path:**/README.md", ["README.md"]),
+        ("needle path:src/**/*.c NOT path:back", ["src/inflate.c"]),
         ("needle filename:inflate.c", ["src/inflate.c"]),
         ("needle path:inflate extension:.c", ["src/inflate.c"]),
         ("needle extension:md extension:c -path:back", ["README.md", "src/inflate.c"]),
@@ -163,7 +168,7 @@ def test_the_ref_is_searched_and_kept(server):
     assert files_in(search(server, "branch text", ref="topic/x", ref_type="tags")) == []
     by_name = find(server, "only-here", "topic/x", ref_type="heads")
     assert files_in(by_name) == ["only-here"]
-    other_tab = server.page(by_name.select_one("[data-live=search]")["href"])
+    other_tab = server.page(by_name.select_one(".tabs a:not([aria-current])")["href"])
     fields = {each["name"]: each["value"] for each in other_tab.select(".phrase input[value]")}
     assert fields == {"search": "only-here", "case": "1", "ref": "topic/x", "ref_type": "heads"}
     for url in ("search?search=x&ref=gone", "find_file/main/src", "search?search=x&file=../x"):

@@ -23,6 +23,7 @@ from forge.web.site import site
 from forge.web.urls import Links, encode
 
 _MOST_REF_SEGMENTS = 8
+_OTHER_BARE_VIEWS = ("tree", "commits", "tarball", "zipball", "search", "activity")
 _NAMESPACE = re.compile(r"^refs/(heads|tags)/")
 _SUFFIX = re.compile(r"\.(zip|tar|tar\.gz|tgz|tar\.bz2|patch|diff|atom)$")
 _COMMIT_ID = re.compile("[0-9a-fA-F]{6,40}")
@@ -64,7 +65,7 @@ class Holdings:
         if view in PULL_VIEWS:
             return self._pull_path(page)
         if not detail:
-            is_held = view in ("", *LISTS, "tree", "commits", "tarball", "zipball")
+            is_held = view in ("", *LISTS, *_OTHER_BARE_VIEWS)
             return page.path if is_held else None
         if view in CODE_VIEWS and (file := self.file_of(page)):
             return f"/-/{view}/{file[0]}/{file[2]}".removesuffix("/")
@@ -79,7 +80,7 @@ class Holdings:
         return page.path if is_held else None
 
     def _pull_path(self, page: ProjectUrl) -> str | None:
-        if not page.detail:
+        if not page.detail or page.view == "pulls":  # `/pulls/NAME` lists an author's
             is_list = page.view in ("pulls", "merge_requests")
             return page.path if is_list and self._mirror.pull_count else None
         # Only GitHub numbers its issues and pull requests together.
@@ -167,7 +168,7 @@ def _refs_needed_by(page: ProjectUrl) -> list[str]:
         return [_SUFFIX.sub("", bare)]
     if page.view == "releases":
         return [_release_in(page)[0] or ""]
-    return [bare] if page.view in (*CODE_VIEWS, "tags") else []
+    return [bare] if page.view in (*CODE_VIEWS, "tags", "find", "find_file") else []
 
 
 def _starts(typed: str) -> list[str]:

@@ -14,7 +14,8 @@ ARCHIVE_VIEWS = ("archive", "tarball", "zipball", "tar.gz", "zip", "legacy.tar.g
 LISTS = ("branches", "tags", "releases", "tags.atom", "releases.atom", "commits.atom")
 PULL_VIEWS = ("pull", "pulls", "merge_requests", "issues")
 
-_VIEWS = {*CODE_VIEWS, *ARCHIVE_VIEWS, *LISTS, *PULL_VIEWS, "commit", "compare", "uploads"}
+_OTHER_VIEWS = ("commit", "compare", "uploads", "search", "find", "activity")
+_VIEWS = {*CODE_VIEWS, *ARCHIVE_VIEWS, *LISTS, *PULL_VIEWS, *_OTHER_VIEWS}
 _MOST_READINGS = 3
 
 

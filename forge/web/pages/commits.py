@@ -11,7 +11,7 @@ from forge.web.display import diffs
 from forge.web.display.rendering import render
 from forge.web.pages.authors import mailmap_for
 from forge.web.pages.namesakes import namesakes_of
-from forge.web.repository import reading
+from forge.web.repository import place_at, reading
 from forge.web.routing import MIRROR
 from forge.web.site import site
 from forge.web.urls import Links, query_string
@@ -28,6 +28,7 @@ def show(mirror: Mirror, name: str) -> ResponseReturnValue:
             return redirect(url)
         raise
     unapplied.accept(*diffs.ARGUMENTS)
+    place_at(revision)
     with reading(mirror) as reader:
         commit = reader.repository.full_commit(revision.commit_id)
         parent = reader.repository.first_parent(commit)

@@ -20,6 +20,7 @@ from forge.web.comparing import Comparison
 from forge.web.display import diffs
 from forge.web.display.rendering import render
 from forge.web.pages.authors import mailmap_for
+from forge.web.pages.missing_refs import explain_missing_ref
 from forge.web.pages.namesakes import Namesake, full_name, shared_name, unambiguous_name
 from forge.web.repository import Reader, reading
 from forge.web.routing import MIRROR, raw_argument
@@ -96,15 +97,17 @@ def _for_form(mirror: Mirror, typed: str) -> str:
 def _form_again(mirror: Mirror, spec: str) -> str:
     base, head, is_straight = comparing.split_spec(spec)
     base = base or mirror.default_branch or ""
-    problems = {}
+    problems, deletions = {}, {}
     for field, typed in (("from", base), ("to", head)):
         try:
             comparing.find_end(mirror, typed)
         except _UNRESOLVED as error:
             problems[field] = (typed, type(error).__name__)
+            missing = isinstance(error, NotFoundError) and explain_missing_ref(mirror, error)
+            deletions[field] = missing and missing.deletion
     base, head = (_for_form(mirror, name) for name in (base, head))
     context = {"base": base, "head": head, "is_straight": is_straight, "problems": problems}
-    return render("code/choose.html", **context)
+    return render("code/choose.html", deletions=deletions, **context)
 
 
 def _ends(mirror: Mirror, comparison: Comparison) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from forge.web import arguments, unapplied
 from forge.web.access import charge_for_costly_work
 from forge.web.display.marking import marked
 from forge.web.display.rendering import render
+from forge.web.pages.namesakes import namesakes_of
 from forge.web.repository import locate_ref, reading
 from forge.web.routing import MIRROR
 from forge.web.urls import Links
@@ -34,6 +35,7 @@ def find(mirror: Mirror, ref: str | None = None) -> ResponseReturnValue:
     return render(
         "search/files.html",
         place=place,
+        namesakes=namesakes_of(mirror, place.revision, ref),
         typed=typed,
         page=page,
         total=found.total,

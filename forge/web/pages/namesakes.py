@@ -39,5 +39,6 @@ def unambiguous_name(mirror: Mirror, revision: Revision) -> str:
 def namesakes_of(mirror: Mirror, revision: Revision, typed: str | None) -> list[Namesake]:
     """For a page of one ref, whose URL did not say which kind it means."""
     is_clear = not typed or typed.startswith((HEADS, TAGS)) or arguments.ref_type()
-    name = None if is_clear else shared_name(mirror, revision)
+    # A bare name means the tag, so one that led to a branch is no tag's.
+    name = None if is_clear or revision.kind != "tag" else shared_name(mirror, revision)
     return [Namesake(name, False, this_page(ref_type="heads"))] if name else []

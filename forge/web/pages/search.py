@@ -18,6 +18,7 @@ from forge.web.access import charge_for_costly_work
 from forge.web.display.marking import marked_excerpt
 from forge.web.display.rendering import render
 from forge.web.pages import search_terms
+from forge.web.pages.namesakes import namesakes_of
 from forge.web.repository import Place, locate_ref, reading
 from forge.web.routing import MIRROR, raw_argument
 from forge.web.urls import Links
@@ -58,6 +59,7 @@ def search(mirror: Mirror, ref: str = "") -> ResponseReturnValue:
     return render(
         "search/text.html",
         place=place,
+        namesakes=namesakes_of(mirror, place.revision, ref),
         typed=typed,
         query=query,
         file=file,

@@ -8,10 +8,9 @@ from forge.web import unapplied
 
 _APPLIED = ("path", "filename", "extension")
 _OF_OTHER_HOSTS = ("language", "symbol", "content", "repo", "org", "user", "is", "in", "blob")
+_KINDS = "|".join(_APPLIED + _OF_OTHER_HOSTS)
 # Anything else with a colon is text, such as `std::map`. So is whatever stands in quotes.
-_TERM = re.compile(
-    rf'"[^"]*"|(?<!\S)(-?)({"|".join(_APPLIED + _OF_OTHER_HOSTS)}):("[^"]+"|[^\s":]\S*)(?:\s+|$)'
-)
+_TERM = re.compile(rf'"[^"]*"|(?<!\S)(-|NOT\s+|)({_KINDS}):("[^"]+"|[^\s":]\S*)(?:\s+|$)')
 
 
 def parse(typed: str, *, match_case: bool) -> GrepQuery:
@@ -39,6 +38,7 @@ def _pattern(kind: str, value: str) -> str | None:
     """None if git would take it for a path outside the repository, or rewrite it."""
     if value.startswith("./"):
         value = value[1:]
+    value = value.replace("**/", "*")  # any folders, or none
     if {".", ".."} & set(value.split("/")) or "//" in value:
         return None
     if kind == "extension":

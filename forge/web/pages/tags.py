@@ -15,12 +15,14 @@ from forge.db.history import ChangeQuery
 from forge.db.releases import queries as releases
 from forge.records.mirrors import Mirror
 from forge.records.refs import TAGS, RefChange, Tag
+from forge.store.revisions import Revision
 from forge.web import arguments, unapplied
 from forge.web.display.rendering import render, render_feed
 from forge.web.display.snippets import snippets_for
 from forge.web.pages import ref_search
 from forge.web.pages.earlier_archives import earlier_archives
 from forge.web.pages.tag_downloads import Download, tag_downloads
+from forge.web.repository import place_at
 from forge.web.routing import MIRROR
 from forge.web.site import site
 from forge.web.transfers.downloads import find_or_build
@@ -60,6 +62,8 @@ def index(mirror: Mirror) -> ResponseReturnValue:
 @blueprint.get("/-/tags/<path:name>")
 def show(mirror: Mirror, name: str) -> str:
     tag = _find_tag(mirror, name)
+    if tag.commit:
+        place_at(Revision(name, "tag", tag.commit.id, tag.object_id))
     downloads = _downloads(mirror, tag)
     asked = [download for download in downloads if download.id == request.args.get("archive")]
     unapplied.accept(*(["archive"] if asked else []))

@@ -17,6 +17,7 @@ from forge.web.access import charge_for_costly_work
 from forge.web.display.local_links import local_submodule
 from forge.web.display.rendering import render
 from forge.web.last_commits import Findings, Folder
+from forge.web.pages.namesakes import namesakes_of
 from forge.web.pages.readme import readme_of
 from forge.web.repository import Place, Reader, locate, reading
 from forge.web.routing import MIRROR
@@ -53,6 +54,7 @@ def folder(mirror: Mirror, ref_and_path: str | None = None) -> ResponseReturnVal
             place=place,
             commit=_tip(mirror, place.revision, reader),
             page=page,
+            namesakes=namesakes_of(mirror, place.revision, ref_and_path),
             last_commits=_last_commits(mirror, place, page, reader),
             readme=readme_of(mirror, place, entries, reader),
         )

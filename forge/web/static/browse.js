@@ -43,7 +43,7 @@ completeLastCommits();
 // Files are found as one types. The arrow keys move among them, and Enter opens the first.
 for (const finder of document.querySelectorAll(".file-finder")) {
   const box = finder.elements.search;
-  const found = () => [...document.querySelectorAll("[data-live=files] .entry")];
+  const found = () => [...document.querySelectorAll(".found .entry")];
   let shown = box.defaultValue;
   let timer;
   const refresh = async () => {
@@ -54,8 +54,9 @@ for (const finder of document.querySelectorAll(".file-finder")) {
     if (typed !== box.value) return false;
     if (!page) finder.submit(); // so that the reader sees the server's reason
     if (!page) return false;
-    for (const part of page.querySelectorAll("[data-live]")) {
-      document.querySelector(`[data-live=${part.dataset.live}]`).replaceWith(part);
+    // The list, and whatever carries the search on to another page.
+    for (const part of [".found", ".content .tabs", ".switcher [name=keep]", ".top nav"]) {
+      document.querySelector(part).replaceWith(page.querySelector(part));
     }
     history.replaceState(null, "", url);
     shown = typed;

@@ -96,5 +96,5 @@ addEventListener("anchorchange", handOnAnchor); // from anchors.js, when a click
 // Back can restore a page as it was left, with a later search in its box than its list shows.
 addEventListener("pageshow", (event) => {
   if (!event.persisted) return;
-  for (const form of document.querySelectorAll("form[role=search]")) form.reset();
+  for (const form of document.querySelectorAll("form[autocomplete=off]")) form.reset();
 });
