@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import sys
 import tempfile
 from pathlib import Path
 
@@ -41,6 +42,7 @@ SECTIONS = {
     "soak": soak.run,
     "cluster": cluster.run,
 }
+NEED_A_REAL_REPOSITORY = {"folders"}
 
 
 def main() -> None:
@@ -63,12 +65,15 @@ def main() -> None:
         bench = Bench(work, daemon.url, arguments.soak_seconds)
         if not bench.large.exists():
             upstreams.make_large(bench.large, arguments.branches)
-        if arguments.real and not (real := bench.upstreams / "real.git").exists():
-            measure.run(["git", "clone", "-q", "--bare", str(arguments.real), str(real)])
+        if arguments.real and not bench.real.exists():
+            measure.run(["git", "clone", "-q", "--bare", str(arguments.real), str(bench.real)])
         measure.row("Work", "forge", "Beside", "Ratio")
         measure.row(*["---"] * 4)
         for name in arguments.sections or SECTIONS:
-            SECTIONS[name](bench)
+            if name in NEED_A_REAL_REPOSITORY and not bench.real.exists():
+                print(f"Skipped {name}: it needs --real", file=sys.stderr)
+            else:
+                SECTIONS[name](bench)
 
 
 main()

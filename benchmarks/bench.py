@@ -24,8 +24,6 @@ class Bench:
 
     @property
     def real(self) -> Path:
-        if not (self.upstreams / "real.git").exists():
-            raise SystemExit("this section needs a real repository: give one with --real")
         return self.upstreams / "real.git"
 
     def fresh(self, name: str) -> Path:
