@@ -1,6 +1,5 @@
 """Searches the text files of one commit for a phrase, with `git grep`."""
 
-import re
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from typing import NamedTuple
 from forge.base.errors import CommandError
 from forge.base.text import from_bytes
 from forge.git.command import Git
+from forge.git.patterns import in_any_case
 from forge.git.process import Limits
 
 MAX_FILES = 1000
@@ -112,17 +112,6 @@ def _grep(
 def _pattern(query: GrepQuery) -> list[str]:
     if query.match_case:
         return ["--fixed-strings", "-e", query.text]
-    if all(letter.isascii() or len(_cases(letter)) == 1 for letter in query.text):
-        return ["--fixed-strings", "--ignore-case", "-e", query.text]
-    # Git runs without a locale, in which it knows the cases of ASCII only.
-    choices = (
-        re.sub(r"[\\.\[(){*+?|^$]", r"\\\g<0>", letter)
-        if letter.isascii()
-        else f"({'|'.join(_cases(letter))})"
-        for letter in query.text
-    )
-    return ["--extended-regexp", "--ignore-case", "-e", "".join(choices)]
-
-
-def _cases(letter: str) -> list[str]:
-    return sorted(each for each in {letter, letter.lower(), letter.upper()} if len(each) == 1)
+    if all(letter.isascii() or letter.lower() == letter.upper() for letter in query.text):
+        return ["--fixed-strings", "--ignore-case", "-e", query.text]  # much the quicker
+    return ["--extended-regexp", "--ignore-case", "-e", in_any_case(query.text)]

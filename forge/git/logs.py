@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from forge.git.command import Git, as_lines
+from forge.git.patterns import in_any_case
 from forge.git.renames import LogEntry, follow, kind_at
 from forge.git.repository import Repository
 from forge.git.walks import window
@@ -23,24 +24,13 @@ class LogFilter:
     until: int | None = None
 
     def options(self) -> list[str]:
-        texts = [f"--author={_pattern(author)}" for author in self.authors]
-        texts += [f"--grep={_pattern(self.message)}"] if self.message else []
+        texts = [f"--author={in_any_case(author)}" for author in self.authors]
+        texts += [f"--grep={in_any_case(self.message)}"] if self.message else []
         times = {"--max-age": self.since, "--min-age": self.until}
         return [
             *(["--extended-regexp", "--regexp-ignore-case", *texts] if texts else []),
             *(f"{o}={min(max(t, 0), _LAST_SECOND)}" for o, t in times.items() if t is not None),
         ]
-
-
-def _pattern(text: str) -> str:
-    """Git runs in the C locale, where it knows the cases of ASCII letters only."""
-
-    def piece(character: str) -> str:
-        if character.isascii():
-            return f"\\{character}" if character in ".[{()\\*+?^$|" else character
-        return f"({'|'.join(sorted({character, character.lower(), character.upper()}))})"
-
-    return "".join(map(piece, text))
 
 
 def read_log(
