@@ -26,6 +26,6 @@ def test_the_built_wheel_works_from_any_folder(tmp_path, upstream):
         process = subprocess.Popen(command, cwd=tmp_path, env=env, **options)
     with serving(process, tmp_path / "log") as server:
         page = server.page("/up/-/branches?lang=zh")
-        assert "非活跃分支" in page.text
+        assert "默认分支" in page.text
         server.fetch(page.select_one("link[rel=stylesheet]")["href"])
         assert "f" in files_of(server.fetch(page.select_one(".download a")["href"]).content)

@@ -100,7 +100,7 @@ def test_every_field_of_a_merged_request(api, mirror, shared):
         "Tester added 1 commit",
         "keeper added the label docs",
         "keeper added this to the milestone 1.0",
-        "reader approved these changes",
+        "reader approved these changes View reviewed changes",
         f"keeper merged commit {merge[:8]} into main",
     ]
     assert site.texts(".comment header .role") == ["Author", "bot"]
@@ -222,7 +222,7 @@ def test_system_notes_become_events(api, mirror):
         request.system(body)
     request.event("state", state="frozen")
     expected = [f"keeper {entry}" for entries in said.values() for entry in entries]
-    assert mirror().entries() == [*expected, "keeper frozen"]
+    assert mirror().entries() == [*expected, "keeper did something that the upstream calls frozen"]
 
 
 @pytest.mark.parametrize(
@@ -328,9 +328,9 @@ def test_changes_that_do_not_move_the_list_are_followed(api, mirror):
     assert follow(".thread .badge, .thread .edited") == []
     request.pipeline("running", unit="running")
     request.update(title="Retitled")
-    assert follow(".checks summary") == ["0 of 1 checks passed · 1 running"]
+    assert follow(".checks summary") == ["1 check is running"]
     request.pipeline("failed", unit="failed")
-    assert follow(".checks summary") == ["0 of 1 checks passed · 1 failed"]
+    assert follow(".checks summary") == ["1 check failed"]
     request.pipeline("success", unit="success")
     assert follow(".checks summary") == ["1 check passed"]
     assert site.titles() == ["Retitled"]
