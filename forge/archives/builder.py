@@ -10,6 +10,7 @@ from forge.archives import kept
 from forge.archives.exact import exact_bytes
 from forge.archives.fast.build import fast_bytes
 from forge.archives.fast.pool import Pool
+from forge.archives.fast.snapshots import Snapshots
 from forge.archives.spec import Archive, Recipe
 from forge.base.errors import BuildError
 from forge.base.locks import locked
@@ -35,10 +36,10 @@ class Builder:
     source: Source
     draft: Draft
 
-    def build(self, pool: Pool, *, has_old_describe: bool) -> None:
-        self.draft.substitutes = self.source.attributes.substitutes
+    def build(self, snapshots: Snapshots, pool: Pool, *, has_old_describe: bool) -> None:
+        self.draft.substitutes = self.source.survey.substitutes
         if self.archive.recipe is Recipe.FAST:
-            built = self._write(fast_bytes(self.source, self.archive.format, pool))
+            built = self._write(fast_bytes(self.source, self.archive.format, snapshots, pool))
             with suppress(StorageError):  # only `?sha256=` would miss the row
                 self._record(built._replace(provisional=True))
         elif self.archive.id_digits:  # a guess, which the pin keeps if it is right

@@ -11,7 +11,7 @@ from forge.archives.spec import Recipe
 from forge.git.archive import Source
 from forge.git.command import QUICK, Git
 from forge.git.ref_files import create_repository
-from forge.git.survey import Attributes
+from forge.git.survey import Survey
 
 OLD_DESCRIBE = (
     "this git leaves %(describe:tags) and %(describe:abbrev) unexpanded, so archives that use "
@@ -79,7 +79,7 @@ def examine_host() -> Findings:
 
 def _find_mismatches(path: Path, commit_id: str) -> dict[Recipe, Mismatch]:
     mismatches: dict[Recipe, Mismatch] = {}
-    source = Source(path, commit_id, "sample", "", Attributes(False, False), QUICK)
+    source = Source(path, commit_id, "sample", "", Survey(), QUICK)
     for recipe, (expected, advice) in _EXPECTED.items():
         sha256 = hashlib.sha256(b"".join(exact_bytes(source, recipe))).hexdigest()
         if sha256 != expected:
@@ -95,5 +95,5 @@ def _can_describe(path: Path) -> bool:
     for name, content in files.items():
         script += f"M 100644 inline {name}\ndata {len(content)}\n{content}\n"
     Git(path).run("fast-import", "--quiet", stdin=script.encode())
-    source = Source(path, "v1.0", "sample", "", Attributes(True, False), QUICK)
+    source = Source(path, "v1.0", "sample", "", Survey(substitutes=True), QUICK)
     return b"<v1.0>" in b"".join(exact_bytes(source, Recipe.TAR))

@@ -11,6 +11,7 @@ from forge.archives import kept, selftest
 from forge.archives.builder import Builder
 from forge.archives.fast import build as fast
 from forge.archives.fast.pool import Pool
+from forge.archives.fast.snapshots import Snapshots
 from forge.archives.spec import Archive, Recipe
 from forge.archives.tarstream import BadTarError
 from forge.base.content import Content
@@ -23,10 +24,10 @@ from forge.db import checksums
 from forge.git.archive import Source, refused_path
 from forge.git.process import Limits
 from forge.git.repository import open_repository
-from forge.git.survey import Attributes, Surveyor
+from forge.git.survey import Survey, Surveyor
 from forge.records.checksums import Checksum
 from forge.records.mirrors import Mirror
-from forge.store.building import build_cached, shelf_of
+from forge.store.building import build_cached, is_current, shelf_of
 from forge.store.folder import Store
 
 AroundBuild = Callable[[Archive], AbstractContextManager[None]]
@@ -103,7 +104,7 @@ class Archives:
         with self._store.db.reading() as connection:
             return checksums.find(connection, order.mirror.id, order.archive.key)
 
-    def attributes(self, archive: Archive) -> Attributes:
+    def survey(self, archive: Archive) -> Survey:
         """Raises if the commit's tree cannot be archived."""
         with open_repository(self._store.repository(archive.mirror_id)) as repository:
             return self._surveyor.survey(repository, archive.commit_id)
@@ -116,13 +117,15 @@ class Archives:
                 archive.commit_id,
                 archive.stem,
                 archive.path,
-                self.attributes(archive),
+                self.survey(archive),
                 self._limits,
                 archive.id_digits,
             )
             builder = Builder(self._store, order.mirror, archive, source, draft)
+            shelf, is_wanted = order.cache_key.shelf, partial(is_current, self._store)
+            snapshots = Snapshots(self._store.cache, shelf, fast.snapshot_version(), is_wanted)
             try:
-                builder.build(self._pool, has_old_describe=self._has_old_describe)
+                builder.build(snapshots, self._pool, has_old_describe=self._has_old_describe)
             except (CommandError, BadTarError) as error:
                 failure = BuildError(f"cannot build {printable(archive.file_name)}: {error}")
                 raise refused_path(error) or failure from error

@@ -3,13 +3,14 @@
 import functools
 import zlib
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import IO, NamedTuple
 
 FILE, LINK, FOLDER = b"0", b"2", b"5"
+LOCAL_PAX, GLOBAL_PAX = b"x", b"g"
+BLOCK_BYTES = 512
 
-_BLOCK = 512
-_LOCAL_PAX, _GLOBAL_PAX = b"x", b"g"
-_END = bytes(_BLOCK)
+_END = bytes(BLOCK_BYTES)
 _MAX_PAX_BYTES = 2**20
 _MAX_TEXT_BYTES = 2**16 - 1  # of a name or the comment, in a zip
 _ADLER_MODULUS = 65521
@@ -32,6 +33,21 @@ def pieces(stream: IO[bytes], size: int) -> Iterator[bytes]:
     return iter(functools.partial(stream.read, size), b"")
 
 
+@contextmanager
+def reading_tar(git: AbstractContextManager[IO[bytes]]) -> Iterator[IO[bytes]]:
+    """If the stream ends early because git failed, git's own message is the one to raise."""
+    with git as tar:
+        try:
+            yield tar
+        except BadTarError as error:
+            if tar.read(1):
+                raise
+            cut_short = error
+        else:
+            return
+    raise cut_short
+
+
 class TarReader:
     """After each entry, the caller takes its content through `read` or `read_in_pieces`."""
 
@@ -46,14 +62,14 @@ class TarReader:
 
     def __iter__(self) -> Iterator[Entry]:
         local: dict[bytes, bytes] = {}
-        while (header := self._exactly(_BLOCK)) != _END:
+        while (header := self._exactly(BLOCK_BYTES)) != _END:
             try:
                 entry = _parse_header(header, self._global | local)
-                if entry.kind in (_LOCAL_PAX, _GLOBAL_PAX):
+                if entry.kind in (LOCAL_PAX, GLOBAL_PAX):
                     if entry.size > _MAX_PAX_BYTES:
                         raise ValueError("an extended header is over 1 MiB")
                     records = _parse_pax(self.read(entry.size))
-                    (local if entry.kind == _LOCAL_PAX else self._global).update(records)
+                    (local if entry.kind == LOCAL_PAX else self._global).update(records)
                     continue
             except ValueError as error:
                 raise BadTarError(f"bad tar header: {error}") from None
@@ -63,12 +79,12 @@ class TarReader:
             pass
 
     def read(self, size: int) -> memoryview:
-        return memoryview(self._exactly(size + -size % _BLOCK))[:size]
+        return memoryview(self._exactly(size + -size % BLOCK_BYTES))[:size]
 
     def read_in_pieces(self, size: int, piece_size: int) -> Iterator[bytes]:
         for start in range(0, size, piece_size):
             yield self._exactly(min(piece_size, size - start))
-        self._exactly(-size % _BLOCK)
+        self._exactly(-size % BLOCK_BYTES)
 
     def _exactly(self, size: int) -> bytes:
         data = self._stream.read(size)

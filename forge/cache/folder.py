@@ -54,7 +54,7 @@ class Cache:
         self.folder = folder
         self.space = Space(folder, limit)
 
-    def find(self, key: Key) -> Content | None:
+    def find(self, key: Key, *, is_use: bool = True) -> Content | None:
         """A file that has been cut or written to is removed, so that it is built again."""
         path = self._path(key)
         try:
@@ -62,13 +62,19 @@ class Cache:
         except FileNotFoundError:
             return None
         if content := sealed_content(file, key.name):
-            with contextlib.suppress(OSError):
-                os.fchmod(file.fileno(), _FILE_MODE)  # renews the ctime, which eviction goes by
+            if is_use:
+                with contextlib.suppress(OSError):
+                    os.fchmod(file.fileno(), _FILE_MODE)  # renews the ctime, which eviction goes by
             return content
         with file:
             if is_at(file, path):
                 self.discard(key)
         return None
+
+    def last_used(self, key: Key) -> int:
+        """In nanoseconds, or 0 if there is no such file."""
+        status = disk.status_of(self._path(key))
+        return status.st_ctime_ns if status else 0
 
     def discard(self, key: Key) -> None:
         self.space.remove([str(self._path(key))])
@@ -84,6 +90,27 @@ class Cache:
         except OSError as error:
             raise self._explained(error) from error
         return found
+
+    @contextlib.contextmanager
+    def replacing(self, key: Key, is_wanted: Callable[[Shelf], bool]) -> Iterator[Draft | None]:
+        """A draft for a file that nobody waits for. None if someone else is writing it."""
+        path = self._draft_path(key)
+        with self._open_draft(path) as file:
+            if not (try_lock(file) and is_at(file, path)):
+                yield None
+                return
+            try:
+                file.truncate(0)  # a builder may have died in it
+                draft = Draft(file, self.space)
+                draft.begin()
+                yield draft
+                draft.seal(key.name)
+                if is_wanted(key.shelf):
+                    self.discard(key)
+                    self._publish(file, key)
+            finally:
+                if is_at(file, path):
+                    path.unlink(missing_ok=True)
 
     def _build_or_wait(
         self, key: Key, build: Build, is_wanted: Callable[[Shelf], bool]

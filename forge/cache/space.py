@@ -47,6 +47,11 @@ class Space:
             self._ledger.add(size)
         return size <= self._limit
 
+    def could_hold(self, size: int) -> bool:
+        """Whether so many bytes would fit, under the limit and on the disk, after evictions."""
+        total, free = self._disk()
+        return size <= self._limit and (not total or size <= free + self.used())
+
     def step(self) -> int:
         """How much room a build makes at a time."""
         capacity = min(self._limit, self._disk()[0] or self._limit)

@@ -10,7 +10,7 @@ from typing import IO
 from forge.base.errors import CommandError, UnarchivableError
 from forge.git.command import Git
 from forge.git.process import Limits
-from forge.git.survey import Attributes
+from forge.git.survey import Survey
 
 # Git's defaults would map the whole pack and keep 96 MiB of delta bases.
 _LOW_MEMORY = (
@@ -34,16 +34,19 @@ class Source:
 
     repository: Path
     commit_id: str
-    stem: str
+    stem: str  # the top folder; with none, the files lie at the top
     path: str
-    attributes: Attributes
+    survey: Survey
     limits: Limits
     id_digits: int | None = None  # of an abbreviated id under export-subst; else git chooses
 
-    def tar(self, through: Sequence[str] = ()) -> AbstractContextManager[IO[bytes]]:
+    def tar(
+        self, through: Sequence[str] = (), only: Sequence[str] = ()
+    ) -> AbstractContextManager[IO[bytes]]:
+        """`only` names the paths to take, in place of `path`."""
         # Git streams files above the threshold instead of loading them, but then converts nothing.
-        config = _LOW_MEMORY if self.attributes.converts else (*_LOW_MEMORY, _STREAM_LARGE_FILES)
-        return self._stream(Git(self.repository, config), "tar", through)
+        config = _LOW_MEMORY if self.survey.converts else (*_LOW_MEMORY, _STREAM_LARGE_FILES)
+        return self._stream(Git(self.repository, config), "tar", through, only)
 
     def zip(self, zone: str) -> AbstractContextManager[IO[bytes]]:
         # The threshold stays git's own here: a streamed zip entry has other bytes.
@@ -56,11 +59,11 @@ class Source:
         return bool(Git(self.repository).run(*arguments, limits=self.limits, success=(0, 1)))
 
     def _stream(
-        self, git: Git, kind: str, through: Sequence[str] = ()
+        self, git: Git, kind: str, through: Sequence[str] = (), only: Sequence[str] = ()
     ) -> AbstractContextManager[IO[bytes]]:
-        arguments = ["archive", f"--format={kind}", f"--prefix={self.stem}/", self.commit_id]
-        if self.path:
-            arguments += ["--", f":(literal){self.path}"]
+        prefix = f"{self.stem}/" if self.stem else ""
+        arguments = ["archive", f"--format={kind}", f"--prefix={prefix}", self.commit_id, "--"]
+        arguments += [f":(literal){path}" for path in only or [self.path] if path]
         if self.id_digits:
             git = replace(git, config=[*git.config, ("core.abbrev", str(self.id_digits))])
         return git.stream(*arguments, limits=self.limits, through=through)

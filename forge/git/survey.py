@@ -4,143 +4,173 @@ A tree can name one subtree many times, so a tiny repository can hold a billion 
 subtree is read once, however often it is named.
 """
 
+import functools
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from forge.base.errors import BuildError, UnarchivableError
 from forge.base.text import from_bytes
 from forge.git.repository import Repository
-from forge.git.trees import TREE_ENTRY, kind_of
+from forge.git.trees import TREE_ENTRY, Kind, kind_of
 
 # Chromium's tree has about half a million paths.
 MAX_PATHS = 4_000_000
 MAX_PATH_BYTES = 256 * 2**20  # of all paths together; git holds them in memory
 MAX_DEPTH = 2048  # newer versions of git have the same limit
 
-_MOST_REMEMBERED = 20_000
+WORK_OF_A_PATH = 2048  # an entry takes about as long as compressing so many bytes
+
+_MOST_COMPARED = 100_000  # a folder with more entries counts as irregular, which bounds the memory
+_MOST_TREES = 20_000
+_MOST_SIZES = 50_000
 _MAX_ATTRIBUTES_BYTES = 2**20
 _CONVERTS = re.compile(rb"crlf|ident|encoding")
 # Unpacking such a name would write outside the top folder, or into a repository's own files.
 _UNSAFE_NAME = re.compile(rb"(?:\A|/)(?:\.{0,2}|\.git)(?:/|\Z)", re.IGNORECASE)
 
-
-class Attributes(NamedTuple):
-    """What a commit's .gitattributes files may do to its archive. True can be a false alarm."""
-
-    substitutes: bool  # export-subst, whose text can depend on refs and on the repository's size
-    converts: bool  # line endings, `ident` or an encoding
+_Entry = tuple[bytes, ...]  # mode, name and id
 
 
 @dataclass(slots=True)
-class _Totals:
+class Survey:
     """Of one tree, with all that is below it."""
 
     paths: int = 0
     path_bytes: int = 0
     size: int = 0
     depth: int = 0
-    substitutes: bool = False
-    converts: bool = False
+    is_regular: bool = True  # as git writes trees: sorted, with each name once and no slash in it
+    # What the .gitattributes files may do to an archive. True can be a false alarm.
+    substitutes: bool = False  # export-subst, whose text can depend on refs and on much else
+    converts: bool = False  # line endings, `ident` or an encoding
+    ignores: bool = False
 
-    def add_folder(self, name: bytes, inside: "_Totals") -> None:
+    @property
+    def work(self) -> int:
+        """Of compressing it all, in bytes."""
+        return self.size + WORK_OF_A_PATH * self.paths
+
+    def add_folder(self, name: bytes, inside: "Survey") -> None:
         self.paths += inside.paths
         self.path_bytes += inside.path_bytes + inside.paths * (len(name) + 1)
         self.size += inside.size
         self.depth = max(self.depth, inside.depth + 1)
+        self.is_regular &= inside.is_regular
         self.substitutes |= inside.substitutes
         self.converts |= inside.converts
+        self.ignores |= inside.ignores
 
 
 class _Visit(NamedTuple):
     name: bytes
     tree_id: bytes
-    entries: Iterator[re.Match[bytes]]
-    totals: _Totals
+    folders: list[tuple[bytes, bytes]]  # the name and id of each that is still to be added
+    totals: Survey
 
 
 class Surveyor:
-    """Remembers the trees that it has seen, since branches share most of theirs."""
+    """Remembers the trees and files that it has seen, since branches share most of theirs."""
 
     def __init__(self, max_size: int) -> None:
         self._max_size = max_size
-        self._remembered: dict[bytes, _Totals] = {}
+        self._trees: dict[bytes, Survey] = {}
+        self._sizes: dict[bytes, int] = {}
 
-    def survey(self, repository: Repository, commit_id: str) -> Attributes:
+    def survey(self, repository: Repository, commit_id: str) -> Survey:
         """Raises if the tree is past a limit, or holds a name that is unsafe to unpack."""
-        seen = dict(self._remembered)
+        trees = dict(self._trees)
         try:
-            top = _Walk(repository, seen, self._max_size).run(repository.tree_of(commit_id))
+            walk = _Walk(repository, trees, self._sizes, self._max_size)
+            return walk.run(repository.tree_of(commit_id))
         except KeyError as missing:
             raise BuildError(f"the repository lacks the object {missing}") from None
         finally:
-            self._remembered = dict([*seen.items()][-_MOST_REMEMBERED:])
-        return Attributes(top.substitutes, top.converts)
+            self._trees = dict([*trees.items()][-_MOST_TREES:])
 
 
+@dataclass
 class _Walk:
     """Keeps its own stack, because a tree can be deeper than Python's."""
 
-    def __init__(self, repository: Repository, seen: dict[bytes, _Totals], max_size: int) -> None:
-        self._repository = repository
-        self._seen = seen
-        self._max_size = max_size
-        self._stack: list[_Visit] = []
-        self._bytes_read = 0
+    repository: Repository
+    seen: dict[bytes, Survey]
+    sizes: dict[bytes, int]  # shared with other walks
+    max_size: int
+    stack: list[_Visit] = field(default_factory=list)
+    bytes_read: int = 0
 
-    def run(self, tree_id: str) -> _Totals:
+    def run(self, tree_id: str) -> Survey:
         self._enter(b"", bytes.fromhex(tree_id))
         while True:
-            visit = self._stack[-1]
-            if self._read_until_a_new_folder(visit):
-                continue
+            visit = self.stack[-1]
             self._check(visit.totals)
-            self._seen[visit.tree_id] = self._stack.pop().totals
-            if not self._stack:
-                return visit.totals
-            self._stack[-1].totals.add_folder(visit.name, visit.totals)
-            self._check(self._stack[-1].totals)
+            if not visit.folders:
+                self.seen[visit.tree_id] = self.stack.pop().totals
+                if not self.stack:
+                    return visit.totals
+            elif inside := self.seen.get(visit.folders[-1][1]):
+                visit.totals.add_folder(visit.folders.pop()[0], inside)
+            else:
+                self._enter(*visit.folders[-1])
 
     def _enter(self, name: bytes, tree_id: bytes) -> None:
-        self._bytes_read += self._repository.size(tree_id.hex())
-        self._check(_Totals(path_bytes=self._bytes_read, depth=len(self._stack)))
-        entries = TREE_ENTRY.finditer(self._repository.content(tree_id.hex()))
-        self._stack.append(_Visit(name, tree_id, entries, _Totals()))
+        """Counts the tree's own entries."""
+        self.bytes_read += self.repository.size(tree_id.hex())
+        self._check(Survey(path_bytes=self.bytes_read, depth=len(self.stack)))
+        visit = _Visit(name, tree_id, [], Survey())
+        self.stack.append(visit)
+        entries = TREE_ENTRY.finditer(self.repository.content(tree_id.hex()))
+        while batch := [entry.groups() for entry in islice(entries, _MOST_COMPARED)]:
+            visit.totals.is_regular = not visit.totals.paths and _is_regular(batch)
+            self._add_entries(visit, batch)
+            self._check(visit.totals)
 
-    def _read_until_a_new_folder(self, visit: _Visit) -> bool:
-        totals = visit.totals
-        for entry in visit.entries:
-            mode, name, object_id = entry.groups()
-            if _UNSAFE_NAME.search(name):
-                path = b"/".join([*(each.name for each in self._stack[1:]), name])
-                raise UnarchivableError("name", from_bytes(path))
-            totals.paths += 1
-            totals.path_bytes += len(name)
-            if (kind := kind_of(int(mode, 8))) == "folder":
-                if (inside := self._seen.get(object_id)) is None:
-                    self._enter(name, object_id)
-                    return True
-                totals.add_folder(name, inside)
+    def _add_entries(self, visit: _Visit, entries: list[_Entry]) -> None:
+        names = [name for _, name, _ in entries]
+        if _UNSAFE_NAME.search(b"/".join(names)):
+            unsafe = next(filter(_UNSAFE_NAME.search, names))
+            path = b"/".join([*(each.name for each in self.stack[1:]), unsafe])
+            raise UnarchivableError("name", from_bytes(path))
+        visit.totals.paths += len(names)
+        visit.totals.path_bytes += sum(map(len, names))
+        for mode, name, object_id in entries:
+            if (kind := _kind(mode)) == "folder":
+                visit.folders.append((name, object_id))
             elif kind != "submodule":
-                self._add_file(totals, name, object_id.hex())
-        return False
+                self._add_file(visit.totals, name, object_id)
 
-    def _add_file(self, totals: _Totals, name: bytes, blob_id: str) -> None:
-        size = self._repository.size(blob_id)
+    def _add_file(self, totals: Survey, name: bytes, blob_id: bytes) -> None:
+        if (size := self.sizes.get(blob_id)) is None:
+            if len(self.sizes) >= _MOST_SIZES:
+                self.sizes.clear()
+            size = self.sizes[blob_id] = self.repository.size(blob_id.hex())
         totals.size += size
-        if name.rpartition(b"/")[2] == b".gitattributes":
+        if name == b".gitattributes" or name.endswith(b"/.gitattributes"):
             is_unread = size > _MAX_ATTRIBUTES_BYTES
-            text = b"" if is_unread else self._repository.content(blob_id)
+            text = b"" if is_unread else self.repository.content(blob_id.hex())
             totals.substitutes |= is_unread or b"export-subst" in text
             totals.converts |= is_unread or bool(_CONVERTS.search(text))
+            totals.ignores |= is_unread or b"export-ignore" in text
 
-    def _check(self, totals: _Totals) -> None:
+    def _check(self, totals: Survey) -> None:
         if totals.depth > MAX_DEPTH:
             raise UnarchivableError("depth", f"{MAX_DEPTH:,}")
         if totals.paths > MAX_PATHS:
             raise UnarchivableError("paths", f"{MAX_PATHS:,}")
         if totals.path_bytes > MAX_PATH_BYTES:
             raise UnarchivableError("path bytes", f"{MAX_PATH_BYTES:,}")
-        if totals.size > self._max_size:
-            raise UnarchivableError("size", f"{self._max_size:,}")
+        if totals.size > self.max_size:
+            raise UnarchivableError("size", f"{self.max_size:,}")
+
+
+@functools.lru_cache(maxsize=64)
+def _kind(mode: bytes) -> Kind:
+    return kind_of(int(mode, 8))
+
+
+def _is_regular(entries: list[_Entry]) -> bool:
+    order = [name + b"/" if _kind(mode) == "folder" else name for mode, name, _ in entries]
+    names = {name for _, name, _ in entries}
+    return order == sorted(order) and len(names) == len(order) and b"/" not in b"".join(names)

@@ -1,6 +1,7 @@
 """Builds a mirror's files in the cache, while a removal or a `forge forget` may overtake them."""
 
 from collections.abc import Collection
+from functools import partial
 
 from forge.base.content import Content
 from forge.base.errors import NotFoundError
@@ -15,6 +16,11 @@ from forge.store.folder import Store
 
 def shelf_of(mirror: Mirror) -> Shelf:
     return Shelf(mirror.id, mirror.generation)
+
+
+def is_current(store: Store, shelf: Shelf) -> bool:
+    with store.db.reading() as connection:
+        return generations.current(connection, shelf.mirror_id) == shelf.generation
 
 
 def require_served(
@@ -45,8 +51,4 @@ def build_cached(
             with store.db.reading() as connection:
                 require_served(store, connection, mirror, made_from)
 
-    def is_current(shelf: Shelf) -> bool:
-        with store.db.reading() as connection:
-            return generations.current(connection, shelf.mirror_id) == shelf.generation
-
-    return store.cache.get(key, checked_build, is_current)
+    return store.cache.get(key, checked_build, partial(is_current, store))

@@ -15,16 +15,17 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from zlib_ng import zlib_ng
 
-from forge.archives.fast import bzip2, deflate, zipformat
+from forge.archives.fast import bzip2, gzip, tarformat, zipformat
 from forge.archives.fast import zip as fast_zip
-from forge.archives.fast.build import ENCODERS
+from forge.archives.fast.pieces import PIECE_BYTES, Piece, Top, deflated, parts_of
 from forge.archives.fast.pool import Pool
-from forge.archives.formats import Format
 from forge.archives.tarstream import BadTarError, TarReader
 from tests.support.effort import LONG
-from tests.support.repos import LINK, PROGRAM, Repo
+from tests.support.repos import APRIL_2023, LINK, PROGRAM, Repo
 from tests.support.tools import need, run
 from tests.support.unpack import unpack
+
+TOP = Top(b"top/", APRIL_2023, "1" * 40)
 
 
 def text(rng, size):
@@ -48,31 +49,51 @@ def pool():
         yield pool
 
 
-def encode(suffix, data, pool):
-    return b"".join(ENCODERS[Format(suffix)](io.BytesIO(data), pool))
+def encoded(suffix, tar, pool, top=TOP):
+    """For a zip or tar.gz, the tar has no top folder."""
+    if suffix == "tar.bz2":
+        return bzip2.encode(tar, pool)
+    return (fast_zip if suffix == "zip" else gzip).encode(top, deflated(parts_of(tar), pool))
+
+
+def encode(suffix, data, pool, top=TOP):
+    return b"".join(encoded(suffix, io.BytesIO(data), pool, top))
 
 
 def near(piece):
     return st.builds(lambda n, by: max(0, n * piece + by), st.integers(0, 2), st.integers(-2, 2))
 
 
-@pytest.mark.parametrize(
-    ("suffix", "piece", "reader"),
-    [
-        ("tar.gz", deflate.PIECE_BYTES, lambda: zlib.decompressobj(31)),
-        ("tar.bz2", bzip2.PIECE_BYTES, bz2.BZ2Decompressor),
-    ],
-    ids=["gzip", "bzip2"],
-)
 @pytest.mark.parametrize("texture", TEXTURES)
 @settings(max_examples=6)
-@given(data=st.data())
-def test_one_stream_holds_all_the_bytes(pool, suffix, piece, reader, texture, data):
-    original = TEXTURES[texture](random.Random(1), data.draw(near(piece)))
-    stream = reader()
-    assert stream.decompress(encode(suffix, original, pool)) == original
+@given(size=near(bzip2.PIECE_BYTES))
+def test_one_bzip2_stream_holds_all_the_bytes(pool, texture, size):
+    original, stream = TEXTURES[texture](random.Random(1), size), bz2.BZ2Decompressor()
+    assert stream.decompress(encode("tar.bz2", original, pool)) == original
     assert stream.eof
     assert stream.unused_data == b""
+
+
+@pytest.mark.parametrize("texture", TEXTURES)
+@settings(max_examples=6)
+@given(size=near(PIECE_BYTES))
+def test_one_gzip_member_holds_gits_own_tar(pool, tmp_path_factory, texture, size):
+    repo, stream = Repo(tmp_path_factory.mktemp("tar") / "r.git"), zlib.decompressobj(31)
+    files = {"a": "", "b/" + "c" * 99: TEXTURES[texture](random.Random(1), size), "d": (LINK, "a")}
+    commit_id = repo.commit(files=files)
+    top = Top(b"top/", APRIL_2023, commit_id)
+    packed = encode("tar.gz", repo.output("archive", commit_id), pool, top)
+    assert stream.decompress(packed) == repo.output("archive", "--prefix=top/", commit_id)
+    assert stream.eof
+    assert stream.unused_data == b""
+
+
+def test_tar_headers_hold_a_size_and_a_time_past_their_fields():
+    piece = Piece(b"n" * 300, b"0", 0o664, 8**11)
+    headers = tarformat.opening("1" * 40, 8**11) + tarformat.header(b"top/", piece, 8**11)
+    with tarfile.open(fileobj=io.BytesIO(headers)) as archive:
+        member = archive.next()
+    assert (member.name, member.size, member.mtime) == ("top/" + "n" * 300, 8**11, 8**11)
 
 
 def test_bzip2_blocks_splice_at_every_bit_offset(pool, monkeypatch):
@@ -88,15 +109,13 @@ NAMES = st.text("abé文 -.\\\n", min_size=1, max_size=130).filter(lambda name: 
 FILES = st.tuples(
     st.sampled_from(["100644", PROGRAM, LINK]),
     st.sampled_from(sorted(TEXTURES)),
-    st.one_of(st.integers(0, 1025), near(deflate.PIECE_BYTES)),
+    st.one_of(st.integers(0, 1025), near(PIECE_BYTES)),
 )
 
 
 @settings(max_examples=15)
 @given(st.dictionaries(st.lists(NAMES, min_size=1, max_size=3).map(tuple), FILES, max_size=4))
-@example(
-    {("caf\udce9",): ("100644", "noise", 2 * deflate.PIECE_BYTES + 1), ("z",): (LINK, "text", 200)}
-)
+@example({("caf\udce9",): ("100644", "noise", 2 * PIECE_BYTES + 1), ("z",): (LINK, "text", 200)})
 def test_every_format_unpacks_to_gits_files(pool, tmp_path_factory, tree):
     repo, rng = Repo(tmp_path_factory.mktemp("tree") / "r.git"), random.Random(3)
     files = {
@@ -106,9 +125,11 @@ def test_every_format_unpacks_to_gits_files(pool, tmp_path_factory, tree):
         )
         for parts, (mode, kind, size) in tree.items()
     }
-    tar = repo.output("archive", "--prefix=top/", repo.commit(files=files))
-    for suffix in ("zip", "tar.gz", "tar.bz2", "tar"):
-        assert unpack(encode(suffix, tar, pool)) == unpack(tar)
+    commit_id = repo.commit(files=files)
+    tar = repo.output("archive", "--prefix=top/", commit_id)
+    assert unpack(encode("tar.bz2", tar, pool)) == unpack(tar)
+    for suffix in ("zip", "tar.gz"):
+        assert unpack(encode(suffix, repo.output("archive", commit_id), pool)) == unpack(tar)
 
 
 @pytest.mark.parametrize("suffix", ["zip", "tar.gz", "tar.bz2"])
@@ -129,7 +150,7 @@ class Generated(io.RawIOBase):
     def _generate(self, sizes):
         zeros = memoryview(bytes(2**20))
         for number, size in enumerate(sizes):
-            member = tarfile.TarInfo(f"top/{number}")
+            member = tarfile.TarInfo(str(number))
             member.size = size
             yield member.tobuf(tarfile.USTAR_FORMAT)
             padded = size + -size % 512
@@ -148,14 +169,14 @@ class Generated(io.RawIOBase):
 
 def write_zip(path, sizes, pool):
     with path.open("wb") as file:
-        file.writelines(ENCODERS[Format.ZIP](io.BufferedReader(Generated(sizes)), pool))
+        file.writelines(encoded("zip", io.BufferedReader(Generated(sizes)), pool))
 
 
 def test_zip64_past_65535_entries(pool, tmp_path):
     write_zip(tmp_path / "many.zip", [1] * 66_000, pool)
     with zipfile.ZipFile(tmp_path / "many.zip") as archive:
-        assert len(archive.namelist()) == 66_000
-    assert b"66000 files" in run(need("unzip"), "-Zt", tmp_path / "many.zip")
+        assert len(archive.namelist()) == 66_001
+    assert b"66001 files" in run(need("unzip"), "-Zt", tmp_path / "many.zip")
     run(need("unzip"), "-tq", tmp_path / "many.zip")
 
 
@@ -175,7 +196,7 @@ def test_zip64_past_4_gib_in_bounded_memory(pool, tmp_path, monkeypatch):
     monkeypatch.setattr(zipfile, "zlib", zlib_ng)  # many times quicker than zlib
     monkeypatch.setattr(zipfile, "crc32", zlib_ng.crc32)
     with zipfile.ZipFile(path) as archive:
-        huge, small = archive.infolist()
+        _, huge, small = archive.infolist()
         assert (huge.file_size, small.file_size) == (2**32 + 5, 3)
         assert archive.read("top/1") == bytes(3)
         with archive.open(huge) as content:  # which checks the CRC at the end
@@ -187,18 +208,22 @@ def test_zip64_past_4_gib_in_bounded_memory(pool, tmp_path, monkeypatch):
 
 
 def test_a_zip64_member_can_be_read_from_a_pipe(pool, tmp_path, monkeypatch):
-    size = 3 * deflate.PIECE_BYTES
+    size = 3 * PIECE_BYTES
     monkeypatch.setattr(zipformat, "_STREAMED_ZIP64_FROM", size)
     write_zip(tmp_path / "a.zip", [size, 3], pool)
-    assert (tmp_path / "a.zip").read_bytes()[18:26] == b"\xff" * 8  # the sizes are zip64's
+    with zipfile.ZipFile(tmp_path / "a.zip") as archive:
+        start = archive.getinfo("top/0").header_offset
+    assert (tmp_path / "a.zip").read_bytes()[
+        start + 18 : start + 26
+    ] == b"\xff" * 8  # the sizes are zip64's
     assert bytes_unpacked_from_a_pipe(tmp_path / "a.zip") == size + 3
 
 
 def test_zip64_for_members_that_start_past_4_gib(pool, tmp_path):
-    with (tmp_path / "far.zip").open("wb") as file, io.BytesIO() as directory:
-        writer = fast_zip._Writer(io.BufferedReader(Generated([7, 9])), pool, directory)
-        writer._offset = file.seek(2**32 + 1)  # a hole stands for the members before
-        file.writelines(writer)
+    with (tmp_path / "far.zip").open("wb") as file:
+        pieces = deflated(parts_of(io.BufferedReader(Generated([7, 9]))), pool)
+        offset = file.seek(2**32 + 1)  # a hole stands for the members before
+        file.writelines(fast_zip.encode(TOP, pieces, offset))
     with zipfile.ZipFile(tmp_path / "far.zip") as archive:
         assert archive.infolist()[0].header_offset == 2**32 + 1
         assert archive.read("top/1") == bytes(9)

@@ -10,6 +10,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from forge.archives.fast import zip as fast_zip
+from forge.archives.fast.pieces import Top, deflated, parts_of
 from forge.archives.fast.pool import Pool
 from forge.archives.tarstream import BadTarError, TarReader
 from forge.base.text import to_bytes
@@ -135,9 +136,11 @@ def test_forged_fields_give_our_own_error_or_a_sound_zip(sample, pool, kind, rec
     pax = b"".join(b"%06d %s=%s\n" % (len(k + v) + 9, k, v) for k, v in records.items())
     tar = forged(kind, {}, pax) + forged(b"0", fields, b"text") + sample
     try:
-        packed = b"".join(fast_zip.encode(io.BytesIO(tar), pool))
+        packed = b"".join(
+            fast_zip.encode(Top(b"top/", 0, ""), deflated(parts_of(io.BytesIO(tar)), pool))
+        )
     except BadTarError:
         return
     with zipfile.ZipFile(io.BytesIO(packed)) as archive:
         assert archive.testzip() is None
-        assert len(archive.infolist()) == len(ours(tar)[0])
+        assert len(archive.infolist()) == 1 + len(ours(tar)[0])

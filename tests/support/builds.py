@@ -13,7 +13,7 @@ class Builds:
         self.path = shim(
             folder / "bin",
             "git",
-            f"""case "$*" in archive*--prefix=up-*)
+            f"""case "$*" in archive*--prefix=up-* | archive*'--prefix= '*)
               out={folder}/out.$$
               "$REAL" "$@" >$out || exit
               echo >>{self.started}

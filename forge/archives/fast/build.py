@@ -1,38 +1,59 @@
 """Chooses the encoder for a format."""
 
-from collections.abc import Callable, Generator, Iterator
-from importlib import metadata
-from typing import IO
+import hashlib
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 
 from zlib_ng import zlib_ng
 
 from forge import __version__
 from forge.archives import tarstream
 from forge.archives.fast import bzip2, gzip, zip
-from forge.archives.fast.deflate import PIECE_BYTES
+from forge.archives.fast.pieces import PIECE_BYTES, Bytes, Top
 from forge.archives.fast.pool import Pool
+from forge.archives.fast.reuse import pieces_of
+from forge.archives.fast.snapshots import Snapshots
 from forge.archives.formats import Format
+from forge.base.text import to_bytes
 from forge.git.archive import Source
+from forge.git.command import require_git
+from forge.git.repository import open_repository
 
-# An archive's bytes depend on these versions, but not on the number of threads.
-VERSION = f"{__version__} {zlib_ng.ZLIBNG_RUNTIME_VERSION} {metadata.version('deflate')}"
+# An archive's bytes depend on these, but not on the number of threads or on any snapshot.
+VERSION = f"{__version__} pieces {zlib_ng.ZLIBNG_RUNTIME_VERSION}"
 
-ENCODERS: dict[Format, Callable[[IO[bytes], Pool], Iterator[bytes]]] = {
-    Format.ZIP: zip.encode,
-    Format.TAR_GZ: gzip.encode,
-    Format.TAR_BZ2: bzip2.encode,
-    Format.TAR: lambda tar, _pool: tarstream.pieces(tar, PIECE_BYTES),
-}
+_CHUNK_BYTES = 2**18
 
 
-def fast_bytes(source: Source, archive_format: Format, pool: Pool) -> Generator[bytes]:
-    with source.tar() as tar:
-        try:
-            yield from ENCODERS[archive_format](tar, pool)
-        except tarstream.BadTarError as error:
-            if tar.read(1):
-                raise
-            cut_short = error  # if git failed, its own message is the one to raise
-        else:
-            return
-    raise cut_short
+def snapshot_version() -> str:
+    """Another git may apply attributes in another way."""
+    return hashlib.sha256(f"{VERSION} {require_git()}".encode()).hexdigest()[:16]
+
+
+def fast_bytes(
+    source: Source, archive_format: Format, snapshots: Snapshots, pool: Pool
+) -> Generator[bytes]:
+    if archive_format in (Format.ZIP, Format.TAR_GZ):
+        encode = zip.encode if archive_format is Format.ZIP else gzip.encode
+        with closing(pieces_of(source, snapshots, pool)) as pieces:
+            yield from _in_chunks(encode(_top_of(source), pieces))
+    else:
+        with source.tar() as tar:
+            is_bzip2 = archive_format is Format.TAR_BZ2
+            yield from bzip2.encode(tar, pool) if is_bzip2 else tarstream.pieces(tar, PIECE_BYTES)
+
+
+def _top_of(source: Source) -> Top:
+    with open_repository(source.repository) as repository:
+        committed_at = repository.commit(source.commit_id).committed_at
+    return Top(to_bytes(f"{source.stem}/"), committed_at, source.commit_id)
+
+
+def _in_chunks(parts: Iterable[Bytes]) -> Iterator[bytes]:
+    chunk, size = [], 0
+    for part in parts:
+        chunk.append(part)
+        if (size := size + len(part)) >= _CHUNK_BYTES:
+            yield b"".join(chunk)
+            chunk, size = [], 0
+    yield b"".join(chunk)

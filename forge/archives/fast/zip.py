@@ -1,99 +1,61 @@
-"""A zip of the tar stream's entries: small files deflated in batches, large ones in pieces."""
+"""Writes a zip: each file's pieces behind a header, and the directory at the end."""
 
 import tempfile
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Generator, Iterable, Iterator
+from itertools import chain, islice
 
 from zlib_ng import zlib_ng
 
+from forge.archives import tarstream
 from forge.archives.fast import zipformat
-from forge.archives.fast.deflate import PIECE_BYTES, Deflation, deflate_whole
-from forge.archives.fast.pool import Pool
-from forge.archives.fast.zipformat import DEFLATED, STORED, Member
-from forge.archives.tarstream import LINK, Entry, TarReader, pieces
+from forge.archives.fast.pieces import LAST_BLOCK, PIECE_BYTES, Bytes, Piece, Top
+from forge.archives.fast.zipformat import DEFLATED, Member
 
 _DIRECTORY_IN_MEMORY = 2**21
-_ENTRY_OVERHEAD = 512  # so that a batch of empty files is bounded too
-
-Batch = list[tuple[Entry, bytes | memoryview]]
 
 
-def _pack(batch: Batch) -> tuple[bytes, list[tuple[Member, int]]]:
-    """Returns the batch as zip data, and each member with the number of bytes that it takes."""
-    parts: list[bytes | memoryview] = []
-    members = []
-    for entry, content in batch:
-        packed: bytes | memoryview = deflate_whole(content) if content else b""
-        method = DEFLATED
-        if len(packed) >= len(content) or entry.kind == LINK:
-            packed, method = content, STORED
-        member = Member(entry, method, zlib_ng.crc32(content), len(packed), len(content))
-        header = zipformat.local_header(member)
-        parts += (header, packed)
-        members.append((member, len(header) + len(packed)))
-    return b"".join(parts), members
-
-
-class _Writer:
-    def __init__(self, tar: IO[bytes], pool: Pool, directory: IO[bytes]) -> None:
-        self._reader = TarReader(tar)
-        self._entries = iter(self._reader)
-        self._pool = pool
-        self._directory = directory
-        self._large: Entry | None = None
-        self._offset = 0
-        self._count = 0
-
-    def __iter__(self) -> Iterator[bytes]:
-        while True:
-            for data, members in self._pool.map(_pack, self._batches_until_large_file()):
-                for member, length in members:
-                    self._list(member, length)
-                yield data
-            if self._large is None:
-                break
-            yield from self._stream(self._large)
-        size = self._directory.tell()
-        self._directory.seek(0)
-        yield from pieces(self._directory, PIECE_BYTES)
-        yield zipformat.ending(self._count, size, self._offset, self._reader.comment)
-
-    def _batches_until_large_file(self) -> Iterator[Batch]:
-        self._large = None
-        batch: Batch = []
-        size = 0
-        for entry in self._entries:
-            if entry.size > 2 * PIECE_BYTES:
-                self._large = entry
-                break
-            content = self._reader.read(entry.size)
-            batch.append((entry, entry.link_target or content))
-            size += entry.size + _ENTRY_OVERHEAD
-            if size >= PIECE_BYTES:
-                yield batch
-                batch, size = [], 0
-        yield batch
-
-    def _stream(self, entry: Entry) -> Iterator[bytes]:
-        member = Member(entry, DEFLATED, 0, 0, entry.size, streamed=True)
-        header = zipformat.local_header(member)
-        yield header
-        deflation = Deflation(self._reader.read_in_pieces(entry.size, PIECE_BYTES), self._pool)
-        packed_size = 0
-        for data in deflation:
-            packed_size += len(data)
-            yield data
-        member = member._replace(crc=deflation.crc, packed_size=packed_size)
-        descriptor = zipformat.descriptor(member)
-        yield descriptor
-        self._list(member, len(header) + packed_size + len(descriptor))
-
-    def _list(self, member: Member, length: int) -> None:
-        self._directory.write(zipformat.central_header(member, self._offset))
-        self._offset += length
-        self._count += 1
-
-
-def encode(tar: IO[bytes], pool: Pool) -> Iterator[bytes]:
+def encode(top: Top, pieces: Iterable[Piece], offset: int = 0) -> Iterator[Bytes]:
+    """`offset` is the number of bytes that come before these entries."""
+    count, rest = 0, chain([top.piece], pieces)
     with tempfile.SpooledTemporaryFile(_DIRECTORY_IN_MEMORY) as directory:
-        yield from _Writer(tar, pool, directory)
+        for piece in rest:
+            member = _member(top, piece)
+            header = zipformat.local_header(member)
+            if member.streamed:
+                yield header
+                length = len(header) + (yield from _streamed(member, chain([piece], rest)))
+            else:
+                whole = b"".join((header, piece.data, LAST_BLOCK if piece.size else b""))
+                yield whole
+                length = len(whole)
+            directory.write(zipformat.central_header(member, offset))
+            count, offset = count + 1, offset + length
+        size = directory.tell()
+        directory.seek(0)
+        yield from tarstream.pieces(directory, PIECE_BYTES)
+        yield zipformat.ending(count, size, offset, top.commit_id.encode())
+
+
+def _member(top: Top, piece: Piece) -> Member:
+    member = Member(top.folder + piece.name, piece.kind, piece.mode, top.modified_at)
+    if not piece.size:  # a link's target is its content
+        member.crc = zlib_ng.crc32(piece.data)
+        member.size = member.packed_size = len(piece.data)
+    elif piece.size <= PIECE_BYTES:
+        member.method, member.size, member.crc = DEFLATED, piece.size, piece.crc
+        member.packed_size = len(piece.data) + len(LAST_BLOCK)
+    else:
+        member.method, member.size, member.streamed = DEFLATED, piece.size, True
+    return member
+
+
+def _streamed(member: Member, pieces: Iterator[Piece]) -> Generator[Bytes, None, int]:
+    """Completes the member as its pieces pass, and returns the number of bytes written."""
+    for piece in islice(pieces, -(-member.size // PIECE_BYTES)):
+        yield piece.data
+        member.crc = zlib_ng.crc32_combine(member.crc, piece.crc, piece.length)
+        member.packed_size += len(piece.data)
+    member.packed_size += len(LAST_BLOCK)
+    descriptor = zipformat.descriptor(member)
+    yield LAST_BLOCK + descriptor
+    return member.packed_size + len(descriptor)

@@ -4,7 +4,8 @@ import functools
 import stat
 import struct
 import time
-from typing import NamedTuple
+
+import msgspec
 
 from forge.archives import tarstream
 
@@ -23,12 +24,15 @@ _LOCAL = struct.Struct("<4sHHHIIIIHH")
 _CENTRAL = struct.Struct("<4sHHHHIIIIHHHHHII")
 
 
-class Member(NamedTuple):
-    entry: tarstream.Entry
-    method: int
-    crc: int
-    packed_size: int
-    size: int
+class Member(msgspec.Struct, gc=False):
+    name: bytes
+    kind: bytes  # as in a tar header
+    mode: int
+    modified_at: int
+    method: int = STORED
+    crc: int = 0
+    packed_size: int = 0
+    size: int = 0
     streamed: bool = False  # the CRC and sizes follow the content
 
     @property
@@ -47,21 +51,21 @@ def _times(seconds: int) -> tuple[int, bytes]:
 
 def _flags(member: Member) -> int:
     flags = _HAS_DESCRIPTOR if member.streamed else 0
-    if not member.entry.name.isascii():
+    if not member.name.isascii():
         try:
-            member.entry.name.decode()
+            member.name.decode()
         except UnicodeDecodeError:
             return flags
         return flags | _UTF8_NAME
     return flags
 
 
-def _attributes(entry: tarstream.Entry) -> int:
-    if entry.kind == tarstream.FOLDER:
+def _attributes(member: Member) -> int:
+    if member.kind == tarstream.FOLDER:
         return (stat.S_IFDIR | 0o755) << 16 | _DOS_FOLDER
-    if entry.kind == tarstream.LINK:
+    if member.kind == tarstream.LINK:
         return (stat.S_IFLNK | 0o777) << 16
-    return (stat.S_IFREG | (0o755 if entry.mode & 0o100 else 0o644)) << 16
+    return (stat.S_IFREG | (0o755 if member.mode & 0o100 else 0o644)) << 16
 
 
 def _zip64_extra(*numbers: int) -> bytes:
@@ -69,8 +73,8 @@ def _zip64_extra(*numbers: int) -> bytes:
 
 
 def local_header(member: Member) -> bytes:
-    name = member.entry.name
-    dos_time, extra = _times(member.entry.modified_at)
+    name = member.name
+    dos_time, extra = _times(member.modified_at)
     numbers = (0, 0, 0) if member.streamed else (member.crc, member.packed_size, member.size)
     if member.is_zip64:
         numbers, extra = (0, _MAX_32, _MAX_32), _zip64_extra(0, 0) + extra
@@ -84,8 +88,8 @@ def descriptor(member: Member) -> bytes:
 
 
 def central_header(member: Member, offset: int) -> bytes:
-    name = member.entry.name
-    dos_time, extra = _times(member.entry.modified_at)
+    name = member.name
+    dos_time, extra = _times(member.modified_at)
     sizes, large = (member.packed_size, member.size), []
     if member.is_zip64 or offset >= _MAX_32:
         sizes, large = (_MAX_32, _MAX_32), [member.size, member.packed_size, offset]
@@ -104,7 +108,7 @@ def central_header(member: Member, offset: int) -> bytes:
         0,
         0,
         0,
-        _attributes(member.entry),
+        _attributes(member),
         offset,
     )
     return header + name + extra

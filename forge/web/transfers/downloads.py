@@ -105,7 +105,7 @@ def _edition_with(
 
 def _substitutes(archive: Archive) -> bool:
     with site().costly_read():
-        return site().archives.attributes(archive).substitutes
+        return site().archives.survey(archive).substitutes
 
 
 def _send_current(mirror: Mirror, archive: Archive) -> Response:

@@ -1,0 +1,100 @@
+"""An archive's entries, each deflated by itself, so that any zip or tar.gz can be joined from them.
+
+A piece's bytes depend only on its own file. It ends on a byte boundary and leaves the stream open.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+import msgspec
+from zlib_ng import zlib_ng
+
+from forge.archives.fast.pool import Pool
+from forge.archives.tarstream import FOLDER, TarReader
+
+PIECE_BYTES = 2**20
+LAST_BLOCK = b"\x03\x00"  # an empty one, which ends a deflate stream
+RAW_DEFLATE = -15
+
+_LEVEL = 4  # within 3% of the size that git's own compression gives
+_WINDOW_BYTES = 2**15
+_ENTRY_BYTES = 512  # counted for each, so that a batch of empty files is bounded too
+
+Bytes = bytes | memoryview
+
+
+class Piece(msgspec.Struct, array_like=True, gc=False):
+    """A folder, a link, a file, or up to `PIECE_BYTES` of a larger file."""
+
+    name: bytes  # below the top folder; a folder's ends in a slash
+    kind: bytes  # as in a tar header
+    mode: int
+    size: int = 0  # of the whole file
+    data: memoryview = memoryview(b"")  # deflated, or a link's target
+    start: int = 0  # in the file
+    crc: int = 0  # of this part of the file
+
+    @property
+    def length(self) -> int:
+        return min(self.size - self.start, PIECE_BYTES)
+
+
+# A piece whose data is not deflated yet, and the bytes that come before it in its file.
+Part = tuple[Piece, Bytes]
+
+
+def parts_of(tar: IO[bytes]) -> Iterator[Part]:
+    """In the order of their names, which git leaves only for submodules."""
+    reader = TarReader(tar)
+    folders: list[Piece] = []  # git writes the submodule `a/` before the file `a.txt`
+    for name, kind, mode, _, size, link_target in reader:
+        while folders and folders[-1].name <= name:
+            yield folders.pop(), b""
+        if kind == FOLDER:
+            folders.append(Piece(name, kind, mode))
+        elif size <= PIECE_BYTES:
+            data = reader.read(size)
+            yield Piece(name, kind, mode, size, data if size else memoryview(link_target)), b""
+        else:
+            before = b""
+            for number, part in enumerate(reader.read_in_pieces(size, PIECE_BYTES)):
+                yield Piece(name, kind, mode, size, memoryview(part), number * PIECE_BYTES), before
+                before = part[-_WINDOW_BYTES:]
+    yield from ((folder, b"") for folder in reversed(folders))
+
+
+def deflated(parts: Iterable[Part], pool: Pool) -> Iterator[Piece]:
+    for pieces in pool.map(_deflate, _batches(parts)):
+        yield from pieces
+
+
+def _batches(parts: Iterable[Part]) -> Iterator[list[Part]]:
+    batch, size = [], 0
+    for part in parts:
+        batch.append(part)
+        if (size := size + len(part[0].data) + _ENTRY_BYTES) >= PIECE_BYTES // 2:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _deflate(batch: list[Part]) -> list[Piece]:
+    for piece, before in batch:
+        if piece.size:
+            piece.crc = zlib_ng.crc32(piece.data)
+            compressor = zlib_ng.compressobj(_LEVEL, zlib_ng.DEFLATED, RAW_DEFLATE, zdict=before)
+            packed = compressor.compress(piece.data) + compressor.flush(zlib_ng.Z_SYNC_FLUSH)
+            piece.data = memoryview(packed)
+    return [piece for piece, _ in batch]
+
+
+class Top(msgspec.Struct, frozen=True):
+    """What an archive says beyond its entries."""
+
+    folder: bytes  # with its slash
+    modified_at: int
+    commit_id: str
+
+    @property
+    def piece(self) -> Piece:
+        return Piece(b"", FOLDER, 0o775)

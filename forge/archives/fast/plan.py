@@ -1,0 +1,94 @@
+"""Works out what a snapshot of one commit lacks for the archive of another."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from forge.archives.fast.pieces import PIECE_BYTES
+from forge.archives.fast.snapshots import Snapshot
+from forge.base.errors import NotFoundError
+from forge.base.text import from_bytes
+from forge.git import differences
+from forge.git.archive import Source
+from forge.git.differences import Difference
+from forge.git.repository import Repository, open_repository
+from forge.git.survey import WORK_OF_A_PATH
+from forge.git.trees import find_entry, kind_of, list_folder
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Names are those of pieces, so a folder's and a submodule's end in a slash."""
+
+    snapshot: Snapshot
+    wanted: dict[bytes, Difference]  # the files, links and submodules to ask git for
+    stale: frozenset[bytes]  # not to be taken from the snapshot: these, and those that are gone
+    doubtful: frozenset[bytes]  # folders that are in the archive only if something in them is
+    work: int  # that a newer snapshot would save
+    has_large_file: bool
+
+
+def plan_for(source: Source, snapshot: Snapshot) -> Plan | None:
+    """None if the snapshot is of no use."""
+    path, commit_id = source.repository, source.commit_id
+    with open_repository(path) as repository:
+        if repository.find_commit(snapshot.commit_id) is None:
+            return None
+        changed = differences.between(path, snapshot.commit_id, commit_id, source.limits)
+        if changed is None or any(_is_attributes(each.path) for each in changed):
+            return None
+        volatile = (
+            differences.substituted(path, commit_id, source.limits)
+            if source.survey.substitutes
+            else []
+        )
+        if volatile is None:
+            return None
+        new = [each for each in changed if _is_leaf(each.mode)]
+        sizes = [repository.size(each.id) for each in new if kind_of(each.mode) != "submodule"]
+        wanted = {_name(each.path, each.mode): each for each in (*new, *volatile)}
+        gone = {_name(each.path, each.old_mode) for each in changed if _is_leaf(each.old_mode)}
+        gone -= wanted.keys()
+        doubtful = (
+            folder
+            for folder in folders_of(gone) - wanted.keys()
+            if not _holds_a_leaf(repository, commit_id, folder)
+        )
+        return Plan(
+            snapshot,
+            wanted,
+            frozenset({*wanted, *gone}),
+            frozenset(doubtful),
+            sum(sizes) + WORK_OF_A_PATH * len(new),
+            max(sizes, default=0) > PIECE_BYTES,
+        )
+
+
+def folders_of(names: Iterable[bytes]) -> set[bytes]:
+    folders: set[bytes] = set()
+    for name in names:
+        end = len(name) - 1
+        while (end := name.rfind(b"/", 0, end)) > 0 and name[: end + 1] not in folders:
+            folders.add(name[: end + 1])
+    return folders
+
+
+def _is_attributes(path: bytes) -> bool:
+    return path.rpartition(b"/")[2] == b".gitattributes"
+
+
+def _is_leaf(mode: int) -> bool:
+    return bool(mode) and kind_of(mode) != "folder"
+
+
+def _name(path: bytes, mode: int) -> bytes:
+    return path + b"/" if kind_of(mode) == "submodule" else path
+
+
+def _holds_a_leaf(repository: Repository, commit_id: str, folder: bytes) -> bool:
+    """Git writes such a folder even if `export-ignore` leaves out all that is in it."""
+    try:
+        entry = find_entry(repository, commit_id, from_bytes(folder[:-1]))
+    except NotFoundError:
+        return False
+    inside = list_folder(repository, entry) if entry.kind == "folder" else []
+    return any(each.kind != "folder" for each in inside)
