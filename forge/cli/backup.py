@@ -9,7 +9,8 @@ from forge.backup.create import create_backup
 from forge.backup.manifest import Manifest
 from forge.backup.restore import restore_backup
 from forge.base.errors import ForgeError, InvalidInputError
-from forge.cli.common import data_dir_option, data_folder_without_settings
+from forge.cli.common import data_folder_without_settings
+from forge.cli.data_dir import data_dir_option, given_data_dir
 from forge.cli.terminal import Terminal, counted
 from forge.config.database import database_url
 from forge.config.files import parse_value
@@ -21,7 +22,7 @@ _URL_VARIABLE = "FORGE_DATABASE_URL"
 
 
 def _data_dir() -> Path:
-    return find_data_dir(click.get_current_context().meta.get("data_dir"))
+    return find_data_dir(given_data_dir())
 
 
 def _describe(manifest: Manifest) -> str:

@@ -10,7 +10,8 @@ from forge.archives import selftest
 from forge.archives.spec import Recipe
 from forge.base.errors import NotFoundError, SyncError
 from forge.base.text import printable
-from forge.cli.common import data_dir_option, data_folder
+from forge.cli.common import data_folder
+from forge.cli.data_dir import data_dir_option
 from forge.cli.terminal import Terminal
 from forge.git.command import require_git
 from forge.mirror import belongings, health, registry

@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 
 import click
 
+from forge.base.errors import InvalidInputError
 from forge.base.text import printable
-from forge.cli.common import apply_declarations, data_dir_option, data_folder
+from forge.cli.common import data_folder
+from forge.cli.data_dir import data_dir_option
 from forge.cli.terminal import (
     Terminal,
     describe_pulls,
@@ -19,10 +21,11 @@ from forge.db import aliases
 from forge.db.aliases import Alias
 from forge.jobs.releases import releases_state
 from forge.jobs.syncs import pulls_state
-from forge.mirror import registry, true_name
+from forge.mirror import declared, registry, true_name
 from forge.records.mirrors import Mirror
 from forge.records.pulls import PullsState, State
 from forge.records.releases import ReleasesState
+from forge.store.folder import Store
 from forge.upstreams.api import find_api
 
 _HEADINGS = ("NAME", "STATE", "BRANCHES", "TAGS", "SUCCESS", "ATTEMPT", "NEXT", "UPSTREAM")
@@ -34,7 +37,7 @@ _HEADINGS = ("NAME", "STATE", "BRANCHES", "TAGS", "SUCCESS", "ATTEMPT", "NEXT", 
 def list_mirrors(as_json: bool) -> None:
     """Show the mirrors and how fresh they are."""
     with data_folder() as store:
-        is_valid = apply_declarations(store, Terminal())
+        is_valid = _apply_declarations(store, Terminal())
         mirrors, interval = registry.all_mirrors(store), store.settings.sync_interval
         pulls = {each.id: pulls_state(store, each) for each in mirrors if each.options.pulls}
         releases = {m.id: releases_state(store, m) for m in mirrors if m.options.releases}
@@ -155,3 +158,13 @@ def _fields(
         "pulls": pulls and _pull_fields(mirror, pulls),
         "releases": releases and _release_fields(mirror, releases),
     }
+
+
+def _apply_declarations(store: Store, terminal: Terminal) -> bool:
+    """Reports a mistake in a mirror's entry, which must not stop work on the existing mirrors."""
+    try:
+        declared.apply_declarations(store)
+    except InvalidInputError as error:
+        terminal.error(str(error))
+        return False
+    return True

@@ -7,7 +7,9 @@ from pathlib import Path
 import click
 
 from forge.base.errors import ForgeError
-from forge.cli.common import data_dir_option, data_folder, mirror_options
+from forge.cli.common import data_folder
+from forge.cli.data_dir import data_dir_option
+from forge.cli.mirror_options import mirror_options
 from forge.cli.sync import run_and_report, scheduling
 from forge.cli.terminal import Terminal, counted, describe_size
 from forge.db import pins
@@ -15,6 +17,7 @@ from forge.jobs import syncs
 from forge.jobs.parallel import Job, run_jobs
 from forge.mirror import declared, editing, registry, true_name
 from forge.mirror import forget as forgetting
+from forge.mirror.adding import add_mirror
 from forge.mirror.registry import Choices
 from forge.mirror.releases.forgetting import ForgottenReleases
 from forge.records.mirrors import Mirror
@@ -54,7 +57,7 @@ def add(upstream: str | None, name: str | None, list_file: Path | None, choices:
         parsed = parse_upstream(upstream or "")
         try:
             report = partial(terminal.progress, name or parsed.default_name)
-            mirror = registry.add_mirror(store, parsed, name, choices, report)
+            mirror = add_mirror(store, parsed, name, choices, report)
         except ForgeError as error:
             raise ForgeError(f"cannot add {parsed.url}: {error}") from None
         announce(mirror, terminal)
@@ -70,7 +73,7 @@ def add_missing(
     for where, upstream in upstreams:
         if upstream.url in missing:
             label = f"{where}: cannot add {upstream.url}".removeprefix(": ")
-            work = partial(registry.add_mirror, store, upstream, None, choices)
+            work = partial(add_mirror, store, upstream, None, choices)
             jobs.setdefault(upstream.address.identity, Job(upstream.url, work, label))
     added = []
     for job, result in run_jobs(jobs.values(), store.settings.sync_jobs, terminal.progress):

@@ -3,7 +3,9 @@
 import click
 
 from forge.base.errors import InvalidInputError
-from forge.cli.common import current_settings, data_dir_option
+from forge.cli.common import current_settings
+from forge.cli.data_dir import data_dir_option
+from forge.db.admin.move import MOVED_FILE, move_to_postgresql
 
 
 @click.command("move-database")
@@ -13,9 +15,6 @@ def move_database() -> None:
 
     Stop the server and cron first. The repositories stay where they are.
     """
-    # Imported late, because no other command needs it.
-    from forge.db.admin.move import MOVED_FILE, move_to_postgresql
-
     settings = current_settings()
     if not settings.database_url:
         raise InvalidInputError(

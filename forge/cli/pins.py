@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, TypeVar
 import click
 
 from forge.base.errors import ForgeError
-from forge.cli.common import data_dir_option, data_folder, mirror_options
+from forge.cli.common import data_folder
+from forge.cli.data_dir import data_dir_option
+from forge.cli.mirror_options import mirror_options
 from forge.cli.mirrors import announce
 from forge.cli.sync import run_and_report, scheduling
 from forge.cli.terminal import Terminal, counted
@@ -54,7 +56,7 @@ def pin(source: tuple[str, ...], check: bool, lists: bool, as_json: bool, choice
     if lists:
         with data_folder() as store:
             return _list(store, as_json)
-    # Imported late, since Flask and httpx would slow down the start of every other command.
+    # Imported late, since `--list` needs neither Flask nor httpx.
     from forge.pins.lists import PinList
     from forge.web.operator import open_local_site
 

@@ -7,13 +7,15 @@ import sys
 
 import click
 
-from forge.cli.common import data_dir_option, data_folder
+from forge.cli.common import data_folder
+from forge.cli.data_dir import data_dir_option
 from forge.cli.mirrors import add_missing
 from forge.cli.terminal import Terminal
 from forge.config.files import read_secret
 from forge.config.settings import Settings
 from forge.mirror import declared, registry
 from forge.mirror.registry import Choices
+from forge.server import http, processes
 from forge.upstreams.address import parse_upstream
 
 
@@ -35,9 +37,6 @@ from forge.upstreams.address import parse_upstream
 @data_dir_option
 def serve(upstreams: tuple[str, ...], **flags: object) -> None:
     """Serve the mirrors, after adding any UPSTREAM that is not mirrored yet."""
-    # Imported late, so that the commands that cron runs do not load Flask.
-    from forge.server import http, processes
-
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     parsed = [("", parse_upstream(upstream)) for upstream in upstreams]
     with contextlib.ExitStack() as running:

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 
 import click
 
-from forge.cli.common import data_dir_option, data_folder
+from forge.cli.common import data_folder
+from forge.cli.data_dir import data_dir_option
 from forge.cli.terminal import Terminal, describe_pulls, describe_releases, describe_sync
 from forge.db.engine import UnavailableError
 from forge.jobs import syncs

@@ -2,7 +2,8 @@
 
 import click
 
-from forge.cli.common import data_dir_option, data_folder_without_settings
+from forge.cli.common import data_folder_without_settings
+from forge.cli.data_dir import data_dir_option
 from forge.cli.terminal import Terminal, describe_time, print_table
 from forge.mirror.registry import find_mirror
 from forge.store import tokens

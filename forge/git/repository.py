@@ -7,10 +7,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
-
-import pygit2
-from pygit2.enums import ObjectType, RepositoryOpenFlag
+from typing import TYPE_CHECKING, NamedTuple
 
 from forge.base.errors import AmbiguousIdError, BadObjectError, ForgeError, TooLargeError
 from forge.base.text import from_bytes, printable
@@ -18,10 +15,14 @@ from forge.git.command import QUICK, Git
 from forge.git.process import Limits
 from forge.records.refs import Commit, FullCommit, Person
 
+if TYPE_CHECKING:
+    import pygit2
+
 MAX_SUMMARY_CHARS = 500
 MAX_MESSAGE_BYTES = 2**17
 _LATEST_TIME = 253402300799  # the end of the year 9999, past which `datetime` raises
 _MAX_TAG_DEPTH = 100
+_TYPE_NAMES = {1: "commit", 2: "tree", 3: "blob", 4: "tag"}  # as git's pack format numbers them
 _COMMIT_ID = re.compile("[0-9a-fA-F]{4,40}")
 _TREE = re.compile(rb"tree ([0-9a-fA-F]{40})\n")
 _PARENT = re.compile(rb"^parent ([0-9a-f]{40})$", re.MULTILINE)
@@ -39,7 +40,7 @@ class TagObject(NamedTuple):
 class Repository:
     """An open repository. Not safe across threads: open one for each piece of work."""
 
-    def __init__(self, handle: pygit2.Repository, path: Path, limits: Limits | None) -> None:
+    def __init__(self, handle: "pygit2.Repository", path: Path, limits: Limits | None) -> None:
         self.path = path
         self._handle = handle
         self._objects = handle.odb
@@ -57,20 +58,22 @@ class Repository:
         return seconds
 
     def is_commit(self, object_id: str) -> bool:
-        return self._type(object_id) == ObjectType.COMMIT
+        return self.type_name(object_id) == "commit"
 
     def has(self, object_id: str) -> bool:
-        return self._type(object_id) is not None
+        return self.type_name(object_id) is not None
 
     def type_name(self, object_id: str) -> str | None:
         """commit, tag, tree or blob."""
-        kind = self._type(object_id)
-        return None if kind is None else ObjectType(kind).name.lower()
+        try:
+            return _TYPE_NAMES[self._objects.read_header(object_id)[0]]
+        except KeyError:
+            return None
 
     def peel(self, object_id: str) -> str:
         """The object behind a chain of annotated tags."""
         for _ in range(_MAX_TAG_DEPTH):
-            if self._type(object_id) != ObjectType.TAG:
+            if self.type_name(object_id) != "tag":
                 break
             object_id = self._read(object_id)[0][b"object"].decode()
         return object_id
@@ -122,14 +125,14 @@ class Repository:
         return next(filter(self.has, commit.parents[:1]), None)
 
     def is_blob(self, object_id: str) -> bool:
-        return self._type(object_id) == ObjectType.BLOB
+        return self.type_name(object_id) == "blob"
 
     def is_tree(self, object_id: str) -> bool:
-        return self._type(object_id) == ObjectType.TREE
+        return self.type_name(object_id) == "tree"
 
     def annotation(self, object_id: str) -> tuple[str, int]:
         """An annotated tag's message, without its signature, and its time. Else "" and 0."""
-        if self._type(object_id) != ObjectType.TAG:
+        if self.type_name(object_id) != "tag":
             return "", 0
         tag = self.tag_object(object_id)
         return tag.message.strip(), tag.tagger.at
@@ -156,12 +159,6 @@ class Repository:
         self._seconds_left()
         return self._objects.read(object_id)[1]
 
-    def _type(self, object_id: str) -> ObjectType | None:
-        try:
-            return self._objects.read_header(object_id)[0]
-        except KeyError:
-            return None
-
     def _read(self, object_id: str) -> tuple[dict[bytes, bytes], bytes]:
         head, _, message = self.content(object_id).partition(b"\n\n")
         return _parse_headers(head), message
@@ -170,8 +167,11 @@ class Repository:
 @contextlib.contextmanager
 def open_repository(path: Path, limits: Limits | None = None) -> Iterator[Repository]:
     """With `limits`, all reading through it shares one deadline."""
+    # Imported late: it is slow to load, and many commands open no repository.
+    import pygit2
+
     try:
-        handle = pygit2.Repository(str(path), RepositoryOpenFlag.NO_SEARCH)
+        handle = pygit2.Repository(str(path), pygit2.enums.RepositoryOpenFlag.NO_SEARCH)
     except pygit2.GitError as error:
         raise ForgeError(f"cannot open the repository {path}: {error}") from None
     try:

@@ -7,7 +7,6 @@ from forge.db.pulls import imports as pull_imports
 from forge.db.pulls import queries as pulls
 from forge.mirror import registry
 from forge.mirror.progress import Report
-from forge.mirror.sync import sync_locked
 from forge.records.mirrors import Mirror
 from forge.records.pulls import PullsState
 from forge.records.refs import SyncSummary
@@ -21,6 +20,9 @@ class Synced(NamedTuple):
 
 
 def run_sync(store: Store, name: str, report: Report, *, allow_deletions: bool = False) -> Synced:
+    # Imported late, as is the import below: most runs from cron find nothing due.
+    from forge.mirror.sync import sync_locked
+
     mirror = registry.find_mirror(store, name)
     summary = sync_locked(store, mirror, report, allow_deletions=allow_deletions)
     if problem := heads_problem(store, mirror):
@@ -30,7 +32,6 @@ def run_sync(store: Store, name: str, report: Report, *, allow_deletions: bool =
 
 
 def run_import(store: Store, name: str, report: Report) -> PullsState:
-    # Imported late: httpx takes longer to load than a sync with nothing new takes to run.
     from forge.mirror.pulls.importing import import_locked
 
     return import_locked(store, registry.find_mirror(store, name), report)

@@ -1,25 +1,20 @@
-"""Finds, adds and removes mirrors."""
+"""Finds, registers and removes mirrors."""
 
 import contextlib
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 
-from forge.base.errors import Cause, InvalidInputError, NotFoundError, SyncError
+from forge.base.errors import InvalidInputError, NotFoundError
 from forge.base.locks import locked, locked_if_free
 from forge.db import mirrors
-from forge.git.remote import Remote
-from forge.git.transport import Login
-from forge.mirror import aliases, logins
-from forge.mirror.belongings import BELONGINGS
+from forge.mirror import aliases
 from forge.mirror.names import clean_name
-from forge.mirror.progress import Progress, Report
-from forge.mirror.sync import sync_locked, upstream_limits
 from forge.records.addresses import Address, split_address
 from forge.records.mirrors import Mirror, MirrorOptions
 from forge.records.pulls import HostKind
 from forge.store.folder import Store
-from forge.upstreams.address import Upstream, with_candidate
+from forge.upstreams.address import Upstream
 from forge.upstreams.api import NO_API, find_api
 
 
@@ -131,40 +126,6 @@ def holding(store: Store, name: str) -> Iterator[Mirror]:
                 return
 
 
-def add_mirror(
-    store: Store,
-    upstream: Upstream,
-    name: str | None,
-    choices: Choices,
-    report: Report,
-    *,
-    is_name_made_up: bool = False,
-) -> Mirror:
-    """Registers a mirror and syncs it. If that fails, nothing of it is left.
-
-    Its archives take the upstream's true name, unless the operator has chosen a name.
-    """
-    is_named = name is not None and not is_name_made_up
-    name = clean_name(name) if name is not None else None
-    login = logins.login_for(store, choices.credential or None, upstream.login)
-    logins.login_for(store, choices.api_credential or None, Login())
-    upstream = _locate(store, upstream, login, report)
-    name = name or default_name(upstream)
-    clear_abandoned(store)
-    with locked(store.lock(name)):
-        options = choices.for_new_mirror(upstream)
-        mirror = create_pending(store, name, options, choices.aliases, is_named)
-        try:
-            logins.save_typed_login(store, mirror.id, upstream.address, upstream.login)
-            sync_locked(store, mirror, report)
-            with store.db.writing() as connection:
-                mirrors.set_pending(connection, mirror.id, False)
-        except BaseException:
-            _erase(store, mirror)
-            raise
-    return find_mirror(store, name)
-
-
 def default_name(upstream: Upstream) -> str:
     try:
         return clean_name(upstream.default_name)
@@ -187,29 +148,11 @@ def create_pending(
             mirrors.remove(connection, mirror.id)
 
 
-def _locate(store: Store, upstream: Upstream, login: Login, report: Report) -> Upstream:
-    """Asks the upstream which meaning of the typed address is a repository."""
-    failures = {}
-    for candidate in upstream.candidates:
-        report(Progress(f"Looking for {candidate}", on_upstream=True))
-        try:
-            Remote(split_address(candidate), login, upstream_limits(store, report)).probe()
-        except SyncError as error:
-            if error.cause not in (Cause.MISSING, Cause.DENIED, Cause.OTHER):
-                raise
-            failures[candidate] = error
-        else:
-            return with_candidate(upstream, candidate)
-    if failures:
-        raise failures[upstream.url]
-    return upstream
-
-
 def remove_mirror(store: Store, name: str) -> Mirror:
     with holding(store, name) as mirror:
         with store.db.writing() as connection:
             mirrors.set_pending(connection, mirror.id, True)
-        _erase(store, mirror)
+        erase(store, mirror)
     store.db.empty_write_ahead_log()
     return mirror
 
@@ -223,10 +166,13 @@ def clear_abandoned(store: Store) -> None:
             with store.db.reading() as connection:
                 mirror = mirrors.find(connection, candidate.name)
             if is_abandoned and mirror and mirror.pending:
-                _erase(store, mirror)
+                erase(store, mirror)
 
 
-def _erase(store: Store, mirror: Mirror) -> None:
+def erase(store: Store, mirror: Mirror) -> None:
+    # Imported late: it leads to most of forge, and most commands only look mirrors up.
+    from forge.mirror.belongings import BELONGINGS
+
     for kind in BELONGINGS:
         kind.remove(store, mirror.id)
     with store.db.writing() as connection:

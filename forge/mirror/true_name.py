@@ -21,8 +21,8 @@ from forge.mirror import logins
 from forge.mirror.aliases import refuse_if_taken
 from forge.mirror.names import clean_name
 from forge.records.addresses import Address, place_key, split_address
+from forge.records.hosts import Host
 from forge.records.mirrors import Mirror, MirrorOptions
-from forge.store.finding import Host
 from forge.store.folder import Store
 from forge.upstreams.api import Api, known_api
 from forge.upstreams.errors import RateLimitedError, RefusedError

@@ -13,6 +13,7 @@ from forge.git.repository import open_repository
 from forge.git.transport import Login
 from forge.jobs.scheduler import Scheduler
 from forge.mirror import logins, registry
+from forge.mirror.adding import add_mirror
 from forge.mirror.loose_commits import keep_as_tips
 from forge.mirror.progress import Progress, Report
 from forge.mirror.registry import Choices
@@ -52,9 +53,7 @@ def _add(
     def add_as(name: str | None) -> Mirror | None:
         try:
             is_missing = not locate(store, site, link)
-            return (
-                registry.add_mirror(store, upstream, name, choices, report) if is_missing else None
-            )
+            return add_mirror(store, upstream, name, choices, report) if is_missing else None
         except InvalidInputError:
             if locate(store, site, link):  # it waited for the name while that mirror was added
                 return None

@@ -1,6 +1,5 @@
 """Which mirrors the start of a path may name: by name, or by the address of the upstream."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -9,51 +8,16 @@ from forge.base.text import fold, printable
 from forge.db import lookup, mirror_lists
 from forge.db.engine import Connection
 from forge.db.rows import batches
-from forge.records.addresses import Address, AddressKind
+from forge.records.addresses import AddressKind
+from forge.records.hosts import Host
 from forge.records.mirrors import MAX_NAME_SEGMENTS, Group, Mirror, Token
 
 # Below a host, a mirror whose id on that host is unknown has this number plus its own id.
 # No GitLab has that many projects, and the sum still fits a client's 32-bit integer.
 _SUBSTITUTE_IDS = 2_000_000_000
 
-_HOST = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?")
 _PROJECTS_IN_A_QUERY = 150  # each takes up to six of SQLite's 999 parameters
-_WEB_PORTS = ("443", "80")
 _PUBLIC_HOSTS = ("github.com", "gitlab.com")
-_SSH_HOSTS = {"github.com": "ssh.github.com", "gitlab.com": "altssh.gitlab.com"}
-
-
-@dataclass(frozen=True)
-class Host:
-    """The HOST of `/HOST/PATH`."""
-
-    name: str  # in lower case, without `www.`
-    port: str = ""  # empty for the default
-
-    @classmethod
-    def parse(cls, segment: str) -> "Host | None":
-        if not (match := _HOST.fullmatch(fold(segment))):
-            return None
-        port = match[2] or ""
-        return cls(match[1].removeprefix("www."), "" if port in _WEB_PORTS else port)
-
-    def __str__(self) -> str:
-        return f"{self.name}:{self.port}" if self.port else self.name
-
-    @property
-    def is_certain(self) -> bool:
-        """Whether it cannot as well be an owner's name, as the host `git` can."""
-        return bool(self.port) or self.name == "localhost" or not {".", ":"}.isdisjoint(self.name)
-
-    @property
-    def spellings(self) -> list[str]:
-        return list(filter(None, (self.name, f"www.{self.name}", _SSH_HOSTS.get(self.name))))
-
-    def serves(self, address: Address) -> bool:
-        """An SSH or git address does not tell the port of the host's pages, so any port fits it."""
-        if address.is_web:
-            return Host.parse(address.host) == self
-        return fold(address.hostname) in self.spellings
 
 
 class Project(NamedTuple):

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from urllib.parse import unquote_to_bytes
 
 from forge.base.text import fold, from_bytes
+from forge.records.hosts import Host
 from forge.records.mirrors import Mirror
-from forge.store.finding import Finder, Found, Host
+from forge.store.finding import Finder, Found
 
 MIRROR = "/:mirror"
 API = "/api/v4"

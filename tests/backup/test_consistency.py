@@ -13,6 +13,7 @@ from forge.backup.replica import Replica
 from forge.base.locks import locked, locked_if_free
 from forge.config.settings import Settings
 from forge.mirror import index, registry
+from forge.mirror.adding import add_mirror
 from forge.mirror.forget import forget
 from forge.mirror.sync import sync_locked
 from forge.store.folder import open_store
@@ -41,7 +42,7 @@ def destroy(store, name, commit):
 
 
 def add(store, repo, name):
-    registry.add_mirror(store, parse_upstream(str(repo)), name, registry.Choices(), lambda _: None)
+    add_mirror(store, parse_upstream(str(repo)), name, registry.Choices(), lambda _: None)
 
 
 def once(monkeypatch, owner, name, action, when=lambda *_: True):

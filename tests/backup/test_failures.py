@@ -134,7 +134,7 @@ def test_a_full_disk_leaves_nothing(site, backup, restored, most_bytes):
 
 def killed_before(function, forge, *arguments):
     script = (
-        "import os, sys, forge.cli.main;"
+        "import os, sys, forge.cli.backup, forge.cli.main;"
         f"forge.backup.{function} = lambda *_: os.kill(os.getpid(), 9); forge.cli.main.main()"
     )
     command = [sys.executable, "-c", script, *forge.command(*arguments)[3:]]

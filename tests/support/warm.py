@@ -11,16 +11,16 @@ from jinja2 import BytecodeCache
 from werkzeug.routing import Rule
 
 from forge.archives import exact, selftest
+from forge.cli.main import forge
 from forge.web.app import create_app
 from tests.support.self_test import remember_the_self_test
 
 _IMPORTED_LATE = (
     "alembic.command",
-    "forge.cli.main",
     "forge.db.postgresql",
     "forge.jobs.queue.service",
     "forge.mirror.pulls.importing",
-    "forge.server.processes",
+    "pygit2",
     "sqlalchemy.dialects.postgresql",
     "sqlalchemy.dialects.sqlite",
 )
@@ -54,6 +54,7 @@ def _compile_templates():
 
 for _module in _IMPORTED_LATE:
     importlib.import_module(_module)
+dict(forge.commands)  # imports each command
 Flask.url_rule_class = _RuleThatBuildsLate
 _compile_templates()
 remember_the_self_test()

@@ -14,9 +14,10 @@ from forge.base.text import fold
 from forge.git.trees import Entry, find_entry, lfs_size, link_target
 from forge.markup.files import image_type
 from forge.records.addresses import Address, split_address
+from forge.records.hosts import Host
 from forge.records.mirrors import Mirror
 from forge.records.pulls import HostKind
-from forge.store.finding import Finder, Host, Project
+from forge.store.finding import Finder, Project
 from forge.web.access import visitor_token
 from forge.web.display.holdings import Holdings
 from forge.web.display.project_urls import ProjectUrl, readings_of

@@ -5,8 +5,9 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from forge.base.text import fold, to_bytes
+from forge.records.hosts import Host
 from forge.records.mirrors import MAX_NAME_SEGMENTS
-from forge.store.finding import Host, Project
+from forge.store.finding import Project
 from forge.web.addresses import FILE_HOSTS, GITHUB, decode, is_upload_by_id
 
 CODE_VIEWS = ("tree", "blob", "blame", "commits", "raw")

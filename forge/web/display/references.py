@@ -11,8 +11,9 @@ from forge.db import lookup
 from forge.db.pulls import queries as pulls
 from forge.markup.addresses import GITHUB_SIGN, URL_SIGN, Reference, find_references, find_urls
 from forge.markup.emojis import with_emoji
+from forge.records.hosts import Host
 from forge.records.mirrors import Mirror
-from forge.store.finding import Host, Project
+from forge.store.finding import Project
 from forge.web.access import visitor_token
 from forge.web.display.local_links import home_of as home_of
 from forge.web.display.local_links import is_on_gitlab as is_on_gitlab

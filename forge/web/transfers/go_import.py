@@ -4,7 +4,7 @@ from flask import Response, g, request
 from markupsafe import Markup
 
 from forge.db import mirrors
-from forge.store.finding import Host
+from forge.records.hosts import Host
 from forge.web.routing import is_api_request, mirror_path, request_path
 from forge.web.site import site
 from forge.web.urls import absolute, encode

@@ -8,8 +8,8 @@ from flask import Response, g, request
 from forge.base.errors import DamagedFileError, NotFoundError
 from forge.base.text import to_bytes
 from forge.db import lookup, pins
+from forge.records.hosts import Host
 from forge.records.pins import Pin
-from forge.store.finding import Host
 from forge.upstreams.links import TOKEN_ARGUMENTS
 from forge.web import addresses
 from forge.web.access import visitor_token

@@ -1,0 +1,75 @@
+"""Adds a mirror, and runs its first sync."""
+
+from forge.base.errors import Cause, SyncError
+from forge.base.locks import locked
+from forge.db import mirrors
+from forge.git.remote import Remote
+from forge.git.transport import Login
+from forge.mirror import logins
+from forge.mirror.names import clean_name
+from forge.mirror.progress import Progress, Report
+from forge.mirror.registry import (
+    Choices,
+    clear_abandoned,
+    create_pending,
+    default_name,
+    erase,
+    find_mirror,
+)
+from forge.mirror.sync import sync_locked, upstream_limits
+from forge.records.addresses import split_address
+from forge.records.mirrors import Mirror
+from forge.store.folder import Store
+from forge.upstreams.address import Upstream, with_candidate
+
+
+def add_mirror(
+    store: Store,
+    upstream: Upstream,
+    name: str | None,
+    choices: Choices,
+    report: Report,
+    *,
+    is_name_made_up: bool = False,
+) -> Mirror:
+    """Registers a mirror and syncs it. If that fails, nothing of it is left.
+
+    Its archives take the upstream's true name, unless the operator has chosen a name.
+    """
+    is_named = name is not None and not is_name_made_up
+    name = clean_name(name) if name is not None else None
+    login = logins.login_for(store, choices.credential or None, upstream.login)
+    logins.login_for(store, choices.api_credential or None, Login())
+    upstream = _locate(store, upstream, login, report)
+    name = name or default_name(upstream)
+    clear_abandoned(store)
+    with locked(store.lock(name)):
+        options = choices.for_new_mirror(upstream)
+        mirror = create_pending(store, name, options, choices.aliases, is_named)
+        try:
+            logins.save_typed_login(store, mirror.id, upstream.address, upstream.login)
+            sync_locked(store, mirror, report)
+            with store.db.writing() as connection:
+                mirrors.set_pending(connection, mirror.id, False)
+        except BaseException:
+            erase(store, mirror)
+            raise
+    return find_mirror(store, name)
+
+
+def _locate(store: Store, upstream: Upstream, login: Login, report: Report) -> Upstream:
+    """Asks the upstream which meaning of the typed address is a repository."""
+    failures = {}
+    for candidate in upstream.candidates:
+        report(Progress(f"Looking for {candidate}", on_upstream=True))
+        try:
+            Remote(split_address(candidate), login, upstream_limits(store, report)).probe()
+        except SyncError as error:
+            if error.cause not in (Cause.MISSING, Cause.DENIED, Cause.OTHER):
+                raise
+            failures[candidate] = error
+        else:
+            return with_candidate(upstream, candidate)
+    if failures:
+        raise failures[upstream.url]
+    return upstream

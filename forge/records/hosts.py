@@ -1,0 +1,44 @@
+"""An upstream's host, as an address on this site names it."""
+
+import re
+from dataclasses import dataclass
+
+from forge.base.text import fold
+from forge.records.addresses import Address
+
+_HOST = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?")
+_WEB_PORTS = ("443", "80")
+_SSH_HOSTS = {"github.com": "ssh.github.com", "gitlab.com": "altssh.gitlab.com"}
+
+
+@dataclass(frozen=True)
+class Host:
+    """The HOST of `/HOST/PATH`."""
+
+    name: str  # in lower case, without `www.`
+    port: str = ""  # empty for the default
+
+    @classmethod
+    def parse(cls, segment: str) -> "Host | None":
+        if not (match := _HOST.fullmatch(fold(segment))):
+            return None
+        port = match[2] or ""
+        return cls(match[1].removeprefix("www."), "" if port in _WEB_PORTS else port)
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.port}" if self.port else self.name
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether it cannot as well be an owner's name, as the host `git` can."""
+        return bool(self.port) or self.name == "localhost" or not {".", ":"}.isdisjoint(self.name)
+
+    @property
+    def spellings(self) -> list[str]:
+        return list(filter(None, (self.name, f"www.{self.name}", _SSH_HOSTS.get(self.name))))
+
+    def serves(self, address: Address) -> bool:
+        """An SSH or git address does not tell the port of the host's pages, so any port fits it."""
+        if address.is_web:
+            return Host.parse(address.host) == self
+        return fold(address.hostname) in self.spellings
