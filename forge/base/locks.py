@@ -23,7 +23,7 @@ def try_lock(file: IO[bytes]) -> bool:
     return _try(file, fcntl.LOCK_EX)
 
 
-def _probe(file: IO[bytes]) -> bool:
+def is_unlocked(file: IO[bytes]) -> bool:
     """Whether nobody holds the lock. flock can only tell by locking, so this briefly shares it."""
     if not _try(file, fcntl.LOCK_SH):
         return False
@@ -38,7 +38,7 @@ def _lock_unless_held(file: IO[bytes]) -> bool:
     """
     deadline = time.monotonic() + _LONGEST_PROBE_SECONDS
     while not try_lock(file):
-        if not _probe(file) or time.monotonic() > deadline:
+        if not is_unlocked(file) or time.monotonic() > deadline:
             return False
         time.sleep(0.001)
     return True
@@ -111,6 +111,6 @@ def is_free(path: Path) -> bool:
     """Whether nobody holds the lock. The check never makes another's `locked_if_free` fail."""
     try:
         with path.open("rb") as file:
-            return _probe(file)
+            return is_unlocked(file)
     except FileNotFoundError:
         return True

@@ -56,6 +56,8 @@ class Draft:
         self._making_room(partial(write_header, self._file, Building()))
 
     def write(self, chunks: Iterable[bytes]) -> None:
+        if self.substitutes and not self.size:
+            write_header(self._file, Building(substitutes=True))
         for chunk in chunks:
             if self.size + len(chunk) > self._room_until:
                 wanted = len(chunk) + self._space.step()

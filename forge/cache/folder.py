@@ -5,9 +5,9 @@
     size                the ledger
 
 Everyone who wants a file opens its draft, and the first to lock the draft builds it. The others
-learn the outcome from the header of the file that they hold open. A draft is never used for a
-second build, and only its header can say that it is whole, so any file or folder here may be
-deleted at any moment.
+wait for the lock, or read the draft as it grows, and learn the outcome from the header of the file
+that they hold open. A draft is never used for a second build, and only its header can say that it
+is whole, so any file or folder here may be deleted at any moment.
 """
 
 import contextlib
@@ -17,14 +17,16 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from pathlib import Path
 from typing import NamedTuple
 
 from forge.base import disk
 from forge.base.content import Content
-from forge.base.errors import BuildError, DiskFullError
+from forge.base.errors import BuildError, DiskFullError, ForgeError
 from forge.base.locks import is_at, try_lock
 from forge.cache.draft import Draft, error_of, is_intact, sealed_content
+from forge.cache.following import AbandonedError, BuildThreads, Followed, log_failure
 from forge.cache.header import Failed, Whole, read_header
 from forge.cache.space import DRAFTS, LEDGER, Space
 
@@ -53,6 +55,7 @@ class Cache:
     def __init__(self, folder: Path, limit: int) -> None:
         self.folder = folder
         self.space = Space(folder, limit)
+        self.builds = BuildThreads()
 
     def find(self, key: Key, *, is_use: bool = True) -> Content | None:
         """A file that has been cut or written to is removed, so that it is built again."""
@@ -91,6 +94,20 @@ class Cache:
             raise self._explained(error) from error
         return found
 
+    def follow(
+        self, key: Key, build: Build, is_wanted: Callable[[Shelf], bool], least_seconds: float = 0
+    ) -> Content | Followed:
+        """Like `get`, but returns a build under way once it has bytes and the time has passed.
+
+        If nobody is building the file, `build` runs on a thread of its own.
+        """
+        try:
+            while True:
+                with contextlib.suppress(AbandonedError):
+                    return self.find(key) or self._follow(key, build, is_wanted, least_seconds)
+        except OSError as error:
+            raise self._explained(error) from error
+
     @contextlib.contextmanager
     def replacing(self, key: Key, is_wanted: Callable[[Shelf], bool]) -> Iterator[Draft | None]:
         """A draft for a file that nobody waits for. None if someone else is writing it."""
@@ -119,24 +136,81 @@ class Cache:
         with contextlib.ExitStack() as cleanup:
             file = cleanup.enter_context(self._open_draft(path))
             fcntl.flock(file, fcntl.LOCK_EX)
-            try:
-                if is_at(file, path) and not os.fstat(file.fileno()).st_size:
-                    if finished := self.find(key):  # between our first look and our lock
-                        return finished
-                    if self._fill(file, key, build).is_worth_caching and is_wanted(key.shelf):
-                        self._publish(file, key)
-            finally:
-                if is_at(file, path):  # ours and not published, or left by a builder that died
-                    path.unlink(missing_ok=True)
+            self._build_if_first(file, key, build, is_wanted)
             fcntl.flock(file, fcntl.LOCK_UN)
             if isinstance(header := read_header(file), Failed):
                 raise error_of(header)
             if not isinstance(header, Whole):
                 return None
-            if not (content := sealed_content(file, key.name)):
-                raise BuildError(f"another program has changed {path} during its build")
+            content = self._finished(file, key)
             cleanup.pop_all()
             return content
+
+    def _follow(
+        self, key: Key, build: Build, is_wanted: Callable[[Shelf], bool], least_seconds: float
+    ) -> Content | Followed:
+        with contextlib.ExitStack() as cleanup:
+            file = cleanup.enter_context(self._open_draft(self._draft_path(key)))
+            ours = self._start_if_free(file, key, build, is_wanted)
+            followed = Followed(file)
+            try:
+                is_whole = followed.wait(least_seconds=least_seconds).is_whole
+            except ForgeError:
+                if ours:
+                    ours.result()  # raises the build's own error, which says more than the header
+                raise
+            if ours:
+                ours.add_done_callback(log_failure)
+            result = self._finished(file, key) if is_whole else followed
+            cleanup.pop_all()
+            return result
+
+    def _start_if_free(
+        self, draft: io.FileIO, key: Key, build: Build, is_wanted: Callable[[Shelf], bool]
+    ) -> Future[None] | None:
+        """The builder opens the draft anew, since a reader cannot test a lock that it shares."""
+        with contextlib.ExitStack() as cleanup:
+            try:
+                file = cleanup.enter_context(io.FileIO(self._draft_path(key), "r+"))
+            except FileNotFoundError:
+                return None
+            if not (os.path.sameopenfile(file.fileno(), draft.fileno()) and try_lock(file)):
+                return None
+            if os.fstat(file.fileno()).st_size:  # its build is over, and must not seem to go on
+                self._drop_draft(file, key)
+                return None
+
+            def build_and_unlock() -> None:
+                with file:
+                    self._build_if_first(file, key, build, is_wanted)
+
+            outcome = self.builds.start(build_and_unlock)
+            cleanup.pop_all()
+            return outcome
+
+    def _build_if_first(
+        self, file: io.FileIO, key: Key, build: Build, is_wanted: Callable[[Shelf], bool]
+    ) -> None:
+        """The caller holds the draft's lock."""
+        try:
+            if not is_at(file, self._draft_path(key)) or os.fstat(file.fileno()).st_size:
+                return
+            if finished := self.find(key):  # between the caller's first look and its lock
+                finished.close()
+            elif self._fill(file, key, build).is_worth_caching and is_wanted(key.shelf):
+                self._publish(file, key)
+        finally:
+            self._drop_draft(file, key)
+
+    def _drop_draft(self, file: io.FileIO, key: Key) -> None:
+        """Unless it was published. It is ours, or was left by a builder that died."""
+        if is_at(file, path := self._draft_path(key)):
+            path.unlink(missing_ok=True)
+
+    def _finished(self, file: io.FileIO, key: Key) -> Content:
+        if content := sealed_content(file, key.name):
+            return content
+        raise BuildError(f"another program has changed {self._draft_path(key)} during its build")
 
     def _open_draft(self, path: Path) -> io.FileIO:
         while True:

@@ -17,6 +17,8 @@ _LONGEST_MESSAGE_BYTES = 400
 class Building(msgspec.Struct, tag="building"):
     """The builder is writing, or has died if the file's lock is free."""
 
+    substitutes: bool = False  # set before the first byte, for those who follow the build
+
 
 class Whole(msgspec.Struct, tag="whole"):
     name: str  # so that one file cannot pass for another
@@ -34,7 +36,7 @@ class Failed(msgspec.Struct, tag="failed"):
 
 
 class Abandoned(msgspec.Struct, tag="abandoned"):
-    """The builder gave up for a reason of its own. Those who waited start a new build."""
+    """The builder gave up, as when its commit was forgotten. Those who waited start anew."""
 
 
 Header = Building | Whole | Failed | Abandoned

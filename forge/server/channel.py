@@ -1,19 +1,32 @@
-"""A waitress connection that refuses malformed requests, reports responses and tracks idling."""
+"""A waitress connection that refuses malformed requests, reports responses and tracks idling.
+
+It also sends growing files, which waitress would do on a request's thread.
+"""
 
 import logging
+import socket
+import struct
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-from waitress.channel import HTTPChannel
+from waitress.channel import ClientDisconnected, HTTPChannel
 from waitress.parser import HTTPRequestParser, ParsingError
 from waitress.task import ErrorTask, Task, WSGITask
 
+from forge.base.errors import ForgeError
+from forge.base.growing import Growing
+from forge.base.text import printable
 from forge.server.access_log import Exchange
+from forge.server.following import Follower
 from forge.web.gate import AddThread
 from forge.web.metrics import KIND_KEY
+from forge.web.transfers.files import FOLLOW_KEY
 
 Observer = Callable[[str, Exchange], None]  # given the kind of request too
+
+_RESET_ON_CLOSE = struct.pack("ii", 1, 0)  # SO_LINGER, on and with no time
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +59,7 @@ class _Observed(Task):
 
     channel: "Channel"
     _body_bytes = 0
+    _is_followed = False  # then it is reported when it ends, since only then is its size known
 
     def write(self, data: bytes) -> None:
         self._body_bytes += len(data)
@@ -55,12 +69,13 @@ class _Observed(Task):
         try:
             super().service()
         finally:
-            try:
-                self._report()
-            except OSError as error:  # a full disk must not cut the response
-                log.error("cannot record a request: %s", error)
+            if not self._is_followed:
+                self.report(self.content_length or self._body_bytes, self._seconds())
 
-    def _report(self) -> None:
+    def _seconds(self) -> float:
+        return round(time.monotonic() - self.channel.asked_at, 6)
+
+    def report(self, body_bytes: int, seconds: float) -> None:
         request: Any = self.request  # a malformed one lacks some attributes
         environ = getattr(self, "environ", None) or {}
         method, version = getattr(request, "command", ""), getattr(request, "version", "")
@@ -71,12 +86,15 @@ class _Observed(Task):
             target=getattr(request, "request_uri", ""),
             protocol=f"HTTP/{version}",
             status=int(self.status[:3]) if self.complete else 500,
-            bytes=(self.content_length or self._body_bytes) if has_body else 0,
-            seconds=round(time.monotonic() - self.channel.asked_at, 6),
+            bytes=body_bytes if has_body else 0,
+            seconds=seconds,
             referer=request.headers.get("REFERER", ""),
             user_agent=request.headers.get("USER_AGENT", ""),
         )
-        self.channel.observe(environ.get(KIND_KEY, "other"), exchange)
+        try:
+            self.channel.observe(environ.get(KIND_KEY, "other"), exchange)
+        except OSError as error:  # a full disk must not cut the response
+            log.error("cannot record a request: %s", error)
 
 
 class _ErrorTask(_Observed, ErrorTask):
@@ -84,6 +102,30 @@ class _ErrorTask(_Observed, ErrorTask):
 
 
 class _Task(_Observed, WSGITask):
+    def execute(self) -> None:
+        environ = self.get_environment()
+        environ[FOLLOW_KEY] = self._follow
+        try:
+            super().execute()
+        finally:
+            del environ[FOLLOW_KEY]  # a cycle, which would keep the request's memory in use
+
+    def _follow(self, file: Growing) -> None:
+        """Sends the headers, and leaves the body to the I/O loop."""
+        self.set_close_on_finish()
+        self.write(b"")
+        path, seconds = getattr(self.request, "path", ""), self._seconds()
+
+        def on_end(sent: int, failure: Exception | None) -> None:
+            if failure:
+                log.error("%s: cut after %d bytes: %s", printable(path), sent, failure)
+            self.report(sent, seconds)
+
+        self.channel.follow(Follower(file, self.content_length, on_end))
+        self._is_followed = True
+        # Otherwise waitress would end the body, or warn that it is short.
+        self.content_length, self.chunked_response = None, False
+
     def finish(self) -> None:
         # Waitress would end a HEAD response of unknown length with an empty chunk, though it must
         # have no body.
@@ -99,6 +141,7 @@ class Channel(HTTPChannel):
     task_class = _Task
     error_task_class = _ErrorTask
     asked_at = 0.0  # when the last bytes of a request came
+    follower: Follower | None = None
     _began_at = 0.0
     _is_sending = False
 
@@ -119,7 +162,7 @@ class Channel(HTTPChannel):
 
     @property
     def is_answering(self) -> bool:
-        return bool(self.requests or self.total_outbufs_len)
+        return bool(self.requests or self.total_outbufs_len or self.follower)
 
     def seconds_without_request(self) -> float:
         """Counts from an unfinished request's first byte, so that sending slowly gains no time."""
@@ -142,7 +185,43 @@ class Channel(HTTPChannel):
             self.handle_close()
             return b""
 
+    def follow(self, follower: Follower) -> None:
+        """The connection closes after this response."""
+        with self.outbuf_lock:
+            if not self.connected:
+                raise ClientDisconnected
+            self.follower = follower
+
+    def handle_write(self) -> None:
+        if not (follower := self.follower):
+            super().handle_write()
+        elif self.will_close:
+            self.handle_close()
+        elif self.requests:
+            pass  # the request's thread has not let go yet
+        elif self.total_outbufs_len:  # the headers, or an earlier response
+            self._flush_exception(self._flush_some)  # type: ignore[attr-defined]
+        else:
+            try:
+                follower.send_some(self.send)
+            except (ForgeError, OSError) as error:
+                follower.failure = error
+            if follower.is_done or follower.failure:
+                self.handle_close()
+
+    def handle_close(self) -> None:
+        with self.outbuf_lock:
+            follower, self.follower = self.follower, None
+            if follower and not follower.is_done and self.socket:
+                with suppress(OSError):  # some clients take an orderly close for the end
+                    self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+            super().handle_close()
+        if follower:
+            follower.close()
+
     def writable(self) -> bool:
+        if follower := self.follower:
+            return not (self.requests or follower.has_caught_up)
         # While a request's thread sends, the I/O loop would spin on the socket and fight it for
         # the GIL. That thread wakes the loop if it leaves anything unsent.
         return not self._is_sending and super().writable()

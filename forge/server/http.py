@@ -95,7 +95,7 @@ def serve(
             max_request_header_size=MAX_HEADER_BYTES,
         )
         server.channel_class = partial(Channel, observe, site.long_wait)
-        loop = Loop(server, settings)
+        loop = Loop(server, settings, lambda: site.store.cache.builds.are_running)
         gc.freeze()  # what exists now is never freed, so the collector can skip it
         on_ready()
         loop.run()

@@ -1,9 +1,11 @@
 """Waitress's I/O loop, extended to drop silent clients and to shut down gracefully."""
 
 import logging
+import math
 import select
 import signal
 import time
+from collections.abc import Callable
 from typing import Any
 
 from waitress import wasyncore
@@ -15,6 +17,10 @@ BACKLOG = 1024
 
 _FIRST_REQUEST_SECONDS = 1  # how long shutdown waits for a new connection's first request
 _THREADS_END_SECONDS = 1
+# How long followers that have caught up wait before they look again. A crowd waits longer, which
+# bounds the time that looking takes from the build.
+_FOLLOWERS_PAUSE_SECONDS = 0.01
+_PAUSE_SECONDS_PER_FOLLOWER = 0.0005
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +31,11 @@ class Loop:
     A second Ctrl-C stops at once.
     """
 
-    def __init__(self, server: Any, settings: Settings) -> None:
+    def __init__(self, server: Any, settings: Settings, is_building: Callable[[], bool]) -> None:
         self._server = server
         self._settings = settings
+        self._is_building = is_building
+        self._followers_woken_at = 0.0
         self._deadline: float | None = None
         self._was_interrupted = False
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -45,7 +53,20 @@ class Loop:
         return list(self._server.active_channels.values())
 
     def _poll(self, seconds: float) -> None:
+        seconds = min(seconds, self._wake_followers())
         wasyncore.poll2(seconds, self._server._map)  # select() fails past descriptor 1023
+
+    def _wake_followers(self) -> float:
+        """Returns the seconds until it is due again. A file gives no signal when it grows."""
+        followers = [follower for each in self._channels() if (follower := each.follower)]
+        if not followers:
+            return math.inf
+        pause = max(_FOLLOWERS_PAUSE_SECONDS, _PAUSE_SECONDS_PER_FOLLOWER * len(followers))
+        if time.monotonic() - self._followers_woken_at >= pause:
+            self._followers_woken_at = time.monotonic()
+            for follower in followers:
+                follower.has_caught_up = False
+        return pause
 
     def run(self) -> None:
         swept_at = time.monotonic()
@@ -82,7 +103,10 @@ class Loop:
         wasyncore.dispatcher.close(self._server)
 
     def _drain(self) -> None:
-        while self._channels() and time.monotonic() < (self._deadline or 0):
+        # A build may have followers in another process.
+        while (self._channels() or self._is_building()) and time.monotonic() < (
+            self._deadline or 0
+        ):
             self._poll(0.05)
             for channel in self._channels():
                 is_new = not channel.asked_at

@@ -7,6 +7,7 @@ from forge.base.content import Content
 from forge.base.errors import NotFoundError
 from forge.cache.draft import Draft
 from forge.cache.folder import Build, Key, Shelf
+from forge.cache.following import Followed
 from forge.db import generations
 from forge.db.engine import Connection
 from forge.git.repository import open_repository
@@ -43,7 +44,24 @@ def build_cached(
     store: Store, mirror: Mirror, key: Key, made_from: Collection[str], build: Build
 ) -> Content:
     """Waits for the file. It is built once, however many ask for it."""
+    checked = _checked(store, mirror, made_from, build)
+    return store.cache.get(key, checked, partial(is_current, store))
 
+
+def follow_cached(
+    store: Store,
+    mirror: Mirror,
+    key: Key,
+    made_from: Collection[str],
+    build: Build,
+    least_seconds: float = 0,
+) -> Content | Followed:
+    """Waits only for the file's first bytes, and for that time. `build` runs on its own thread."""
+    checked = _checked(store, mirror, made_from, build)
+    return store.cache.follow(key, checked, partial(is_current, store), least_seconds)
+
+
+def _checked(store: Store, mirror: Mirror, made_from: Collection[str], build: Build) -> Build:
     def checked_build(draft: Draft) -> None:
         try:
             build(draft)
@@ -51,4 +69,4 @@ def build_cached(
             with store.db.reading() as connection:
                 require_served(store, connection, mirror, made_from)
 
-    return store.cache.get(key, checked_build, partial(is_current, store))
+    return checked_build

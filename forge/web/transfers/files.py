@@ -1,7 +1,8 @@
-"""Sends a finished file, whole or in part, without holding a thread for a slow reader."""
+"""Sends a file, finished or still growing, without holding a thread for a slow reader."""
 
 import base64
 import re
+from collections.abc import Callable, Iterator
 from typing import IO, cast
 from urllib.parse import quote
 
@@ -9,10 +10,13 @@ from flask import Response, request
 from werkzeug.wsgi import wrap_file
 
 from forge.base.content import Content
+from forge.base.growing import Growing
 from forge.base.text import printable
 
 # So that a browser never runs a file as a page of this site.
 SANDBOX = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
+# In the WSGI environment: the server's function that takes over a growing file as the body.
+FOLLOW_KEY = "forge.follow"
 
 
 class HeadersOnly(Response):
@@ -48,6 +52,40 @@ def send_content(file: Content, headers: dict[str, str], *, allow_range: bool) -
     headers = {**headers, "Content-Length": str(end - start)}
     body = wrap_file(request.environ, cast(IO[bytes], file))
     return Response(body, status, headers, direct_passthrough=True)
+
+
+def can_follow() -> bool:
+    """Whether this request may get a growing file. Over HTTP/1.0, a cut answer looks whole."""
+    is_plain_get = request.method != "HEAD" and "Range" not in request.headers
+    is_http_1_1 = request.environ.get("SERVER_PROTOCOL") == "HTTP/1.1"
+    return is_plain_get and is_http_1_1 and FOLLOW_KEY in request.environ
+
+
+def send_growing(file: Growing, headers: dict[str, str], size: int | None = None) -> Response:
+    """Takes over the file. If its writer fails, or its size is another, the connection is reset."""
+    headers = {**headers, "X-Accel-Buffering": "no"}  # or nginx may collect it before passing it on
+    if size is not None:
+        headers["Content-Length"] = str(size)
+    body = _HandOver(file, request.environ[FOLLOW_KEY])
+    return Response(body, headers=headers, direct_passthrough=True)
+
+
+class _HandOver:
+    """A WSGI body that gives its file to the server at the moment when it would be sent."""
+
+    def __init__(self, file: Growing, follow: Callable[[Growing], None]) -> None:
+        self._file = file
+        self._follow = follow
+        self._is_ours = True
+
+    def __iter__(self) -> Iterator[bytes]:
+        self._follow(self._file)
+        self._is_ours = False
+        return iter(())
+
+    def close(self) -> None:
+        if self._is_ours:
+            self._file.close()
 
 
 def _requested_range(size: int) -> tuple[int, int] | None:
