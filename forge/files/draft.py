@@ -3,9 +3,11 @@
 import hashlib
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
+
+from zlib_ng import zlib_ng
 
 from forge.records.files import Digest
 
@@ -18,6 +20,9 @@ class Draft:
     def __init__(self, file: io.FileIO, path: Path) -> None:
         self.file = file
         self.path = path
+        # Set by `offers.py`, for those who read the draft as it grows.
+        self.after_writing: Callable[[], None] = lambda: None
+        self.before_emptying: Callable[[], None] = lambda: None
         self._start_counting()
         for piece in iter(partial(file.read, _PIECE_BYTES), b""):
             self._count(piece)
@@ -42,6 +47,7 @@ class Draft:
         return self.path.with_name(f"{self.path.name}.note")
 
     def empty(self) -> None:
+        self.before_emptying()
         self.note_path.unlink(missing_ok=True)
         self.file.truncate(0)
         self._start_counting()
@@ -53,11 +59,13 @@ class Draft:
                 written = os.pwrite(self.file.fileno(), left, self.size)
                 self._count(left[:written])
                 left = left[written:]
+            self.after_writing()
 
     def _start_counting(self) -> None:
-        self.size = 0
+        self.size = self.crc32 = 0
         self._sha256 = hashlib.sha256()
 
     def _count(self, piece: bytes | memoryview) -> None:
         self._sha256.update(piece)
+        self.crc32 = zlib_ng.crc32(piece, self.crc32)
         self.size += len(piece)

@@ -2,6 +2,7 @@
 
 3f/3fa9...                a kept file, named by its SHA-256
 incoming/7-COMMIT-NAME    a draft for mirror 7; COMMIT, if any, is what it is made from
+incoming/7--NAME.*        for those who read a draft as it grows: see `offers.py`
 """
 
 import contextlib
@@ -20,6 +21,7 @@ from forge.base.errors import BuildError
 from forge.base.locks import is_at, is_free
 from forge.base.text import to_bytes
 from forge.files.draft import Draft
+from forge.files.offers import Offers
 
 _DRAFTS = "incoming"
 _ABANDONED_AFTER_SECONDS = 7 * 86400
@@ -72,8 +74,7 @@ class Files:
         self, mirror_id: int, name: str, commit_id: str = "", *, is_resumable: bool = False
     ) -> Iterator[Draft]:
         """Waits for any other writer of that name. A resumable draft outlives a failure."""
-        label = hashlib.sha256(to_bytes(name)).hexdigest()[:32]
-        path = self.folder / _DRAFTS / f"{mirror_id}-{commit_id}-{label}"
+        path = self._incoming(mirror_id, commit_id, name)
         with _locked_draft(path) as file:
             if not is_resumable:
                 file.truncate(0)
@@ -84,6 +85,13 @@ class Files:
                 if is_at(file, path) and not (is_resumable and draft.size):
                     draft.note_path.unlink(missing_ok=True)
                     path.unlink(missing_ok=True)
+
+    def offers(self, mirror_id: int, name: str) -> Offers:
+        return Offers(self._incoming(mirror_id, "", name))
+
+    def _incoming(self, mirror_id: int, commit_id: str, name: str) -> Path:
+        label = hashlib.sha256(to_bytes(name)).hexdigest()[:32]
+        return self.folder / _DRAFTS / f"{mirror_id}-{commit_id}-{label}"
 
     def publish(self, draft: Draft) -> None:
         """The caller has flushed it. It replaces an equal file, which mends a damaged one."""

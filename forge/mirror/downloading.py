@@ -2,8 +2,8 @@
 
 import base64
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -35,16 +35,26 @@ class Wanted:
 
 
 @contextmanager
-def download(store: Store, mirror: Mirror, wanted: Wanted, report: Report) -> Iterator[Draft]:
+def download(
+    store: Store,
+    mirror: Mirror,
+    wanted: Wanted,
+    report: Report,
+    around: Callable[[Draft], AbstractContextManager[object]] = nullcontext,
+) -> Iterator[Draft]:
     """Gives the whole, checked file, for `keeping.keep`. Raises SyncError if it cannot be had.
 
     What arrived before a failure stays for a week, and the next attempt goes on from there.
+    `around` wraps both the download and the caller's block.
     """
     address = parse_web_address(wanted.url)
     reach = _reach(store, mirror, wanted, address)
     name = f"{address.url} {wanted.size} {wanted.digest}"
     report(Progress(f"Downloading {address}", on_upstream=True))
-    with store.files.drafting(mirror.id, name, wanted.commit_id, is_resumable=True) as draft:
+    with (
+        store.files.drafting(mirror.id, name, wanted.commit_id, is_resumable=True) as draft,
+        around(draft),
+    ):
         before_writing = partial(_before_writing, store, address, draft, report)
         try:
             with open_http(mirror.options.upstream.url) as http:

@@ -56,6 +56,11 @@ class Asset:
         """Equal for the versions of one file of a release."""
         return self.path or self.name
 
+    @property
+    def tagged_slot(self) -> str:
+        """Equal for the versions of one file of a mirror."""
+        return f"{self.tag}\0{self.slot}"
+
 
 def first_choice(versions: Iterable[Asset]) -> Asset | None:
     """What an address gives: a pinned version, the one held first, or else the upstream's."""

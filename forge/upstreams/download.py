@@ -120,6 +120,11 @@ class Download:
 
     def _receive(self, response: httpx.Response, total: int | None, deadline: float) -> None:
         self._refuse_if_too_large(total)
+        if total is not None and total < (self.size or 0):  # now, before anyone is sent a part
+            self.draft.empty()
+            raise WrongBytesError(
+                f"{self.address} gave {total:,} bytes where {self.size:,} were expected"
+            )
         room_until = 0
         for chunk in response.iter_raw():
             end = self.draft.size + len(chunk)

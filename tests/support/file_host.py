@@ -19,6 +19,7 @@ class File:
     has_ranges: bool = True
     has_length: bool = True
     cuts: list[int] = field(default_factory=list)  # each answer in turn ends after so many bytes
+    pause: tuple[int, threading.Event] | None = None  # after so many bytes, until that is set
 
 
 class _FileHandler(_Handler):
@@ -48,7 +49,12 @@ class _FileHandler(_Handler):
             self.send_header(name, value)
         with contextlib.suppress(OSError):
             self.end_headers()
-            self.wfile.write(memoryview(file.content)[start:][:cut])
+            body = memoryview(file.content)[start:][:cut]
+            if pause := file.pause:
+                self.wfile.write(body[: pause[0]])
+                pause[1].wait(120)
+                body = body[pause[0] :]
+            self.wfile.write(body)
         return None
 
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 
 from forge.base.errors import Cause, InvalidInputError, SyncError
@@ -24,6 +24,7 @@ from forge.upstreams.links import Link
 from forge.upstreams.releases import api_path_of
 
 _SECONDS_BETWEEN_SIGNS = 10
+_WEB_PAGE = "its link leads to a web page, such as one for signing in"
 
 
 def through_api(store: Store, mirror: Mirror, link: Link) -> Wanted | None:
@@ -104,13 +105,20 @@ def _fetch(store: Store, mirror: Mirror, asset: Asset, report: Report, with_logi
         with store.db.writing() as connection:
             fetches.drop(connection, mirror.id, [asset.id])
         return asset
+    offers = store.files.offers(mirror.id, asset.tagged_slot)
+
+    def offering(draft: Draft) -> AbstractContextManager[None]:
+        return offers.offering(asset.id, draft, lambda: not _is_web_page(asset, draft))
+
     refusals: list[SyncError] = []
     for wanted in _ways(store, mirror, asset, with_login):
         try:
             if wanted.with_login:
                 _spend_a_request(store, mirror)
-            with download(store, mirror, wanted, report) as draft:
-                _refuse_web_page(asset, draft)
+            with download(store, mirror, wanted, report, offering) as draft:
+                if _is_web_page(asset, draft):
+                    draft.empty()
+                    raise RefusedError(403, _WEB_PAGE)
                 return _keep(store, mirror, asset, draft)
         except RefusedError as refusal:
             refusals.append(refusal)
@@ -147,13 +155,12 @@ def _rate_limited(limit: RateLimitedError) -> RefusedError:
     return RefusedError(429, f"the API's rate limit is used up for about {minutes} min")
 
 
-def _refuse_web_page(asset: Asset, draft: Draft) -> None:
+def _is_web_page(asset: Asset, draft: Draft) -> bool:
     """GitLab answers 200 with its sign-in page, which would otherwise be kept for good."""
-    if asset.size is None and not asset.file_name.lower().endswith((".html", ".htm")):
-        start = os.pread(draft.file.fileno(), 200, 0).lstrip().lower()
-        if start.startswith((b"<!doctype html", b"<html")):
-            draft.empty()
-            raise RefusedError(403, "its link leads to a web page, such as one for signing in")
+    if asset.size is not None or asset.file_name.lower().endswith((".html", ".htm")):
+        return False
+    start = os.pread(draft.file.fileno(), 200, 0).lstrip().lower()
+    return start.startswith((b"<!doctype html", b"<html"))
 
 
 def _keep(store: Store, mirror: Mirror, asset: Asset, draft: Draft) -> Asset:

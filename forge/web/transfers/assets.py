@@ -15,7 +15,14 @@ from forge.web.access import is_operator
 from forge.web.routing import MIRROR
 from forge.web.site import site
 from forge.web.transfers import checksums, resuming
-from forge.web.transfers.files import SANDBOX, HeadersOnly, attachment, repr_digest
+from forge.web.transfers.files import (
+    SANDBOX,
+    HeadersOnly,
+    attachment,
+    can_follow,
+    repr_digest,
+    send_growing,
+)
 from forge.web.transfers.kept import BINARY, open_kept, send_kept
 from forge.web.transfers.wishes import Wishes
 
@@ -102,6 +109,8 @@ def send_asset(mirror: Mirror, name: str, lookup: Lookup) -> Response:
         asset = _with_digest(versions, wanted) if wanted else first_choice(versions)
         may_fetch = mirror.options.releases and not is_operator() and fetches_left
         if asset and asset.sha256:
+            if not wanted:
+                _refuse_resume_of_spoiled_part(mirror, asset)
             try:
                 checksums.note_made_from([asset.commit_id] if asset.commit_id else [])
                 return send_kept(asset.sha256, asset.file_name)
@@ -116,8 +125,18 @@ def send_asset(mirror: Mirror, name: str, lookup: Lookup) -> Response:
         if is_head:
             return _headers_without_fetching(asset)
         wishes: Wishes = current_app.extensions["wishes"]
-        wishes.wait_for(mirror, asset)
+        # Bytes that were asked for by checksum, or were served before, are checked first.
+        may_follow = can_follow() and not (wanted or asset.sha256)
+        if growing := wishes.wait_for(mirror, asset, may_follow=may_follow):
+            return send_growing(growing, _headers_before_fetch(asset), asset.size)
         fetches_left -= 1
+
+
+def _refuse_resume_of_spoiled_part(mirror: Mirror, asset: Asset) -> None:
+    """wget resumes by itself, and would join the right file to the part that it was sent."""
+    offers = site().store.files.offers(mirror.id, asset.tagged_slot)
+    if resuming.is_blind_resume() and offers.spoiled.exists():
+        raise CannotResumeError
 
 
 def _with_digest(versions: list[Asset], wanted: Digest) -> Asset | None:
@@ -137,15 +156,21 @@ def _has_digest(sha256: str, wanted: Digest) -> bool:
     return False
 
 
-def _headers_without_fetching(asset: Asset) -> Response:
+def _headers_before_fetch(asset: Asset) -> dict[str, str]:
+    """No ETag: a client would resume with it, although its part has not been checked."""
     headers = {
         **SANDBOX,
         "Content-Type": BINARY,
         "Content-Disposition": attachment(asset.file_name),
-        "Accept-Ranges": "bytes",
+        "X-Robots-Tag": "noindex, nofollow",
     }
+    return headers | repr_digest(asset.known_sha256) if asset.known_sha256 else headers
+
+
+def _headers_without_fetching(asset: Asset) -> Response:
+    headers = {**_headers_before_fetch(asset), "Accept-Ranges": "bytes"}
     if asset.size is not None:
         headers["Content-Length"] = str(asset.size)
-    if sha256 := asset.known_sha256:
-        headers |= {"ETag": f'"{sha256}"', **repr_digest(sha256)}
+    if asset.known_sha256:
+        headers["ETag"] = f'"{asset.known_sha256}"'
     return HeadersOnly(headers=headers)

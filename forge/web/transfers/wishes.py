@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from forge.base.errors import BusyError, NotFetchedError
+from forge.base.growing import Growing
 from forge.db.releases import fetches
 from forge.records.mirrors import Mirror
 from forge.records.releases import Asset, Fetch
@@ -27,17 +28,24 @@ class Wishes:
         self._waiting = 0
         self._counting = threading.Lock()
 
-    def wait_for(self, mirror: Mirror, asset: Asset) -> None:
-        """Returns once the asset is held, or has turned out to be replaced or deleted."""
+    def wait_for(self, mirror: Mirror, asset: Asset, *, may_follow: bool) -> Growing | None:
+        """Returns None once the asset is held, or has turned out to be replaced or deleted.
+
+        With `may_follow`, it returns the download itself as soon as that can be read.
+        """
+        offers = site().store.files.offers(mirror.id, asset.tagged_slot)
         deadline = time.monotonic() + MOST_SECONDS
         with self._admitted(), site().long_wait():
             fetch = _wish(mirror, asset)
             while fetch:
+                if may_follow and (growing := offers.follow(asset.id)):
+                    return growing
                 _refuse_if_hopeless(fetch)
                 if time.monotonic() > deadline:
                     raise NotFetchedError("slow", RETRY_SECONDS)
                 time.sleep(max(_LEAST_PAUSE, self._waiting / _LOOKS_A_SECOND))
                 fetch = _look(mirror, asset)
+        return None
 
     @contextmanager
     def _admitted(self) -> Iterator[None]:
