@@ -26,7 +26,10 @@ from benchmarks import (
 from benchmarks.bench import Bench
 
 SECTIONS = {
-    "archives": archives.run,
+    "reuse": archives.run_after_another,
+    "branches": archives.run_from_nothing,
+    "real-branches": archives.run_real,
+    "tags": archives.run_exact,
     "pages": pages.run,
     "api": api.run,
     "pulls": pulls.run,
@@ -42,7 +45,7 @@ SECTIONS = {
     "soak": soak.run,
     "cluster": cluster.run,
 }
-NEED_A_REAL_REPOSITORY = {"folders"}
+NEED_A_REAL_REPOSITORY = {"folders", "real-branches"}
 
 
 def main() -> None:

@@ -1,10 +1,12 @@
 """Archives over HTTP, beside git by hand, cgit and Gitea."""
 
+import random
 import shutil
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from benchmarks import measure, servers
+from benchmarks import measure, servers, upstreams
 from benchmarks.bench import Bench
 from benchmarks.measure import Sample
 
@@ -16,35 +18,107 @@ _PLAIN = {
     "tar": "{}",
 }
 _RECIPES = {**_PLAIN, "tar.gz": "{} | gzip -cn"}
+_REUSING = ("zip", "tar.gz")
 
 
-def _uncached(data: Path, url: str) -> Sample:
-    shutil.rmtree(data / "cache", ignore_errors=True)
-    return measure.download(url)
+@dataclass(frozen=True)
+class _Mirror:
+    name: str
+    data: Path
+    site: str
+
+    def url(self, ref: str, suffix: str) -> str:
+        return f"{self.site}/{self.name}/-/archive/{ref}/{self._stem(ref)}.{suffix}"
+
+    def uncached(self, ref: str, suffix: str) -> Sample:
+        shutil.rmtree(self.data / "cache", ignore_errors=True)
+        return measure.download(self.url(ref, suffix))
+
+    def after(self, earlier: str, ref: str, suffix: str) -> Sample:
+        """With nothing in the cache but what one download of another branch has left."""
+        self.uncached(earlier, suffix)
+        return measure.download(self.url(ref, suffix))
+
+    def by_hand(self, recipe: str, ref: str) -> Sample:
+        git = f"git --git-dir {self.data}/repos/1.git"
+        return measure.shell_output(
+            f"{git} archive --prefix={self._stem(ref)}/ {recipe.format(ref)}"
+        )
+
+    def _stem(self, ref: str) -> str:
+        return f"{self.name}-{ref.replace('/', '-')}"
 
 
-def run(bench: Bench) -> None:
-    data = bench.mirrored()
-    repository = data / "repos/1.git"
+def _branches_of(upstream: Path) -> list[str]:
+    return upstreams.git(
+        upstream, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"
+    ).split()
 
-    def by_hand(recipe: str, ref: str) -> Sample:
-        command = f"git --git-dir {repository} archive --prefix=large-{ref}/ {recipe.format(ref)}"
-        return measure.shell_output(command)
 
+def _report(work: str, ours: Sample, gits: Sample, *cgits: Sample) -> None:
+    note = f", {ours.size / gits.size:.3f}x the size"
+    note += "".join(f"; {each.value / ours.value:.2f}x cgit" for each in cgits)
+    measure.faster(work, ours, "`git archive`", gits, note)
+
+
+def run_after_another(bench: Bench) -> None:
+    """Each round takes two other branches, chosen at random."""
+    data, branches = bench.mirrored(), _branches_of(bench.large)
     with servers.forge(data) as forge:
+        mirror = _Mirror("large", data, forge.url)
+        for suffix in _REUSING:
+            chosen = random.Random(1).sample(branches, 2 * measure.ROUNDS)
+            pairs = list(zip(chosen[::2], chosen[1::2], strict=True))
+            ours = (mirror.after(earlier, ref, suffix) for earlier, ref in pairs)
+            theirs = (mirror.by_hand(_PLAIN[suffix], ref) for _, ref in pairs)
+            samples = measure.medians(partial(next, ours), partial(next, theirs))
+            _report(f"Branch {suffix}, after another branch", *samples)
+
+
+def run_from_nothing(bench: Bench) -> None:
+    data = bench.mirrored()
+    with servers.forge(data) as forge:
+        mirror = _Mirror("large", data, forge.url)
         for suffix, recipe in _PLAIN.items():
-            url = f"{forge.url}/large/-/archive/main/large-main.{suffix}"
-            contenders = [partial(_uncached, data, url), partial(by_hand, recipe, "main")]
-            if cgit := servers.cgit_command(bench.work, repository, f"snapshot/main.{suffix}"):
+            contenders = [
+                partial(mirror.uncached, "main", suffix),
+                partial(mirror.by_hand, recipe, "main"),
+            ]
+            path = f"snapshot/main.{suffix}"
+            if cgit := servers.cgit_command(bench.work, data / "repos/1.git", path):
                 contenders.append(partial(measure.shell_output, cgit))
-            ours, theirs, *others = measure.medians(*contenders)
-            note = f", {ours.size / theirs.size:.3f}x the size"
-            note += "".join(f"; {other.value / ours.value:.2f}x cgit" for other in others)
-            measure.faster(f"Branch {suffix}, uncached", ours, "`git archive`", theirs, note)
+            _report(f"Branch {suffix}, empty cache", *measure.medians(*contenders))
+
+
+def run_real(bench: Bench) -> None:
+    """The default branch from an empty cache, and each other branch after it."""
+    data = bench.mirrored("real")
+    default = upstreams.git(bench.real, "symbolic-ref", "--short", "HEAD").strip()
+    with servers.forge(data) as forge:
+        mirror = _Mirror("real", data, forge.url)
+        for suffix in _REUSING:
+            ours = partial(mirror.uncached, default, suffix)
+            theirs = partial(mirror.by_hand, _PLAIN[suffix], default)
+            _report(
+                f"`{default}` as {suffix}, empty cache", *measure.medians(ours, theirs, rounds=3)
+            )
+        for branch in _branches_of(bench.real):
+            if changed := upstreams.git(
+                bench.real, "diff-tree", "-r", default, branch
+            ).splitlines():
+                ours = partial(mirror.after, default, branch, "zip")
+                theirs = partial(mirror.by_hand, _PLAIN["zip"], branch)
+                work = f"`{branch}` as zip after it, {len(changed):,} files differ"
+                _report(work, *measure.medians(ours, theirs, rounds=3))
+
+
+def run_exact(bench: Bench) -> None:
+    data = bench.mirrored()
+    with servers.forge(data) as forge:
+        mirror = _Mirror("large", data, forge.url)
         for suffix, recipe in _RECIPES.items():
-            url = f"{forge.url}/large/-/archive/{_TAG}/large-{_TAG}.{suffix}"
             ours, theirs = measure.medians(
-                partial(_uncached, data, url), partial(by_hand, recipe, _TAG)
+                partial(mirror.uncached, _TAG, suffix), partial(mirror.by_hand, recipe, _TAG)
             )
             assert ours.size == theirs.size
             measure.share_of_time(f"Tag {suffix}, uncached", ours, "its recipe by hand", theirs)
