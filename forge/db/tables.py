@@ -113,6 +113,14 @@ mirrors = Table(
     sqlite_autoincrement=True,  # an id names folders on disk, so it is never used twice
 )
 
+bitmap_states = Table(
+    "bitmap_states",
+    metadata,
+    mirror_id_column(),
+    Column("due_at", BigInteger, index=True),
+    *attempt_columns(),
+)
+
 aliases = Table(
     "aliases",
     metadata,

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from forge.base import disk
 from forge.base.errors import CommandError
+from forge.git import bitmaps
 from forge.git.command import Git, as_lines
 from forge.git.process import Limits
 
@@ -59,7 +60,8 @@ def damaged_files(path: Path) -> list[Path]:
     projects have in their history.
     """
     objects = path / "objects"
-    files = (file for pattern in _SELF_CHECKING for file in sorted(objects.glob(pattern)))
+    files = [file for pattern in _SELF_CHECKING for file in sorted(objects.glob(pattern))]
+    files += sorted(path.glob(f"{bitmaps.FOLDER}/pack/multi-pack-index*"))
     loose = sorted(objects.glob("[0-9a-f][0-9a-f]/" + "[0-9a-f]" * 38))
     return [
         *(file for file in files if not _ends_with_its_sum(file)),

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from forge.base import disk
-from forge.git import integrity, shallow
+from forge.git import bitmaps, integrity, shallow
 from forge.git.command import Git, as_lines
 from forge.git.process import Limits
 from forge.git.ref_files import read_refs
@@ -35,11 +35,11 @@ def clear_leftovers(path: Path) -> None:
 
 
 def lasting_files(path: Path) -> Iterator[Path]:
-    """All of a repository's files but the temporary ones."""
+    """All of a repository's files but the temporary ones, and the bitmaps."""
 
     def is_temporary(file: Path) -> bool:
         is_draft = file.name.startswith(("tmp_", ".tmp-")) or file.suffix in (".lock", ".new")
-        return is_draft or file == path / SEED_FOLDER
+        return is_draft or (file.parent == path and file.name in (SEED_FOLDER, *bitmaps.FOLDERS))
 
     # A file that has just gone stays listed, so that a copier looks again. A dead link does not.
     files = disk.files_under(path, is_temporary)
@@ -95,6 +95,7 @@ def drop_unreachable(path: Path, limits: Limits) -> None:
     git = Git(path, config=[("repack.writeBitmaps", "false")])
     shallow.uncover_history(path, limits)  # or what it hides would count as unreachable
     drop_commit_graph(path)  # it would go on naming commits that are gone
+    bitmaps.drop(path)
     git.run("repack", "-a", "-d", "-n", "-q", limits=limits)
     shutil.rmtree(path / DAMAGED_FOLDER, ignore_errors=True)
     git.run("prune", "--expire=now", limits=limits)

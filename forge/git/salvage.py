@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from forge.base.errors import CommandError
-from forge.git import integrity, maintenance
+from forge.git import bitmaps, integrity, maintenance
 from forge.git.command import Git, as_lines
 from forge.git.process import Limits
 
@@ -19,6 +19,7 @@ _COUNT_IN_INDEX = 8 + 255 * 4  # the last entry of its fan-out table, in version
 def rebuild_derived_files(path: Path, limits: Limits) -> list[Path]:
     """Mends the files that git can work out from others. Returns the damaged ones that remain."""
     maintenance.drop_commit_graph(path)
+    bitmaps.drop(path)  # the sync that is repairing asks for new ones
     damaged = integrity.damaged_files(path)
     for file in damaged:
         if file.suffix in (".rev", ".bitmap") or file.name == "multi-pack-index":

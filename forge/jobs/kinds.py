@@ -9,6 +9,7 @@ from forge.config.settings import Settings
 from forge.db.releases.fetches import Lane
 from forge.jobs import releases, syncs
 from forge.jobs.parallel import IMPORTS_AT_ONCE
+from forge.mirror import bitmaps
 from forge.mirror.progress import Report
 from forge.mirror.releases.timetables import FetchTimetable, ReleasesTimetable
 from forge.mirror.schedule import ImportTimetable, SyncTimetable, Timetable
@@ -29,6 +30,7 @@ class Kind:
     lock: Callable[[Store, str], Path]
     places: Callable[[Settings], int]  # each kind has its own, so that none delays another
     body: Body
+    is_awaited: bool = True  # by the `forge add` or `forge sync` that made it due
 
 
 SYNC = Kind(
@@ -55,6 +57,15 @@ RELEASES = Kind(
     places=lambda _: IMPORTS_AT_ONCE,
     body=releases.run_import,
 )
+BITMAPS = Kind(
+    queue="bitmaps",
+    title="{}: bitmaps",
+    timetable=bitmaps.BitmapsTimetable(),
+    lock=bitmaps.lock,
+    places=lambda _: 1,
+    body=bitmaps.write_locked,
+    is_awaited=False,
+)
 
 
 def _fetching(lane: Lane, places: int, body: Body) -> Kind:
@@ -70,7 +81,7 @@ FETCHES = (
     _fetching(Lane.LARGE, 4, releases.run_fetch),
     _fetching(Lane.AHEAD, 2, releases.run_fetch),
 )
-KINDS = {kind.queue: kind for kind in (SYNC, IMPORT, RELEASES, *FETCHES)}
+KINDS = {kind.queue: kind for kind in (SYNC, IMPORT, RELEASES, BITMAPS, *FETCHES)}
 
 
 class Work(NamedTuple):

@@ -165,6 +165,9 @@ class Scheduler:
     def follow_ups(self, only: Collection[Mirror] | None) -> Callable[[], list[ScheduledJob]]:
         """What syncs make due as they end, such as imports. None stands for every mirror."""
         names = None if only is None else {mirror.name for mirror in only}
-        return self.each_once(
-            lambda work: work.kind is not SYNC and (names is None or work.mirror_name in names)
-        )
+
+        def is_follow_up(work: Work) -> bool:
+            is_chosen = names is None or work.mirror_name in names
+            return is_chosen and work.kind is not SYNC and work.kind.is_awaited
+
+        return self.each_once(is_follow_up)

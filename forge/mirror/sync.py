@@ -17,7 +17,17 @@ from forge.db.pulls import states as pull_states
 from forge.git import integrity, maintenance, ref_files, shallow
 from forge.git.process import Limits
 from forge.git.remote import Listing, Remote
-from forge.mirror import fetching, forget, index, logins, refset, repair, schedule, selection
+from forge.mirror import (
+    bitmaps,
+    fetching,
+    forget,
+    index,
+    logins,
+    refset,
+    repair,
+    schedule,
+    selection,
+)
 from forge.mirror.freezing import FrozenTags
 from forge.mirror.progress import Progress, Report, as_sync_error
 from forge.mirror.pulls import heads as pull_heads
@@ -84,6 +94,7 @@ def _sync(
     forget.finish_if_cut_off(store, mirror)
     forget.expire_tips(store, mirror, started)
     schedule.request_import_after_sync(store, mirror)
+    bitmaps.request_if_wanted(store, mirror)
     return summary
 
 

@@ -35,6 +35,7 @@ def upgrade() -> None:
     _schedule_releases()
     _record_served_patches()
     _describe_and_list_mirrors()
+    _schedule_bitmaps()
 
 
 def _mirror_key() -> sa.Column[int]:
@@ -410,3 +411,15 @@ def _schedule_releases() -> None:
     ):
         for name in names:
             op.create_index(f"ix_{table}_{name}", table, [name])
+
+
+def _schedule_bitmaps() -> None:
+    op.create_table(
+        "bitmap_states",
+        _mirror_key(),
+        *_columns(sa.BigInteger, "due_at held_until", nullable=True),
+        sa.Column("is_running", sa.Boolean, nullable=False, server_default=sa.false()),
+        sa.Column("cut_offs", _INTEGER, nullable=False, server_default="0"),
+    )
+    for name in ("due_at", "is_running"):
+        op.create_index(f"ix_bitmap_states_{name}", "bitmap_states", [name])
