@@ -2,15 +2,17 @@
 
 import logging
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from forge.archives import kept
 from forge.archives.exact import exact_bytes
+from forge.archives.fast import bzip2
 from forge.archives.fast.build import fast_bytes
 from forge.archives.fast.pool import Pool
 from forge.archives.fast.snapshots import Snapshots
+from forge.archives.formats import Format
 from forge.archives.spec import Archive, Recipe
 from forge.base.errors import BuildError
 from forge.base.locks import locked
@@ -24,6 +26,9 @@ from forge.records.mirrors import Mirror
 from forge.store.building import require_served
 from forge.store.folder import Store
 from forge.store.keeping import keep
+
+_LARGEST_GZIP_BLOCK_BYTES = 2**17
+_LARGEST_BZIP2_BLOCK_BYTES = bzip2.PIECE_BYTES + 2**14
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +90,7 @@ class Builder:
     def _write(self, chunks: Generator[bytes]) -> Checksum:
         archive = self.archive
         with closing(chunks):
-            sha256 = self.draft.write_and_hash(chunks)
+            sha256 = self.draft.write_and_hash(_lagging(chunks, _unsure_bytes(archive)))
         return Checksum(
             key=archive.key,
             commit_id=archive.commit_id,
@@ -126,3 +131,25 @@ class Builder:
                 recorded.first_sha256,
                 built.sha256,
             )
+
+
+def _unsure_bytes(archive: Archive) -> int:
+    """When git dies, these compressors write a last block and an ending before its failure shows.
+
+    No follower may get those bytes, because wget and browsers resume after what they have got.
+    """
+    if archive.recipe is Recipe.TAR_GZ:
+        return _LARGEST_GZIP_BLOCK_BYTES
+    is_fast_bzip2 = archive.is_fast and archive.format is Format.TAR_BZ2
+    return _LARGEST_BZIP2_BLOCK_BYTES if is_fast_bzip2 else 0
+
+
+def _lagging(chunks: Iterator[bytes], lag: int) -> Iterator[bytes]:
+    """Holds the last `lag` bytes back until the chunks have ended well."""
+    held = b""
+    for chunk in chunks:
+        held += chunk
+        if (sure := len(held) - lag) > 0:
+            yield held[:sure]
+            held = held[sure:]
+    yield held

@@ -20,6 +20,7 @@ from forge.base.slots import Slots
 from forge.base.text import printable
 from forge.cache.draft import Draft
 from forge.cache.folder import Key
+from forge.cache.following import Followed, Promise
 from forge.db import checksums
 from forge.git.archive import Source, refused_path
 from forge.git.process import Limits
@@ -27,7 +28,7 @@ from forge.git.repository import open_repository
 from forge.git.survey import Survey, Surveyor
 from forge.records.checksums import Checksum
 from forge.records.mirrors import Mirror
-from forge.store.building import build_cached, is_current, shelf_of
+from forge.store.building import build_cached, follow_cached, is_current, shelf_of
 from forge.store.folder import Store
 
 AroundBuild = Callable[[Archive], AbstractContextManager[None]]
@@ -99,6 +100,38 @@ class Archives:
             return found
         made_from, write = [order.archive.commit_id], partial(self._write, order)
         return build_cached(self._store, order.mirror, order.cache_key, made_from, write)
+
+    def follow(self, order: Order, least_seconds: float | None) -> Content | Followed:
+        """Like `build`, but gives the build under way after that time, or never for None.
+
+        If the size and checksum are on record, it gives the build at once, and promises them.
+        """
+        if found := self.find_kept(order):
+            return found
+        if promise := self._promise_for(order):
+            file = self._follow(order, 0)
+            if isinstance(file, Content):
+                return file
+            if not file.substitutes:  # export-subst may give other bytes than last time
+                file.promised = promise
+                return file
+            file.close()
+        return self.build(order) if least_seconds is None else self._follow(order, least_seconds)
+
+    def _follow(self, order: Order, least_seconds: float) -> Content | Followed:
+        key, made_from = order.cache_key, [order.archive.commit_id]
+        write = partial(self._write, order)
+        return follow_cached(self._store, order.mirror, key, made_from, write, least_seconds)
+
+    def _promise_for(self, order: Order) -> Promise | None:
+        """A record does not say which tools made it, so it counts only for an exact recipe."""
+        recipe = order.archive.recipe
+        if recipe is Recipe.FAST or recipe in self.mismatches:
+            return None
+        record = self.record_of(order)
+        if not record or record.provisional or record.changed or record.kept:
+            return None
+        return Promise(record.size, record.sha256)
 
     def record_of(self, order: Order) -> Checksum | None:
         with self._store.db.reading() as connection:

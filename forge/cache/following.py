@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import NamedTuple
 
 from forge.base.errors import BuildError, ForgeError
 from forge.base.growing import Growing
@@ -19,10 +20,15 @@ class AbandonedError(BuildError):
     """The builder died or gave up. Whoever has sent nothing yet may start another build."""
 
 
+class Promise(NamedTuple):
+    size: int
+    sha256: str
+
+
 class Followed(Growing):
     def __init__(self, file: io.FileIO) -> None:
         super().__init__(file, HEADER_BYTES, self._has_finished)
-        self.expected_sha256: str | None = None  # if set, any other result counts as a failure
+        self.promised: Promise | None = None  # if set, any other result counts as a failure
 
     @property
     def substitutes(self) -> bool:
@@ -40,7 +46,7 @@ class Followed(Growing):
             raise AbandonedError("the build was given up, or its process has died")
         if self._file.seek(0, io.SEEK_END) != HEADER_BYTES + header.size:
             raise BuildError("another program has changed the file during its build")
-        if self.expected_sha256 not in (None, header.sha256):
+        if self.promised and self.promised.sha256 != header.sha256:
             raise BuildError(f"the build gave SHA-256 {header.sha256}, not the recorded one")
         return True
 

@@ -48,6 +48,7 @@ class Settings:
     archive_queue: int = _setting(values.count, "1000")
     archive_timeout: int = _setting(values.duration, "30m")
     archive_max_size: int = _setting(values.size, "32GiB")
+    stream_after: int | None = _setting(values.duration_or_off, "off")
     reads: int = _setting(values.count, "8")
     read_timeout: int = _setting(values.duration, "30s")
     clones: int = _setting(values.count, "32")

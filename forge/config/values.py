@@ -58,6 +58,10 @@ def duration_or_forever(value: object) -> int | None:
     return None if str(value).strip().lower() == "forever" else duration(value)
 
 
+def duration_or_off(value: object) -> int | None:
+    return None if str(value).strip().lower() in _OFF else duration(value)
+
+
 def switch(value: object) -> bool:
     typed = str(value).strip().lower()
     if typed not in {"true", "yes", "on", "1", *_OFF}:

@@ -16,6 +16,8 @@ Argument = str | int | None
 
 # How other hosts' links say where a list starts: GitHub's, and the two that GitLab sends together.
 CURSORS = ("after", "page_token", "offset")
+# A download link on a page adds this argument to an archive's address: the commit that it shows.
+LINKED_COMMIT = "commit"
 
 
 def encode(path: str) -> str:

@@ -15,19 +15,28 @@ from forge.records.refs import Tag
 from forge.store.revisions import Revision
 from forge.web.routing import MIRROR
 from forge.web.transfers import pinned
-from forge.web.urls import Links
+from forge.web.urls import LINKED_COMMIT, Links
 
 
 @dataclass(frozen=True)
 class Download:
     archive: Archive
-    url: str
+    url: str  # for recipes
     checksum: Checksum | None
     is_pinned: bool = False
 
     @property
     def id(self) -> str:
         return f"{self.archive.shape.value.lower()}-{self.archive.format}"
+
+    @property
+    def link(self) -> str:
+        """For a click. It names the commit, so the download starts before its build ends."""
+        if self.is_pinned:
+            return self.url
+        return (
+            f"{self.url}{'&' if '?' in self.url else '?'}{LINKED_COMMIT}={self.archive.commit_id}"
+        )
 
 
 def tag_downloads(

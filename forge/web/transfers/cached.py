@@ -1,9 +1,9 @@
-"""Files from the cache. They are sent once whole, so the status is true and no thread waits."""
+"""Files from the cache. Patches and large files are sent once whole, so the status is true."""
 
 import hashlib
 from collections.abc import Callable, Collection, Generator
 from contextlib import closing
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from flask import Response
 
@@ -19,6 +19,7 @@ from forge.web.site import site
 from forge.web.transfers.files import send_content
 
 Produce = Callable[[Limits], Generator[bytes]]
+File = TypeVar("File")
 
 
 class Product(NamedTuple):
@@ -34,7 +35,7 @@ class Product(NamedTuple):
         return Key(shelf_of(self.mirror), f"{name}.raw")
 
 
-def found_or_built(key: Key, found: Content | None, build: Callable[[], Content]) -> Content:
+def found_or_built(key: Key, found: Content | None, build: Callable[[], File]) -> Content | File:
     """Only the request that starts a build is charged for it."""
     site().metrics.count_lookup(is_hit=found is not None)
     if found:

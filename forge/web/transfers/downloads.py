@@ -8,10 +8,12 @@ from werkzeug.exceptions import NotFound
 from forge.archives import editions
 from forge.archives.addresses import ArchiveAddress, Style, current_archive
 from forge.archives.formats import Format, split_format
+from forge.archives.linked import linked_archive
 from forge.archives.service import Order
 from forge.archives.spec import Archive, Recipe, Shape
 from forge.base.content import Content
 from forge.base.errors import CannotResumeError
+from forge.cache.following import Followed
 from forge.records.files import Digest
 from forge.records.mirrors import Mirror
 from forge.web import arguments
@@ -19,10 +21,19 @@ from forge.web.routing import MIRROR, raw_argument
 from forge.web.site import site
 from forge.web.transfers import cached, checksums, kept, resuming
 from forge.web.transfers.checksums import CHECKSUM_SUFFIX
-from forge.web.transfers.files import HeadersOnly, attachment, repr_digest, send_content
-from forge.web.urls import Links, absolute
+from forge.web.transfers.files import (
+    HeadersOnly,
+    attachment,
+    can_follow,
+    repr_digest,
+    send_content,
+    send_growing,
+)
+from forge.web.urls import LINKED_COMMIT, Links, absolute
 
 blueprint = Blueprint("downloads", __name__, url_prefix=MIRROR)
+
+_FOR_RESUMING = ("ETag", "Accept-Ranges")
 
 
 def _split_suffixes(name: str) -> tuple[str, Format, bool]:
@@ -40,13 +51,16 @@ def gitlab(mirror: Mirror, name: str) -> Response:
     ref_type = arguments.ref_type(typed_type.removesuffix(CHECKSUM_SUFFIX))
     path = raw_argument("path").strip("/")
     address = ArchiveAddress(Style.GITLAB, ref, archive_format, ref_type, path)
-    return send_archive(mirror, address, wants_checksum or typed_type.endswith(CHECKSUM_SUFFIX))
+    return _send_maybe_linked(
+        mirror, address, wants_checksum or typed_type.endswith(CHECKSUM_SUFFIX)
+    )
 
 
 @blueprint.get("/archive/<path:name>")
 def github(mirror: Mirror, name: str) -> Response:
     ref, archive_format, wants_checksum = _split_suffixes(name)
-    return send_archive(mirror, ArchiveAddress(Style.GITHUB, ref, archive_format), wants_checksum)
+    address = ArchiveAddress(Style.GITHUB, ref, archive_format)
+    return _send_maybe_linked(mirror, address, wants_checksum)
 
 
 @blueprint.get("/<any(tarball, zipball):kind>")
@@ -68,7 +82,16 @@ def find_or_build(order: Order) -> Content:
     )
 
 
-def send_archive(mirror: Mirror, address: ArchiveAddress, as_checksum: bool = False) -> Response:
+def _send_maybe_linked(mirror: Mirror, address: ArchiveAddress, as_checksum: bool) -> Response:
+    typed = raw_argument(LINKED_COMMIT)
+    commit_id = typed.removesuffix(CHECKSUM_SUFFIX).lower()
+    return send_archive(mirror, address, as_checksum or typed.endswith(CHECKSUM_SUFFIX), commit_id)
+
+
+def send_archive(
+    mirror: Mirror, address: ArchiveAddress, as_checksum: bool = False, linked_commit: str = ""
+) -> Response:
+    """`linked_commit` comes with the links on our own pages."""
     g.ref_and_name = address.ref_and_name  # for the page of a 404
     if wanted := checksums.wanted_digest():
         archive, content = _edition_with(mirror, address, wanted)
@@ -77,9 +100,17 @@ def send_archive(mirror: Mirror, address: ArchiveAddress, as_checksum: bool = Fa
             content.close()
             return checksums.send_line(wanted.hex, archive.file_name)
         return kept.send_exactly(content, archive.file_name, _content_type(archive))
-    archive = current_archive(site().store, mirror, address)
+    if linked_commit:
+        archive = linked_archive(site().store, mirror, address, linked_commit)
+    else:
+        archive = current_archive(site().store, mirror, address)
     checksums.note_made_from([archive.commit_id])
-    return _send_checksum(mirror, archive) if as_checksum else _send_current(mirror, archive)
+    if as_checksum:
+        return _send_checksum(mirror, archive)
+    # Other addresses promise Content-Length and Repr-Digest, unless the operator gives that up.
+    return _send_current(
+        mirror, archive, 0 if linked_commit else site().store.settings.stream_after
+    )
 
 
 def _edition_with(
@@ -108,7 +139,7 @@ def _substitutes(archive: Archive) -> bool:
         return site().archives.survey(archive).substitutes
 
 
-def _send_current(mirror: Mirror, archive: Archive) -> Response:
+def _send_current(mirror: Mirror, archive: Archive, follow_after: int | None) -> Response:
     order = site().archives.order(mirror, archive)
     headers = _headers(order)
     if request.if_none_match.contains_weak(order.version):
@@ -116,7 +147,25 @@ def _send_current(mirror: Mirror, archive: Archive) -> Response:
     resuming.refuse_blind_resume_if_moved(mirror, archive.revision)
     if request.method == "HEAD":
         return _send_headers(order, headers)
-    return _send(order, find_or_build(order), headers)
+    if not can_follow():
+        return _send(order, find_or_build(order), headers)
+    archives = site().archives
+    file = cached.found_or_built(
+        order.cache_key, archives.find(order), lambda: archives.follow(order, follow_after)
+    )
+    return (
+        _send(order, file, headers) if isinstance(file, Content) else _follow(order, file, headers)
+    )
+
+
+def _follow(order: Order, build: Followed, headers: dict[str, str]) -> Response:
+    if build.substitutes:  # if this build fails, the next may differ, so nobody should resume it
+        headers = {name: value for name, value in headers.items() if name not in _FOR_RESUMING}
+    else:
+        headers = headers | _immutable_link(order)
+    if promised := build.promised:
+        return send_growing(build, headers | repr_digest(promised.sha256), promised.size)
+    return send_growing(build, headers)
 
 
 def _send_headers(order: Order, headers: dict[str, str]) -> Response:

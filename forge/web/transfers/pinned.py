@@ -1,6 +1,7 @@
 """Answers a pinned address with its kept file, before any view is asked."""
 
 import hashlib
+from collections.abc import Collection
 from urllib.parse import parse_qsl
 
 from flask import Response, g, request
@@ -17,24 +18,26 @@ from forge.web.routing import request_path, route_request
 from forge.web.site import site
 from forge.web.transfers import checksums, kept
 from forge.web.transfers.checksums import CHECKSUM_SUFFIX
+from forge.web.urls import LINKED_COMMIT
 
 # Any other argument may change the bytes, and so makes another address.
 _NOT_PART_OF_AN_ADDRESS = {"sha256", "lang", *TOKEN_ARGUMENTS}
 
 
-def key_of(address: str, query: str = "") -> str:
+def key_of(address: str, query: str = "", ignored: Collection[str] = ()) -> str:
     pairs = parse_qsl(query, keep_blank_values=True, errors="surrogateescape")
-    shaping = sorted(pair for pair in pairs if pair[0] not in _NOT_PART_OF_AN_ADDRESS)
+    ignored = {*_NOT_PART_OF_AN_ADDRESS, *ignored}
+    shaping = sorted(pair for pair in pairs if pair[0] not in ignored)
     return hashlib.sha256(to_bytes("\0".join([address, *map("=".join, shaping)]))).hexdigest()[:32]
 
 
-def request_keys(*, without: str = "") -> tuple[str | None, str]:
+def request_keys(*, without: str = "", ignored: Collection[str] = ()) -> tuple[str | None, str]:
     """Of the address below its mirror, if one was found, and of the whole URL."""
     query, address = request.query_string.decode("latin-1"), g.get("address")
     if address and address.startswith(addresses.PROJECT):  # this one is still escaped
         address = addresses.decode(address)
-    whole = key_of(request_path().removesuffix(without), query)
-    return address and key_of(address.removesuffix(without), query), whole
+    whole = key_of(request_path().removesuffix(without), query, ignored)
+    return address and key_of(address.removesuffix(without), query, ignored), whole
 
 
 def route_or_answer() -> Response | None:
@@ -51,7 +54,7 @@ def route_or_answer() -> Response | None:
 def _answer_if_pinned() -> Response | None:
     if request.method not in ("GET", "HEAD"):
         return None
-    if pin := _find_pin():
+    if not _ends_query_with_checksum_suffix() and (pin := _find_pin()):
         # With another checksum, the view may still have what the address gave before the pin.
         if not (wanted := checksums.wanted_digest()) or pin.has(wanted):
             checksums.note_made_from(pin.commit_ids)
@@ -67,17 +70,32 @@ def _answer_if_pinned() -> Response | None:
 
 def _asks_for_archives_checksum() -> bool:
     is_checksum = request.blueprint == "downloads" and request.path.endswith(CHECKSUM_SUFFIX)
-    return is_checksum and not checksums.wanted_digest()
+    return (is_checksum or _ends_query_with_checksum_suffix()) and not checksums.wanted_digest()
+
+
+def _is_page_link() -> bool:
+    return request.blueprint == "downloads" and LINKED_COMMIT in request.args
+
+
+def _ends_query_with_checksum_suffix() -> bool:
+    return _is_page_link() and request.args[LINKED_COMMIT].endswith(CHECKSUM_SUFFIX)
 
 
 def _find_pin(*, without: str = "") -> Pin | None:
+    """A page's link to a pinned address gives the pinned bytes, whose checksum the page shows."""
+    if (pin := _pin_of_address(without)) or not _is_page_link():
+        return pin
+    return _pin_of_address(without, ignored=[LINKED_COMMIT])
+
+
+def _pin_of_address(without: str, ignored: Collection[str] = ()) -> Pin | None:
     """A pinned `/HOST/PATH` holds even if that has come to mean another mirror, or none."""
     has_pins = "mirror" in g and g.mirror.has_pins
     host = Host.parse(request_path().lstrip("/").partition("/")[0])
     is_by_host = host and host.is_certain
     if not (has_pins or is_by_host):
         return None
-    key, url_key = request_keys(without=without)
+    key, url_key = request_keys(without=without, ignored=ignored)
     token = visitor_token()
     with site().store.db.reading() as connection:
         if has_pins and key and (pin := pins.find(connection, g.mirror.id, key)):
