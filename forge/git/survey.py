@@ -118,7 +118,8 @@ class _Walk:
     def _enter(self, name: bytes, tree_id: bytes) -> None:
         """Counts the tree's own entries."""
         self.bytes_read += self.repository.size(tree_id.hex())
-        self._check(Survey(path_bytes=self.bytes_read, depth=len(self.stack)))
+        if self.bytes_read > MAX_PATH_BYTES or len(self.stack) > MAX_DEPTH:
+            self._check(Survey(path_bytes=self.bytes_read, depth=len(self.stack)))
         visit = _Visit(name, tree_id, [], Survey())
         self.stack.append(visit)
         entries = TREE_ENTRY.finditer(self.repository.content(tree_id.hex()))
@@ -139,20 +140,23 @@ class _Walk:
             if (kind := _kind(mode)) == "folder":
                 visit.folders.append((name, object_id))
             elif kind != "submodule":
-                self._add_file(visit.totals, name, object_id)
+                size = self.sizes.get(object_id) or self._size_of(object_id)
+                visit.totals.size += size
+                if name == b".gitattributes" or name.endswith(b"/.gitattributes"):
+                    self._add_attributes(visit.totals, object_id, size)
 
-    def _add_file(self, totals: Survey, name: bytes, blob_id: bytes) -> None:
-        if (size := self.sizes.get(blob_id)) is None:
-            if len(self.sizes) >= _MOST_SIZES:
-                self.sizes.clear()
-            size = self.sizes[blob_id] = self.repository.size(blob_id.hex())
-        totals.size += size
-        if name == b".gitattributes" or name.endswith(b"/.gitattributes"):
-            is_unread = size > _MAX_ATTRIBUTES_BYTES
-            text = b"" if is_unread else self.repository.content(blob_id.hex())
-            totals.substitutes |= is_unread or b"export-subst" in text
-            totals.converts |= is_unread or bool(_CONVERTS.search(text))
-            totals.ignores |= is_unread or b"export-ignore" in text
+    def _size_of(self, blob_id: bytes) -> int:
+        if len(self.sizes) >= _MOST_SIZES:
+            self.sizes.clear()
+        size = self.sizes[blob_id] = self.repository.size(blob_id.hex())
+        return size
+
+    def _add_attributes(self, totals: Survey, blob_id: bytes, size: int) -> None:
+        is_unread = size > _MAX_ATTRIBUTES_BYTES
+        text = b"" if is_unread else self.repository.content(blob_id.hex())
+        totals.substitutes |= is_unread or b"export-subst" in text
+        totals.converts |= is_unread or bool(_CONVERTS.search(text))
+        totals.ignores |= is_unread or b"export-ignore" in text
 
     def _check(self, totals: Survey) -> None:
         if totals.depth > MAX_DEPTH:
