@@ -12,6 +12,7 @@ from forge.archives.builder import Builder
 from forge.archives.fast import build as fast
 from forge.archives.fast.pool import Pool
 from forge.archives.fast.snapshots import Snapshots
+from forge.archives.promotion import promote
 from forge.archives.spec import Archive, Recipe
 from forge.archives.tarstream import BadTarError
 from forge.base.content import Content
@@ -48,6 +49,10 @@ class Order(NamedTuple):
         name = f"{self.archive.commit_id}-{self.version}.{self.archive.format}"
         return Key(shelf_of(self.mirror), name)
 
+    @property
+    def ahead_key(self) -> Key:
+        return self.cache_key._replace(is_ahead=True)
+
 
 class Archives:
     def __init__(self, store: Store, around_build: AroundBuild) -> None:
@@ -70,7 +75,7 @@ class Archives:
         return Order(mirror, archive, hashlib.sha256(described.encode()).hexdigest()[:32])
 
     def find(self, order: Order) -> Content | None:
-        """Quick: it reads no repository and hashes no file."""
+        """Quick: it hashes no file, and writes a row only for an archive that was built ahead."""
         cache, key = self._store.cache, order.cache_key
         if order.archive.recipe is Recipe.FAST:
             return cache.find(key)
@@ -79,7 +84,9 @@ class Archives:
             return None  # `find_kept` may bring the first bytes back
         if record and record.kept:
             return kept.as_substituted(self._store.files.open_if_verified(record.sha256))
-        found = cache.find(key)
+        if not (found := cache.find(key)):
+            promote(self._store, order.mirror, order.archive, order.ahead_key)
+            found = cache.find(key)
         if found and not (record or self.record_of(order)):
             found.close()  # as after a restore; only a build records it
             cache.discard(key)
@@ -142,18 +149,21 @@ class Archives:
         with open_repository(self._store.repository(archive.mirror_id)) as repository:
             return self._surveyor.survey(repository, archive.commit_id)
 
+    def source(self, archive: Archive) -> Source:
+        return Source(
+            self._store.repository(archive.mirror_id),
+            archive.commit_id,
+            archive.stem,
+            archive.path,
+            self.survey(archive),
+            self._limits,
+            archive.id_digits,
+        )
+
     def _write(self, order: Order, draft: Draft) -> None:
         archive = order.archive
         with self._slots.take(), self._around_build(archive):
-            source = Source(
-                self._store.repository(archive.mirror_id),
-                archive.commit_id,
-                archive.stem,
-                archive.path,
-                self.survey(archive),
-                self._limits,
-                archive.id_digits,
-            )
+            source = self.source(archive)
             builder = Builder(self._store, order.mirror, archive, source, draft)
             shelf, is_wanted = order.cache_key.shelf, partial(is_current, self._store)
             snapshots = Snapshots(self._store.cache, shelf, fast.snapshot_version(), is_wanted)

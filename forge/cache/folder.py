@@ -2,6 +2,7 @@
 
     building/7-2-NAME   a build under way, for mirror 7; the file is also the build's lock
     7-2/NAME            a finished file; 2 is the mirror's generation, which `forge forget` raises
+    7-2/NAME.ahead      the same, built before anyone asked for it
     size                the ledger
 
 Everyone who wants a file opens its draft, and the first to lock the draft builds it. The others
@@ -30,6 +31,8 @@ from forge.cache.following import AbandonedError, BuildThreads, Followed, log_fa
 from forge.cache.header import Failed, Whole, read_header
 from forge.cache.space import DRAFTS, LEDGER, Space
 
+AHEAD_SUFFIX = ".ahead"
+
 _FILE_MODE = 0o600
 _ABANDONED_AFTER_SECONDS = 60
 
@@ -49,6 +52,11 @@ class Shelf(NamedTuple):
 class Key(NamedTuple):
     shelf: Shelf
     name: str  # made from everything that shapes the bytes
+    is_ahead: bool = False
+
+    @property
+    def file_name(self) -> str:
+        return self.name + AHEAD_SUFFIX * self.is_ahead
 
 
 class Cache:
@@ -81,6 +89,11 @@ class Cache:
 
     def discard(self, key: Key) -> None:
         self.space.remove([str(self._path(key))])
+
+    def promote(self, ahead: Key) -> None:
+        """Makes a file that was built ahead an ordinary one."""
+        with contextlib.suppress(OSError):  # another request has done it, or it was evicted
+            self._path(ahead).replace(self._path(ahead._replace(is_ahead=False)))
 
     def is_being_built(self, key: Key) -> bool:
         return self._draft_path(key).exists()
@@ -294,10 +307,10 @@ class Cache:
         return damaged
 
     def _path(self, key: Key) -> Path:
-        return self.folder / str(key.shelf) / key.name
+        return self.folder / str(key.shelf) / key.file_name
 
     def _draft_path(self, key: Key) -> Path:
-        return self.folder / DRAFTS / f"{key.shelf}-{key.name}"
+        return self.folder / DRAFTS / f"{key.shelf}-{key.file_name}"
 
 
 def _shelf_of(name: str) -> str:

@@ -6,6 +6,7 @@ the oldest files, and evictions take from that queue, so neither a build nor an 
 
 import contextlib
 import heapq
+import math
 import os
 import shutil
 import threading
@@ -36,6 +37,10 @@ class Space:
         self._queue: list[tuple[int, str]] = []  # time of use and path, the oldest last
         self._is_queue_partial = False
 
+    @property
+    def limit(self) -> int:
+        return self._limit
+
     def used(self) -> int:
         """By finished files."""
         totals = self._ledger.read()
@@ -65,6 +70,20 @@ class Space:
         """For something that is about to be written outside the cache."""
         self._evict_for(lambda: self._disk_shortfall(wanted))
 
+    def make_room_from_idle(self, wanted: int, used_before: int) -> bool:
+        """Evicts only files last used before that time, and tells whether `wanted` bytes fit."""
+
+        def shortfall() -> int:
+            return max(self._limit_shortfall(wanted), self._missing_on_disk(wanted))
+
+        with self._evicting:
+            if shortfall() > 0:
+                self._evict_queued(shortfall(), used_before)
+            if shortfall() > 0:  # the queue may be empty, or out of date
+                self.recount()
+                self._evict_queued(shortfall(), used_before)
+            return shortfall() <= 0
+
     def _evict_for(self, shortfall: Callable[[], int]) -> None:
         if shortfall() > 0:
             with self._evicting:
@@ -82,10 +101,14 @@ class Space:
         return is_shared and self.evict(self._spare()) > 0
 
     def _disk_shortfall(self, wanted: int) -> int:
+        """As much of what is missing as the cache could free."""
+        missing = self._missing_on_disk(wanted)
+        return min(missing, self._spare()) if missing > 0 else 0
+
+    def _missing_on_disk(self, wanted: int) -> int:
         total, free = self._disk()
         reserve = min(max(total // 10, LEAST_RESERVE_BYTES), MOST_RESERVE_BYTES)
-        shortfall = reserve + wanted - free
-        return min(shortfall, self._spare()) if total and shortfall > 0 else 0
+        return reserve + wanted - free if total else 0
 
     def _spare(self) -> int:
         return self.used() - _NOT_WORTH_FREEING_BYTES
@@ -136,9 +159,9 @@ class Space:
         self._is_queue_partial = len(self._queue) == _QUEUE_LENGTH
         return total
 
-    def _evict_queued(self, wanted: int) -> int:
+    def _evict_queued(self, wanted: int, used_before: float = math.inf) -> int:
         freed, queue = 0, self._queue
-        while freed < wanted and queue:
+        while freed < wanted and queue and queue[-1][0] < used_before:
             used_at, path = queue.pop()
             status = disk.status_of(path)
             if status and status.st_ctime_ns == used_at:  # else it has been used since the listing

@@ -15,6 +15,7 @@ from waitress.server import create_server
 from forge.base.errors import ForgeError
 from forge.config.settings import Settings
 from forge.server.access_log import Exchange, open_access_log
+from forge.server.ahead import building_ahead
 from forge.server.channel import Channel
 from forge.server.housekeeping import housekeeping
 from forge.server.loop import BACKLOG, Loop
@@ -66,7 +67,12 @@ def _connection_limit() -> int:
 
 
 def serve(
-    store: Store, listener: socket.socket, shared: Shared, on_ready: Callable[[], None]
+    store: Store,
+    listener: socket.socket,
+    shared: Shared,
+    on_ready: Callable[[], None],
+    *,
+    builds_ahead: bool = False,
 ) -> None:
     """Serves until SIGTERM or Ctrl-C, and then lets the answers under way finish."""
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a short queue is by design
@@ -75,6 +81,9 @@ def serve(
     with (
         open_site(store, shared, threads.long_wait, charge_for_costly_work) as site,
         housekeeping(site.store),
+        building_ahead(store, site.metrics.count_ahead)
+        if builds_ahead
+        else contextlib.nullcontext(),
     ):
 
         def observe(kind: str, exchange: Exchange) -> None:

@@ -35,7 +35,7 @@ def run(settings: Settings, listener: socket.socket, webhook_secret: str, ready:
         running.enter_context(following_config(store))
         if settings.background_sync:
             running.enter_context(background_sync(store))
-        http.serve(store, listener, shared, ready)
+        http.serve(store, listener, shared, ready, builds_ahead=True)
 
 
 def _supervise(
@@ -45,9 +45,10 @@ def _supervise(
         with open_store(settings) as store:
             http.serve(store, listener, shared, announce)
 
-    def serve_and_follow_config(announce: Announce) -> None:
+    def serve_as_first(announce: Announce) -> None:
+        """It also does the work of which one worker's is enough."""
         with open_store(settings) as store, following_config(store):
-            http.serve(store, listener, shared, announce)
+            http.serve(store, listener, shared, announce, builds_ahead=True)
 
     def sync(announce: Announce) -> None:
         listener.close()
@@ -56,7 +57,7 @@ def _supervise(
             while True:
                 time.sleep(1)
 
-    works: list[Work] = [serve_and_follow_config, *[serve] * (settings.workers - 1)]
+    works: list[Work] = [serve_as_first, *[serve] * (settings.workers - 1)]
     supervisor = Supervisor([*works, sync] if settings.background_sync else works)
     try:
         supervisor.start()

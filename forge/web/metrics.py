@@ -68,6 +68,12 @@ class Metrics:
             buckets=_BUILD_BUCKETS,
             registry=own,
         )
+        self._ahead = Counter(
+            "forge_archives_ahead",
+            "Archives of new tags that were to be built before anyone asked.",
+            ("outcome",),
+            registry=own,
+        )
         self._hits = Counter("forge_cache_hits", "Files found in the cache.", registry=own)
         self._misses = Counter("forge_cache_misses", "Files not found there.", registry=own)
 
@@ -76,6 +82,9 @@ class Metrics:
 
     def count_lookup(self, *, is_hit: bool) -> None:
         (self._hits if is_hit else self._misses).inc()
+
+    def count_ahead(self, outcome: str) -> None:
+        self._ahead.labels(outcome).inc()
 
     @contextmanager
     def timing_build(self, archive: Archive) -> Iterator[None]:

@@ -17,7 +17,7 @@ def test_lost_tips_survive_gc_with_the_same_checksum(shared, server, publish, up
     mirror = shared.repository(name)
     mirror.git("gc", "-q", "--prune=now")
     for file in shared.cached():
-        file.unlink()
+        file.unlink(missing_ok=True)  # the server may be building another test's tag ahead
 
     assert set(mirror.refs("refs/kept").values()) == {*tips[:2], tag_object}
     assert [server.fetch(url).content for url in urls] == before
