@@ -58,10 +58,9 @@ def recorded(store: Store, mirror: Mirror, address: ArchiveAddress, sha256: str)
 
 
 def unrecorded(store: Store, mirror: Mirror, address: ArchiveAddress) -> list[Archive]:
-    """Today's archive, and a branch's as format 3 served it, unless their checksums are known."""
+    """Today's archive, unless its checksum is known."""
     readings = _current(store, mirror, address)
-    served = [each for reading in readings for each in _as_served(mirror, address, reading)]
-    archives = list(_with_path(store, _distinct(served[:1] + [a for a in served if a.is_fast])))
+    archives = list(_with_path(store, (archive_for(mirror, address, each) for each in readings)))
     with store.db.reading() as connection:
         known = checksums.by_key(connection, mirror.id, [each.key for each in archives])
     return [each for each in archives if each.key not in known or known[each.key].provisional]
@@ -116,8 +115,7 @@ def _as_served(mirror: Mirror, address: ArchiveAddress, reading: Reading) -> Ite
     if address.style.shape is Shape.GITHUB and not reading.prefix:
         revision = reading.revision
         plain = Reading(replace(revision, is_head=False), reading.name)
-        earlier = archive_for(mirror, address, plain, dashed=naming.PUNCTUATION_OF_FORMAT_3)
-        yield replace(earlier, is_fast=revision.kind == "branch")
+        yield archive_for(mirror, address, plain, dashed=naming.PUNCTUATION_OF_FORMAT_3)
 
 
 def _distinct(*groups: Iterable[Archive]) -> Iterator[Archive]:
