@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from forge.archives import ahead, forms
+from forge.cache import ahead as room_ahead
 from forge.config import files as config_files
 from forge.config import pins_file
 from forge.db import search
@@ -60,6 +62,11 @@ LIMITS = {
         [survey.MAX_DEPTH],
         [],  # a setting
         [],  # names
+        [],  # the heading of the next table
+        [ahead.MOST_TAGS, forms.MOST_FORMS],
+        [forms.MOST_DOWNLOADS, forms.MOST_DAYS],
+        [ahead.MOST_HOURS],
+        [room_ahead.SHARE_PERCENT, room_ahead.IDLE_DAYS],
     ],
     "browsing.md": [
         [files.MAX_FILE_BYTES],
