@@ -195,7 +195,7 @@ def test_a_failure_of_git_cuts_every_follower_and_is_logged(up, site):
             responses = [begin(site, link) for _ in range(2)]
         for response in responses:
             assert_is_cut(response)
-    assert "a broken pack" in site.log.read_text()
+    wait_until(lambda: "a broken pack" in site.log.read_text())
     assert files_of(site.fetch(link).content) == files_from_git(up.upstream, "main")
 
 
@@ -235,7 +235,7 @@ def test_a_disk_that_fills_cuts_the_download(up, tmp_path):
             response.read(7 * 2**18)  # all that can be written before git goes on
             fill(disk)
         assert_is_cut(response)
-        assert "disk is full" in server.log.read_text()
+        wait_until(lambda: "disk is full" in server.log.read_text())
 
 
 def refuses_connections(server):
