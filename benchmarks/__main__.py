@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks import (
     api,
     archives,
+    clones,
     cluster,
     code,
     measure,
@@ -35,7 +36,9 @@ SECTIONS = {
     "pulls": pulls.run,
     "code": code.run,
     "folders": code.run_real_folders,
-    "clone": code.run_clone,
+    "fleet": clones.run_fleet,
+    "fetch": clones.run_unique,
+    "clone": clones.run_full,
     "syncs": syncs.run,
     "many": syncs.run_many,
     "scale": scale.run,

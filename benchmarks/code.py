@@ -1,9 +1,8 @@
-"""The pages that show code, beside Gitea's, and a clone, beside one from `git daemon`."""
+"""The pages that show code, beside Gitea's."""
 
 import random
 import re
 from collections.abc import Callable, Iterable
-from functools import partial
 from urllib.parse import urljoin
 
 import httpx
@@ -81,15 +80,3 @@ def _complete_in_gitea(url: str) -> None:
         if rest := re.search(r'"(/[^"]*/lastcommit/[^"]*)"', page):
             token = re.findall(r"csrfToken: '([^']*)'", page)[0]
             browser.post(urljoin(url, rest[1]), headers={"X-Csrf-Token": token}).raise_for_status()
-
-
-def run_clone(bench: Bench) -> None:
-    def clone(url: str) -> Sample:
-        return measure.run(["git", "clone", "-q", "--bare", url, str(bench.fresh("clone"))])
-
-    data = bench.mirrored()
-    with servers.forge(data) as forge, servers.git_daemon(data / "repos") as daemon:
-        urls = (f"{forge.url}/large.git", f"{daemon.url}/1.git", f"{bench.daemon}/large.git")
-        ours, same, upstream = measure.medians(*(partial(clone, url) for url in urls))
-    measure.share_of_time("Full clone", ours, "`git daemon` on the same repository", same)
-    measure.share_of_time("Full clone", ours, "`git daemon` on the upstream", upstream)

@@ -106,6 +106,10 @@ class BuildError(ForgeError):
     """An archive, or another file of the cache, could not be built."""
 
 
+class BrokenResponseError(ForgeError):
+    """A response that has begun cannot be finished. The server closes its connection."""
+
+
 class NotServedError(ForgeError):
     """The site has no file at an address that `forge pin` asked it for."""
 

@@ -63,10 +63,7 @@ class Draft:
                 wanted = len(chunk) + self._space.step()
                 self._space.make_room(wanted)
                 self._room_until = self.size + wanted
-            self._crc32 = zlib_ng.crc32(chunk, self._crc32)
-            end = self.size + len(chunk)
-            while self.size < end:  # a write may be partial
-                self._making_room(partial(self._append, memoryview(chunk)[self.size - end :]))
+            self._append_all(chunk)
             self._start_writeback()
 
     def write_and_hash(self, chunks: Iterable[bytes]) -> str:
@@ -83,6 +80,10 @@ class Draft:
 
     def seal(self, name: str) -> None:
         os.fsync(self._file.fileno())  # or after a power cut the header could vouch for a hole
+        self.seal_unflushed(name)
+
+    def seal_unflushed(self, name: str) -> None:
+        """Whoever is to serve such a file checks it first, with `is_intact`."""
         write_header(self._file, Whole(name, self.size, self._crc32, self.sha256, self.substitutes))
         os.utime(self._file.fileno(), (_SEALED_AT, _SEALED_AT))
 
@@ -90,6 +91,12 @@ class Draft:
         with contextlib.suppress(OSError):  # the header then says "building", which is also safe
             self._file.truncate(HEADER_BYTES)  # frees the disk even while others hold it open
             write_header(self._file, _outcome_of(error))
+
+    def _append_all(self, chunk: bytes) -> None:
+        self._crc32 = zlib_ng.crc32(chunk, self._crc32)
+        end = self.size + len(chunk)
+        while self.size < end:  # a write may be partial
+            self._making_room(partial(self._append, memoryview(chunk)[self.size - end :]))
 
     def _append(self, data: memoryview) -> None:
         self.size += os.pwrite(self._file.fileno(), data, HEADER_BYTES + self.size)

@@ -67,7 +67,7 @@ class Cache:
 
     def find(self, key: Key, *, is_use: bool = True) -> Content | None:
         """A file that has been cut or written to is removed, so that it is built again."""
-        path = self._path(key)
+        path = self.path(key)
         try:
             file = io.FileIO(path)
         except FileNotFoundError:
@@ -84,19 +84,19 @@ class Cache:
 
     def last_used(self, key: Key) -> int:
         """In nanoseconds, or 0 if there is no such file."""
-        status = disk.status_of(self._path(key))
+        status = disk.status_of(self.path(key))
         return status.st_ctime_ns if status else 0
 
     def discard(self, key: Key) -> None:
-        self.space.remove([str(self._path(key))])
+        self.space.remove([str(self.path(key))])
 
     def promote(self, ahead: Key) -> None:
         """Makes a file that was built ahead an ordinary one."""
         with contextlib.suppress(OSError):  # another request has done it, or it was evicted
-            self._path(ahead).replace(self._path(ahead._replace(is_ahead=False)))
+            self.path(ahead).replace(self.path(ahead._replace(is_ahead=False)))
 
     def is_being_built(self, key: Key) -> bool:
-        return self._draft_path(key).exists()
+        return self.draft_path(key).exists()
 
     def get(self, key: Key, build: Build, is_wanted: Callable[[Shelf], bool]) -> Content:
         """The file, once we or someone else have built it. A failed build raises for all."""
@@ -124,7 +124,7 @@ class Cache:
     @contextlib.contextmanager
     def replacing(self, key: Key, is_wanted: Callable[[Shelf], bool]) -> Iterator[Draft | None]:
         """A draft for a file that nobody waits for. None if someone else is writing it."""
-        path = self._draft_path(key)
+        path = self.draft_path(key)
         with self._open_draft(path) as file:
             if not (try_lock(file) and is_at(file, path)):
                 yield None
@@ -137,7 +137,7 @@ class Cache:
                 draft.seal(key.name)
                 if is_wanted(key.shelf):
                     self.discard(key)
-                    self._publish(file, key)
+                    self.publish(file, key, self.draft_path(key))
             finally:
                 if is_at(file, path):
                     path.unlink(missing_ok=True)
@@ -145,7 +145,7 @@ class Cache:
     def _build_or_wait(
         self, key: Key, build: Build, is_wanted: Callable[[Shelf], bool]
     ) -> Content | None:
-        path = self._draft_path(key)
+        path = self.draft_path(key)
         with contextlib.ExitStack() as cleanup:
             file = cleanup.enter_context(self._open_draft(path))
             fcntl.flock(file, fcntl.LOCK_EX)
@@ -163,7 +163,7 @@ class Cache:
         self, key: Key, build: Build, is_wanted: Callable[[Shelf], bool], least_seconds: float
     ) -> Content | Followed:
         with contextlib.ExitStack() as cleanup:
-            file = cleanup.enter_context(self._open_draft(self._draft_path(key)))
+            file = cleanup.enter_context(self._open_draft(self.draft_path(key)))
             ours = self._start_if_free(file, key, build, is_wanted)
             followed = Followed(file)
             try:
@@ -184,7 +184,7 @@ class Cache:
         """The builder opens the draft anew, since a reader cannot test a lock that it shares."""
         with contextlib.ExitStack() as cleanup:
             try:
-                file = cleanup.enter_context(io.FileIO(self._draft_path(key), "r+"))
+                file = cleanup.enter_context(io.FileIO(self.draft_path(key), "r+"))
             except FileNotFoundError:
                 return None
             if not (os.path.sameopenfile(file.fileno(), draft.fileno()) and try_lock(file)):
@@ -206,24 +206,24 @@ class Cache:
     ) -> None:
         """The caller holds the draft's lock."""
         try:
-            if not is_at(file, self._draft_path(key)) or os.fstat(file.fileno()).st_size:
+            if not is_at(file, self.draft_path(key)) or os.fstat(file.fileno()).st_size:
                 return
             if finished := self.find(key):  # between the caller's first look and its lock
                 finished.close()
             elif self._fill(file, key, build).is_worth_caching and is_wanted(key.shelf):
-                self._publish(file, key)
+                self.publish(file, key, self.draft_path(key))
         finally:
             self._drop_draft(file, key)
 
     def _drop_draft(self, file: io.FileIO, key: Key) -> None:
         """Unless it was published. It is ours, or was left by a builder that died."""
-        if is_at(file, path := self._draft_path(key)):
+        if is_at(file, path := self.draft_path(key)):
             path.unlink(missing_ok=True)
 
     def _finished(self, file: io.FileIO, key: Key) -> Content:
         if content := sealed_content(file, key.name):
             return content
-        raise BuildError(f"another program has changed {self._draft_path(key)} during its build")
+        raise BuildError(f"another program has changed {self.draft_path(key)} during its build")
 
     def _open_draft(self, path: Path) -> io.FileIO:
         while True:
@@ -248,9 +248,9 @@ class Cache:
             raise
         return draft
 
-    def _publish(self, file: io.FileIO, key: Key) -> None:
+    def publish(self, file: io.FileIO, key: Key, draft: Path) -> None:
         """If this fails, those who asked still get the file."""
-        draft, path = self._draft_path(key), self._path(key)
+        path = self.path(key)
         with contextlib.suppress(OSError):
             if is_at(file, draft) and self.space.admit(os.fstat(file.fileno()).st_size):
                 path.parent.mkdir(exist_ok=True)
@@ -306,10 +306,10 @@ class Cache:
         self.space.remove(map(str, damaged))
         return damaged
 
-    def _path(self, key: Key) -> Path:
+    def path(self, key: Key) -> Path:
         return self.folder / str(key.shelf) / key.file_name
 
-    def _draft_path(self, key: Key) -> Path:
+    def draft_path(self, key: Key) -> Path:
         return self.folder / DRAFTS / f"{key.shelf}-{key.file_name}"
 
 

@@ -18,6 +18,8 @@ from forge.cache.ledger import Ledger
 
 DRAFTS = "building"
 LEDGER = "size"
+# Drafts that cause no eviction, by their suffix. `answers.py` explains them.
+FIRST, AGAIN, SPARE = ".first", ".again", ".spare"
 # A tenth of the disk is left free for syncs and the database, but within these bounds.
 LEAST_RESERVE_BYTES = 32 * 2**20
 MOST_RESERVE_BYTES = 2**30
@@ -64,17 +66,21 @@ class Space:
 
     def make_room(self, wanted: int = 0) -> None:
         """Evicts until `wanted` more bytes fit under the limit, and on the disk."""
+        if not self.has_spare_room(wanted) or self.missing_on_disk(wanted) > 0:
+            self._empty_spare_files()
         self._evict_for(lambda: max(self._limit_shortfall(wanted), self._disk_shortfall(wanted)))
 
     def make_room_on_disk(self, wanted: int = 0) -> None:
         """For something that is about to be written outside the cache."""
+        if self.missing_on_disk(wanted) > 0:
+            self._empty_spare_files()
         self._evict_for(lambda: self._disk_shortfall(wanted))
 
     def make_room_from_idle(self, wanted: int, used_before: int) -> bool:
         """Evicts only files last used before that time, and tells whether `wanted` bytes fit."""
 
         def shortfall() -> int:
-            return max(self._limit_shortfall(wanted), self._missing_on_disk(wanted))
+            return max(self._limit_shortfall(wanted), self.missing_on_disk(wanted))
 
         with self._evicting:
             if shortfall() > 0:
@@ -84,33 +90,50 @@ class Space:
                 self._evict_queued(shortfall(), used_before)
             return shortfall() <= 0
 
+    def has_spare_room(self, wanted: int) -> bool:
+        """Whether so many bytes fit under the limit beside everything else, spare files too."""
+        return self._limit_shortfall(wanted, uncounted=(FIRST, AGAIN)) <= 0
+
+    def _empty_spare_files(self) -> int:
+        """Each is replaced, not cut, since a client may still be reading it."""
+        freed = 0
+        for path, status in list(disk.files_in(self._folder / DRAFTS)):
+            if path.endswith(SPARE) and status.st_size:
+                freed += _unlink(path)
+                with contextlib.suppress(OSError):
+                    Path(path).touch(0o600)
+        return freed
+
     def _evict_for(self, shortfall: Callable[[], int]) -> None:
         if shortfall() > 0:
             with self._evicting:
                 self.evict(shortfall())  # measured again, as another thread may have made the room
 
-    def _limit_shortfall(self, wanted: int) -> int:
+    def _limit_shortfall(
+        self, wanted: int, uncounted: tuple[str, ...] = (FIRST, AGAIN, SPARE)
+    ) -> int:
         # A draft too large to stay is dropped when it is done, and is no reason to evict more.
-        drafts = (status.st_size for _, status in disk.files_in(self._folder / DRAFTS))
-        being_built = sum(size for size in drafts if size <= self._limit)
+        drafts = disk.files_in(self._folder / DRAFTS)
+        sizes = (info.st_size for path, info in drafts if not path.endswith(uncounted))
+        being_built = sum(size for size in sizes if size <= self._limit)
         return self.used() + being_built + wanted - self._limit
 
     def empty_if_on_disk_of(self, other: Path) -> bool:
         """Tells whether that freed anything."""
         is_shared = self._folder.exists() and self._folder.stat().st_dev == other.stat().st_dev
-        return is_shared and self.evict(self._spare()) > 0
+        return is_shared and self._empty_spare_files() + self.evict(self._evictable()) > 0
 
     def _disk_shortfall(self, wanted: int) -> int:
         """As much of what is missing as the cache could free."""
-        missing = self._missing_on_disk(wanted)
-        return min(missing, self._spare()) if missing > 0 else 0
+        missing = self.missing_on_disk(wanted)
+        return min(missing, self._evictable()) if missing > 0 else 0
 
-    def _missing_on_disk(self, wanted: int) -> int:
+    def missing_on_disk(self, wanted: int) -> int:
         total, free = self._disk()
         reserve = min(max(total // 10, LEAST_RESERVE_BYTES), MOST_RESERVE_BYTES)
         return reserve + wanted - free if total else 0
 
-    def _spare(self) -> int:
+    def _evictable(self) -> int:
         return self.used() - _NOT_WORTH_FREEING_BYTES
 
     def evict(self, wanted: int) -> int:

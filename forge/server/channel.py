@@ -15,7 +15,7 @@ from waitress.channel import ClientDisconnected, HTTPChannel
 from waitress.parser import HTTPRequestParser, ParsingError
 from waitress.task import ErrorTask, Task, WSGITask
 
-from forge.base.errors import ForgeError
+from forge.base.errors import BrokenResponseError, ForgeError
 from forge.base.growing import Growing
 from forge.base.text import printable
 from forge.server.access_log import Exchange
@@ -107,6 +107,8 @@ class _Task(_Observed, WSGITask):
         environ[FOLLOW_KEY] = self._follow
         try:
             super().execute()
+        except BrokenResponseError:
+            self.close_on_finish, self.chunked_response = True, False  # so it gets no last chunk
         finally:
             del environ[FOLLOW_KEY]  # a cycle, which would keep the request's memory in use
 

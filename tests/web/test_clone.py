@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.support.fetches import packets
 from tests.support.packages import DEMO_PACKAGE, pip_install
 from tests.support.repos import SUBMODULE, Repo, git
 from tests.support.tools import processes_mentioning, wait_until
@@ -112,18 +113,18 @@ def test_stalled_clones_starve_no_page_and_take_their_git_with_them(forge, upstr
     upstream.git("config", "core.compression", "0")  # noise does not shrink
     tip = upstream.commit(files={"noise": random.Random(1).randbytes(40 * 2**20)})
     forge.run("add", upstream)
-    body = f"0032want {tip}\n00000009done\n"
-    request = (
-        f"POST /up.git/git-upload-pack HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}\r\n\r\n"
-    )
     marker = f"--stateless-rpc {forge.data}"
-    with forge.serve() as server:
+    # Each asks for something else, and too much to be recorded, so each git waits for its client.
+    with forge.serve(FORGE_CACHE_SIZE="1000000") as server:
         with ExitStack() as clients:
-            for _ in range(6):
+            for depth in range(1, 7):
+                body = packets(f"want {tip}", f"deepen {depth}", 0, "done")
+                headers = f"Host: x\r\nContent-Length: {len(body)}\r\n\r\n"
+                request = f"POST /up.git/git-upload-pack HTTP/1.1\r\n{headers}"
                 client = clients.enter_context(
                     socket.create_connection(("127.0.0.1", server.base_url.port))
                 )
-                client.sendall((request + body).encode())
+                client.sendall(request.encode() + body)
                 assert client.recv(12) == b"HTTP/1.1 200"
             assert server.names("/up/-/branches") == ["main"]
             # For a moment, a child that git has forked looks like a seventh.

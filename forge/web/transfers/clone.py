@@ -1,35 +1,26 @@
 """Git's smart HTTP protocol, read-only."""
 
-import itertools
-import logging
 import re
 import zlib
-from collections.abc import Generator
 
 from flask import Blueprint, Response, request
 from werkzeug.exceptions import BadRequest, RequestEntityTooLarge, UnsupportedMediaType
-from werkzeug.wsgi import ClosingIterator
 
 from forge.base.errors import CommandError
 from forge.base.text import printable
 from forge.db import mirrors
-from forge.git.process import Limits
-from forge.git.upload_pack import upload_pack
 from forge.records.mirrors import Mirror
 from forge.web.access import visitor_token
 from forge.web.routing import MIRROR, request_path
-from forge.web.site import Site, site
+from forge.web.site import site
+from forge.web.transfers.fetch_answers import Fetch
 from forge.web.transfers.files import HeadersOnly
 
 blueprint = Blueprint("clone", __name__, url_prefix=MIRROR)
 
 MAX_REQUEST_BYTES = 25 * 2**20  # half a million wanted objects
 
-_NICENESS = 10  # dozens of clones at once would otherwise take the cores from the pages
-_SERVICE_LINE = b"001e# service=git-upload-pack\n0000"
 _ENDPOINTS = ("/info/refs", "/git-upload-pack", "/git-receive-pack")
-
-log = logging.getLogger(__name__)
 
 
 def is_git_request() -> bool:
@@ -98,32 +89,9 @@ def _answer(mirror: Mirror, body: bytes | None, content_type: str) -> Response:
     if request.method == "HEAD":
         return HeadersOnly(content_type=content_type)
     versions = re.findall(r"\bversion=[012]\b", request.headers.get("Git-Protocol", ""))
-    protocol = max(versions, default="")
-    chunks = _run_git(site(), mirror, protocol, body)
     try:
-        # Git starts before the response does, so that a failure can still set the status.
-        first = next(chunks, b"")
+        return Fetch(site(), mirror, max(versions, default=""), body).respond(content_type)
     except CommandError:
         if body is None:
             raise
         raise BadRequest("This is not a valid request for git-upload-pack.") from None
-    if body is None and protocol != "version=2":
-        first = _SERVICE_LINE + first
-    # When the client goes away the server closes this, which ends git.
-    stream = ClosingIterator(itertools.chain([first], chunks), chunks.close)
-    return Response(stream, content_type=content_type)
-
-
-def _run_git(current: Site, mirror: Mirror, protocol: str, body: bytes | None) -> Generator[bytes]:
-    """Takes the site as an argument, because it still runs when Flask's context has ended."""
-    limits = Limits(current.store.settings.clone_timeout, niceness=_NICENESS)
-    with current.long_wait(), current.clones.take():
-        chunks = upload_pack(current.store.repository(mirror.id), protocol, body, limits)
-        try:
-            yield next(chunks, b"")
-            try:
-                yield from chunks
-            except CommandError as error:  # git has already sent the error to the client
-                log.warning("a fetch from %s failed: %s", mirror.name, error)
-        finally:
-            chunks.close()

@@ -1,0 +1,84 @@
+"""Reads a request to `git upload-pack` far enough to tell which other requests are the same."""
+
+import hashlib
+import re
+from typing import NamedTuple
+
+LARGEST_SHARED_BYTES = 8 * 2**20  # 160,000 wanted objects; sorting more would stall the pages
+
+_LENGTH = re.compile(rb"[0-9a-f]{4}")
+_LONGEST_PACKET = 65520
+_FLUSH, _DELIMITER = b"0000", b"0001"
+_ABOUT_THE_CLIENT = (b"agent=", b"session-id=")
+# Git collects these lines. Of any other that is repeated, the last one may count.
+_COLLECTED = {b"want", b"have", b"shallow", b"deepen-not", b"want-ref", b"ref-prefix"}
+_LIMITING = (b"have ", b"shallow ", b"deepen")
+
+
+class FetchRequest(NamedTuple):
+    protocol: str
+    body: bytes | None  # None asks for the advertisement
+    digest: str | None  # equal for requests that one answer serves; None if that is not known
+    is_for_all_history: bool = False
+
+
+class _Section(NamedTuple):
+    lines: list[bytes]
+    end: bytes
+
+
+def read_request(protocol: str, body: bytes | None) -> FetchRequest:
+    """What it does not understand goes to git unchanged, and shares its answer with nobody."""
+    digest = hashlib.sha256(protocol.encode())
+    if body is None:
+        return FetchRequest(protocol, None, digest.hexdigest())
+    sections = _sections(body) if len(body) <= LARGEST_SHARED_BYTES else None
+    if not sections or not all(map(_is_order_free, sections)):
+        return FetchRequest(protocol, body, None)
+    # Git is not told about the client either, so that this cannot change a shared answer.
+    first, capabilities = sections[0].lines, []
+    if protocol == "version=2":
+        first[:] = (line for line in first if not line.startswith(_ABOUT_THE_CLIENT))
+    elif any(b"done" in lines[:-1] for lines, _ in sections):  # git would read no further
+        return FetchRequest(protocol, body, None)
+    elif first and first[0].startswith(b"want "):
+        words = first[0].split(b" ")
+        first[0] = b" ".join(words[:2])
+        capabilities = [word for word in words[2:] if not word.startswith(_ABOUT_THE_CLIENT)]
+    digest.update(_encoded([_Section(sorted(filter(None, capabilities)), _FLUSH)]))
+    digest.update(_encoded([_Section(sorted(lines), end) for lines, end in sections]))
+    if capabilities:
+        first[0] = b" ".join((first[0], *capabilities))
+    is_limited = any(line.startswith(_LIMITING) for lines, _ in sections for line in lines)
+    return FetchRequest(protocol, _encoded(sections), digest.hexdigest(), not is_limited)
+
+
+def _sections(body: bytes) -> list[_Section] | None:
+    sections: list[_Section] = []
+    lines: list[bytes] = []
+    position = 0
+    while position < len(body):
+        length = body[position : position + 4]
+        if length in (_FLUSH, _DELIMITER):
+            sections.append(_Section(lines, length))
+            lines, position = [], position + 4
+            continue
+        size = int(length, 16) if _LENGTH.fullmatch(length) else 0
+        if not 4 < size < _LONGEST_PACKET or (end := position + size) > len(body):
+            return None
+        lines.append(body[position + 4 : end].removesuffix(b"\n"))
+        position = end
+    return None if b"\0" in body else [*sections, _Section(lines, b"")]
+
+
+def _is_order_free(section: _Section) -> bool:
+    words = (line.partition(b" ")[0].partition(b"=")[0] for line in section.lines)
+    single = [word for word in words if word not in _COLLECTED]
+    return len(single) == len(set(single))
+
+
+def _encoded(sections: list[_Section]) -> bytes:
+    return b"".join(
+        b"".join([b"%04x%s\n" % (len(line) + 5, line) for line in lines]) + end
+        for lines, end in sections
+    )
