@@ -1,6 +1,7 @@
 """Reads the tar stream that `git archive` writes, several times as fast as `tarfile` does."""
 
 import functools
+import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -10,6 +11,7 @@ FILE, LINK, FOLDER = b"0", b"2", b"5"
 LOCAL_PAX, GLOBAL_PAX = b"x", b"g"
 BLOCK_BYTES = 512
 
+_HEADER = struct.Struct("100s7s17x11sx11sx8sc100s88x155s12x")
 _END = bytes(BLOCK_BYTES)
 _MAX_PAX_BYTES = 2**20
 _MAX_TEXT_BYTES = 2**16 - 1  # of a name or the comment, in a zip
@@ -64,7 +66,7 @@ class TarReader:
         local: dict[bytes, bytes] = {}
         while (header := self._exactly(BLOCK_BYTES)) != _END:
             try:
-                entry = _parse_header(header, self._global | local)
+                entry = _parse_header(header, self._global | local if local else self._global)
                 if entry.kind in (LOCAL_PAX, GLOBAL_PAX):
                     if entry.size > _MAX_PAX_BYTES:
                         raise ValueError("an extended header is over 1 MiB")
@@ -93,29 +95,26 @@ class TarReader:
         return data
 
 
-def _check_sum(header: bytes) -> None:
-    """Adler-32's low half is one more than the sum of the bytes, and far quicker than `sum`."""
-    total = (zlib.adler32(header[:148] + b" " * 8 + header[156:]) & 0xFFFF) - 1
-    if (total - int(header[148:156].partition(b"\0")[0], 8)) % _ADLER_MODULUS:
-        raise ValueError("wrong checksum")
-
-
 def _parse_header(header: bytes, pax: dict[bytes, bytes]) -> Entry:
-    _check_sum(header)
-    name = header[:100].partition(b"\0")[0]
-    if header[345]:
-        name = header[345:500].partition(b"\0")[0] + b"/" + name
-    kind = header[156:157]
-    size = int(pax[b"size"]) if b"size" in pax else int(header[124:135], 8)
+    name, mode, size, modified_at, checksum, kind, link, prefix = _HEADER.unpack(header)
+    # Adler-32's low half is one more than the sum of the bytes, and far quicker than `sum`. The
+    # checksum's own field counts as spaces.
+    total = (zlib.adler32(header) & 0xFFFF) - 1 - sum(checksum) + 8 * ord(" ")
+    if (total - int(checksum.partition(b"\0")[0], 8)) % _ADLER_MODULUS:
+        raise ValueError("wrong checksum")
+    name = name.partition(b"\0")[0]
+    if prefix[0]:
+        name = prefix.partition(b"\0")[0] + b"/" + name
+    size = int(pax[b"size"]) if b"size" in pax else int(size, 8)
     if not 0 <= size < 2**63:
         raise ValueError("impossible size")
     return Entry(
         pax.get(b"path", name),
         kind,
-        int(header[100:107], 8),
-        int(pax[b"mtime"]) if b"mtime" in pax else int(header[136:147], 8),
+        int(mode, 8),
+        int(pax[b"mtime"]) if b"mtime" in pax else int(modified_at, 8),
         size,
-        pax.get(b"linkpath") or header[157:257].partition(b"\0")[0] if kind == LINK else b"",
+        pax.get(b"linkpath") or link.partition(b"\0")[0] if kind == LINK else b"",
     )
 
 

@@ -78,8 +78,9 @@ class Draft:
     def read_back(self) -> Iterator[bytes]:
         return _pieces(self._file, self.size)
 
-    def seal(self, name: str) -> None:
-        os.fsync(self._file.fileno())  # or after a power cut the header could vouch for a hole
+    def seal(self, name: str, *, is_checked_when_read: bool = False) -> None:
+        if not is_checked_when_read:
+            os.fsync(self._file.fileno())  # or after a power cut the header could vouch for a hole
         self.seal_unflushed(name)
 
     def seal_unflushed(self, name: str) -> None:

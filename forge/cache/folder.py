@@ -123,7 +123,10 @@ class Cache:
 
     @contextlib.contextmanager
     def replacing(self, key: Key, is_wanted: Callable[[Shelf], bool]) -> Iterator[Draft | None]:
-        """A draft for a file that nobody waits for. None if someone else is writing it."""
+        """A draft for a file that nobody waits for, and whose reader checks its content.
+
+        None if someone else is writing it.
+        """
         path = self.draft_path(key)
         with self._open_draft(path) as file:
             if not (try_lock(file) and is_at(file, path)):
@@ -134,7 +137,7 @@ class Cache:
                 draft = Draft(file, self.space)
                 draft.begin()
                 yield draft
-                draft.seal(key.name)
+                draft.seal(key.name, is_checked_when_read=True)
                 if is_wanted(key.shelf):
                     self.discard(key)
                     self.publish(file, key, self.draft_path(key))
