@@ -6,9 +6,11 @@ surrogates, so that they convert back to the same bytes in any locale.
 
 import re
 import unicodedata
+from contextlib import suppress
 
 # C0 and C1 controls, which drive terminals, and the controls that reorder text on screen.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+_PLAIN_ASCII = b"\t\n" + bytes(range(0x20, 0x7F))
 
 
 def to_bytes(name: str) -> bytes:
@@ -23,6 +25,10 @@ def printable(text: str) -> str:
     """Text for a page, log or terminal: bad bytes and control characters become U+FFFD."""
     if text.isprintable():
         return text
+    # Most pages have nothing to replace, and it is quicker to search only their unusual characters.
+    with suppress(UnicodeEncodeError):
+        if not _CONTROLS.search(text.encode().translate(None, _PLAIN_ASCII).decode()):
+            return text
     return _CONTROLS.sub("\ufffd", to_bytes(text).decode("utf-8", "replace"))
 
 

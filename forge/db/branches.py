@@ -50,6 +50,7 @@ _OVERVIEW = union_all(
     _OTHERS.where(~_IS_STALE).order_by(*SORTS["updated_desc"]).subquery().select(),
     _OTHERS.where(_IS_STALE).order_by(*SORTS["updated_asc"]).subquery().select(),
 )
+_PAGES_OF_ALL: dict[tuple[str, str], Select[*tuple[Any, ...]]] = {}  # by sort and engine
 
 
 @dataclass(frozen=True)
@@ -87,10 +88,10 @@ def _select(connection: Connection, mirror_id: int, query: BranchQuery) -> Selec
 def page(
     connection: Connection, mirror: Mirror, query: BranchQuery, number: int, size: int = PAGE_SIZE
 ) -> Page[Branch]:
+    if not query.search and query.since is None and query.before is None:
+        return _page_of_all(connection, mirror, query.sort, number, size)
     matching, order = _select(connection, mirror.id, query), SORTS[query.sort]
     ordered = matching.order_by(*in_order(connection, order))
-    if not query.search and query.since is None and query.before is None:
-        return fetch_page(connection, ordered, _branch, number, size, mirror.branch_count)
     # A filter reads the whole index. If one page holds all that it finds, one reading is enough.
     start = [_branch(row) for row in connection.execute(ordered.limit(size + 1))]
     exact = query.search.exact
@@ -104,6 +105,19 @@ def page(
     elif number == 1:
         return Page(start[:size], 1, size, total)
     return fetch_page(connection, ordered, _branch, number, size, total)
+
+
+def _page_of_all(
+    connection: Connection, mirror: Mirror, sort: str, number: int, size: int
+) -> Page[Branch]:
+    number = min(number, Page([], 1, size, mirror.branch_count).last)
+    key = sort, connection.dialect.name
+    if key not in _PAGES_OF_ALL:
+        ordered = _OF_MIRROR.order_by(*in_order(connection, SORTS[sort]))
+        _PAGES_OF_ALL[key] = ordered.limit(bindparam("count")).offset(bindparam("skipped"))
+    values = {"mirror_id": mirror.id, "count": size, "skipped": (number - 1) * size}
+    rows = connection.execute(_PAGES_OF_ALL[key], values).all()
+    return Page([_branch(row) for row in rows], number, size, mirror.branch_count)
 
 
 def overview(

@@ -1,6 +1,7 @@
 """What the rest of forge asks of a database, whichever engine is behind it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from contextlib import AbstractContextManager
 
 from sqlalchemy import Connection
@@ -30,6 +31,10 @@ class Database(ABC):
     @abstractmethod
     def writing(self) -> AbstractContextManager[Connection]:
         """One transaction, which waits for other writers at its start rather than fail later."""
+
+    @abstractmethod
+    def change_stamp(self) -> Hashable:
+        """A cheap value that is never the same again once any process has committed a change."""
 
     def find_damage(self, *, thorough: bool) -> str | None:
         """What is wrong with the database's own files, and the cure. A server checks its own."""

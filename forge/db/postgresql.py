@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, NamedTuple
 
@@ -109,6 +109,11 @@ class PostgresqlDatabase(Database):
         with self._place(self._writer), self._begun(_WRITE) as connection:
             yield connection
             connection.commit()
+
+    def change_stamp(self) -> Hashable:
+        """A snapshot says which transactions have ended, in any database of the server."""
+        with self.reading() as connection:
+            return str(connection.exec_driver_sql("SELECT pg_current_snapshot()::text").scalar())
 
     @contextmanager
     def _place(self, places: threading.Semaphore) -> Iterator[None]:

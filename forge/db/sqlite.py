@@ -1,7 +1,8 @@
 """Connections and transactions on SQLite, the default."""
 
 import sqlite3
-from collections.abc import Iterator
+import threading
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -37,6 +38,7 @@ class SqliteDatabase(Database):
             pool_use_lifo=True,
         )
         event.listen(self._engine, "connect", _configure)
+        self._watcher = _Watcher(path)
 
     @contextmanager
     def _connect(self, first_statement: str) -> Iterator[Connection]:
@@ -86,6 +88,12 @@ class SqliteDatabase(Database):
             yield connection
             connection.commit()
 
+    def change_stamp(self) -> Hashable:
+        try:
+            return self._watcher.stamp()
+        except sqlite3.Error as error:
+            raise StorageError(self._explained(error)) from error
+
     def lock_others_out(self, wait_seconds: int) -> bool:
         """Keeps other processes out until `close`. Returns False if one has the file open.
 
@@ -111,7 +119,34 @@ class SqliteDatabase(Database):
             pass
 
     def close(self) -> None:
+        self._watcher.close()
         self._engine.dispose()
+
+
+class _Watcher:
+    """SQLite tells a connection whether others have written, so this one never writes."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+        self._openings = 0  # each connection counts changes from the start
+
+    def stamp(self) -> tuple[int, int]:
+        with self._lock:
+            if self._connection is None:
+                self._openings += 1
+                self._connection = sqlite3.connect(
+                    self._path, timeout=WRITER_WAIT_SECONDS, check_same_thread=False
+                )
+            [(version,)] = self._connection.execute("PRAGMA data_version")
+            return self._openings, version
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+            self._connection = None
 
 
 def _read_every_row(connection: Connection) -> None:

@@ -5,7 +5,7 @@ passes through the gate by itself, or raises `GateError` when it is tried outsid
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -108,6 +108,9 @@ class _GuardedDatabase(Database):
     def writing(self) -> Iterator[Connection]:
         with self._gate.write(), self._database.writing() as connection:
             yield connection
+
+    def change_stamp(self) -> Hashable:
+        return self._database.change_stamp()
 
     def use_write_ahead_log(self) -> None:
         raise GateError("a request does not maintain the database")

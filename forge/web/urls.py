@@ -1,5 +1,6 @@
 """The one place where links are built. Every name is encoded exactly once."""
 
+import re
 from urllib.parse import quote, urlencode
 
 from flask import request
@@ -19,9 +20,11 @@ CURSORS = ("after", "page_token", "offset")
 # A download link on a page adds this argument to an archive's address: the commit that it shows.
 LINKED_COMMIT = "commit"
 
+_NEEDS_NO_ESCAPE = re.compile(r"[A-Za-z0-9_.~/-]*")  # much quicker than `quote` finds that out
+
 
 def encode(path: str) -> str:
-    return quote(to_bytes(path))
+    return path if _NEEDS_NO_ESCAPE.fullmatch(path) else quote(to_bytes(path))
 
 
 def query_string(arguments: dict[str, Argument]) -> str:

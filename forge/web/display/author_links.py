@@ -1,5 +1,6 @@
 """Links from a row's author to the same list, narrowed to that author."""
 
+import functools
 import re
 from urllib.parse import quote_plus
 
@@ -13,6 +14,7 @@ from forge.web.urls import first_page
 _MOST_KEPT_CHARS = 200  # of a search's words, which must leave room for the author
 
 
+@functools.lru_cache(maxsize=1024)
 def author_link(name: str) -> str | None:
     """Only a query, which suits any list. So a rendered row that holds it can be cached."""
     term = author_term(name)

@@ -50,6 +50,7 @@ class References:
         self._own_names = {"", fold(self._project.path) if self._home else ""}
         self._is_gitlab = is_on_gitlab(mirror)
         self._known: dict[str, Target | None] = {}
+        self._found: dict[str, list[Reference]] = {}  # by text, since a row's is searched twice
         self._url_count = 0
         self._expected: Iterable[str] = ()
 
@@ -71,7 +72,7 @@ class References:
 
         The rest of it links to `otherwise`, if that is given.
         """
-        found = [each for each in _find(text) if each.sign != "@"]
+        found = [each for each in self._find(text) if each.sign != "@"]
         self._learn(found)
         parts, done = [], 0
         for each in found:
@@ -92,12 +93,18 @@ class References:
         """
         self._expected = texts
 
+    def _find(self, text: str) -> list[Reference]:
+        if text not in self._found:
+            self._found[text] = _find(text)
+        return self._found[text]
+
     def _learn(self, found: Iterable[Reference]) -> None:
         new = {each.text: each for each in found if each.text not in self._known}
-        if new:
-            expected, self._expected = self._expected, ()
-            also = (each for text in expected for each in _find(text))
-            new |= {each.text: each for each in also if each.text not in self._known}
+        if not new:
+            return
+        expected, self._expected = self._expected, ()
+        also = (each for text in expected for each in self._find(text))
+        new |= {each.text: each for each in also if each.text not in self._known}
         urls = [each.text for each in new.values() if each.sign == URL_SIGN]
         if urls := urls[: MOST_REFERENCES - self._url_count]:
             self._look_up_urls(urls)
@@ -110,7 +117,7 @@ class References:
 
         They differ between visitors, and change when a mirror is added, removed or made private.
         """
-        found = _find(text) if "/" in text else []
+        found = self._find(text) if "/" in text else []
         named = [each for each in found if each.project or each.sign == URL_SIGN]
         return self._home, self._is_gitlab, *(self._targets(named).items() if named else ())
 

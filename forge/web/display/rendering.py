@@ -20,12 +20,16 @@ from forge.web.display import formatting
 from forge.web.display.author_links import as_typed, author_link, keeping_choices
 from forge.web.display.fragments import Fragments
 from forge.web.display.language import LANGUAGES, language, translate_into
+from forge.web.display.quick_jinja import use_short_cuts
 from forge.web.display.references import References, pull_sign
+from forge.web.display.whole_pages import install_page_memory
 from forge.web.site import site
 
 
 def configure_templates(app: Flask) -> None:
     environment = app.jinja_env
+    use_short_cuts(environment)
+    install_page_memory(app)
     environment.undefined = StrictUndefined
     environment.trim_blocks = environment.lstrip_blocks = True
     environment.autoescape = True
@@ -59,7 +63,7 @@ def configure_templates(app: Flask) -> None:
         first_page=urls.first_page,
         author_link=author_link,
         absolute=urls.absolute,
-        remembered=Fragments(),
+        remembered=Fragments().__call__,  # a method is quicker for Jinja to call
         links_of=urls.Links,
         page_references=page_references,
         pull_sign=pull_sign,

@@ -18,6 +18,7 @@ from forge.records.refs import Branch
 from forge.web import arguments, unapplied
 from forge.web.display.formatting import months_before
 from forge.web.display.rendering import render
+from forge.web.display.whole_pages import remembered_whole
 from forge.web.pages import ref_search
 from forge.web.routing import MIRROR
 from forge.web.site import site
@@ -49,10 +50,11 @@ def _default_sort(state: str) -> str:
 
 
 @blueprint.get("/-/branches")
+@remembered_whole
 def overview(mirror: Mirror) -> ResponseReturnValue:
     state = request.args.get("state")
     if state in ("active", "stale", "all"):
-        return listing(mirror, state)
+        return _listing(mirror, state)
     if state not in (None, "", "overview"):
         raise NotFound
     if any(map(request.args.get, _LIST_ARGUMENTS)):
@@ -74,7 +76,12 @@ def _pulls_of(
 
 
 @blueprint.get("/-/branches/<any(active, stale, all):state>")
+@remembered_whole
 def listing(mirror: Mirror, state: str) -> str:
+    return _listing(mirror, state)
+
+
+def _listing(mirror: Mirror, state: str) -> str:
     ref_search.accept("search", "sort", *(["state"] if request.args.get("state") == state else []))
     sort, typed = arguments.sort(branches.SORTS, _default_sort(state)), ref_search.typed_search()
     with site().store.db.reading() as connection:
