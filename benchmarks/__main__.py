@@ -21,6 +21,7 @@ from benchmarks import (
     servers,
     soak,
     stalls,
+    startup,
     syncs,
     upstreams,
 )
@@ -32,6 +33,8 @@ SECTIONS = {
     "real-branches": archives.run_real,
     "tags": archives.run_exact,
     "pages": pages.run,
+    "random-pages": pages.run_beside_release,
+    "startup": startup.run,
     "api": api.run,
     "pulls": pulls.run,
     "code": code.run,
@@ -48,6 +51,7 @@ SECTIONS = {
     "soak": soak.run,
     "cluster": cluster.run,
 }
+NEED_A_RELEASE = {"random-pages", "startup"}
 NEED_A_REAL_REPOSITORY = {"folders", "real-branches"}
 
 
@@ -58,6 +62,7 @@ def main() -> None:
     parser.add_argument("--soak-seconds", type=int, default=Bench.soak_seconds)
     parser.add_argument("--work", type=Path, help="a folder in which to keep the set-up for reuse")
     parser.add_argument("--real", type=Path, help="a clone of git's own repository")
+    parser.add_argument("--release", type=Path, help="the `forge` program of an earlier release")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"unknown sections: {', '.join(unknown)}")
@@ -68,7 +73,7 @@ def main() -> None:
         (work / "upstreams").mkdir(parents=True, exist_ok=True)
         top.chmod(0o755)  # Gitea may run as another user
         daemon = stack.enter_context(servers.git_daemon(work / "upstreams"))
-        bench = Bench(work, daemon.url, arguments.soak_seconds)
+        bench = Bench(work, daemon.url, arguments.soak_seconds, arguments.release)
         if not bench.large.exists():
             upstreams.make_large(bench.large, arguments.branches)
         if arguments.real and not bench.real.exists():
@@ -76,6 +81,9 @@ def main() -> None:
         measure.row("Work", "forge", "Beside", "Ratio")
         measure.row(*["---"] * 4)
         for name in arguments.sections or SECTIONS:
+            if name in NEED_A_RELEASE and not bench.release:
+                measure.row(name, "left out", "it needs --release", "")
+                continue
             if name in NEED_A_REAL_REPOSITORY and not bench.real.exists():
                 print(f"Skipped {name}: it needs --real", file=sys.stderr)
             else:

@@ -13,6 +13,7 @@ class Bench:
     work: Path
     daemon: str  # the URL under which `git daemon` serves the upstreams
     soak_seconds: int = 600
+    release: Path | None = None  # the `forge` program of an earlier release
 
     @property
     def upstreams(self) -> Path:

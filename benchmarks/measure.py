@@ -11,9 +11,15 @@ from typing import NamedTuple
 
 ROUNDS = 5
 
+# An argument that asks nothing of a page, but makes an address that forge has not remembered.
+_NEW_ADDRESS = "utm_term="
 _RANDOM_PAGE = """
 math.randomseed(%d)
-request = function() return wrk.format(nil, wrk.path .. "?page=" .. math.random(%d)) end
+request = function()
+  local query = "?page=" .. math.random(%d)
+  if %s then query = query .. "&%s" .. math.random(1e9) end
+  return wrk.format(nil, wrk.path .. query)
+end
 """
 
 
@@ -30,9 +36,9 @@ def medians(*contenders: Callable[[], Sample], rounds: int = ROUNDS) -> list[Sam
     ]
 
 
-def run(command: list[str]) -> Sample:
+def run(command: list[str], env: dict[str, str] | None = None) -> Sample:
     started = time.perf_counter()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=env)
     return Sample(time.perf_counter() - started)
 
 
@@ -51,11 +57,17 @@ def download(url: str) -> Sample:
     return Sample(float(seconds), int(size))
 
 
-def requests_per_second(url: str, pages: int = 0) -> Sample:
-    """With `pages`, each request asks for another of that many pages."""
+def render(url: str) -> Sample:
+    """Like `download`, for a page that forge would otherwise answer from memory."""
+    return download(f"{url}{'&' if '?' in url else '?'}{_NEW_ADDRESS}{random.randrange(10**9)}")
+
+
+def requests_per_second(url: str, pages: int = 0, *, anew: bool = False) -> Sample:
+    """With `pages`, each request asks for another of that many pages. `anew` is as in `render`."""
     with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
         if pages:
-            script.write(_RANDOM_PAGE % (random.randrange(10**6), pages))
+            seed = random.randrange(10**6)
+            script.write(_RANDOM_PAGE % (seed, pages, str(anew).lower(), _NEW_ADDRESS))
             script.flush()
         options = ["-t1", "-c8", "-d4", "--timeout=30", "-s", script.name]
         report = subprocess.check_output(["wrk", *options, url], text=True)
@@ -75,6 +87,11 @@ def row(*cells: str) -> None:
 def faster(work: str, ours: Sample, peer: str, theirs: Sample, note: str = "") -> None:
     ratio = f"{theirs.value / ours.value:.2f}x as fast"
     row(work, duration(ours), f"{peer}: {duration(theirs)}", ratio + note)
+
+
+def more_requests(work: str, ours: Sample, peer: str, theirs: Sample) -> None:
+    rates = f"{ours.value:.0f} requests/s", f"{peer}: {theirs.value:.0f} requests/s"
+    row(work, *rates, f"{ours.value / theirs.value:.2f}x as many")
 
 
 def share_of_time(work: str, ours: Sample, peer: str, theirs: Sample) -> None:

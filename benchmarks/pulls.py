@@ -64,7 +64,7 @@ def run(bench: Bench) -> None:
     with servers.forge(_with_pulls(bench)) as forge:
         base = f"{forge.url}/large/-"
         urls = [f"{base}/branches/all", *(f"{base}/merge_requests?{v}" for v in _VARIANTS.values())]
-        branches, *lists = measure.medians(*(partial(measure.download, u) for u in urls), rounds=21)
+        branches, *lists = measure.medians(*(partial(measure.render, u) for u in urls), rounds=21)
     for name, sample in zip(_VARIANTS, lists, strict=True):
         measure.share_of_time(f"Pull requests, {name}", sample, "the branches page", branches)
 

@@ -57,14 +57,20 @@ def running(command: list[str], port: int, **options: Any) -> Iterator[int]:
             process.terminate()
 
 
-def forge_command(data: Path, *arguments: str) -> list[str]:
-    return [sys.executable, "-m", "forge", "--data-dir", str(data), *arguments]
+def forge_command(data: Path, *arguments: str, program: Path | None = None) -> list[str]:
+    """`program` is the `forge` of another release."""
+    start = [str(program)] if program else [sys.executable, "-m", "forge"]
+    return [*start, "--data-dir", str(data), *arguments]
 
 
 @contextlib.contextmanager
-def forge(data: Path, *arguments: str, **options: Any) -> Iterator[Server]:
+def forge(
+    data: Path, *arguments: str, program: Path | None = None, **options: Any
+) -> Iterator[Server]:
     port = free_port()
-    command = forge_command(data, "serve", "--port", str(port), "--no-sync", *arguments)
+    command = forge_command(
+        data, "serve", "--port", str(port), "--no-sync", *arguments, program=program
+    )
     with running(command, port, **options) as pid:
         urllib.request.urlopen(f"http://127.0.0.1:{port}/-/healthz").close()
         yield Server(f"http://127.0.0.1:{port}", pid)

@@ -23,7 +23,7 @@ def run(bench: Bench) -> None:
         home = f"{forge.url}/large"
         page, cached = f"{home}/-/branches/all", f"{home}/archive/main.tar"
         measure.download(cached)
-        [quiet] = measure.medians(lambda: measure.download(page), rounds=51)
+        [quiet] = measure.medians(lambda: measure.render(page), rounds=51)
         tip = upstreams.git(bench.large, "rev-parse", "v1.50.0")
         wanted = f"0040want {tip} side-band-64k\n00000009done\n"
         stuck = [stalled(cached, headers) for headers in [{}, {"Range": "bytes=1000-"}] * 50]
@@ -32,7 +32,7 @@ def run(bench: Bench) -> None:
         clients = [stack.enter_context(connection.sock) for connection in stuck]
         times, until = [], time.monotonic() + _LEAST_SECONDS
         while time.monotonic() < until or not _all_answered(clients):
-            times.append(measure.download(page).value)
+            times.append(measure.render(page).value)
             time.sleep(0.1)
         if any(client.recv(11) != b"HTTP/1.1 20" for client in clients):
             raise SystemExit("a stalled client was refused")
