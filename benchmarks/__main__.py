@@ -84,9 +84,8 @@ def main() -> None:
         measure.row(*["---"] * 4)
         for name in arguments.sections or SECTIONS:
             if name in NEED_A_RELEASE and not bench.release:
-                measure.row(name, "left out", "it needs --release", "")
-                continue
-            if name in NEED_A_REAL_REPOSITORY and not bench.real.exists():
+                print(f"Skipped {name}: it needs --release", file=sys.stderr)
+            elif name in NEED_A_REAL_REPOSITORY and not bench.real.exists():
                 print(f"Skipped {name}: it needs --real", file=sys.stderr)
             else:
                 SECTIONS[name](bench)

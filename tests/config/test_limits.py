@@ -34,7 +34,7 @@ from forge.upstreams import address, client, download, paging, strangers, values
 from forge.upstreams.http.client import SILENCE_SECONDS
 from forge.web import compression, gate, last_commits, routing
 from forge.web.display import diffs as diff_pages
-from forge.web.display import local_links, marking, references
+from forge.web.display import local_links, marking, references, whole_pages
 from forge.web.pages import compare, log_arguments, releases, tree
 from forge.web.pages import search as text_search
 from forge.web.pulls import page, prose, wish
@@ -55,6 +55,7 @@ LIMITS = {
         [repository.MAX_SUMMARY_CHARS],
         [gate.MAX_WAITING],
         [compression.SMALLEST_BYTES, compression.LARGEST_BYTES],
+        [whole_pages.MAX_BYTES],
         [http.MAX_CONNECTIONS],
     ],
     "archives.md": [
