@@ -74,6 +74,7 @@ class Metrics:
             ("outcome",),
             registry=own,
         )
+        self._ahead.labels("built")  # so that the series exists, at zero, before the first tag
         self._hits = Counter("forge_cache_hits", "Files found in the cache.", registry=own)
         self._misses = Counter("forge_cache_misses", "Files not found there.", registry=own)
 

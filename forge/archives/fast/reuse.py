@@ -65,7 +65,9 @@ def _with_fallback(source: Source, store: Snapshots, plan: Plan, pool: Pool) -> 
                 yield piece
                 given += 1
     except DamagedError:
-        log.warning("the cached file %s/%s was damaged, and is removed", *plan.snapshot.key)
+        log.warning(
+            "the cached snapshot of %s was damaged, and is removed", plan.snapshot.commit_id
+        )
         store.discard(plan.snapshot)
         with closing(fresh_pieces(source, pool)) as everything:
             yield from islice(everything, given, None)
