@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -88,6 +89,9 @@ def test_the_drain_has_an_end_and_leaves_no_git(heavy, tmp_path, workers, way):
     script = f'case "$*" in *big-1/*) touch {started}; sleep 600;; esac; exec "$REAL" "$@"'
     env = {"PATH": shim(tmp_path / "bin", "git", script)}
     env["FORGE_DRAIN_TIMEOUT"] = "1s" if way == "the deadline" else "1h"
+    # Git waits for a stalled client only if the answer is new, and too large to be recorded.
+    env["FORGE_CACHE_SIZE"] = "1MB"
+    shutil.rmtree(heavy.data / "cache", ignore_errors=True)
     with (
         heavy.serve("--workers", workers, anew=True, **env) as server,
         closing(stalled_clone(f"{server.url}/big", heavy.tip)) as clone,
