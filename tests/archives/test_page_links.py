@@ -61,16 +61,34 @@ def test_no_other_commit_is_given_under_a_refs_name(server, publish, upstream):
         server.fetch(f"/{name}/archive/{ref}.zip?commit={commit}", 404)
 
 
-def test_a_link_to_a_pinned_address_gives_the_pinned_bytes(shared, server, publish, upstream):
-    upstream.git("tag", "v1")
-    name = publish(upstream, "--alias", "pinned.example/links/up")
-    address = "-/archive/v1/up-v1.zip?ref_type=tags"
-    pinned = server.fetch(f"/{name}/{address}").content
-    sha256 = hashlib.sha256(pinned).hexdigest()
-    shared.run("pin", f"https://pinned.example/links/up/{address}", sha256)
-    upstream.set("refs/tags/v1", moved := upstream.commit(files={"f": "moved"}))
-    shared.run("sync", name)
-    link = link_of(server, f"/{name}/-/tags")
-    assert link == f"/{name}/{address}&commit={moved}"
-    assert server.fetch(link).content == pinned
-    assert server.fetch(f"{link}.sha256").text.startswith(sha256)
+def download_with_checksum(server, link):
+    content = server.fetch(link).content
+    assert server.fetch(f"{link}.sha256").text.startswith(hashlib.sha256(content).hexdigest())
+    return content
+
+
+@pytest.mark.parametrize("pinned", ["old", "new"])
+def test_a_link_gives_a_pin_only_of_its_own_commit(shared, server, publish, upstream, pinned):
+    name = publish(upstream, "--alias", f"pinned.example/{pinned}/up")
+    address, commits, links = "-/archive/v1/up-v1.zip?ref_type=tags", {}, {}
+    for age in ("old", "new"):
+        commits[age] = upstream.commit(files={"f": age})
+        upstream.set("refs/tags/v1", commits[age])
+        shared.run("sync", name)
+        links[age] = link_of(server, f"/{name}/-/tags")
+        if age == pinned:
+            content = server.fetch(f"/{name}/{address}").content
+            sha256 = hashlib.sha256(content).hexdigest()
+            shared.run("pin", f"https://pinned.example/{pinned}/up/{address}", sha256)
+
+    for age, link in links.items():
+        given = download_with_checksum(server, link)
+        assert files_of(given) == files_from_git(upstream, commits[age])
+        assert (sha256 in server.head(link).headers["ETag"]) == (age == pinned)
+    server.fetch(f"/{name}/{address}&commit={'0' * 40}", 404)
+
+    shown = server.page(f"/{name}/-/tags/v1?archive=gitlab-zip").select_one(".chosen-archive")
+    assert shown.select_one(".checksum code").text == sha256
+    button, *others = (link["href"] for link in shown.select("a"))
+    assert download_with_checksum(server, button) == content
+    assert others == ([links["new"]] if pinned == "old" else [])

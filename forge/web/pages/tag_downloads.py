@@ -24,6 +24,7 @@ class Download:
     url: str  # for recipes
     checksum: Checksum | None
     is_pinned: bool = False
+    is_pinned_to_other_commit: bool = False  # than the tag's, as after the tag moved
 
     @property
     def id(self) -> str:
@@ -31,9 +32,12 @@ class Download:
 
     @property
     def link(self) -> str:
-        """For a click. It names the commit, so the download starts before its build ends."""
-        if self.is_pinned:
-            return self.url
+        """For a click. It gives the bytes of `checksum`."""
+        return self.url if self.is_pinned else self.link_to_commit
+
+    @property
+    def link_to_commit(self) -> str:
+        """It names the tag's commit, so the download starts before its build ends."""
         return (
             f"{self.url}{'&' if '?' in self.url else '?'}{LINKED_COMMIT}={self.archive.commit_id}"
         )
@@ -67,4 +71,10 @@ def _as_pinned(connection: Connection, mirror: Mirror, download: Download) -> Do
         return download
     stem = pin.file_name.removesuffix(f".{download.archive.format}")
     checksum = Checksum("", "", pin.file_name, pin.sha256, pin.pinned_at, pin.sha256, pin.size)
-    return Download(replace(download.archive, stem=stem), download.url, checksum, is_pinned=True)
+    return Download(
+        replace(download.archive, stem=stem),
+        download.url,
+        checksum,
+        is_pinned=True,
+        is_pinned_to_other_commit=download.archive.commit_id not in pin.commit_ids,
+    )

@@ -22,13 +22,21 @@ from forge.web.urls import LINKED_COMMIT
 
 # Any other argument may change the bytes, and so makes another address.
 _NOT_PART_OF_AN_ADDRESS = {"sha256", "lang", *TOKEN_ARGUMENTS}
+# Whoever adds .sha256 to a link copied from a page adds it to one of these.
+_LAST_IN_A_LINK = ("ref_type", LINKED_COMMIT)
 
 
-def key_of(address: str, query: str = "", ignored: Collection[str] = ()) -> str:
+def key_of(address: str, query: str = "", without: str = "", ignored: Collection[str] = ()) -> str:
+    """`without` is a suffix that was added to the address, or to its query."""
     pairs = parse_qsl(query, keep_blank_values=True, errors="surrogateescape")
     ignored = {*_NOT_PART_OF_AN_ADDRESS, *ignored}
-    shaping = sorted(pair for pair in pairs if pair[0] not in ignored)
-    return hashlib.sha256(to_bytes("\0".join([address, *map("=".join, shaping)]))).hexdigest()[:32]
+    shaping = sorted(
+        (name, value.removesuffix(without) if name in _LAST_IN_A_LINK else value)
+        for name, value in pairs
+        if name not in ignored
+    )
+    parts = [address.removesuffix(without), *map("=".join, shaping)]
+    return hashlib.sha256(to_bytes("\0".join(parts))).hexdigest()[:32]
 
 
 def request_keys(*, without: str = "", ignored: Collection[str] = ()) -> tuple[str | None, str]:
@@ -36,8 +44,8 @@ def request_keys(*, without: str = "", ignored: Collection[str] = ()) -> tuple[s
     query, address = request.query_string.decode("latin-1"), g.get("address")
     if address and address.startswith(addresses.PROJECT):  # this one is still escaped
         address = addresses.decode(address)
-    whole = key_of(request_path().removesuffix(without), query, ignored)
-    return address and key_of(address.removesuffix(without), query, ignored), whole
+    whole = key_of(request_path(), query, without, ignored)
+    return address and key_of(address, query, without, ignored), whole
 
 
 def route_or_answer() -> Response | None:
@@ -73,19 +81,21 @@ def _asks_for_archives_checksum() -> bool:
     return (is_checksum or _ends_query_with_checksum_suffix()) and not checksums.wanted_digest()
 
 
-def _is_page_link() -> bool:
-    return request.blueprint == "downloads" and LINKED_COMMIT in request.args
+def _link_argument(name: str) -> str:
+    return request.args.get(name, "") if request.blueprint == "downloads" else ""
 
 
 def _ends_query_with_checksum_suffix() -> bool:
-    return _is_page_link() and request.args[LINKED_COMMIT].endswith(CHECKSUM_SUFFIX)
+    return any(_link_argument(name).endswith(CHECKSUM_SUFFIX) for name in _LAST_IN_A_LINK)
 
 
 def _find_pin(*, without: str = "") -> Pin | None:
-    """A page's link to a pinned address gives the pinned bytes, whose checksum the page shows."""
-    if (pin := _pin_of_address(without)) or not _is_page_link():
+    """A page's link names a commit, so it gives its address's pin only if that has this commit."""
+    commit_id = _link_argument(LINKED_COMMIT).removesuffix(without).lower()
+    if (pin := _pin_of_address(without)) or not commit_id:
         return pin
-    return _pin_of_address(without, ignored=[LINKED_COMMIT])
+    pin = _pin_of_address(without, ignored=[LINKED_COMMIT])
+    return pin if pin and commit_id in pin.commit_ids else None
 
 
 def _pin_of_address(without: str, ignored: Collection[str] = ()) -> Pin | None:
