@@ -74,6 +74,14 @@ def test_a_program_reports_the_failure(up, site, tmp_path, command):
     assert re.search(r"\((18|56)\)|Connection broken|ended prematurely|500", complaint), complaint
 
 
+def test_a_client_of_http_1_0_waits_and_is_told_of_the_failure(up, site, tmp_path):
+    command = [*curl(site, site.url + up.link("tar.gz")), "--http1.0", "--no-alpn"]
+    with up.broken():
+        failed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert "500" in failed.stderr
+    assert not (tmp_path / "up.tar.gz").exists()
+
+
 def test_curl_gets_the_start_at_once_and_the_rest_later(up, site, tmp_path):
     with up.halted():
         client = receiving(curl(site, site.url + up.link("tar.gz")), tmp_path)

@@ -57,8 +57,14 @@ def send_content(file: Content, headers: dict[str, str], *, allow_range: bool) -
 def can_follow() -> bool:
     """Whether this request may get a growing file. Over HTTP/1.0, a cut answer looks whole."""
     is_plain_get = request.method != "HEAD" and "Range" not in request.headers
-    is_http_1_1 = request.environ.get("SERVER_PROTOCOL") == "HTTP/1.1"
-    return is_plain_get and is_http_1_1 and FOLLOW_KEY in request.environ
+    return is_plain_get and not _passes_http_1_0() and FOLLOW_KEY in request.environ
+
+
+def _passes_http_1_0() -> bool:
+    """Each proxy's entry in `Via` starts with the protocol in which it received the request."""
+    entries = request.headers.get("Via", "").split(",")
+    before_proxy = any(entry.strip().removeprefix("HTTP/").startswith("1.0 ") for entry in entries)
+    return before_proxy or request.environ.get("SERVER_PROTOCOL") != "HTTP/1.1"
 
 
 def send_growing(file: Growing, headers: dict[str, str], size: int | None = None) -> Response:
