@@ -1,6 +1,7 @@
 """Bitmaps are written after a sync, speed up clones, and never stand in anything's way."""
 
 import contextlib
+import random
 import re
 import shutil
 import subprocess
@@ -10,6 +11,8 @@ import pytest
 
 from forge.git import bitmaps
 from tests.support import damage
+from tests.support.effort import seed
+from tests.support.kills import RandomKills
 from tests.support.repos import Repo
 from tests.support.tools import shim, wait_until
 
@@ -123,6 +126,26 @@ def test_a_kill_leaves_them_due_and_a_removal_leaves_nothing(forge, large, tmp_p
         forge.run("remove", "up")
     assert writer.returncode == 0
     assert not repository.exists()
+
+
+def test_kill_9_at_random_moments(forge, large, tmp_path):
+    repository, clone = forge.repository("up").path, tmp_path / "c.git"
+    kills = RandomKills(random.Random(seed(14)), (repository / bitmaps.DRAFT_FOLDER).exists)
+    with forge.serve() as server:
+        for number in kills.rounds():
+            large.commit(f"b{number}", many_files(bitmaps.LEAST_OBJECTS // 10, f"{number}-"))
+            forge.run("sync")
+            with forge.spawn("sync", "--due") as writer:
+                kills.strike(writer, has_ended=lambda: writer.poll() is not None)
+            clone_loudly(f"{server.url}/up", clone)
+            Repo(clone).git("fsck", "--connectivity-only")
+            assert Repo(clone).refs() == large.refs()
+            shutil.rmtree(clone)
+            forge.run("sync", "--due")
+            assert not bitmaps.are_wanted(repository)
+            assert not (repository / bitmaps.DRAFT_FOLDER).exists()
+            large.delete(f"refs/heads/b{number}")
+    forge.run("doctor")
 
 
 def test_doctor_repair_backup_and_gc(forge, large, tmp_path):
