@@ -48,8 +48,13 @@ def forge(on_imported: Callable[[], None] | None) -> None:
 
 def main() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    # Importing and syncing make many small objects and few cycles. At the default threshold of
-    # 700, both would spend much of their time collecting garbage.
+    gc.disable()  # importing makes many objects and next to no garbage
+    forge(prog_name="forge", obj=_start_collecting)
+
+
+def _start_collecting() -> None:
+    gc.freeze()  # no collection walks the imported modules, not even the one at exit
+    # A sync makes many small objects and few cycles. At the default threshold of 700, it would
+    # spend much of its time collecting garbage.
     gc.set_threshold(20_000)
-    # Frozen, the imported modules are walked by no collection, not even the one at exit.
-    forge(prog_name="forge", obj=gc.freeze)
+    gc.enable()

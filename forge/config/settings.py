@@ -8,8 +8,6 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from forge.base.rates import Rate
 from forge.config import network, values
 from forge.config.database import database_url, salvage_database_url
@@ -85,7 +83,10 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def find_data_dir(given: Path | None) -> Path:
-    folder = given or os.environ.get("FORGE_DATA_DIR") or platformdirs.user_data_dir("forge")
+    if not (folder := given or os.environ.get("FORGE_DATA_DIR")):
+        import platformdirs  # late, since cron and services name their folder
+
+        folder = platformdirs.user_data_dir("forge")
     return Path(folder).expanduser().absolute()
 
 
