@@ -1,6 +1,7 @@
 """Runs forge beside its peers, and prints a Markdown table. Needs curl, wrk, bzip2 and gitea."""
 
 import argparse
+import compileall
 import contextlib
 import sys
 import tempfile
@@ -69,6 +70,9 @@ def main() -> None:
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"unknown sections: {', '.join(unknown)}")
 
+    # As an installation does. Under PYTHONDONTWRITEBYTECODE, each command would compile forge anew.
+    for folder in ("forge", "migrations"):
+        compileall.compile_dir(Path(__file__).parent.with_name(folder), quiet=1)
     with contextlib.ExitStack() as stack:
         top = arguments.work or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         work = top.absolute() / f"{arguments.branches}-branches"

@@ -92,10 +92,10 @@ def run_unique(bench: Bench) -> None:
         only_main = ["--bare", "--single-branch", "--no-tags", "--template="]
         measure.run(["git", "clone", "-q", *only_main, f"{bench.daemon}/large.git", str(main)])
     with servers.forge(_with_bitmaps(bench)) as forge, bench.gitea() as gitea:
-        for work, has_main in (("shallow", False), ("into a clone of main", True)):
+        for work, has_main, rounds in (("shallow", False, 15), ("into a clone of main", True, 51)):
             urls = (f"{server.url}/large.git" for server in (forge, gitea))
             fetchers = (fetcher(url, has_main=has_main) for url in urls)
-            ours, theirs = measure.medians(*fetchers, rounds=9)
+            ours, theirs = measure.medians(*fetchers, rounds=rounds)
             measure.share_of_time(f"A unique fetch of a branch, {work}", ours, "Gitea", theirs)
 
 
