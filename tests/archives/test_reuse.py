@@ -39,6 +39,7 @@ CONTENTS = [
 ]
 RULES = ["a export-ignore", "a/ export-ignore", "a0/ export-ignore", "*.t export-ignore"]
 RULES += ["*.bat eol=crlf", "a0 ident", "* export-subst", "*.bat export-subst", "a -export-subst"]
+RULES += ["a -export-ignore", "/a/a0 export-ignore", "[attr]m ident", "a.t m", "*.bat -text"]
 BALLAST = {f"ballast/{n}": f"{n}\n" * 100 for n in range(200)}
 
 
@@ -93,8 +94,9 @@ def some_changes(chance, count, *, with_attributes):
         path = "/".join(chance.choices(NAMES, [6, 2, 3, 2, 1, 1], k=chance.randint(1, 3)))
         changes[path] = chance.choice([*CONTENTS, None, None, None, None])
     if with_attributes:
-        path = chance.choice([".gitattributes"] * 2 + ["a/.gitattributes"])
-        changes[path] = "\n".join(chance.sample(RULES, chance.randint(0, 3))) + "\n"
+        for folder in chance.choices(["", "a/", "a/a/", "a0/"], [4, 2, 1, 1], k=2):
+            rules = "\n".join(chance.sample(RULES, chance.randint(0, 3)))
+            changes[f"{folder}.gitattributes"] = rules or None
     return changes
 
 
@@ -103,19 +105,47 @@ def test_siblings_have_gits_files_and_the_same_bytes_as_from_nothing(site, monke
     chance, repo = random.Random(seed(14) + family), site.repo
     monkeypatch.setattr(fresh, "_MOST_PATHS", chance.choice([1, 2000, 2000]))
     first = BALLAST | some_changes(chance, 20, with_attributes=family % 4 > 0)
-    commits, reused = [repo.commit(files=first)], 0
+    commits = [repo.commit(files=first)]
+    has_all_substituted = "* export-subst" in (first.get(".gitattributes") or "")
     site.build(commits[0])
     for number in range(6):
-        changes = some_changes(chance, chance.randint(0, 6), with_attributes=number == 4)
+        changes = some_changes(chance, chance.randint(0, 6), with_attributes=number % 2)
         commits.append(repo.commit(files=changes, parents=[chance.choice(commits)], at=number + 1))
         suffix = chance.choice(["zip", "tar.gz"])
         built = site.build(commits[-1], suffix)
-        reused += "ballast/0" not in site.compressed
+        # Only this rule reaches the ballast.
+        has_all_substituted |= "* export-subst" in (changes.get(".gitattributes") or "")
+        assert has_all_substituted or "ballast/0" not in site.compressed
         gits = repo.output("archive", "--prefix=top/", commits[-1])
         assert unpack(built) == unpack(gits)
         assert suffix == "zip" or entries_of(built) == entries_of(gits)
         assert built == site.from_nothing(commits[-1], suffix)
-    assert reused >= 4 or "* export-subst" in first.get(".gitattributes", "")
+
+
+@pytest.mark.parametrize(
+    ("where", "before", "after", "compressed"),
+    [
+        ("", "*.bat eol=crlf", "# a remark\n*.bat eol=crlf", []),
+        ("", "", "*.bat eol=crlf", ["d/e/y.bat", "x.bat"]),
+        ("d/", "*.bat eol=crlf", None, ["d/e/y.bat"]),
+        ("", "[attr]m ident\n/x.bat m", "[attr]m eol=crlf\n/x.bat m", ["x.bat"]),
+        ("", "x.bat export-subst", "", ["x.bat"]),
+        ("", "", "e/ export-ignore", []),
+        ("", "d export-ignore", "", ["d/e/f/z", "d/e/y.bat"]),
+        ("", "x.bat export-ignore", "x.bat export-ignore=set", None),
+    ],
+)
+def test_other_attributes_cost_only_the_files_that_they_reach(
+    site, where, before, after, compressed
+):
+    files = dict.fromkeys(["x.bat", "d/e/y.bat", "d/e/f/z"], "$Id$ $Format:%H$\n")
+    rules = f"{where}.gitattributes"
+    site.build(site.repo.commit(files=BALLAST | files | {rules: before}))
+    tip = site.repo.commit(files={rules: after})
+    built = site.build(tip, "tar.gz")
+    assert compressed is None or [name for name in site.compressed if name != rules] == compressed
+    assert entries_of(built) == entries_of(site.repo.output("archive", "--prefix=top/", tip))
+    assert built == site.from_nothing(tip, "tar.gz")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Works out what a snapshot of one commit lacks for the archive of another."""
 
+import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from forge.base.errors import NotFoundError
 from forge.base.text import from_bytes
 from forge.git import differences
 from forge.git.archive import Source
-from forge.git.differences import Difference
+from forge.git.differences import Difference, name_in_archive
 from forge.git.repository import Repository, open_repository
 from forge.git.survey import WORK_OF_A_PATH
 from forge.git.trees import find_entry, kind_of, list_folder
@@ -21,7 +22,7 @@ class Plan:
 
     snapshot: Snapshot
     wanted: dict[bytes, Difference]  # the files, links and submodules to ask git for
-    stale: frozenset[bytes]  # not to be taken from the snapshot: these, and those that are gone
+    stale: frozenset[bytes]  # not to be taken from the snapshot: these, and any that may be gone
     doubtful: frozenset[bytes]  # folders that are in the archive only if something in them is
     work: int  # that a newer snapshot would save
     has_large_file: bool
@@ -34,7 +35,7 @@ def plan_for(source: Source, snapshot: Snapshot) -> Plan | None:
         if repository.find_commit(snapshot.commit_id) is None:
             return None
         changed = differences.between(path, snapshot.commit_id, commit_id, source.limits)
-        if changed is None or any(_is_attributes(each.path) for each in changed):
+        if changed is None or (ruled := _under_other_rules(source, snapshot, changed)) is None:
             return None
         volatile = (
             differences.substituted(path, commit_id, source.limits)
@@ -43,11 +44,11 @@ def plan_for(source: Source, snapshot: Snapshot) -> Plan | None:
         )
         if volatile is None:
             return None
-        new = [each for each in changed if _is_leaf(each.mode)]
-        sizes = [repository.size(each.id) for each in new if kind_of(each.mode) != "submodule"]
-        wanted = {_name(each.path, each.mode): each for each in (*new, *volatile)}
-        gone = {_name(each.path, each.old_mode) for each in changed if _is_leaf(each.old_mode)}
-        gone -= wanted.keys()
+        new = _by_name(each for each in (*ruled, *changed) if _is_leaf(each.mode))
+        sizes = [repository.size(each.id) for name, each in new.items() if not name.endswith(b"/")]
+        wanted = new | _by_name(volatile)
+        gone = {name_in_archive(x.path, x.old_mode) for x in changed if _is_leaf(x.old_mode)}
+        gone = (gone | _by_name(ruled).keys()) - wanted.keys()
         doubtful = (
             folder
             for folder in folders_of(gone) - wanted.keys()
@@ -61,6 +62,19 @@ def plan_for(source: Source, snapshot: Snapshot) -> Plan | None:
             sum(sizes) + WORK_OF_A_PATH * len(new),
             max(sizes, default=0) > PIECE_BYTES,
         )
+
+
+def _under_other_rules(
+    source: Source, snapshot: Snapshot, changed: list[Difference]
+) -> list[Difference] | None:
+    """What the changes to `.gitattributes` files reach."""
+    files = [each.path for each in changed if _is_attributes(each.path)]
+    if not files:
+        return []
+    folder = posixpath.commonpath([posixpath.dirname(each) for each in files])
+    return differences.with_other_attributes(
+        source.repository, snapshot.commit_id, source.commit_id, folder, source.limits
+    )
 
 
 def folders_of(names: Iterable[bytes]) -> set[bytes]:
@@ -80,8 +94,8 @@ def _is_leaf(mode: int) -> bool:
     return bool(mode) and kind_of(mode) != "folder"
 
 
-def _name(path: bytes, mode: int) -> bytes:
-    return path + b"/" if kind_of(mode) == "submodule" else path
+def _by_name(entries: Iterable[Difference]) -> dict[bytes, Difference]:
+    return {name_in_archive(each.path, each.mode): each for each in entries}
 
 
 def _holds_a_leaf(repository: Repository, commit_id: str, folder: bytes) -> bool:

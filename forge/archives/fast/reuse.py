@@ -1,7 +1,7 @@
 """Gives a commit's pieces, of which only those that differ from a snapshot's are compressed.
 
 They are the same pieces whichever snapshot there is, or none. Attributes are left to git: a piece
-is reused only if its path, its blob and all `.gitattributes` are the same, without `export-subst`.
+is reused only if its path, its blob and its attributes are the same, without `export-subst`.
 """
 
 import logging
