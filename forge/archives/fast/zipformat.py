@@ -6,7 +6,7 @@ import time
 
 from zlib_ng import zlib_ng
 
-from forge.archives.fast.pieces import LAST_BLOCK, Piece, Top
+from forge.archives.fast.pieces import LAST_BLOCK, PIECE_BYTES, Piece, Top
 from forge.archives.tarstream import FOLDER, LINK
 
 _STORED, _DEFLATED = 0, 8
@@ -27,6 +27,8 @@ _CENTRAL = struct.pack("<4sH", b"PK\1\2", _MADE_ON_UNIX)
 _SHARED = struct.Struct("<HHHIIIIHH")
 _PLACE = struct.Struct("<6xII")  # the rest of a central header: attributes and offset
 
+_Fields = tuple[bytes, bytes]  # of both headers: `_SHARED`, and the name with the extra fields
+
 
 class Records:
     """For the entries of one archive, which share a time and a top folder."""
@@ -41,78 +43,66 @@ class Records:
 
     def whole(self, piece: Piece, offset: int) -> tuple[bytes, bytes]:
         """An entry of one piece as it lies in the file, and its record in the directory."""
-        name, data, size, extra = self._top + piece.name, piece.data, piece.size, self._extra
-        if size:
-            method, crc, packed_size, end = (
-                _DEFLATED,
-                piece.crc,
-                len(data) + len(LAST_BLOCK),
-                LAST_BLOCK,
-            )
+        data = piece.data
+        if piece.size:
+            crc, size, end = piece.crc, piece.size, LAST_BLOCK
         else:  # a link's target is its content
-            size = packed_size = len(data)
-            method, crc, end = _STORED, zlib_ng.crc32(data), b""
-        flags = 0 if name.isascii() else _encoding_flag(name)
-        shared = _SHARED.pack(
-            _PLAIN_VERSION, flags, method, self._time, crc, packed_size, size, len(name), len(extra)
-        )
-        if offset < _MAX_32:  # as nearly always; this is what a reused archive spends its time on
-            place = _PLACE.pack(_attributes(piece), offset)
-            listed = b"".join((_CENTRAL, shared, place, name, extra))
+            crc, size, end = zlib_ng.crc32(data), len(data), b""
+        packed_size = len(data) + len(end)
+        fields = self._fields(piece, crc, packed_size, size)
+        if offset < _MAX_32:
+            listed = _listed(piece, fields, offset)
         else:
-            listed = self._listed64(piece, flags, method, crc, (size, packed_size, offset))
-        return b"".join((_LOCAL, shared, name, extra, data, end)), listed
+            listed = self._listed64(piece, crc, packed_size, size, offset)
+        return b"".join((_LOCAL, *fields, data, end)), listed
 
     def before_pieces(self, piece: Piece) -> bytes:
         """The header of an entry whose CRC and packed size are known only after its last piece."""
-        name, flags = self._top + piece.name, _streamed_flags(self._top + piece.name)
-        version, size, extra = _PLAIN_VERSION, 0, self._extra
         if piece.size >= _STREAMED_ZIP64_FROM:
-            version, size, extra = _ZIP64_VERSION, _MAX_32, _zip64_extra(0, 0) + extra
-        fields = (version, flags, _DEFLATED, self._time, 0, size, size, len(name), len(extra))
-        return _LOCAL + _SHARED.pack(*fields) + name + extra
+            return _LOCAL + b"".join(self._fields(piece, 0, _MAX_32, _MAX_32, _zip64_extra(0, 0)))
+        return _LOCAL + b"".join(self._fields(piece, 0, 0, 0))
 
     def after_pieces(
         self, piece: Piece, crc: int, packed_size: int, offset: int
     ) -> tuple[bytes, bytes]:
         """What follows such an entry, and its record in the directory."""
-        name, size, extra = self._top + piece.name, piece.size, self._extra
-        flags, is_zip64 = _streamed_flags(name), size >= _STREAMED_ZIP64_FROM
-        layout = "<4sIQQ" if is_zip64 else "<4sIII"
-        descriptor = struct.pack(layout, b"PK\7\x08", crc, packed_size, size)
+        numbers, is_zip64 = (crc, packed_size, piece.size), piece.size >= _STREAMED_ZIP64_FROM
+        descriptor = struct.pack("<4sIQQ" if is_zip64 else "<4sIII", b"PK\7\x08", *numbers)
         if is_zip64 or offset >= _MAX_32:
-            numbers = (size, packed_size, offset)
-            return descriptor, self._listed64(piece, flags, _DEFLATED, crc, numbers)
-        fields = (_PLAIN_VERSION, flags, _DEFLATED, self._time, crc, packed_size, size)
-        shared = _SHARED.pack(*fields, len(name), len(extra))
-        return descriptor, _CENTRAL + shared + _PLACE.pack(
-            _attributes(piece), offset
-        ) + name + extra
+            return descriptor, self._listed64(piece, *numbers, offset)
+        return descriptor, _listed(piece, self._fields(piece, *numbers), offset)
 
-    def _listed64(
-        self, piece: Piece, flags: int, method: int, crc: int, numbers: tuple[int, int, int]
-    ) -> bytes:
-        """`numbers` are the size, the packed size and the offset."""
-        name, extra = self._top + piece.name, _zip64_extra(*numbers) + self._extra
-        fields = (_ZIP64_VERSION, flags, method, self._time, crc, _MAX_32, _MAX_32)
-        shared = _SHARED.pack(*fields, len(name), len(extra))
-        return _CENTRAL + shared + _PLACE.pack(_attributes(piece), _MAX_32) + name + extra
+    def _listed64(self, piece: Piece, crc: int, packed_size: int, size: int, offset: int) -> bytes:
+        zip64 = _zip64_extra(size, packed_size, offset)
+        return _listed(piece, self._fields(piece, crc, _MAX_32, _MAX_32, zip64), _MAX_32)
+
+    def _fields(
+        self, piece: Piece, crc: int, packed_size: int, size: int, zip64: bytes = b""
+    ) -> _Fields:
+        name, extra = self._top + piece.name, zip64 + self._extra
+        version = _ZIP64_VERSION if zip64 else _PLAIN_VERSION
+        method = _DEFLATED if piece.size else _STORED
+        flags = _HAS_DESCRIPTOR if piece.size > PIECE_BYTES else 0
+        if not name.isascii() and _is_utf8(name):
+            flags |= _UTF8_NAME
+        fixed = _SHARED.pack(
+            version, flags, method, self._time, crc, packed_size, size, len(name), len(extra)
+        )
+        return fixed, name + extra
 
 
-def _encoding_flag(name: bytes) -> int:
+def _listed(piece: Piece, fields: _Fields, offset: int) -> bytes:
+    of_a_file = _OF_A_PROGRAM if piece.mode & 0o100 else _OF_A_FILE
+    place = _PLACE.pack(_ATTRIBUTES.get(piece.kind, of_a_file), offset)
+    return b"".join((_CENTRAL, fields[0], place, fields[1]))
+
+
+def _is_utf8(name: bytes) -> bool:
     try:
         name.decode()
     except UnicodeDecodeError:
-        return 0
-    return 0 if name.isascii() else _UTF8_NAME
-
-
-def _streamed_flags(name: bytes) -> int:
-    return _HAS_DESCRIPTOR | _encoding_flag(name)
-
-
-def _attributes(piece: Piece) -> int:
-    return _ATTRIBUTES.get(piece.kind) or (_OF_A_PROGRAM if piece.mode & 0o100 else _OF_A_FILE)
+        return False
+    return True
 
 
 def _zip64_extra(*numbers: int) -> bytes:
