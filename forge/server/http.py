@@ -1,6 +1,7 @@
 """The listening socket, and waitress tuned for many slow downloads and long waits."""
 
 import contextlib
+import ctypes
 import gc
 import logging
 import resource
@@ -30,6 +31,8 @@ MAX_CONNECTIONS = 4096
 MAX_BODY_BYTES = 25 * 2**20  # the largest webhook that GitHub sends
 MAX_HEADER_BYTES = 2**16
 _FILES_PER_CONNECTION = 3
+_M_ARENA_MAX = -8  # from glibc's malloc.h
+_MOST_HEAPS = 2
 _MOST_UNSENT_BYTES = 2**19
 
 
@@ -66,6 +69,12 @@ def _connection_limit() -> int:
     return min(soft, needed) // _FILES_PER_CONNECTION if soft > 0 else MAX_CONNECTIONS
 
 
+def _share_heaps() -> None:
+    """glibc gives threads heaps of their own, and each keeps what a build on it has freed."""
+    with contextlib.suppress(AttributeError):  # another C library
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, _MOST_HEAPS)
+
+
 def serve(
     store: Store,
     listener: socket.socket,
@@ -76,6 +85,7 @@ def serve(
 ) -> None:
     """Serves until SIGTERM or Ctrl-C, and then lets the answers under way finish."""
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a short queue is by design
+    _share_heaps()
     settings, threads = store.settings, Threads(store.settings.threads)
     access_log = open_access_log(settings)
     with (
