@@ -133,7 +133,10 @@ def test_kill_9_at_random_moments(forge, large, tmp_path):
     kills = RandomKills(random.Random(seed(14)), (repository / bitmaps.DRAFT_FOLDER).exists)
     with forge.serve() as server:
         for number in kills.rounds():
-            large.commit(f"b{number}", many_files(bitmaps.LEAST_OBJECTS // 10, f"{number}-"))
+            if number in (1, 2, 3):  # the new ones replace others; later, this would be too little
+                large.commit(files=many_files(bitmaps.LEAST_OBJECTS // 10, f"{number}-"))
+            else:
+                shutil.rmtree(repository / bitmaps.FOLDER, ignore_errors=True)
             forge.run("sync")
             with forge.spawn("sync", "--due") as writer:
                 kills.strike(writer, has_ended=lambda: writer.poll() is not None)
@@ -144,7 +147,6 @@ def test_kill_9_at_random_moments(forge, large, tmp_path):
             forge.run("sync", "--due")
             assert not bitmaps.are_wanted(repository)
             assert not (repository / bitmaps.DRAFT_FOLDER).exists()
-            large.delete(f"refs/heads/b{number}")
     forge.run("doctor")
 
 
