@@ -81,6 +81,16 @@ class Git:
         with self.stream(*arguments, limits=limits, stdin=stdin, success=success) as output:
             return output.read()
 
+    def run_bounded(
+        self, *arguments: str, limits: Limits, most_bytes: int, stdin: bytes = b""
+    ) -> bytes | None:
+        """None if git has more to say than that."""
+        with self.stream(*arguments, limits=limits, stdin=stdin) as output:
+            if len(said := output.read(most_bytes + 1)) > most_bytes:
+                output.close()
+                return None
+        return said
+
 
 @functools.cache
 def require_git() -> str:

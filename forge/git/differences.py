@@ -1,13 +1,11 @@
 """Which paths of one commit's archive cannot be taken from another's."""
 
 import re
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from forge.base.text import from_bytes
+from forge.base.text import from_bytes, to_bytes
+from forge.git.attributes import files_with, with_index
 from forge.git.command import Git
 from forge.git.process import Limits
 from forge.git.trees import kind_of
@@ -41,15 +39,10 @@ def between(path: Path, old_id: str, new_id: str, limits: Limits) -> list[Differ
 
 def substituted(path: Path, commit_id: str, limits: Limits) -> list[Difference] | None:
     """The paths with `export-subst`, which can differ between any two commits."""
-    with _with_index(path, commit_id, limits) as (git, in_tree):
-        arguments = (*in_tree, "ls-files", "-z", "--stage", ":(attr:export-subst)")
-        listing = _bounded(git, arguments, limits)
-    if listing is None:
+    files = files_with(path, commit_id, "export-subst", limits, MAX_LISTING_BYTES)
+    if files is None:
         return None
-    return [
-        Difference(name, int(mode, 8), int(mode, 8), object_id.decode())
-        for mode, object_id, name in re.findall(rb"(\d+) (\w+) \d\t([^\0]*)\0", listing)
-    ]
+    return [Difference(to_bytes(each.path), each.mode, each.mode, each.id) for each in files]
 
 
 def with_other_attributes(
@@ -101,33 +94,13 @@ def _attributes(
     path: Path, commit_id: str, names: bytes, limits: Limits
 ) -> set[tuple[bytes, bytes]] | None:
     """Pairs of a name, and one of its attributes with the value."""
-    with _with_index(path, commit_id, limits) as (git, in_tree):
+    with with_index(path, commit_id, limits) as (git, in_tree):
         arguments = (*in_tree, "check-attr", "--cached", "--all", "--stdin", "-z")
         listing = _bounded(git, arguments, limits, names)
     return None if listing is None else set(_ATTRIBUTE.findall(listing))
 
 
-@contextmanager
-def _with_index(
-    path: Path, commit_id: str, limits: Limits
-) -> Iterator[tuple[Git, tuple[str, ...]]]:
-    """Before 2.40, git reads a commit's attributes only from an index, and with a working tree.
-
-    Also gives the options that run a command in that tree, which is empty.
-    """
-    with tempfile.TemporaryDirectory() as folder:
-        env = {"GIT_INDEX_FILE": f"{folder}/index", "GIT_WORK_TREE": folder, "GIT_FLUSH": "0"}
-        git = Git(path, env=env)
-        git.run("read-tree", commit_id, limits=limits)
-        yield git, ("-C", folder)
-
-
 def _bounded(
     git: Git, arguments: tuple[str, ...], limits: Limits, stdin: bytes = b""
 ) -> bytes | None:
-    with git.stream(*arguments, limits=limits, stdin=stdin) as output:
-        listing = output.read(MAX_LISTING_BYTES + 1)
-        if len(listing) > MAX_LISTING_BYTES:
-            output.close()
-            return None
-    return listing
+    return git.run_bounded(*arguments, limits=limits, most_bytes=MAX_LISTING_BYTES, stdin=stdin)
