@@ -62,7 +62,9 @@ class UnarchivableError(ForgeError):
     """A commit's tree is past a limit, or holds a name that is unsafe to unpack."""
 
     def __init__(
-        self, reason: Literal["paths", "path bytes", "size", "depth", "name"], detail: str
+        self,
+        reason: Literal["paths", "path bytes", "size", "depth", "name", "submodules", "nesting"],
+        detail: str,
     ) -> None:
         """`detail` is the limit, or the unsafe path."""
         explanations = {
@@ -71,9 +73,34 @@ class UnarchivableError(ForgeError):
             "size": f"its files take more than {detail} bytes",
             "depth": f"its folders are nested more than {detail} deep",
             "name": f"the path '{detail}' is unsafe to unpack",
+            "submodules": f"it has more than {detail} submodules",
+            "nesting": f"its submodules are nested more than {detail} deep",
         }
         super().__init__(f"this commit cannot be archived: {explanations[reason]}")
         self.reason = reason
+        self.detail = detail
+
+
+class IncompleteError(ForgeError):
+    """An archive would lack a submodule, or the content of a Git LFS file."""
+
+    def __init__(
+        self,
+        reason: Literal["no address", "no mirror", "no commit", "no lfs", "no object"],
+        path: str,
+        detail: str = "",
+    ) -> None:
+        """`detail` is the submodule's address, or the id of the commit or object."""
+        explanation = {
+            "no address": f"the submodule '{path}' has no usable address in .gitmodules",
+            "no mirror": f"the submodule '{path}' is not mirrored here, or is private: {detail}",
+            "no commit": f"the mirror of the submodule '{path}' lacks the commit {detail}",
+            "no lfs": f"the mirror of the submodule '{path}' has no Git LFS content",
+            "no object": f"the content of the Git LFS file '{path}' is not here: {detail}",
+        }[reason]
+        super().__init__(f"this archive would be incomplete: {explanation}")
+        self.reason = reason
+        self.path = path
         self.detail = detail
 
 

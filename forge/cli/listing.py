@@ -145,6 +145,8 @@ def _fields(
         "branch_filter": options.branches,
         "tag_filter": options.tags,
         "freeze_tags": options.freeze_tags,
+        "submodules": options.submodules,
+        "lfs": options.lfs,
         "default_branch": mirror.default_branch and printable(mirror.default_branch),
         "branches": mirror.branch_count,
         "tags": mirror.tag_count,

@@ -51,6 +51,10 @@ _MIRROR_OPTIONS = (
         default=None,
         help="Whether visitors need a token. [default: private with a credential or over SSH]",
     ),
+    click.option(
+        "--submodules/--no-submodules", default=None, help="Whether to mirror its submodules too."
+    ),
+    click.option("--lfs/--no-lfs", default=None, help="Whether to mirror Git LFS content."),
     click.option("--pulls/--no-pulls", default=None, help="Whether to mirror pull requests."),
     click.option("--releases/--no-releases", default=None, help="Whether to mirror releases."),
     click.option(
@@ -93,6 +97,8 @@ def mirror_options(command: Command) -> Command:
             freeze_tags=given.pop("freeze_tags"),
             credential=_credential(given, "", ("token_env", "token_file", "ssh_key", "credential")),
             private=given.pop("private"),
+            submodules=given.pop("submodules"),
+            lfs=given.pop("lfs"),
             pulls=given.pop("pulls"),
             releases=given.pop("releases"),
             assets=_assets(given.pop("assets"), given.pop("no_assets")),

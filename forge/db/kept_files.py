@@ -79,6 +79,12 @@ def held_by(connection: Connection, mirror_id: int, holder: str | None = None) -
     return [Holding._make(row) for row in rows]
 
 
+def held_for(connection: Connection, mirror_id: int, holders: Iterable[str]) -> list[Holding]:
+    of_mirror = _HELD.where(kept_files.c.mirror_id == mirror_id)
+    queries = (of_mirror.where(kept_files.c.holder.in_(batch)) for batch in batches(holders))
+    return [Holding._make(row) for query in queries for row in connection.execute(query)]
+
+
 def holders_of(connection: Connection, mirror_id: int, sha256: str) -> list[str]:
     rows = kept_files.c.sha256 == sha256, kept_files.c.mirror_id == mirror_id, _IS_HELD
     return list(connection.scalars(select(kept_files.c.holder).where(*rows)))

@@ -107,6 +107,8 @@ mirrors = Table(
     Column("releases", Boolean, nullable=False, server_default=false()),
     Column("asset_filter", JSON, nullable=False, server_default="[]"),
     Column("release_count", Integer, nullable=False, server_default="0"),
+    Column("submodules", Boolean, nullable=False, server_default=false()),
+    Column("lfs", Boolean, nullable=False, server_default=false()),
     *attempt_columns(),
     # All that the list of mirrors needs to count, filter and sort, unless it is searched.
     Index("ix_mirrors_list", "name_key", "pending", "private", "failure_count", "last_success_at"),
@@ -226,6 +228,15 @@ checksums = Table(
     Column("provisional", Boolean, nullable=False, server_default=false()),
     Index("ix_checksums_sha256", "mirror_id", "sha256"),
     Index("ix_checksums_first_sha256", "mirror_id", "first_sha256"),
+)
+
+# The commits of other mirrors that are in an archive, so that `forge forget` can find it.
+archive_parts = Table(
+    "archive_parts",
+    metadata,
+    mirror_id_column(),
+    Column("key", Text, primary_key=True),
+    Column("commit_id", Text, primary_key=True, index=True),
 )
 
 kept_files = Table(

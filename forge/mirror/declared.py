@@ -40,6 +40,8 @@ _PARSERS = {
     "freeze_tags": values.switch,
     "releases": values.switch,
     "assets": values.patterns,
+    "submodules": values.switch,
+    "lfs": values.switch,
 }
 
 Stamp = tuple[int, ...]

@@ -35,6 +35,8 @@ class Choices:
     freeze_tags: bool | None = None
     releases: bool | None = None
     assets: tuple[str, ...] | None = None
+    submodules: bool | None = None
+    lfs: bool | None = None
     aliases: tuple[str, ...] = ()  # to add
     dropped_aliases: tuple[str, ...] = ()  # "" stands for all
 

@@ -30,6 +30,8 @@ class MirrorOptions:
     freeze_tags: bool = False
     releases: bool = False
     assets: tuple[str, ...] = ()  # patterns of the assets to fetch before anyone asks
+    submodules: bool = False
+    lfs: bool = False
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ def upgrade() -> None:
     _record_served_patches()
     _describe_and_list_mirrors()
     _schedule_bitmaps()
+    _join_archives()
 
 
 def _mirror_key() -> sa.Column[int]:
@@ -423,3 +424,16 @@ def _schedule_bitmaps() -> None:
     )
     for name in ("due_at", "is_running"):
         op.create_index(f"ix_bitmap_states_{name}", "bitmap_states", [name])
+
+
+def _join_archives() -> None:
+    for name in ("submodules", "lfs"):
+        column = sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
+        op.add_column("mirrors", column)
+    op.create_table(
+        "archive_parts",
+        _mirror_key(),
+        sa.Column("key", _TEXT, primary_key=True),
+        sa.Column("commit_id", _TEXT, primary_key=True),
+    )
+    op.create_index("ix_archive_parts_commit_id", "archive_parts", ["commit_id"])

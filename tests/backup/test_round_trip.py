@@ -81,6 +81,7 @@ def test_a_site_comes_back_whole_without_its_upstream(request, tmp_path, upstrea
     old.sql("INSERT INTO other_places VALUES (2, 'example.org/renamed')")
     old.sql("INSERT INTO forgotten_commits VALUES (2, ?)", "a" * 40)
     old.sql("INSERT INTO bitmap_states (mirror_id) VALUES (2)")
+    old.sql("INSERT INTO archive_parts VALUES (2, 'key', ?)", "b" * 40)
     old.run("add", upstream, "--name", "removed")
     old.run("remove", "removed")
     before, refs = rows(old), old.repository("up").refs()

@@ -1,0 +1,54 @@
+"""A commit's submodules, and what their addresses mean."""
+
+import re
+from typing import NamedTuple
+
+from forge.records.addresses import Address, AddressKind, split_address
+
+MAX_DEPTH = 10  # of submodules within submodules; PyTorch has 5
+MAX_SUBMODULES = 2000  # of one commit, at all depths together; Boost has about 170
+
+_LOGIN = re.compile(r"(?<=://)[^/]*@")
+
+
+class Submodule(NamedTuple):
+    path: str
+    commit_id: str
+    url: str  # untrusted, as `.gitmodules` gives it; empty if it gives none
+
+    @property
+    def is_relative(self) -> bool:
+        return self.url.startswith(("./", "../"))
+
+    def address(self, parent: Address) -> Address | None:
+        """For looking a mirror up, and for showing. It has not been judged fit for fetching."""
+        url = _resolved(self.url, parent) if self.is_relative else self.url
+        if url and split_address(url).is_web:
+            url = _LOGIN.sub("", url, count=1)
+        return split_address(url) if url else None
+
+
+def beside(path: str, relative: str) -> str | None:
+    """Where a relative address leads from a repository's path. None if that is above the top."""
+    segments = [each for each in path.split("/") if each]
+    while relative.startswith(("./", "../")):
+        step, _, relative = relative.partition("/")
+        if step == "..":
+            if not segments:
+                return None
+            segments.pop()
+    return "/".join([*segments, relative]).rstrip("/")
+
+
+def _resolved(relative: str, parent: Address) -> str | None:
+    """As git does it, except that it never leaves the parent's host."""
+    if "://" in parent.url:
+        start = re.match("[^/]*//[^/]*/?", parent.url)
+    else:
+        start = re.match(
+            "/" if parent.kind is AddressKind.FOLDER else r".*?:(?![^\[]*\])/?", parent.url
+        )
+    if not start or not (path := beside(parent.url[start.end() :], relative)):
+        return None
+    is_bare_origin = "://" in start[0] and not start[0].endswith("/")
+    return f"{start[0]}{'/' * is_bare_origin}{path}"
