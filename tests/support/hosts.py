@@ -86,6 +86,13 @@ class HttpHost(ThreadingHTTPServer):
         self.logins = []
         self.before = lambda body: None
 
+    def use_tls(self):
+        self.certificate, key = _certificate(self.root)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(self.certificate, key)
+        self.socket = context.wrap_socket(self.socket, server_side=True)
+        self.url = self.url.replace("http:", "https:")
+
 
 def _certificate(folder, names=()):
     certificate, key = folder / "certificate.pem", folder / "key.pem"
@@ -100,11 +107,7 @@ def _certificate(folder, names=()):
 def http_host(root, *, tls=False):
     with HttpHost(root) as host:
         if tls:
-            host.certificate, key = _certificate(root)
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(host.certificate, key)
-            host.socket = context.wrap_socket(host.socket, server_side=True)
-            host.url = host.url.replace("http:", "https:")
+            host.use_tls()
         threading.Thread(target=host.serve_forever, args=(0.02,)).start()
         try:
             yield host

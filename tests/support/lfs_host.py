@@ -212,8 +212,10 @@ class LfsHost(HttpHost):
 
 
 @contextlib.contextmanager
-def lfs_host(root):
+def lfs_host(root, *, tls=False):
     with LfsHost(root) as host:
+        if tls:
+            host.use_tls()
         threading.Thread(target=host.serve_forever, args=(0.02,)).start()
         try:
             yield host
