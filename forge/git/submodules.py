@@ -1,7 +1,10 @@
 """Reads a commit's submodules, as `git clone --recursive` would take them."""
 
+import re
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
@@ -17,7 +20,14 @@ MAX_GITMODULES_BYTES = 2**20
 _REMEMBERED_BYTES = 4 * 2**20
 _ENTRY_BYTES = 200  # what Python needs for a path and an address, beyond their text
 
-Declared = dict[str, str]  # each submodule's address, by its path
+
+class Section(NamedTuple):
+    url: str
+    is_skipped: bool  # by a recursive clone, because of `update = none`
+
+
+Declared = dict[str, Section]  # by the submodule's path
+_ABSENT = Section("", is_skipped=True)
 
 
 class SubmoduleReader:
@@ -29,7 +39,8 @@ class SubmoduleReader:
 
     def submodules(self, repository: Repository, commit_id: str) -> list[Submodule]:
         """By path. Git ignores one that `.gitmodules` lacks, or marks with `update = none`."""
-        declared = self._declared_in(repository, commit_id)
+        sections = self._declared_in(repository, commit_id)
+        declared = {path: each.url for path, each in sections.items() if not each.is_skipped}
         if len(declared) > MAX_SUBMODULES:
             raise TooLargeError(f".gitmodules names more than {MAX_SUBMODULES:,} submodules")
         folders = {path.rpartition("/")[0] for path in declared}
@@ -39,6 +50,17 @@ class SubmoduleReader:
             for entry in entries
             if entry.kind == "submodule" and entry.path in declared
         )
+
+    def described(
+        self, repository: Repository, commit_id: str, entries: Iterable[Entry]
+    ) -> list[Submodule]:
+        """For showing: even those that git ignores, and without addresses if none can be read."""
+        if not (links := [each for each in entries if each.kind == "submodule"]):
+            return []
+        declared: Declared = {}
+        with suppress(BadObjectError, TooLargeError):
+            declared = self._declared_in(repository, commit_id)
+        return [Submodule(path, id_, declared.get(path, _ABSENT).url) for path, _, id_ in links]
 
     def _declared_in(self, repository: Repository, commit_id: str) -> Declared:
         try:
@@ -57,7 +79,8 @@ class SubmoduleReader:
 
 
 def _size_of(declared: Declared) -> int:
-    return _ENTRY_BYTES + sum(_ENTRY_BYTES + len(path) + len(url) for path, url in declared.items())
+    text = sum(len(path) + len(each.url) for path, each in declared.items())
+    return text + _ENTRY_BYTES * (len(declared) + 1)
 
 
 def _inside(repository: Repository, commit_id: str, path: str) -> list[Entry]:
@@ -81,14 +104,25 @@ def _parse(repository: Repository, blob_id: str) -> Declared:
         if error.timed_out:
             raise
         raise BadObjectError("malformed", f"git cannot read the .gitmodules {blob_id}") from None
-    sections: dict[str, dict[str, str]] = {}
-    for setting in from_bytes(listing).split("\0"):
+    return _sections(from_bytes(listing))
+
+
+def _sections(listing: str) -> Declared:
+    """As in git, the last value wins, and so does the last section to claim a path."""
+    by_name: dict[str, dict[str, str]] = {}
+    owners: dict[str, str] = {}
+    for setting in listing.split("\0"):
         key, _, value = setting.partition("\n")
-        section, _, name = key.rpartition(".")
-        if section.startswith("submodule."):
-            sections.setdefault(section, {})[name] = value
+        section, _, variable = key.rpartition(".")
+        kind, _, name = section.partition(".")
+        # Git passes over a name that leaves its folder, and a value that looks like an option.
+        is_unsafe = not name or ".." in re.split(r"[/\\]", name) or value.startswith("-")
+        if kind == "submodule" and not is_unsafe:
+            by_name.setdefault(name, {})[variable] = value
+            if variable == "path":
+                owners[value] = name
     return {
-        each["path"]: each.get("url", "")
-        for each in sections.values()
-        if "path" in each and each.get("update") != "none"
+        path: Section(by_name[name].get("url", ""), by_name[name].get("update") == "none")
+        for path, name in owners.items()
+        if by_name[name]["path"] == path
     }

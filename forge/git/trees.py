@@ -22,7 +22,6 @@ LFS_POINTER_START = b"version https://git-lfs.github.com/spec/"
 Kind = Literal["folder", "submodule", "link", "file"]
 _KINDS: dict[int, Kind] = {0o04: "folder", 0o10: "file", 0o12: "link"}
 _WHOLE_TREE = re.compile(rb"(?:[0-7]++ [^\0]++\0.{20})*+", re.DOTALL)
-_MAX_GITMODULES_BYTES = 2**20
 _MAX_LINK_BYTES = 4096
 
 
@@ -127,20 +126,3 @@ def lfs_size(content: bytes) -> int | None:
     is_pointer = len(content) < 1024 and content.startswith(LFS_POINTER_START)
     size = re.search(rb"^size (\d{1,18})$", content, re.MULTILINE) if is_pointer else None
     return int(size[1]) if size else None
-
-
-def submodule_urls(repository: Repository, commit_id: str) -> dict[str, str]:
-    """Each submodule's URL by its path, as `.gitmodules` gives them."""
-    try:
-        entry = find_entry(repository, commit_id, ".gitmodules")
-    except NotFoundError:
-        return {}
-    if entry.kind != "file" or repository.size(entry.id) > _MAX_GITMODULES_BYTES:
-        return {}
-    sections: list[dict[str, str]] = [{}]
-    for line in map(str.strip, from_bytes(repository.content(entry.id)).split("\n")):
-        key, _, value = line.partition("=")
-        if line.startswith("["):
-            sections.append({})
-        sections[-1][key.strip().lower()] = value.strip().strip('"')
-    return {each["path"]: each["url"] for each in sections if each.keys() >= {"path", "url"}}

@@ -1,6 +1,6 @@
 """Which mirrors the start of a path may name: by name, or by the address of the upstream."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -16,7 +16,8 @@ from forge.records.mirrors import MAX_NAME_SEGMENTS, Group, Mirror, Token
 # No GitLab has that many projects, and the sum still fits a client's 32-bit integer.
 _SUBSTITUTE_IDS = 2_000_000_000
 
-_PROJECTS_IN_A_QUERY = 150  # each takes up to six of SQLite's 999 parameters
+_KEYS_IN_A_QUERY = 450  # each takes two of SQLite's 999 parameters
+_PROJECTS_IN_A_QUERY = _KEYS_IN_A_QUERY // 3  # a host has up to three spellings
 _PUBLIC_HOSTS = ("github.com", "gitlab.com")
 
 
@@ -77,26 +78,44 @@ class Finder:
         return sorted(found, key=lambda each: -each.length)
 
     def of_projects(self, projects: Collection[Project]) -> dict[Project, Mirror]:
-        """What `on_host` finds for each project's whole path, with two queries for many.
+        """The best mirror for each address of a page.
 
         A folder's mirror stands only for a project on github.com or gitlab.com, because sites such
         as CI services have pages at `/OWNER/REPO` too.
         """
+        found = self.all_of_projects(projects, lambda host: str(host) in _PUBLIC_HOSTS)
+        return {project: mirrors[0] for project, mirrors in found.items() if mirrors}
+
+    def all_of_projects(
+        self, projects: Collection[Project], has_folders: Callable[[Host], bool]
+    ) -> dict[Project, list[Mirror]]:
+        """What `on_host` finds for each project's whole path, with two queries for many."""
         found = {}
         for batch in batches(projects, _PROJECTS_IN_A_QUERY):
-            names = {f"{host}/{path}" for host, path in batch} | {path for _, path in batch}
-            named = lookup.by_name(self.connection, names, self.token)
-            places = {f"{n}/{each.path}" for each in batch for n in each.host.spellings}
-            following: dict[str, list[Mirror]] = {}
-            for place, mirror in lookup.by_place(self.connection, places, self.token):
-                following.setdefault(place, []).append(mirror)
+            named = self.with_names({f"{host}/{p}" for host, p in batch} | {p for _, p in batch})
+            following = self.at({f"{n}/{each.path}" for each in batch for n in each.host.spellings})
             for host, path in batch:
                 there = (m for n in host.spellings for m in following.get(f"{n}/{path}", ()))
                 served = (each for each in there if host.serves(each.options.upstream))
-                best = named.get(f"{host}/{path}") or next(served, None)
-                folder = named.get(path) if str(host) in _PUBLIC_HOSTS else None
-                if best := best or (folder if folder and _is_of_folder(folder) else None):
-                    found[Project(host, path)] = best
+                folder = named.get(path) if has_folders(host) else None
+                folder = folder if folder and _is_of_folder(folder) else None
+                ranked = (named.get(f"{host}/{path}"), *served, folder)
+                found[Project(host, path)] = [each for each in ranked if each]
+        return found
+
+    def with_names(self, names: Collection[str]) -> dict[str, Mirror]:
+        """For any number of folded names or aliases."""
+        found: dict[str, Mirror] = {}
+        for batch in batches(names, _KEYS_IN_A_QUERY):
+            found |= lookup.by_name(self.connection, batch, self.token)
+        return found
+
+    def at(self, places: Collection[str]) -> dict[str, list[Mirror]]:
+        """For any number of values of `Address.place`."""
+        found: dict[str, list[Mirror]] = {}
+        for batch in batches(places, _KEYS_IN_A_QUERY):
+            for place, mirror in lookup.by_place(self.connection, set(batch), self.token):
+                found.setdefault(place, []).append(mirror)
         return found
 
     def group(self, segments: Sequence[str]) -> Group | None:

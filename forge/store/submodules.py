@@ -1,13 +1,13 @@
 """Finds the mirrors that hold a commit's submodules, among those that a visitor may see."""
 
-from collections.abc import Iterator
+from collections.abc import Collection
 
-from forge.db import lookup
-from forge.records.addresses import Address, AddressKind
+from forge.base.text import fold
+from forge.records.addresses import Address
 from forge.records.hosts import Host
 from forge.records.mirrors import Mirror
 from forge.records.submodules import Submodule, beside
-from forge.store.finding import Finder
+from forge.store.finding import Finder, Project
 
 
 def mirrors_for(
@@ -17,19 +17,38 @@ def mirrors_for(
 
     `parent_address` is the one by which the parent was reached, or else its upstream's.
     """
-    found = list(_at(finder, address)) if (address := submodule.address(parent_address)) else []
-    if submodule.is_relative and (name := beside(parent.name, submodule.url)):
-        segments = name.split("/")
-        found += [each.mirror for each in finder.named(segments) if each.length == len(segments)]
-    return list({mirror.id: mirror for mirror in found}.values())
+    return mirrors_for_each(finder, parent, parent_address, [submodule])[submodule]
 
 
-def _at(finder: Finder, address: Address) -> Iterator[Mirror]:
-    if address.kind is not AddressKind.FOLDER:
-        segments = address.path.split("/")
-        host = Host.parse(address.host if address.is_web else address.hostname)
-        found = finder.on_host(host, segments) if host else ()
-        yield from (each.mirror for each in found if each.length == len(segments))
-    yield from (
-        each for _, each in lookup.by_place(finder.connection, [address.place], finder.token)
-    )
+def mirrors_for_each(
+    finder: Finder, parent: Mirror, parent_address: Address, submodules: Collection[Submodule]
+) -> dict[Submodule, list[Mirror]]:
+    """`mirrors_for`, with a few queries for hundreds of submodules."""
+    addresses = {each: at for each in submodules if (at := each.address(parent_address))}
+    projects = {each: project for each, at in addresses.items() if (project := _project(at))}
+    # A clone by the parent's name on this site resolves a relative address against that name.
+    names = {each: name for each in submodules if (name := _name_beside(parent, each))}
+    on_host = finder.all_of_projects(set(projects.values()), lambda host: host.is_certain)
+    following = finder.at({address.place for address in addresses.values()})
+    named = finder.with_names(set(names.values()))
+
+    def ranked(each: Submodule) -> list[Mirror]:
+        found = [
+            *(on_host[projects[each]] if each in projects else ()),
+            *(following.get(addresses[each].place, ()) if each in addresses else ()),
+            named.get(names[each]) if each in names else None,
+        ]
+        return list({mirror.id: mirror for mirror in found if mirror}.values())
+
+    return {each: ranked(each) for each in submodules}
+
+
+def _project(address: Address) -> Project | None:
+    """None for a folder, which has no host."""
+    host = Host.parse(address.host if address.is_web else address.hostname)
+    return Project(host, fold(address.path)) if host else None
+
+
+def _name_beside(parent: Mirror, submodule: Submodule) -> str | None:
+    name = beside(parent.name, submodule.url) if submodule.is_relative else None
+    return fold(name).removesuffix(".git") if name else None

@@ -11,6 +11,7 @@ from forge.archives.service import Archives
 from forge.base.rates import RateLimit
 from forge.base.slots import Slots
 from forge.git.process import Limits
+from forge.git.submodules import SubmoduleReader
 from forge.markup.pool import FOR_PAGES, FOR_PATTERNS, Sandboxes
 from forge.store.folder import Store
 from forge.web.gate import MAX_WAITING, AddThread, Gate, GuardedStore
@@ -38,6 +39,7 @@ class Site:
     metrics: Metrics
     shared: Shared
     last_commits: LastCommits = field(default_factory=LastCommits)
+    submodules: SubmoduleReader = field(default_factory=SubmoduleReader)
 
     def long_wait(self) -> AbstractContextManager[None]:
         return self.gate.long_wait()

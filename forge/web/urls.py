@@ -67,7 +67,7 @@ class Links:
     """The URLs of one mirror."""
 
     def __init__(self, mirror: Mirror) -> None:
-        self._archive_name = mirror.archive_name
+        self.mirror = mirror
         self.home = site_url(f"/{mirror.name}")
 
     def page(self, path: str, /, **arguments: Argument) -> str:
@@ -108,7 +108,8 @@ class Links:
 
     def archive_stem(self, ref: str) -> str:
         """An archive's URL up to the dot before its suffix."""
-        return f"{self.home}/-/archive/{encode(f'{ref}/{gitlab_stem(self._archive_name, ref)}')}"
+        stem = gitlab_stem(self.mirror.archive_name, ref)
+        return f"{self.home}/-/archive/{encode(f'{ref}/{stem}')}"
 
     def archive(
         self, ref: str, archive_format: Format, ref_type: RefType = None, **arguments: Argument

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.hosts import http_host
-from tests.support.repos import LFS_POINTER, LINK, SUBMODULE, Repo
+from tests.support.repos import LFS_POINTER, LINK, Repo
 
 LIB = "https://github.com/acme/lib"
 RAW = "https://raw.githubusercontent.com/acme/lib"
@@ -119,10 +119,6 @@ def site(module_forge, tmp_path_factory):
         app.commit(files=files | {name: filled(text) for name, text in texts.items()})
         app.commit("links", message=filled("Links\n\n" + "\n".join(URLS)))
         app.commit("secret", {".github/README.md": None}, message=f":tada: See {SECRET}")
-        modules = {"ssh": "git@github.com:acme/lib.git", "near": "../app.git", "private": SECRET}
-        modules["odd"] = "https://github.com/\udcff/lib"
-        listed = "".join(f"[m]\npath = {path}\nurl = {url}\n" for path, url in modules.items())
-        app.commit("modules", {".gitmodules": listed} | dict.fromkeys(modules, (SUBMODULE, sha)))
         app.commit("emoji", message=":tada: See")
         app.commit("bare", {".github/README.md": None, "README.md": None})
         app.set("refs/pull/1/head", app.commit("topic"))
@@ -188,13 +184,6 @@ def test_no_remembered_text_tells_of_a_private_mirror(site):
     for page in pages():
         assert not ours(page)
         assert SECRET in hrefs(page, "a")
-
-
-def test_a_submodule_leads_to_its_mirror(site):
-    names = ("ssh", "near", "private", "odd")
-    pages = (site.server.page(f"/apps/mine/-/tree/modules/{name}") for name in names)
-    found = [hrefs(page, ".empty .button") for page in pages]
-    assert found == [[site.filled("/acme/lib/-/tree/SHA")], ["/apps/mine"], [], []]
 
 
 def test_a_subject_shows_its_emoji(site):

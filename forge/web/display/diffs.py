@@ -10,9 +10,11 @@ from flask import abort, jsonify, request
 from forge.git import diffs
 from forge.git.diffs import FileDiff
 from forge.markup.hunks import Hunks, Line, show_hunks, side_by_side, with_edits_marked
+from forge.records.mirrors import Mirror
 from forge.records.pages import Page
 from forge.web import arguments, unapplied
 from forge.web.display.diff_anchors import Anchor, PathHashes
+from forge.web.display.submodules import Move, moves_in
 from forge.web.repository import Reader
 from forge.web.routing import raw_argument
 from forge.web.urls import this_page
@@ -57,6 +59,7 @@ class DiffPage:
     is_lone: bool  # then the pages divide that file's lines
     is_split: bool
     ignores_space: bool
+    submodules: dict[str, Move]  # by path
 
     @property
     def is_partial(self) -> bool:
@@ -67,7 +70,7 @@ class DiffPage:
         return any(file.change.new_path == path for file in self.files)
 
 
-def diff_page(reader: Reader, old: str | None, new: str) -> DiffPage:
+def diff_page(mirror: Mirror, reader: Reader, old: str | None, new: str) -> DiffPage:
     """Applies `ARGUMENTS` and `page`. With `anchor`, it answers the request itself."""
     ignores_space = _choice("w", {"1": True, "true": True, "0": False, "false": False})
     is_split = _choice("view", {"parallel": True, "inline": False})
@@ -98,6 +101,7 @@ def diff_page(reader: Reader, old: str | None, new: str) -> DiffPage:
         is_lone=lone is not None,
         is_split=is_split,
         ignores_space=ignores_space,
+        submodules=moves_in(mirror, reader, old, new, [file.change for file in files]),
     )
 
 

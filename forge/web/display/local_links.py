@@ -7,7 +7,6 @@ have them in its key.
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
-from urllib.parse import urljoin
 
 from forge.base.errors import BadObjectError, NotFoundError, TooLargeError
 from forge.base.text import fold
@@ -82,16 +81,6 @@ def local_images(mirror: Mirror, urls: Iterable[str]) -> dict[str, str]:
                     if image := image_at(reader, commit_id, path):
                         found[url] = Links(holder).page(f"raw/{ref}/{image.path}")
     return found
-
-
-def local_submodule(mirror: Mirror, url: str, commit_id: str) -> str | None:
-    """A submodule's files in a mirror of it, or that mirror's home if it lacks the commit."""
-    home: str | None = split_address(url).home
-    if url.startswith("../"):
-        home = urljoin(f"{home_or_stand_in(mirror)}/", encode(url)).removesuffix(".git")
-    pages = [f"{home}/tree/{commit_id}", home] if home else []
-    found = local_links(mirror, pages)
-    return next(filter(None, map(found.get, pages)), None)
 
 
 def image_at(reader: Reader, commit_id: str, path: str) -> Entry | None:

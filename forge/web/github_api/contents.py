@@ -16,6 +16,7 @@ from forge.web.github_api.errors import Refusal
 from forge.web.github_api.fields import Urls
 from forge.web.repository import README_FOLDERS, Place, Reader, find_readme, reading
 from forge.web.routing import REPO
+from forge.web.site import site
 from forge.web.transfers import resuming
 from forge.web.transfers.raw import send_blob
 from forge.web.urls import Links, absolute, query_string
@@ -93,8 +94,10 @@ class _Describer:
             return {**self._summary(entry), "entries": listed} if form == "object" else listed
         described = self._summary(entry)
         if entry.kind == "submodule":
-            addresses = trees.submodule_urls(self._repository, self._revision.commit_id)
-            return {**described, "submodule_git_url": json_text(addresses.get(entry.path, ""))}
+            [found] = site().submodules.described(
+                self._repository, self._revision.commit_id, [entry]
+            )
+            return {**described, "submodule_git_url": json_text(found.url)}
         is_inline = self._repository.size(entry.id) <= MAX_INLINE_BYTES
         content = self._repository.content(entry.id) if is_inline else b""
         if entry.kind == "link":

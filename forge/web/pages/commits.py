@@ -34,7 +34,7 @@ def show(mirror: Mirror, name: str) -> ResponseReturnValue:
         parent = reader.repository.first_parent(commit)
         return render(
             "code/commit.html",
-            diff=diffs.diff_page(reader, parent, revision.commit_id),
+            diff=diffs.diff_page(mirror, reader, parent, revision.commit_id),
             commit=mailmap_for(mirror, revision.commit_id, reader).commit(commit),
             old=parent,
             new=revision.commit_id,

@@ -64,7 +64,7 @@ def show(mirror: Mirror, spec: str) -> ResponseReturnValue:
         old, new = comparing.start_of_diff(mirror, comparison), comparison.head.commit_id
         return render(
             "code/compare.html",
-            diff=old and diffs.diff_page(reader, old, new),
+            diff=old and diffs.diff_page(mirror, reader, old, new),
             commits=_commits(mirror, comparison, reader),
             base_id=comparison.base.commit_id,
             old=old,

@@ -1,21 +1,19 @@
 """A mirror's home, its folders, and the ref switcher."""
 
-from urllib.parse import urljoin
-
 from flask import Blueprint, redirect, request
 from flask.typing import ResponseReturnValue
 
 from forge.db import branches, tags
 from forge.git.omissions import OmissionFinder
-from forge.git.trees import Entry, list_folder, submodule_urls
+from forge.git.trees import Entry, list_folder
 from forge.records.mirrors import Mirror
 from forge.records.pages import Page
 from forge.records.refs import Commit
 from forge.store.revisions import Revision
 from forge.web import arguments, unapplied
 from forge.web.access import charge_for_costly_work
-from forge.web.display.local_links import local_submodule
 from forge.web.display.rendering import render
+from forge.web.display.submodules import targets_of
 from forge.web.last_commits import Findings, Folder
 from forge.web.pages.namesakes import namesakes_of
 from forge.web.pages.readme import readme_of
@@ -42,10 +40,7 @@ def folder(mirror: Mirror, ref_and_path: str | None = None) -> ResponseReturnVal
         if entry.kind in ("file", "link"):
             return redirect(Links(mirror).code("blob", place.revision, place.path))
         if entry.kind == "submodule":
-            url = submodule_urls(reader.repository, place.revision.commit_id).get(entry.path, "")
-            context = {"entry": entry, "url": url, "address": _web_address(mirror, url)}
-            held = local_submodule(mirror, url, entry.id)
-            return render("code/submodule.html", place=place, held=held, **context)
+            return _submodule(mirror, place, entry, reader)
         entries = list_folder(reader.repository, entry)
         entries.sort(key=lambda each: each.kind not in ("folder", "submodule"))
         page = Page.of(entries, arguments.page_number(), ENTRIES_ON_A_PAGE)
@@ -54,6 +49,7 @@ def folder(mirror: Mirror, ref_and_path: str | None = None) -> ResponseReturnVal
             place=place,
             commit=_tip(mirror, place.revision, reader),
             page=page,
+            submodules=targets_of(mirror, reader, place.revision.commit_id, page.items),
             namesakes=namesakes_of(mirror, place.revision, ref_and_path),
             last_commits=_last_commits(mirror, place, page, reader),
             readme=readme_of(mirror, place, entries, reader),
@@ -78,9 +74,7 @@ def _tip(mirror: Mirror, revision: Revision, reader: Reader) -> Commit:
     return OmissionFinder(reader.repository).noted_on(reader.repository.commit(revision.commit_id))
 
 
-def _web_address(mirror: Mirror, url: str) -> str | None:
-    try:
-        address = urljoin(f"{mirror.options.upstream.url}/", url) if url.startswith("../") else url
-    except ValueError:
-        return None
-    return address if address.startswith(("https://", "http://")) else None
+def _submodule(mirror: Mirror, place: Place, entry: Entry, reader: Reader) -> str:
+    target = targets_of(mirror, reader, place.revision.commit_id, [entry])[entry.path]
+    address = target.submodule.address(mirror.options.upstream)
+    return render("code/submodule.html", place=place, target=target, address=address)

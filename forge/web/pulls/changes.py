@@ -67,7 +67,7 @@ def _show(mirror: Mirror, number: int, commits: str | None, *applied: str) -> st
         if commits and span and not chosen:
             raise NotFound
         ends = (chosen.old, chosen.new) if chosen else span and (span.base, span.head)
-        diff = ends and diffs.diff_page(reader, *ends)
+        diff = ends and diffs.diff_page(mirror, reader, *ends)
         excerpts = excerpts_for(threads, reader)
         return render(
             "pulls/changes.html",
