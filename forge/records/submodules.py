@@ -1,6 +1,7 @@
 """A commit's submodules, and what their addresses mean."""
 
 import re
+from enum import StrEnum
 from typing import NamedTuple
 
 from forge.records.addresses import Address, AddressKind, split_address
@@ -26,6 +27,34 @@ class Submodule(NamedTuple):
         if url and split_address(url).is_web:
             url = _LOGIN.sub("", url, count=1)
         return split_address(url) if url else None
+
+
+class GapReason(StrEnum):
+    """Why a submodule is not here, in terms that reveal nothing private. Stored in the database."""
+
+    BAD_ADDRESS = "bad_address"  # none, a path on a disk, or one that is unsafe to fetch
+    OTHER_HOST = "other_host"  # not the host of the parent's upstream
+    FOLDER = "folder"  # the parent's upstream is a folder, so it has no host to fetch from
+    UNAVAILABLE = "unavailable"  # the host refuses it, or has no such repository
+    UNREACHABLE = "unreachable"
+    NO_COMMIT = "no_commit"  # the submodule's upstream lacks the commit
+    FORGOTTEN = "forgotten"  # `forge forget` has destroyed the commit
+    REMOVED = "removed"  # `forge remove` has deleted its mirror
+    UNREADABLE = "unreadable"  # the `.gitmodules` at this path is malformed, or too large
+    TOO_DEEP = "too_deep"
+    TOO_MANY = "too_many"
+    FAILED = "failed"  # for any other cause
+
+
+class Gap(NamedTuple):
+    """A submodule of a branch, tag or pin that could not be had."""
+
+    path: str  # from the top of the parent
+    address: str  # fit to show; empty if there is none such
+    reason: GapReason
+    cure: str  # a command, quoted for a shell; empty if none would help
+    commit_id: str  # one of the commits that are lacking; empty for a `.gitmodules`
+    detail: str = ""  # for the operator alone
 
 
 def beside(path: str, relative: str) -> str | None:

@@ -37,6 +37,7 @@ def upgrade() -> None:
     _describe_and_list_mirrors()
     _schedule_bitmaps()
     _join_archives()
+    _follow_submodules()
 
 
 def _mirror_key() -> sa.Column[int]:
@@ -437,3 +438,46 @@ def _join_archives() -> None:
         sa.Column("commit_id", _TEXT, primary_key=True),
     )
     op.create_index("ix_archive_parts_commit_id", "archive_parts", ["commit_id"])
+
+
+def _follow_submodules() -> None:
+    op.create_table(
+        "submodule_states",
+        _mirror_key(),
+        *_columns(sa.BigInteger, "due_at held_until", nullable=True),
+        sa.Column("error", _TEXT),
+        sa.Column("is_running", sa.Boolean, nullable=False, server_default=sa.false()),
+        sa.Column("cut_offs", _INTEGER, nullable=False, server_default="0"),
+    )
+    op.create_table(
+        "submodule_layouts",
+        _mirror_key(),
+        sa.Column("key", _TEXT, primary_key=True),
+        *_columns(sa.LargeBinary, "commit_ids links"),
+        *_columns(sa.Boolean, "is_current"),
+    )
+    op.create_table(
+        "submodule_links",
+        _mirror_key(),
+        sa.Column("key", _TEXT, primary_key=True),
+        *_columns(sa.JSON, "trail"),
+        *_columns(sa.LargeBinary, "base path url children"),
+        *_columns(_TEXT, "commit_id stem address add_command detail"),
+        *_columns(_TEXT, "objection reason", nullable=True),
+        *_columns(sa.Boolean, "is_current"),
+        *_columns(_INTEGER, "failures"),
+        sa.Column("holder_id", _INTEGER),
+        sa.Column("retry_at", sa.BigInteger),
+    )
+    op.create_table(
+        "submodule_mirrors",
+        _mirror_key(),
+        *_columns(_INTEGER, "parent_id"),
+        *_columns(sa.Boolean, "inherits_privacy"),
+    )
+    for table, names in (
+        ("submodule_states", ("due_at", "is_running")),
+        ("submodule_links", ("stem", "holder_id")),
+    ):
+        for name in names:
+            op.create_index(f"ix_{table}_{name}", table, [name])

@@ -82,6 +82,14 @@ def test_a_site_comes_back_whole_without_its_upstream(request, tmp_path, upstrea
     old.sql("INSERT INTO forgotten_commits VALUES (2, ?)", "a" * 40)
     old.sql("INSERT INTO bitmap_states (mirror_id) VALUES (2)")
     old.sql("INSERT INTO archive_parts VALUES (2, 'key', ?)", "b" * 40)
+    old.sql("INSERT INTO submodule_states (mirror_id) VALUES (2)")
+    old.sql("INSERT INTO submodule_mirrors VALUES (1, 2, true)")
+    old.sql("INSERT INTO submodule_layouts VALUES (2, 'key', ?1, ?1, true)", b"\xff" * 40)
+    old.sql(
+        "INSERT INTO submodule_links"
+        " VALUES (2, 'key', '[1]', ?1, ?1, ?1, ?1, '', '', '', '', '', NULL, NULL, true, 0, 1, 0)",
+        b"\xff" * 20,
+    )
     old.run("add", upstream, "--name", "removed")
     old.run("remove", "removed")
     before, refs = rows(old), old.repository("up").refs()

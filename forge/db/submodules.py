@@ -1,0 +1,103 @@
+"""What others ask about submodules: which commits are needed, by whom, and which are lacking."""
+
+import shlex
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from sqlalchemy import Connection, select
+
+from forge.db import mirrors as mirror_rows
+from forge.db import submodule_links
+from forge.db.rows import batches
+from forge.db.submodule_tables import submodule_links as links
+from forge.db.tables import mirrors
+from forge.records.mirrors import Mirror, Token
+from forge.records.submodule_links import Link
+from forge.records.submodules import Gap, GapReason
+
+_LINKS = links.c
+_PARENTS = mirrors.alias("parents")
+# A parent's rows stay when its option is turned off, and then count for nothing.
+_IS_FOLLOWED = _LINKS.mirror_id.in_(
+    select(_PARENTS.c.id).where(_PARENTS.c.submodules, ~_PARENTS.c.pending)
+)
+_CURED_BY_A_SYNC = {GapReason.UNREACHABLE, GapReason.NO_COMMIT, GapReason.FAILED}
+
+
+def needed_in(connection: Connection, mirror_id: int) -> set[str]:
+    """The commits of this mirror that any parent points to."""
+    held = _LINKS.holder_id == mirror_id, _LINKS.reason.is_(None), _IS_FOLLOWED
+    return set(connection.scalars(select(_LINKS.commit_id).where(*held)))
+
+
+def parents_of(connection: Connection, mirror_id: int) -> list[Mirror]:
+    """The other mirrors that have this one as a submodule, at any depth."""
+    query = select(_LINKS.mirror_id).where(_LINKS.holder_id == mirror_id, _IS_FOLLOWED)
+    return _mirrors(connection, set(connection.scalars(query)) - {mirror_id})
+
+
+def holders_of(connection: Connection, parent_id: int) -> list[Mirror]:
+    """The other mirrors that are this one's submodules, at any depth."""
+    query = select(_LINKS.holder_id).where(_LINKS.mirror_id == parent_id, _IS_FOLLOWED)
+    return _mirrors(connection, set(connection.scalars(query.distinct())) - {None, parent_id})
+
+
+def parents_naming(connection: Connection, stems: Collection[str]) -> list[Mirror]:
+    """Those with a current submodule whose address ends in one of these."""
+    found: set[int] = set()
+    for batch in batches(stems):
+        named = _LINKS.stem.in_(batch), _LINKS.is_current, _IS_FOLLOWED
+        found.update(connection.scalars(select(_LINKS.mirror_id).where(*named).distinct()))
+    return _mirrors(connection, found)
+
+
+def _mirrors(connection: Connection, ids: Iterable[int]) -> list[Mirror]:
+    queries = (mirror_rows.SHOWN.where(mirrors.c.id.in_(batch)) for batch in batches(ids))
+    found = (mirror_rows.from_row(row) for query in queries for row in connection.execute(query))
+    return sorted(found, key=lambda mirror: mirror.name)
+
+
+def gaps(connection: Connection, mirror_id: int, token: Token | None = None) -> list[Gap]:
+    """As a visitor may know them: a mirror that the token does not open counts as absent."""
+    visible = select(mirrors.c.id).where(mirror_rows.visible_with(token))
+    is_gap = _LINKS.reason.is_not(None) | _LINKS.holder_id.not_in(visible)
+    current = _LINKS.mirror_id == mirror_id, _LINKS.is_current, _IS_FOLLOWED
+    found = [link for _, link in submodule_links.where(connection, *current, is_gap)]
+    seen: set[int] = set()
+    for ids in batches({each for link in found for each in (*link.trail, link.holder_id) if each}):
+        seen.update(connection.scalars(visible.where(mirrors.c.id.in_(ids))))
+
+    def as_seen(link: Link) -> Link:
+        if link.holder_id in seen or (not link.holder_id and link.reason is not GapReason.REMOVED):
+            return replace(link, detail="")
+        reason = link.objection or GapReason.UNAVAILABLE
+        return replace(link, holder_id=None, reason=reason, detail="")
+
+    shown = [as_seen(link) for link in found if seen.issuperset(link.trail)]
+    return _as_gaps(connection, mirror_id, shown)
+
+
+def gaps_for_operator(connection: Connection, mirror_id: int) -> list[Gap]:
+    current = _LINKS.mirror_id == mirror_id, _LINKS.is_current, _IS_FOLLOWED
+    found = submodule_links.where(connection, *current, _LINKS.reason.is_not(None))
+    return _as_gaps(connection, mirror_id, [link for _, link in found])
+
+
+def _as_gaps(connection: Connection, parent_id: int, lacking: list[Link]) -> list[Gap]:
+    """By path, and one for all the commits that lack for the same reason."""
+    names = mirror_rows.names(connection, parent_id) if lacking else []
+    found: dict[tuple[str, str, GapReason], Gap] = {}
+    for link in sorted(lacking, key=lambda link: link.commit_id):
+        if link.reason and names:
+            cure = _cure(link, names[0])
+            gap = Gap(link.path, link.address, link.reason, cure, link.commit_id, link.detail)
+            found.setdefault((link.path, link.address, link.reason), gap)
+    return sorted(found.values())
+
+
+def _cure(link: Link, parent_name: str) -> str:
+    if link.reason in (GapReason.FORGOTTEN, GapReason.TOO_DEEP):
+        return ""
+    if link.holder_id or link.reason in _CURED_BY_A_SYNC:
+        return shlex.join(("forge", "sync", parent_name))
+    return link.add_command
