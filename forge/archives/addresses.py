@@ -40,6 +40,13 @@ class ArchiveAddress:
     format: Format
     ref_type: RefType = None
     path: str = ""  # with no slash at either end
+    with_submodules: bool = False
+    with_lfs: bool | None = None  # None leaves it to the shape
+
+    @property
+    def wants_lfs(self) -> bool:
+        """GitLab packs the content of Git LFS files, and GitHub their pointers."""
+        return self.style.shape is Shape.GITLAB if self.with_lfs is None else self.with_lfs
 
 
 class Reading(NamedTuple):
@@ -115,8 +122,10 @@ def archive_for(
         format=address.format,
         shape=shape,
         kind=revision.kind,
-        is_fast=is_branch and not is_githubs,
+        is_fast=is_branch and (address.with_submodules or not is_githubs),
         path=address.path,
+        with_submodules=address.with_submodules,
+        with_lfs=address.wants_lfs and mirror.options.lfs,
         ref=revision.name,
     )
 

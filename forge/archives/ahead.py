@@ -89,7 +89,9 @@ class AheadBuilder:
             if (tag := found.get(name)) and tag.commit
         ]
         archives = (each for tag in revisions for each in forms.archives_in(mirror, tag, wanted))
-        return [self._archives.order(mirror, archive) for archive in archives]
+        built = (self._archives.as_built(mirror, archive) for archive in archives)
+        # The Git LFS objects of a new tag may not be here yet.
+        return [self._archives.order(mirror, each) for each in built if not each.with_lfs]
 
     def _build(self, order: Order) -> Outcome:
         key = order.ahead_key

@@ -2,25 +2,21 @@
 
 import logging
 import time
-from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 
 from forge.archives import kept
-from forge.archives.exact import exact_bytes
 from forge.archives.fast import bzip2
-from forge.archives.fast.build import fast_bytes
-from forge.archives.fast.pool import Pool
-from forge.archives.fast.snapshots import Snapshots
 from forge.archives.formats import Format
 from forge.archives.spec import Archive, Recipe
+from forge.archives.whole.files import Files
 from forge.base.errors import BuildError
 from forge.base.locks import locked
 from forge.base.text import printable
 from forge.cache.draft import Draft
-from forge.db import checksums
+from forge.db import archive_parts, checksums
 from forge.db.engine import Connection, StorageError
-from forge.git.archive import Source
 from forge.records.checksums import Checksum
 from forge.records.mirrors import Mirror
 from forge.store.building import require_served
@@ -36,21 +32,28 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Builder:
     store: Store
-    mirror: Mirror
     archive: Archive
-    source: Source
+    files: Files
+    make: Callable[[], Generator[bytes]]
     draft: Draft
 
-    def build(self, snapshots: Snapshots, pool: Pool, *, has_old_describe: bool) -> None:
-        self.draft.substitutes = self.source.survey.substitutes
+    @property
+    def mirror(self) -> Mirror:
+        return self.files.part.mirror
+
+    def build(self, *, has_old_describe: bool) -> None:
+        self.draft.substitutes = self.files.part.substitutes
         if self.archive.recipe is Recipe.FAST:
-            built = self._write(fast_bytes(self.source, self.archive.format, snapshots, pool))
-            with suppress(StorageError):  # only `?sha256=` would miss the row
+            built = self._write()
+            try:
                 self._record(built._replace(provisional=True))
+            except StorageError:  # else only `?sha256=` would miss the row
+                if self.archive.with_submodules:  # `forge forget` finds it by its rows
+                    raise
         elif self.archive.id_digits:  # a guess, which the pin keeps if it is right
-            self._record(self._write_exact()._replace(provisional=True))
+            self._record(self._write()._replace(provisional=True))
         elif not self.draft.substitutes and not self._kept_record():
-            self._record(self._write_exact())
+            self._record(self._write())
         else:
             # Its bytes depend on today's refs, so the first server to build it decides them.
             with locked(self.store.lock(f"-/archive/{self.mirror.id}/{self.archive.key}")):
@@ -68,7 +71,7 @@ class Builder:
                 self.draft.write_and_hash(earlier.pieces())
             self.draft.is_worth_caching = False
             return
-        built = self._write_exact()
+        built = self._write()
         if record and (path := self.store.files.path(record.sha256)).exists():
             if built.sha256 != record.sha256:
                 raise BuildError(
@@ -77,19 +80,20 @@ class Builder:
                 )
             log.warning("%s was damaged, and has been built again", path)
             self._keep(built)
-        elif has_old_describe and self.source.uses_describe_options():
+        elif has_old_describe and self._uses_describe_options():
             self._record(built._replace(provisional=True))
         elif record or kept.has_room(self.store, self.archive, built.size):
             self._keep(built)
         else:
             self._record(built._replace(provisional=self.archive.kind == "branch"))
 
-    def _write_exact(self) -> Checksum:
-        return self._write(exact_bytes(self.source, self.archive.recipe))
+    def _uses_describe_options(self) -> bool:
+        sources = (each.source for each in self.files.with_inner())
+        return any(each.survey.substitutes and each.uses_describe_options() for each in sources)
 
-    def _write(self, chunks: Generator[bytes]) -> Checksum:
+    def _write(self) -> Checksum:
         archive = self.archive
-        with closing(chunks):
+        with closing(self.make()) as chunks:
             sha256 = self.draft.write_and_hash(_lagging(chunks, _unsure_bytes(archive)))
         return Checksum(
             key=archive.key,
@@ -121,7 +125,11 @@ class Builder:
     def _write_row(self, connection: Connection, built: Checksum) -> None:
         # A removal or a forget writes to the database before it deletes files. So either it finds
         # what this transaction adds, or this transaction finds that it has begun.
-        require_served(self.store, connection, self.mirror, [built.commit_id])
+        parts = list(self.files.part.with_inner())
+        for part in parts:
+            require_served(self.store, connection, part.mirror, [part.commit_id])
+        if inner := [part.commit_id for part in parts[1:]]:
+            archive_parts.record(connection, self.mirror.id, built.key, inner)
         recorded = checksums.record(connection, self.mirror.id, built)
         if recorded.changed:
             log.error(

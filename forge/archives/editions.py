@@ -110,8 +110,12 @@ def _moved(reading: Reading, commit_ids: Iterable[str]) -> Iterator[Reading]:
 
 
 def _as_served(mirror: Mirror, address: ArchiveAddress, reading: Reading) -> Iterator[Archive]:
-    """By this release, and then by those that wrote format 3."""
-    yield archive_for(mirror, address, reading)
+    """By this release, with and without `--lfs`, and then by those that wrote format 3."""
+    asked = archive_for(mirror, address, reading)
+    for with_submodules, with_lfs in product(
+        (address.with_submodules, False), (asked.with_lfs, address.wants_lfs, False)
+    ):
+        yield replace(asked, with_submodules=with_submodules, with_lfs=with_lfs)
     if address.style.shape is Shape.GITHUB and not reading.prefix:
         revision = reading.revision
         plain = Reading(replace(revision, is_head=False), reading.name)
@@ -208,7 +212,7 @@ def tag_addresses(mirror: Mirror, name: str) -> Iterator[ArchiveAddress]:
 
 
 def superseded(
-    store: Store, mirror: Mirror, name: str, most_tips: int
+    store: Store, mirror: Mirror, name: str, most_tips: int, as_built: Callable[[Archive], Archive]
 ) -> list[tuple[ArchiveAddress, Edition]]:
     """The archives that a tag's addresses have given and give no longer, the newest first."""
     with store.db.reading() as connection:
@@ -216,13 +220,15 @@ def superseded(
         has_current = any(
             tag.commit for tag in tags.by_name(connection, mirror.id, [name]).values()
         )
-        found: dict[str, tuple[ArchiveAddress, Archive]] = {}
-        for address in tag_addresses(mirror, name):
-            split = next(each for each in splits(address) if each.ref == name)
-            readings = (Reading(tip, split.name, split.prefix) for tip in tips)
-            archives = _distinct(*(_as_served(mirror, address, each) for each in readings))
-            for archive in list(archives)[has_current:]:
+    found: dict[str, tuple[ArchiveAddress, Archive]] = {}
+    for address in tag_addresses(mirror, name):
+        split = next(each for each in splits(address) if each.ref == name)
+        readings = [Reading(tip, split.name, split.prefix) for tip in tips]
+        current = has_current and as_built(archive_for(mirror, address, readings[0])).key
+        for archive in _distinct(*(_as_served(mirror, address, each) for each in readings)):
+            if archive.key != current:
                 found.setdefault(archive.key, (address, archive))
+    with store.db.reading() as connection:
         records = checksums.by_key(connection, mirror.id, found)
     editions = [
         (at, Edition(each, records[key])) for key, (at, each) in found.items() if key in records

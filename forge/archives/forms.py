@@ -7,6 +7,7 @@ of an archive records its checksum under a key that covers all three, so nothing
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from forge.archives import editions
 from forge.archives.addresses import Reading, archive_for
@@ -38,8 +39,8 @@ def asked_for(connection: Connection, mirror: Mirror) -> list[int]:
         for form, archive in enumerate(
             _every_form(mirror, Revision(name, "tag", commit_id, tag_id))
         ):
-            if archive.key in forms:
-                forms[archive.key].add(form)
+            if (key := replace(archive, with_lfs=False).key) in forms:
+                forms[key].add(form)
     counts = Counter(form for found in forms.values() for form in sorted(found))
     return [form for form, _ in counts.most_common()]
 

@@ -2,19 +2,23 @@
 
 import hashlib
 import logging
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import NamedTuple
 
 from forge.archives import kept, selftest
 from forge.archives.builder import Builder
+from forge.archives.exact import exact_bytes
 from forge.archives.fast import build as fast
 from forge.archives.fast.pool import Pool
 from forge.archives.fast.snapshots import Snapshots
 from forge.archives.promotion import promote
 from forge.archives.spec import Archive, Recipe
 from forge.archives.tarstream import BadTarError
+from forge.archives.whole.build import whole_bytes
+from forge.archives.whole.files import Files, require_lfs_content
+from forge.archives.whole.parts import Part, PartFinder
 from forge.base.content import Content
 from forge.base.errors import BuildError, CommandError, ForgeError
 from forge.base.slots import Slots
@@ -28,7 +32,7 @@ from forge.git.process import Limits
 from forge.git.repository import open_repository
 from forge.git.survey import Survey, Surveyor
 from forge.records.checksums import Checksum
-from forge.records.mirrors import Mirror
+from forge.records.mirrors import Mirror, Token
 from forge.store.building import build_cached, follow_cached, is_current, shelf_of
 from forge.store.folder import Store
 
@@ -43,6 +47,7 @@ class Order(NamedTuple):
     mirror: Mirror
     archive: Archive
     version: str  # names the bytes without building them: the archive's key, and our tools
+    parts: Part | None = None  # if it holds submodules or Git LFS content
 
     @property
     def cache_key(self) -> Key:
@@ -63,16 +68,25 @@ class Archives:
         self._limits = Limits(settings.archive_timeout)
         self._pool = Pool()
         self._surveyor = Surveyor(settings.archive_max_size)
+        self._parts = PartFinder(store, self._surveyor)
         self.mismatches, self._has_old_describe = _check_host()
 
     def close(self) -> None:
         self._pool.close()
 
-    def order(self, mirror: Mirror, archive: Archive) -> Order:
+    def order(self, mirror: Mirror, archive: Archive, token: Token | None = None) -> Order:
+        """Raises unless the holder of that token may see every submodule that was asked for."""
+        archive, parts = self._parts.find(mirror, archive, token)
         mismatch = self.mismatches.get(archive.recipe)
         tools = fast.VERSION if archive.recipe is Recipe.FAST else mismatch and mismatch.sha256
         described = f"{archive.key} {tools or ''}{' old describe' * self._has_old_describe}"
-        return Order(mirror, archive, hashlib.sha256(described.encode()).hexdigest()[:32])
+        return Order(mirror, archive, hashlib.sha256(described.encode()).hexdigest()[:32], parts)
+
+    def as_built(self, mirror: Mirror, archive: Archive) -> Archive:
+        """With the key under which it would be recorded, or unchanged if it cannot be built."""
+        with suppress(ForgeError):
+            return self._parts.find(mirror, archive, None)[0]
+        return archive
 
     def find(self, order: Order) -> Content | None:
         """Quick: it hashes no file, and writes a row only for an archive that was built ahead."""
@@ -149,6 +163,9 @@ class Archives:
         with open_repository(self._store.repository(archive.mirror_id)) as repository:
             return self._surveyor.survey(repository, archive.commit_id)
 
+    def substitutes(self, order: Order) -> bool:
+        return (order.parts or self.survey(order.archive)).substitutes
+
     def source(self, archive: Archive) -> Source:
         return Source(
             self._store.repository(archive.mirror_id),
@@ -164,14 +181,28 @@ class Archives:
         archive = order.archive
         with self._slots.take(), self._around_build(archive):
             source = self.source(archive)
-            builder = Builder(self._store, order.mirror, archive, source, draft)
-            shelf, is_wanted = order.cache_key.shelf, partial(is_current, self._store)
-            snapshots = Snapshots(self._store.cache, shelf, fast.snapshot_version(), is_wanted)
+            top = order.parts or Part(order.mirror, archive.commit_id, source.survey)
+            files = Files(self._store, top, source)
+            builder = Builder(self._store, archive, files, partial(self._make, order, files), draft)
             try:
-                builder.build(snapshots, self._pool, has_old_describe=self._has_old_describe)
+                builder.build(has_old_describe=self._has_old_describe)
             except (CommandError, BadTarError) as error:
                 failure = BuildError(f"cannot build {printable(archive.file_name)}: {error}")
                 raise refused_path(error) or failure from error
+
+    def _make(self, order: Order, files: Files) -> Generator[bytes]:
+        archive, source = order.archive, files.source
+        if order.parts:
+            require_lfs_content(self._store, order.parts)
+            return whole_bytes(files, archive, self._snapshots_of, self._pool)
+        if archive.is_fast:
+            snapshots = self._snapshots_of(order.mirror)
+            return fast.fast_bytes(source, archive.format, snapshots, self._pool)
+        return exact_bytes(source, archive.recipe)
+
+    def _snapshots_of(self, mirror: Mirror) -> Snapshots:
+        is_wanted = partial(is_current, self._store)
+        return Snapshots(self._store.cache, shelf_of(mirror), fast.snapshot_version(), is_wanted)
 
 
 def _check_host() -> selftest.Findings:

@@ -36,6 +36,9 @@ class Archive:
     is_fast: bool  # compressed on all cores, in place of as the upstream does it
     path: str = ""
     id_digits: int | None = None  # set only when `forge pin` tries lengths for export-subst
+    # As asked for. In an `Order`, each is true only if it changes the files.
+    with_submodules: bool = False
+    with_lfs: bool = False  # the content of Git LFS files, in place of their pointers
     ref: str = field(default="", compare=False)  # the name that was asked for; it shapes no byte
 
     @property
@@ -54,6 +57,7 @@ class Archive:
     def key(self) -> str:
         parts = [self.commit_id, self.stem, self.format, self.recipe, self.path]
         parts += [str(self.id_digits)] if self.id_digits else []
+        parts += ["submodules"] * self.with_submodules + ["lfs"] * self.with_lfs
         return hashlib.sha256(to_bytes("\0".join(parts))).hexdigest()[:32]
 
     @property

@@ -16,6 +16,7 @@ _END = bytes(BLOCK_BYTES)
 _MAX_PAX_BYTES = 2**20
 _MAX_TEXT_BYTES = 2**16 - 1  # of a name or the comment, in a zip
 _ADLER_MODULUS = 65521
+_SKIPPED_AT_ONCE = 2**20
 
 
 class BadTarError(Exception):
@@ -51,11 +52,12 @@ def reading_tar(git: AbstractContextManager[IO[bytes]]) -> Iterator[IO[bytes]]:
 
 
 class TarReader:
-    """After each entry, the caller takes its content through `read` or `read_in_pieces`."""
+    """After each entry, the caller takes its content through `read`, `read_in_pieces` or `skip`."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
         self._global: dict[bytes, bytes] = {}
+        self.headers = b""  # all that lay between the previous entry's content and this one's
 
     @property
     def comment(self) -> bytes:
@@ -64,18 +66,21 @@ class TarReader:
 
     def __iter__(self) -> Iterator[Entry]:
         local: dict[bytes, bytes] = {}
+        earlier = b""
         while (header := self._exactly(BLOCK_BYTES)) != _END:
             try:
                 entry = _parse_header(header, self._global | local if local else self._global)
                 if entry.kind in (LOCAL_PAX, GLOBAL_PAX):
                     if entry.size > _MAX_PAX_BYTES:
                         raise ValueError("an extended header is over 1 MiB")
-                    records = _parse_pax(self.read(entry.size))
+                    padded = self._exactly(entry.size + -entry.size % BLOCK_BYTES)
+                    earlier += header + padded
+                    records = _parse_pax(padded[: entry.size])
                     (local if entry.kind == LOCAL_PAX else self._global).update(records)
                     continue
             except ValueError as error:
                 raise BadTarError(f"bad tar header: {error}") from None
-            local = {}
+            local, self.headers, earlier = {}, earlier + header, b""
             yield entry
         for _ in pieces(self._stream, 2**16):  # the padding, which git must be able to write
             pass
@@ -87,6 +92,10 @@ class TarReader:
         for start in range(0, size, piece_size):
             yield self._exactly(min(piece_size, size - start))
         self._exactly(-size % BLOCK_BYTES)
+
+    def skip(self, size: int) -> None:
+        for _ in self.read_in_pieces(size, _SKIPPED_AT_ONCE):
+            pass
 
     def _exactly(self, size: int) -> bytes:
         data = self._stream.read(size)
@@ -118,9 +127,8 @@ def _parse_header(header: bytes, pax: dict[bytes, bytes]) -> Entry:
     )
 
 
-def _parse_pax(content: memoryview) -> Iterator[tuple[bytes, bytes]]:
+def _parse_pax(data: bytes) -> Iterator[tuple[bytes, bytes]]:
     """Records have the form `LENGTH KEY=VALUE\\n`, where the length counts all of it."""
-    data = bytes(content)
     while data:
         digits, _, _ = data[:20].partition(b" ")
         length = int(digits)

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable
 
-from sqlalchemy import Connection, delete, insert, select, union, update
+from sqlalchemy import Connection, insert, select, union, update
 
-from forge.db import kept_files
-from forge.db.rows import batches
+from forge.db import archive_parts, kept_files
+from forge.db.rows import batches, delete_all
 from forge.db.tables import checksums
 from forge.records.checksums import Checksum, holder_of, key_of
 
@@ -62,9 +62,14 @@ def recorded_commits(connection: Connection, mirror_id: int) -> set[str]:
 
 
 def erase(connection: Connection, mirror_id: int, commit_ids: Iterable[str]) -> None:
-    """Also lets go of their kept files."""
     for batch in batches(commit_ids):
         rows = checksums.c.mirror_id == mirror_id, checksums.c.commit_id.in_(batch)
         keys = connection.scalars(select(checksums.c.key).where(*rows)).all()
-        kept_files.release(connection, mirror_id, map(holder_of, keys))
-        connection.execute(delete(checksums).where(*rows))
+        erase_keys(connection, mirror_id, keys)
+        archive_parts.erase(connection, mirror_id, keys)
+
+
+def erase_keys(connection: Connection, mirror_id: int, keys: Collection[str]) -> None:
+    """Also lets go of their kept files."""
+    kept_files.release(connection, mirror_id, map(holder_of, keys))
+    delete_all(connection, checksums, mirror_id, "key", keys)

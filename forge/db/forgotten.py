@@ -4,7 +4,7 @@ Only a hash of each id is stored, since the id itself would fetch the commit fro
 """
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from sqlalchemy import Connection, select
 
@@ -21,6 +21,12 @@ def add(connection: Connection, mirror_id: int, commit_ids: Collection[str]) -> 
     delete_all(connection, forgotten_commits, mirror_id, "id_hash", hashes)
     rows = ({"mirror_id": mirror_id, "id_hash": each} for each in hashes)
     insert_all(connection, forgotten_commits, rows)
+
+
+def among(connection: Connection, mirror_id: int, commit_ids: Iterable[str]) -> set[str]:
+    columns = forgotten_commits.c
+    hashes = set(connection.scalars(select(columns.id_hash).where(columns.mirror_id == mirror_id)))
+    return {each for each in commit_ids if _hashed(each) in hashes}
 
 
 def has(connection: Connection, mirror_id: int, commit_id: str) -> bool:

@@ -1,13 +1,15 @@
 """The byte streams of `git archive`."""
 
 import re
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
 from forge.base.errors import CommandError, UnarchivableError
+from forge.base.text import to_bytes
 from forge.git.command import Git
 from forge.git.process import Limits
 from forge.git.survey import Survey
@@ -19,6 +21,14 @@ _LOW_MEMORY = (
     ("core.deltaBaseCacheLimit", "32m"),
 )
 _STREAM_LARGE_FILES = ("core.bigFileThreshold", "8m")
+# Git puts the path in place of %f, quoted for the shell.
+_SMUDGE = (
+    ("filter.lfs.smudge", 'file="$CONTENTS"/%f; [ -L "$file" ] || file=-; exec cat "$file"'),
+    ("filter.lfs.required", "true"),
+)
+# Git compares each path with every entry of the tree. With more, it is quicker to take all.
+_MOST_PATHS = 2000
+_MOST_PATH_BYTES = 100_000  # well within any system's limit on a command's length
 
 
 def refused_path(error: Exception) -> UnarchivableError | None:
@@ -43,7 +53,9 @@ class Source:
     def tar(
         self, through: Sequence[str] = (), only: Sequence[str] = ()
     ) -> AbstractContextManager[IO[bytes]]:
-        """`only` names the paths to take, in place of `path`."""
+        """`only` names the paths that are wanted, in place of `path`. Others may come too."""
+        if len(only) > _MOST_PATHS or sum(len(to_bytes(each)) for each in only) > _MOST_PATH_BYTES:
+            only = ()
         # Git streams files above the threshold instead of loading them, but then converts nothing.
         config = _LOW_MEMORY if self.survey.converts else (*_LOW_MEMORY, _STREAM_LARGE_FILES)
         return self._stream(Git(self.repository, config), "tar", through, only)
@@ -51,6 +63,17 @@ class Source:
     def zip(self, zone: str) -> AbstractContextManager[IO[bytes]]:
         # The threshold stays git's own here: a streamed zip entry has other bytes.
         return self._stream(Git(self.repository, _LOW_MEMORY, {"TZ": zone}), "zip")
+
+    @contextmanager
+    def zip_with_lfs(self, zone: str, contents: Mapping[str, Path]) -> Iterator[IO[bytes]]:
+        """Git takes these files in place of the pointers at those paths, and loads each whole."""
+        with tempfile.TemporaryDirectory() as folder:
+            for path, content in contents.items():
+                Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
+                Path(folder, path).symlink_to(content)
+            git = Git(self.repository, (*_LOW_MEMORY, *_SMUDGE), {"TZ": zone, "CONTENTS": folder})
+            with self._stream(git, "zip") as output:
+                yield output
 
     def uses_describe_options(self) -> bool:
         """Whether any file asks for the `tags` or `abbrev` option of `%(describe)`."""

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO
 
@@ -23,6 +23,8 @@ _STDERR_TAIL_BYTES = 8192
 _BUFFER_BYTES = 2**18  # each read gives up the GIL, and getting it back can take milliseconds
 # The group's leader. Its input closes when we die, even by SIGKILL, and it then ends the group.
 _WATCHDOG = ("/bin/sh", "-c", "read _; kill -s KILL 0")
+
+Input = bytes | Generator[bytes]
 
 
 @dataclass(frozen=True)
@@ -109,9 +111,27 @@ def _widen(pipe: IO[bytes]) -> None:
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2**20)
 
 
-def _feed(pipe: IO[bytes], data: bytes) -> None:
-    with contextlib.suppress(BrokenPipeError), pipe:
-        pipe.write(data)
+class _Feeder(threading.Thread):
+    """Writes a program's input, and notes why it ended early if it did."""
+
+    def __init__(self, pipe: IO[bytes], data: Input) -> None:
+        super().__init__(daemon=True)
+        self._pipe = pipe
+        self._data = data
+        self.failure: Exception | None = None
+
+    def run(self) -> None:
+        with contextlib.suppress(BrokenPipeError), self._pipe:
+            if isinstance(self._data, bytes):
+                self._pipe.write(self._data)
+                return
+            try:
+                with contextlib.closing(self._data):
+                    self._pipe.writelines(self._data)
+            except BrokenPipeError:
+                raise
+            except Exception as error:
+                self.failure = error
 
 
 def _start(
@@ -137,7 +157,7 @@ def pipeline(
     commands: Sequence[Sequence[str]],
     env: Mapping[str, str],
     limits: Limits,
-    stdin: bytes = b"",
+    stdin: Input = b"",
     success: Sequence[int] = (0,),
 ) -> Iterator[IO[bytes]]:
     """Yields the last command's output, and raises if any command failed.
@@ -145,6 +165,7 @@ def pipeline(
     Read the output to its end, or close it to say that the rest is not wanted.
     """
     processes: list[subprocess.Popen[bytes]] = []
+    feeder: _Feeder | None = None
     with subprocess.Popen(
         _WATCHDOG, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env={}, process_group=0
     ) as watchdog:
@@ -166,9 +187,8 @@ def pipeline(
             if limits.niceness:
                 _give_way(watchdog.pid, limits.niceness)
             if processes[0].stdin:
-                threading.Thread(
-                    target=_feed, args=(processes[0].stdin, stdin), daemon=True
-                ).start()
+                feeder = _Feeder(processes[0].stdin, stdin)
+                feeder.start()
             yield stream
             if stream.closed:
                 return
@@ -180,6 +200,8 @@ def pipeline(
                 if process.stdout:
                     process.stdout.close()
             supervisor.finish()
+    if feeder and feeder.failure:  # it is noted before the input is closed
+        raise feeder.failure
     for command, status in zip(commands, statuses, strict=True):
         if status not in success:
             raise _failure(command[0], status, supervisor)

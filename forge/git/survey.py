@@ -46,6 +46,7 @@ class Survey:
     substitutes: bool = False  # export-subst, whose text can depend on refs and on much else
     converts: bool = False  # line endings, `ident` or an encoding
     ignores: bool = False
+    filters: bool = False  # through Git LFS
 
     @property
     def work(self) -> int:
@@ -61,6 +62,7 @@ class Survey:
         self.substitutes |= inside.substitutes
         self.converts |= inside.converts
         self.ignores |= inside.ignores
+        self.filters |= inside.filters
 
 
 class _Visit(NamedTuple):
@@ -157,6 +159,7 @@ class _Walk:
         totals.substitutes |= is_unread or b"export-subst" in text
         totals.converts |= is_unread or bool(_CONVERTS.search(text))
         totals.ignores |= is_unread or b"export-ignore" in text
+        totals.filters |= is_unread or b"filter=lfs" in text
 
     def _check(self, totals: Survey) -> None:
         if totals.depth > MAX_DEPTH:

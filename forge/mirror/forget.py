@@ -18,6 +18,7 @@ from forge.git.process import Limits
 from forge.git.repository import Repository, open_repository
 from forge.mirror import refset
 from forge.mirror.belongings import BELONGINGS
+from forge.mirror.joined_archives import erase_from_parents
 from forge.mirror.loose_commits import keep_as_tips, pinned_beyond
 from forge.mirror.releases.forgetting import ForgottenReleases, choose_releases, erase_releases
 from forge.mirror.releases.pinned import note_lifted
@@ -176,6 +177,7 @@ def _destroy(store: Store, mirror: Mirror, plan: _Plan) -> None:
         plan.forgotten.unpinned = _end_pins(store, mirror, plan.pinned_but_lost)
         with store.db.writing() as connection:
             erase_releases(connection, mirror.id, plan.forgotten.releases)
+        erase_from_parents(store, mirror)
     erase_traces(store, mirror, plan.tips)
     store.destruction_plan(mirror.id).unlink()
 

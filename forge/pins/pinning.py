@@ -4,6 +4,7 @@ import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from urllib.parse import parse_qs
 
 from forge.base.errors import DiskFullError, ForgeError, InvalidInputError, SyncError
 from forge.db import forgotten, pins
@@ -26,6 +27,7 @@ from forge.upstreams.errors import RefusedError
 from forge.upstreams.links import without_tokens
 from forge.web.operator import Answer, LocalSite
 from forge.web.transfers.kept import BINARY
+from forge.web.transfers.whole_archives import SUBMODULES
 
 _TEXT = "text/plain; charset=utf-8"
 
@@ -46,6 +48,7 @@ class Pinning:
     report: Report
 
     def run(self) -> Outcome:
+        _refuse_submodules(self.place.link.address.query)
         if pin := self.place.pin:
             _refuse_other_bytes(pin, self.digest)
             if keeping.is_whole(self.store, pin.sha256):
@@ -162,6 +165,15 @@ class Pinning:
 def _newest_commit(answer: Answer) -> str:
     """`forge forget` of any of its commits destroys this one, and so finds a draft named by it."""
     return answer.commit_ids[-1] if answer.commit_ids else ""
+
+
+def _refuse_submodules(query: str) -> None:
+    """A pin is as visible as its own mirror, whatever becomes of the submodules' mirrors."""
+    if SUBMODULES in parse_qs(query, keep_blank_values=True):
+        raise InvalidInputError(
+            "no upstream has an archive with submodules, so there is nothing to pin; "
+            "add &sha256=HEX to its address here, and it can give no other bytes"
+        )
 
 
 def _refuse_other_bytes(pin: Pin, digest: Digest) -> None:

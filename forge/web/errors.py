@@ -34,6 +34,8 @@ def _status_of(error: Exception) -> int:
             return code
         case errors.NotFoundError() | errors.NoCommitError() | errors.AmbiguousIdError():
             return 404
+        case errors.IncompleteError():
+            return 404
         case (
             errors.TooLargeError()
             | errors.UnarchivableError()

@@ -9,7 +9,7 @@ import tarfile
 
 import pytest
 
-from forge.archives.fast import fresh, pieces, reuse
+from forge.archives.fast import pieces, reuse
 from forge.archives.fast.build import fast_bytes
 from forge.archives.fast.pool import Pool
 from forge.archives.fast.snapshots import SNAPSHOTS_OF_A_MIRROR, Snapshots
@@ -69,9 +69,9 @@ class Site:
 def site(upstream, tmp_path, monkeypatch):
     deflate = pieces._deflate
 
-    def counting(batch):
+    def counting(batch, **options):
         made.compressed += [piece.name.decode(errors="replace") for piece, _ in batch if piece.size]
-        return deflate(batch)
+        return deflate(batch, **options)
 
     monkeypatch.setattr(reuse, "SMALLEST_WORK", 0)
     monkeypatch.setattr(pieces, "_deflate", counting)
@@ -103,7 +103,7 @@ def some_changes(chance, count, *, with_attributes):
 @pytest.mark.parametrize("family", range(scaled(8, 300)))
 def test_siblings_have_gits_files_and_the_same_bytes_as_from_nothing(site, monkeypatch, family):
     chance, repo = random.Random(seed(14) + family), site.repo
-    monkeypatch.setattr(fresh, "_MOST_PATHS", chance.choice([1, 2000, 2000]))
+    monkeypatch.setattr("forge.git.archive._MOST_PATHS", chance.choice([1, 2000, 2000]))
     first = BALLAST | some_changes(chance, 20, with_attributes=family % 4 > 0)
     commits = [repo.commit(files=first)]
     has_all_substituted = "* export-subst" in (first.get(".gitattributes") or "")

@@ -126,3 +126,12 @@ def _file_change(path, content):
     if mode == SUBMODULE:
         return b'M 160000 %s "%s"\n' % (raw(content), quoted)
     return b'M %s inline "%s"\n%s' % (raw(mode), quoted, _data(content))
+
+
+def linking(**submodules):
+    """Files that make each path a submodule, given its address and commit."""
+    text = "".join(
+        f'[submodule "{path}"]\n\tpath = {path}\n\turl = {url}\n'
+        for path, (url, _) in submodules.items()
+    )
+    return {".gitmodules": text} | {p: (SUBMODULE, c) for p, (_, c) in submodules.items()}

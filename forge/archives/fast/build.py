@@ -9,7 +9,7 @@ from zlib_ng import zlib_ng
 from forge import __version__
 from forge.archives import tarstream
 from forge.archives.fast import bzip2, gzip, zip
-from forge.archives.fast.pieces import PIECE_BYTES, Bytes, Top
+from forge.archives.fast.pieces import PIECE_BYTES, Bytes, Piece, Top
 from forge.archives.fast.pool import Pool
 from forge.archives.fast.reuse import pieces_of
 from forge.archives.fast.snapshots import Snapshots
@@ -34,13 +34,18 @@ def fast_bytes(
     source: Source, archive_format: Format, snapshots: Snapshots, pool: Pool
 ) -> Generator[bytes]:
     if archive_format in (Format.ZIP, Format.TAR_GZ):
-        encode = zip.encode if archive_format is Format.ZIP else gzip.encode
-        with closing(pieces_of(source, snapshots, pool)) as pieces:
-            yield from _in_chunks(encode(_top_of(source), pieces))
+        yield from encoded(source, archive_format, pieces_of(source, snapshots, pool))
     else:
         with source.tar() as tar:
             is_bzip2 = archive_format is Format.TAR_BZ2
             yield from bzip2.encode(tar, pool) if is_bzip2 else tarstream.pieces(tar, PIECE_BYTES)
+
+
+def encoded(source: Source, archive_format: Format, pieces: Generator[Piece]) -> Generator[bytes]:
+    """A zip or a tar.gz of these pieces."""
+    encode = zip.encode if archive_format is Format.ZIP else gzip.encode
+    with closing(pieces):
+        yield from _in_chunks(encode(_top_of(source), pieces))
 
 
 def _top_of(source: Source) -> Top:

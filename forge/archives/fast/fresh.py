@@ -13,9 +13,6 @@ from forge.git.archive import Source
 from forge.git.repository import open_repository
 from forge.git.trees import kind_of
 
-# Git compares each path with every entry of the tree. With more, it is quicker to take all.
-_MOST_PATHS = 2000
-_MOST_PATH_BYTES = 100_000  # well within any system's limit on a command's length
 _GIT_MAY_REFUSE = re.compile(rb"git~1|\.git\b", re.IGNORECASE)
 
 
@@ -29,8 +26,7 @@ def fresh_pieces(source: Source, pool: Pool, plan: Plan | None = None) -> Genera
         yield from deflated(_blobs(source, plan), pool)
     else:
         paths = [from_bytes(each.path) for each in plan.wanted.values()]
-        is_few = len(paths) <= _MOST_PATHS and sum(map(len, plan.wanted)) <= _MOST_PATH_BYTES
-        with reading_tar(source.tar(only=paths if is_few else ())) as tar:
+        with reading_tar(source.tar(only=paths)) as tar:
             parts = (p for p in parts_of(tar) if p[0].name in plan.wanted or p[0].kind == FOLDER)
             yield from deflated(parts, pool)
 

@@ -3,7 +3,9 @@
 A piece's bytes depend only on its own file. It ends on a byte boundary and leaves the stream open.
 """
 
+import zlib
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import IO
 
 import msgspec
@@ -17,6 +19,7 @@ LAST_BLOCK = b"\x03\x00"  # an empty one, which ends a deflate stream
 RAW_DEFLATE = -15
 
 _LEVEL = 4  # within 3% of the size that git's own compression gives
+_STABLE_LEVEL = 6
 _WINDOW_BYTES = 2**15
 _ENTRY_BYTES = 512  # counted for each, so that a batch of empty files is bounded too
 
@@ -56,15 +59,22 @@ def parts_of(tar: IO[bytes]) -> Iterator[Part]:
             data = reader.read(size)
             yield Piece(name, kind, mode, size, data if size else memoryview(link_target)), b""
         else:
-            before = b""
-            for number, part in enumerate(reader.read_in_pieces(size, PIECE_BYTES)):
-                yield Piece(name, kind, mode, size, memoryview(part), number * PIECE_BYTES), before
-                before = part[-_WINDOW_BYTES:]
+            yield from cut(Piece(name, kind, mode, size), reader.read_in_pieces(size, PIECE_BYTES))
     yield from ((folder, b"") for folder in reversed(folders))
 
 
-def deflated(parts: Iterable[Part], pool: Pool) -> Iterator[Piece]:
-    for pieces in pool.map(_deflate, _batches(parts)):
+def cut(file: Piece, content: Iterable[bytes]) -> Iterator[Part]:
+    """All of `content` but its end comes in chunks of `PIECE_BYTES`."""
+    before = b""
+    for number, chunk in enumerate(content):
+        data, start = memoryview(chunk), number * PIECE_BYTES
+        yield Piece(file.name, file.kind, file.mode, file.size, data, start), before
+        before = chunk[-_WINDOW_BYTES:]
+
+
+def deflated(parts: Iterable[Part], pool: Pool, *, is_stable: bool = False) -> Iterator[Piece]:
+    """`is_stable` takes the slower zlib, whose bytes do not change with its version."""
+    for pieces in pool.map(partial(_deflate, is_stable=is_stable), _batches(parts)):
         yield from pieces
 
 
@@ -78,12 +88,13 @@ def _batches(parts: Iterable[Part]) -> Iterator[list[Part]]:
     yield batch
 
 
-def _deflate(batch: list[Part]) -> list[Piece]:
+def _deflate(batch: list[Part], *, is_stable: bool) -> list[Piece]:
+    library, level = (zlib, _STABLE_LEVEL) if is_stable else (zlib_ng, _LEVEL)
     for piece, before in batch:
         if piece.size:
             piece.crc = zlib_ng.crc32(piece.data)
-            compressor = zlib_ng.compressobj(_LEVEL, zlib_ng.DEFLATED, RAW_DEFLATE, zdict=before)
-            packed = compressor.compress(piece.data) + compressor.flush(zlib_ng.Z_SYNC_FLUSH)
+            compressor = library.compressobj(level, zlib.DEFLATED, RAW_DEFLATE, zdict=before)
+            packed = compressor.compress(piece.data) + compressor.flush(zlib.Z_SYNC_FLUSH)
             piece.data = memoryview(packed)
     return [piece for piece, _ in batch]
 

@@ -7,7 +7,7 @@ from forge.archives.tarstream import BLOCK_BYTES, GLOBAL_PAX, LINK, LOCAL_PAX
 
 _RECORD_BYTES = 20 * BLOCK_BYTES
 _NAME_BYTES, _PREFIX_BYTES = 100, 155
-_LARGEST_NUMBER = 8**11 - 1
+LARGEST_NUMBER = 8**11 - 1
 _PAX_MODE = 0o666
 
 _LAYOUT = struct.Struct("100s48s8sc100s88s167s")
@@ -18,7 +18,7 @@ _SUM_OF_THE_REST = sum(_OWNER + b" " * 8)
 
 def opening(commit_id: str, modified_at: int) -> bytes:
     records = {b"comment": commit_id.encode()}
-    if modified_at > _LARGEST_NUMBER:
+    if modified_at > LARGEST_NUMBER:
         records[b"mtime"] = b"%d" % modified_at
     return _pax(b"pax_global_header", GLOBAL_PAX, records, modified_at)
 
@@ -35,7 +35,7 @@ def header(top: bytes, piece: Piece, modified_at: int) -> bytes:
             records[b"path"], name = name, b"long-name.data"
     if len(link) > _NAME_BYTES:
         records[b"linkpath"], link = link, b"see the pax header"
-    if size > _LARGEST_NUMBER:
+    if size > LARGEST_NUMBER:
         records[b"size"], size = b"%d" % size, 0
     block = _block(name, piece.kind, (piece.mode, size, modified_at), link, prefix)
     return _pax(b"pax_header", LOCAL_PAX, records, modified_at) + block if records else block
@@ -54,7 +54,7 @@ def _block(
     name: bytes, kind: bytes, values: tuple[int, int, int], link: bytes = b"", prefix: bytes = b""
 ) -> bytes:
     mode, size, modified_at = values
-    numbers = _NUMBERS % (mode, size, min(modified_at, _LARGEST_NUMBER))
+    numbers = _NUMBERS % (mode, size, min(modified_at, LARGEST_NUMBER))
     checksum = b"%07o" % sum(name + numbers + kind + link + prefix, _SUM_OF_THE_REST)
     return _LAYOUT.pack(name, numbers, checksum, kind, link, _OWNER, prefix)
 

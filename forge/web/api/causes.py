@@ -4,16 +4,19 @@ from forge.base.errors import (
     BadObjectError,
     CannotResumeError,
     CommandError,
+    IncompleteError,
     NotFetchedError,
     TooLargeError,
     UnarchivableError,
 )
 from forge.base.text import printable
 
+_EXPLAINED = (CannotResumeError, IncompleteError, NotFetchedError, TooLargeError, UnarchivableError)
+
 
 def public_cause(error: Exception) -> str | None:
     """None for an error whose message may hold private detail, such as a path on the server."""
-    if isinstance(error, UnarchivableError | CannotResumeError | TooLargeError | NotFetchedError):
+    if isinstance(error, _EXPLAINED):
         return printable(str(error))
     if isinstance(error, BadObjectError):
         return f"a git object that this needs is {error.reason}"

@@ -1,5 +1,6 @@
 """Links to the archives that a tag's addresses once gave, for its page and for its 404."""
 
+from functools import partial
 from typing import NamedTuple
 
 from forge.archives import editions
@@ -21,9 +22,11 @@ class EarlierArchive(NamedTuple):
 
 
 def earlier_archives(mirror: Mirror, tag: str) -> list[EarlierArchive]:
+    as_built = partial(site().archives.as_built, mirror)
+    found = editions.superseded(site().store, mirror, tag, _MOST_TIPS, as_built)
     return [
         EarlierArchive(archive, record, _url(Links(mirror), address, record.sha256))
-        for address, (archive, record) in editions.superseded(site().store, mirror, tag, _MOST_TIPS)
+        for address, (archive, record) in found
     ]
 
 

@@ -72,6 +72,8 @@ def _explain(error: Exception) -> tuple[str, str] | None:
             return _("The archive could not be built"), _explain_status(500)[1]
         case errors.UnarchivableError():
             return _("This commit cannot be archived"), _explain_unarchivable(error)
+        case errors.IncompleteError():
+            return _("This archive would be incomplete"), _explain_incomplete(error)
         case errors.DiskFullError():
             return _("The disk is full"), _("This server has run out of disk space.")
         case errors.CannotResumeError():
@@ -104,7 +106,26 @@ def _explain_unarchivable(error: errors.UnarchivableError) -> str:
         "size": _("Its files take more than %(limit)s bytes.", limit=detail),
         "depth": _("Its folders are nested more than %(limit)s deep.", limit=detail),
         "name": _("The path “%(path)s” is unsafe to unpack.", path=detail),
+        "submodules": _("It has more than %(limit)s submodules.", limit=detail),
+        "nesting": _("Its submodules are nested more than %(limit)s deep.", limit=detail),
     }[error.reason]
+
+
+def _explain_incomplete(error: errors.IncompleteError) -> str:
+    named = {"path": error.path[:_LONGEST_NAME_SHOWN], "what": error.detail[:_LONGEST_NAME_SHOWN]}
+    pointers = _("Add include_lfs_blobs=false to the address to get pointers instead.")
+    explanation = {
+        "no address": _("The submodule “%(path)s” has no usable address in .gitmodules.", **named),
+        "no mirror": _(
+            "The submodule “%(path)s” is not mirrored here, or you may not see it. "
+            "Its address is %(what)s.",
+            **named,
+        ),
+        "no commit": _("The mirror of the submodule “%(path)s” lacks commit %(what)s.", **named),
+        "no lfs": _("The mirror of the submodule “%(path)s” has no Git LFS content.", **named),
+        "no object": _("The content of the Git LFS file “%(path)s” is not here.", **named),
+    }[error.reason]
+    return f"{explanation} {pointers}" if error.reason in ("no lfs", "no object") else explanation
 
 
 def _explain_diff_limit(error: errors.DiffLimitError) -> str:

@@ -12,7 +12,6 @@ from forge.archives.formats import Format
 from forge.archives.spec import Shape
 from forge.base.errors import NotFoundError
 from forge.db import tags
-from forge.db.engine import Connection
 from forge.db.releases import fetches, queries, states
 from forge.db.releases.search import ReleaseSearch, matching_tags
 from forge.records.mirrors import Mirror
@@ -116,7 +115,7 @@ def _render(template: str, mirror: Mirror, releases: Sequence[Release], **contex
     with site().store.db.reading() as connection:
         state = states.import_state(connection, mirror.id)
         found = tags.by_name(connection, mirror.id, [release.tag for release in releases])
-        shown = [_shown(connection, mirror, each, found.get(each.tag)) for each in releases]
+    shown = [_shown(mirror, each, found.get(each.tag)) for each in releases]
     home = home_of(mirror)
     # What a relative link in the notes starts from, as on the upstream's own page.
     base_url = (
@@ -127,15 +126,16 @@ def _render(template: str, mirror: Mirror, releases: Sequence[Release], **contex
     return render(template, shown=shown, state=state, prose=prose, **context)
 
 
-def _shown(connection: Connection, mirror: Mirror, release: Release, tag: Tag | None) -> Shown:
-    pending = fetches.among(connection, mirror.id, [asset.id for asset in release.assets])
+def _shown(mirror: Mirror, release: Release, tag: Tag | None) -> Shown:
+    with site().store.db.reading() as connection:
+        pending = fetches.among(connection, mirror.id, [asset.id for asset in release.assets])
     failed = {fetch.asset_id for fetch in pending.values() if fetch.error}
     rows = [
         _row(mirror, asset, versions, asset.id in failed)
         for _, versions in sorted(release.by_slot().items(), key=lambda each: each[0].casefold())
         for asset in versions
     ]
-    return Shown(release, tag, rows, _sources(connection, mirror, tag))
+    return Shown(release, tag, rows, _sources(mirror, tag))
 
 
 def _row(mirror: Mirror, asset: Asset, versions: list[Asset], has_failed: bool) -> AssetRow:
@@ -151,7 +151,7 @@ def _row(mirror: Mirror, asset: Asset, versions: list[Asset], has_failed: bool) 
     return AssetRow(asset, url, None if asset is first else "replacement", has_failed)
 
 
-def _sources(connection: Connection, mirror: Mirror, tag: Tag | None) -> list[Download]:
+def _sources(mirror: Mirror, tag: Tag | None) -> list[Download]:
     shape = Shape.GITLAB if is_on_gitlab(mirror) else Shape.GITHUB
     kinds = [(shape, each) for each in _SOURCE_FORMATS]
-    return tag_downloads(connection, mirror, tag, kinds) if tag else []
+    return tag_downloads(mirror, tag, kinds) if tag else []

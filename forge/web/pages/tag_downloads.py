@@ -14,6 +14,7 @@ from forge.records.mirrors import Mirror
 from forge.records.refs import Tag
 from forge.store.revisions import Revision
 from forge.web.routing import MIRROR
+from forge.web.site import site
 from forge.web.transfers import pinned
 from forge.web.urls import LINKED_COMMIT, Links
 
@@ -44,16 +45,18 @@ class Download:
 
 
 def tag_downloads(
-    connection: Connection, mirror: Mirror, tag: Tag, kinds: Iterable[tuple[Shape, Format]]
+    mirror: Mirror, tag: Tag, kinds: Iterable[tuple[Shape, Format]]
 ) -> list[Download]:
     if tag.commit is None:
         return []
     links, revision = Links(mirror), Revision(tag.name, "tag", tag.commit.id)
-    archives = [tag_archive(mirror, revision, each, shape) for shape, each in kinds]
-    recorded = checksums.by_key(connection, mirror.id, [archive.key for archive in archives])
-    downloads = [Download(each, _url(links, each), recorded.get(each.key)) for each in archives]
-    if mirror.has_pins:
-        return [_as_pinned(connection, mirror, each) for each in downloads]
+    asked = (tag_archive(mirror, revision, each, shape) for shape, each in kinds)
+    archives = [site().archives.as_built(mirror, each) for each in asked]
+    with site().store.db.reading() as connection:
+        recorded = checksums.by_key(connection, mirror.id, [archive.key for archive in archives])
+        downloads = [Download(each, _url(links, each), recorded.get(each.key)) for each in archives]
+        if mirror.has_pins:
+            return [_as_pinned(connection, mirror, each) for each in downloads]
     return downloads
 
 

@@ -139,5 +139,4 @@ def _downloads(mirror: Mirror, tag: Tag) -> list[Download]:
     host = mirror.host_kind or mirror.options.upstream.host
     shapes = sorted(_FORMATS, key=lambda shape: shape.value.lower() not in host)
     kinds = [(shape, each) for shape in shapes for each in _FORMATS[shape]]
-    with site().store.db.reading() as connection:
-        return tag_downloads(connection, mirror, tag, kinds)
+    return tag_downloads(mirror, tag, kinds)

@@ -1,6 +1,8 @@
 """Source archives, under GitLab's and GitHub's URLs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 
 from flask import Blueprint, Response, g, request
 from werkzeug.exceptions import NotFound
@@ -19,7 +21,8 @@ from forge.records.mirrors import Mirror
 from forge.web import arguments
 from forge.web.routing import MIRROR, raw_argument
 from forge.web.site import site
-from forge.web.transfers import cached, checksums, kept, resuming
+from forge.web.transfers import cached, checksums, kept, resuming, whole_archives
+from forge.web.transfers.cached import File
 from forge.web.transfers.checksums import CHECKSUM_SUFFIX
 from forge.web.transfers.files import (
     HeadersOnly,
@@ -29,6 +32,7 @@ from forge.web.transfers.files import (
     send_content,
     send_growing,
 )
+from forge.web.transfers.whole_archives import order_for
 from forge.web.urls import LINKED_COMMIT, Links, absolute
 
 blueprint = Blueprint("downloads", __name__, url_prefix=MIRROR)
@@ -76,10 +80,15 @@ def github_without_suffix(mirror: Mirror, kind: str, ref: str = "HEAD") -> Respo
 
 
 def find_or_build(order: Order) -> Content:
-    archives = site().archives
-    return cached.found_or_built(
-        order.cache_key, archives.find(order), lambda: archives.build(order)
-    )
+    return _found_or(order, site().archives.build)
+
+
+def _found_or(order: Order, build: Callable[[Order], File]) -> Content | File:
+    def prepare_and_build() -> File:
+        whole_archives.obtain_lfs_content(order)
+        return build(order)
+
+    return cached.found_or_built(order.cache_key, site().archives.find(order), prepare_and_build)
 
 
 def _send_maybe_linked(mirror: Mirror, address: ArchiveAddress, as_checksum: bool) -> Response:
@@ -93,6 +102,8 @@ def send_archive(
 ) -> Response:
     """`linked_commit` comes with the links on our own pages."""
     g.ref_and_name = address.ref_and_name  # for the page of a 404
+    address = whole_archives.with_arguments(address)
+    as_checksum = as_checksum or whole_archives.asks_for_checksum()
     if wanted := checksums.wanted_digest():
         archive, content = _edition_with(mirror, address, wanted)
         checksums.note_made_from([archive.commit_id])
@@ -118,29 +129,34 @@ def _edition_with(
 ) -> tuple[Archive, Content]:
     store = site().store
     recorded = editions.recorded(store, mirror, address, wanted.hex)
+    if recorded and recorded[0].archive.with_submodules:
+        order_for(mirror, recorded[0].archive)  # raises unless the visitor may see them
     if recorded and (content := kept.find_kept(mirror, wanted.hex)):
         return recorded[0].archive, content
+
+    def substitutes(archive: Archive) -> bool:
+        return _substitutes(order_for(mirror, archive))
 
     def candidates() -> Iterator[Archive]:
         yield from (edition.archive for edition in recorded)
         if checksums.is_pinning():
-            yield from editions.conceivable(store, mirror, address, _substitutes)
+            yield from editions.conceivable(store, mirror, address, substitutes)
         else:
             yield from editions.unrecorded(store, mirror, address)
 
     def make(archive: Archive) -> Content:
-        return find_or_build(site().archives.order(mirror, archive))
+        return find_or_build(order_for(mirror, archive))
 
     return checksums.first_matching(wanted, candidates(), make)
 
 
-def _substitutes(archive: Archive) -> bool:
+def _substitutes(order: Order) -> bool:
     with site().costly_read():
-        return site().archives.survey(archive).substitutes
+        return site().archives.substitutes(order)
 
 
 def _send_current(mirror: Mirror, archive: Archive, follow_after: int | None) -> Response:
-    order = site().archives.order(mirror, archive)
+    order = order_for(mirror, archive)
     headers = _headers(order)
     if request.if_none_match.contains_weak(order.version):
         return Response(status=304, headers=headers)
@@ -149,10 +165,7 @@ def _send_current(mirror: Mirror, archive: Archive, follow_after: int | None) ->
         return _send_headers(order, headers)
     if not can_follow():
         return _send(order, find_or_build(order), headers)
-    archives = site().archives
-    file = cached.found_or_built(
-        order.cache_key, archives.find(order), lambda: archives.follow(order, follow_after)
-    )
+    file = _found_or(order, partial(site().archives.follow, least_seconds=follow_after))
     return (
         _send(order, file, headers) if isinstance(file, Content) else _follow(order, file, headers)
     )
@@ -176,7 +189,7 @@ def _send_headers(order: Order, headers: dict[str, str]) -> Response:
     with site().costly_read():
         if found := archives.find_kept(order):
             return _send(order, found, headers)
-        substitutes = _substitutes(order.archive)
+        substitutes = _substitutes(order)
     return HeadersOnly(headers=headers if substitutes else headers | _immutable_link(order))
 
 
@@ -200,9 +213,17 @@ def _may_send_part(order: Order, content: Content) -> bool:
         # Two builds of an export-subst archive have one ETag, but can differ.
         is_stable = not content.substitutes or (is_exact and _was_always_the_same(order))
         return is_stable and resuming.matches_if_range(f'"{order.version}"')
-    if is_exact and resuming.is_blind_resume() and not _was_always_the_same(order):
+    if resuming.is_blind_resume() and (
+        (is_exact and not _was_always_the_same(order)) or _had_other_lfs_files(order)
+    ):
         raise CannotResumeError
     return True
+
+
+def _had_other_lfs_files(order: Order) -> bool:
+    """Whether the address may have given pointers before `--lfs`, or content before `--no-lfs`."""
+    other = replace(order.archive, with_lfs=not order.archive.with_lfs)
+    return site().archives.record_of(order._replace(archive=other)) is not None
 
 
 def _was_always_the_same(order: Order) -> bool:
@@ -233,13 +254,14 @@ def _headers(order: Order) -> dict[str, str]:
 
 def _immutable_link(order: Order) -> dict[str, str]:
     archive, commit_id = order.archive, order.archive.commit_id
-    url = Links(order.mirror).archive(commit_id, archive.format, path=archive.path, rev=commit_id)
+    query = {"path": archive.path, **whole_archives.arguments_for(order), "rev": commit_id}
+    url = Links(order.mirror).archive(commit_id, archive.format, None, **query)
     return {"Link": f'<{absolute(url)}>; rel="immutable"'}  # Nix reads only this exact form
 
 
 def _send_checksum(mirror: Mirror, archive: Archive) -> Response:
     if request.method == "HEAD":
         return HeadersOnly(mimetype="text/plain")
-    with find_or_build(site().archives.order(mirror, archive)) as content, site().long_wait():
+    with find_or_build(order_for(mirror, archive)) as content, site().long_wait():
         sha256 = content.sha256 or content.hash()
     return checksums.send_line(sha256, archive.file_name)

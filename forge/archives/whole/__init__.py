@@ -1,0 +1,1 @@
+"""Archives with more than `git archive` gives: submodules, and the content of Git LFS files."""

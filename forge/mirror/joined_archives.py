@@ -1,0 +1,47 @@
+"""Removes a forgotten commit from the archives of other mirrors, which hold it as a submodule."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+from forge.base.errors import ForgeError
+from forge.base.locks import locked_if_free
+from forge.db import archive_parts, checksums, forgotten, generations, mirrors
+from forge.git.repository import open_repository
+from forge.records.mirrors import Mirror
+from forge.store import keeping
+from forge.store.folder import Store
+
+_PAUSE_SECONDS = 0.2
+
+
+def erase_from_parents(store: Store, mirror: Mirror) -> None:
+    """The caller holds the mirror's lock, and the commits are gone from its repository."""
+    with open_repository(store.repository(mirror.id)) as repository, store.db.writing() as rows:
+        destroyed = forgotten.among(rows, mirror.id, archive_parts.commit_ids(rows))
+        parents = archive_parts.archives_with(rows, [c for c in destroyed if not repository.has(c)])
+        for parent_id, keys in parents.items():
+            checksums.erase_keys(rows, parent_id, keys)
+            generations.advance(rows, parent_id)
+    for parent_id, keys in parents.items():
+        store.cache.remove_mirror(parent_id)
+        with nullcontext() if parent_id == mirror.id else _holding(store, parent_id):
+            keeping.sweep(store, parent_id)
+        with store.db.writing() as rows:  # last, so that a run after a kill finds the parent again
+            archive_parts.erase(rows, parent_id, keys)
+
+
+@contextmanager
+def _holding(store: Store, mirror_id: int) -> Iterator[None]:
+    """It gives up in the end, since two mirrors may be submodules of each other."""
+    deadline = time.monotonic() + store.settings.sync_timeout
+    while True:
+        with store.db.reading() as connection:
+            name = next(iter(mirrors.names(connection, mirror_id)), "")
+        with locked_if_free(store.lock(name)) as is_ours:
+            if is_ours:
+                yield
+                return
+        if time.monotonic() > deadline:
+            raise ForgeError(f"{name} holds the commit in an archive, and is busy; try again")
+        time.sleep(_PAUSE_SECONDS)
