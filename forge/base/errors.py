@@ -177,6 +177,7 @@ class Cause(StrEnum):
     DISK_FULL = "disk_full"
     MASS_DELETION = "mass_deletion"
     CUT_OFF = "cut_off"
+    QUOTA = "quota"  # of Git LFS
     OTHER = "other"
 
 

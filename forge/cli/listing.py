@@ -147,6 +147,7 @@ def _fields(
         "freeze_tags": options.freeze_tags,
         "submodules": options.submodules,
         "lfs": options.lfs,
+        "lfs_url": options.lfs_url,
         "default_branch": mirror.default_branch and printable(mirror.default_branch),
         "branches": mirror.branch_count,
         "tags": mirror.tag_count,

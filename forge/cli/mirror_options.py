@@ -13,6 +13,7 @@ from forge.mirror.logins import reference
 from forge.mirror.names import clean_name
 from forge.mirror.registry import Choices
 from forge.upstreams.api import clean_api_kind, clean_api_url
+from forge.upstreams.lfs.servers import clean_lfs_url
 
 Command = Callable[..., None]
 
@@ -55,6 +56,9 @@ _MIRROR_OPTIONS = (
         "--submodules/--no-submodules", default=None, help="Whether to mirror its submodules too."
     ),
     click.option("--lfs/--no-lfs", default=None, help="Whether to mirror Git LFS content."),
+    click.option(
+        "--lfs-url", metavar="URL", help="A Git LFS server other than the upstream's own."
+    ),
     click.option("--pulls/--no-pulls", default=None, help="Whether to mirror pull requests."),
     click.option("--releases/--no-releases", default=None, help="Whether to mirror releases."),
     click.option(
@@ -99,6 +103,7 @@ def mirror_options(command: Command) -> Command:
             private=given.pop("private"),
             submodules=given.pop("submodules"),
             lfs=given.pop("lfs"),
+            lfs_url=_parsed(clean_lfs_url, given.pop("lfs_url"), "--lfs-url"),
             pulls=given.pop("pulls"),
             releases=given.pop("releases"),
             assets=_assets(given.pop("assets"), given.pop("no_assets")),

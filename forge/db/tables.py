@@ -109,6 +109,7 @@ mirrors = Table(
     Column("release_count", Integer, nullable=False, server_default="0"),
     Column("submodules", Boolean, nullable=False, server_default=false()),
     Column("lfs", Boolean, nullable=False, server_default=false()),
+    Column("lfs_url", Text),
     *attempt_columns(),
     # All that the list of mirrors needs to count, filter and sort, unless it is searched.
     Index("ix_mirrors_list", "name_key", "pending", "private", "failure_count", "last_success_at"),

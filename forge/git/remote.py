@@ -99,9 +99,9 @@ class Remote:
         if self._show:
             self._show(self._transport.redact(chunk.decode("utf-8", "replace")).encode())
 
-    def probe(self) -> None:
-        """Raises unless a repository answers."""
-        self._list(["--heads"], ["HEAD"])
+    def probe(self) -> str | None:
+        """Raises unless a repository answers. Returns where git was redirected, if it was."""
+        return self._list(["--heads"], ["HEAD"]).redirected_to
 
     def list_refs(self, *, with_pulls: bool = False) -> Listing:
         pulls = [f"{prefix}*/head" for prefix in PULL_REFS] if with_pulls else []
@@ -122,7 +122,7 @@ class Remote:
                 if len(listing) > MAX_LISTING_BYTES:
                     raise SyncError(Cause.OTHER, "the upstream's list of refs is over 256 MiB")
         except CommandError as error:
-            raise _explain(error, self._transport) from None
+            raise explain_failure(error, self._transport) from None
         redirect = _REDIRECT.search(bytes(said))
         redirected_to = from_bytes(redirect[1]) if redirect else None
         return replace(_parse_listing(from_bytes(listing)), redirected_to=redirected_to)
@@ -139,7 +139,7 @@ class Remote:
                 "clone", *options, "--", self._url, str(clone), limits=self._limits
             )
         except CommandError as error:
-            failure = _explain(error, self._transport)
+            failure = explain_failure(error, self._transport)
             if failure.cause is Cause.OTHER:  # such as ref names that clash, which a fetch ignores
                 return set()
             raise failure from None
@@ -161,7 +161,7 @@ class Remote:
         try:
             git.run(*arguments, stdin=as_lines(object_ids), limits=self._limits)
         except CommandError as error:
-            raise _explain(error, self._transport) from None
+            raise explain_failure(error, self._transport) from None
 
 
 def _parse_listing(output: str) -> Listing:
@@ -184,7 +184,7 @@ def _parse_listing(output: str) -> Listing:
     return Listing(refs, head_branch, head_id, pulls)
 
 
-def _explain(error: CommandError, transport: Transport) -> SyncError:
+def explain_failure(error: CommandError, transport: Transport) -> SyncError:
     if error.timed_out:
         return SyncError(Cause.TIMEOUT, f"the upstream is too slow or silent: {error}")
     lines = [line.strip() for line in transport.redact(error.stderr).splitlines()]

@@ -21,6 +21,7 @@ from forge.records.mirrors import Mirror
 from forge.store.folder import Store
 from forge.upstreams.address import Upstream, parse_upstream
 from forge.upstreams.api import clean_api_kind, clean_api_url
+from forge.upstreams.lfs.servers import clean_lfs_url
 
 _PARSERS = {
     "upstream": values.text,
@@ -42,6 +43,7 @@ _PARSERS = {
     "assets": values.patterns,
     "submodules": values.switch,
     "lfs": values.switch,
+    "lfs_url": clean_lfs_url,
 }
 
 Stamp = tuple[int, ...]

@@ -1,6 +1,5 @@
 """Downloads a file for a mirror: with its login, within the site's limits, onto the data disk."""
 
-import base64
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -18,9 +17,11 @@ from forge.records.files import Digest
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
 from forge.upstreams.api import known_api
-from forge.upstreams.download import Download, Reach
+from forge.upstreams.download import Download, Reach, basic_login
 from forge.upstreams.http.client import open_http
 from forge.upstreams.strangers import WebAddress, parse_web_address
+
+BeforeWriting = Callable[[int, int | None], None]
 
 
 @dataclass(frozen=True)
@@ -55,25 +56,33 @@ def download(
         store.files.drafting(mirror.id, name, wanted.commit_id, is_resumable=True) as draft,
         around(draft),
     ):
-        before_writing = partial(_before_writing, store, address, draft, report)
-        try:
-            with open_http(mirror.options.upstream.url) as http:
-                Download(
-                    http=http,
-                    reach=reach,
-                    address=address,
-                    headers=wanted.headers,
-                    size=wanted.size,
-                    digest=wanted.digest,
-                    draft=draft,
-                    before_writing=before_writing,
-                ).run()
-        except OSError as error:
-            if not disk.is_full(error):
-                raise
-            raise _disk_full(address, draft) from None
+        with (
+            within_disk(store, str(address), draft, report) as before_writing,
+            open_http(mirror.options.upstream.url) as http,
+        ):
+            Download(
+                http=http,
+                reach=reach,
+                address=address,
+                headers=wanted.headers,
+                size=wanted.size,
+                digest=wanted.digest,
+                draft=draft,
+                before_writing=before_writing,
+            ).run()
         report(Progress(f"Keeping {address}", on_upstream=False))
         yield draft
+
+
+@contextmanager
+def within_disk(store: Store, name: str, draft: Draft, report: Report) -> Iterator[BeforeWriting]:
+    """Gives what makes room for the draft and reports its growth. A full disk is a SyncError."""
+    try:
+        yield partial(_before_writing, store, name, draft, report)
+    except OSError as error:
+        if not disk.is_full(error):
+            raise
+        raise _disk_full(name, draft) from None
 
 
 def make_room(store: Store, size: int) -> bool:
@@ -87,20 +96,20 @@ def _free_bytes(store: Store) -> int:
 
 
 def _before_writing(
-    store: Store, address: WebAddress, draft: Draft, report: Report, step: int, total: int | None
+    store: Store, name: str, draft: Draft, report: Report, step: int, total: int | None
 ) -> None:
     needed = total - draft.size if total else step
     can_never_fit = needed > _free_bytes(store) + store.cache.space.used()
     if can_never_fit or not make_room(store, min(needed, step)):
-        raise _disk_full(address, draft)
+        raise _disk_full(name, draft)
     of_total = f" of {total / 2**20:,.0f}" if total else ""
-    text = f"{draft.size / 2**20:,.0f}{of_total} MiB from {address}"  # a terminal cuts the end off
+    text = f"{draft.size / 2**20:,.0f}{of_total} MiB from {name}"  # a terminal cuts the end off
     report(Progress(text, on_upstream=True))
 
 
-def _disk_full(address: WebAddress, draft: Draft) -> SyncError:
+def _disk_full(name: str, draft: Draft) -> SyncError:
     draft.empty()
-    return SyncError(Cause.DISK_FULL, f"the disk is full: there is no room for {address}")
+    return SyncError(Cause.DISK_FULL, f"the disk is full: there is no room for {name}")
 
 
 def _reach(store: Store, mirror: Mirror, wanted: Wanted, address: WebAddress) -> Reach:
@@ -124,7 +133,6 @@ def _logins(store: Store, mirror: Mirror) -> dict[str, list[str]]:
         found[split_address(api.root).origin] = [f"Bearer {api.token}"]
     login, upstream = logins.upstream_login(store, mirror), mirror.options.upstream
     if upstream.is_web and (token := login.password or login.username):
-        basic = base64.b64encode(f"{login.username}:{login.password}".encode()).decode()
-        values = [f"Bearer {token}"] * token.isascii() + [f"Basic {basic}"]
+        values = [f"Bearer {token}"] * token.isascii() + [basic_login(login)]
         found[upstream.origin] = [*dict.fromkeys(found.get(upstream.origin, []) + values)]
     return found

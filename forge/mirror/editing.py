@@ -49,7 +49,9 @@ def _edited_options(
 ) -> tuple[MirrorOptions, Login]:
     options, login = mirror.options, login_after_move(store, mirror, upstream)
     if upstream and not _is_same_host(mirror, upstream):
-        options = replace(options, credential=None, api=None, api_url=None, api_credential=None)
+        options = replace(
+            options, credential=None, api=None, api_url=None, api_credential=None, lfs_url=None
+        )
     if choices.credential == "":
         login = upstream.login if upstream else Login()
     for credential in (choices.credential, choices.api_credential):

@@ -37,6 +37,7 @@ class Choices:
     assets: tuple[str, ...] | None = None
     submodules: bool | None = None
     lfs: bool | None = None
+    lfs_url: str | None = None
     aliases: tuple[str, ...] = ()  # to add
     dropped_aliases: tuple[str, ...] = ()  # "" stands for all
 
@@ -58,6 +59,8 @@ class Choices:
             api_url=options.api_url or None,
             api_credential=options.api_credential or None,
             releases=options.releases or (self.releases is None and bool(self.assets)),
+            lfs=options.lfs or (self.lfs is None and bool(self.lfs_url)),
+            lfs_url=options.lfs_url or None,
         )
         if not find_api(options, ""):
             self._refuse_what_needs_an_api(options)

@@ -32,6 +32,7 @@ class MirrorOptions:
     assets: tuple[str, ...] = ()  # patterns of the assets to fetch before anyone asks
     submodules: bool = False
     lfs: bool = False
+    lfs_url: str | None = None  # None finds the server as git-lfs would
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Streams one file from the web into a draft, going on from where an earlier attempt stopped."""
 
+import base64
 import re
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -12,10 +13,12 @@ import httpx
 from forge.base.errors import Cause, SyncError
 from forge.config.network import Network
 from forge.files.draft import Draft
+from forge.git.transport import Login
 from forge.records.files import Digest
 from forge.upstreams.errors import RefusedError
 from forge.upstreams.http.client import explain
 from forge.upstreams.http.guard import MAY_CONNECT, ForbiddenPeerError
+from forge.upstreams.rate_headers import retry_after
 from forge.upstreams.strangers import (
     ForbiddenAddressError,
     WebAddress,
@@ -35,6 +38,14 @@ class WrongBytesError(SyncError):
 
     def __init__(self, message: str) -> None:
         super().__init__(Cause.OTHER, message)
+
+
+class NotGivenError(RefusedError):
+    """The host answered with a status in place of the file."""
+
+    def __init__(self, address: WebAddress, response: httpx.Response) -> None:
+        super().__init__(response.status_code, f"{address} answered {response.status_code}")
+        self.retry_after = retry_after(response.headers)
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,8 @@ class Download:
     draft: Draft
     # Called before each few megabytes, with their number and the file's size if that is known.
     before_writing: Callable[[int, int | None], None]
+    # Secrets for the origin of `address` alone, named in lower case. They replace the login.
+    origin_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def run(self) -> None:
         """Returns once the draft is whole and right. Bytes that are wrong are thrown away."""
@@ -97,8 +110,7 @@ class Download:
                 self._receive(response, int(length) if length.isdecimal() else None, deadline)
                 return False
             if not (resuming and response.status_code in (206, 416)):
-                status = response.status_code
-                raise RefusedError(status, f"{self.address} answered {status}")
+                raise NotGivenError(self.address, response)
             part = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
             is_same_file = resuming.get("If-Range") in (None, _validator(response))
             if part and int(part[1]) == self.draft.size and is_same_file and part[2] != "*":
@@ -156,43 +168,62 @@ class Download:
                 if not response.has_redirect_location:
                     yield response
                     return
-                address = self._redirected(address, response.headers["Location"])
+                location = response.headers["Location"]
+                address = redirected(address, location, may_downgrade=bool(self.digest))
         raise SyncError(Cause.OTHER, f"{self.address} redirects more than {MAX_REDIRECTS} times")
 
-    def _redirected(self, address: WebAddress, location: str) -> WebAddress:
-        try:
-            target = parse_web_address(location, address)
-        except ForbiddenAddressError as error:
-            raise ForbiddenAddressError(f"a redirect from {address} is refused: {error}") from None
-        if (address.scheme, target.scheme) == ("https", "http") and not self.digest:
-            raise ForbiddenAddressError(
-                f"{address} redirects to plain HTTP, and no digest is known to check the file by"
-            )
-        return target
-
     def _ask(self, address: WebAddress, resuming: Mapping[str, str]) -> httpx.Response:
+        own = self.origin_headers if address.origin == self.address.origin else {}
         # A file that is compressed on the way would be kept with other bytes than its own.
-        headers = {**self.headers, **resuming, "Accept-Encoding": "identity"}
-        logins = [{"Authorization": each} for each in self.reach.logins.get(address.origin, ())]
+        headers = {**self.headers, **own, **resuming, "Accept-Encoding": "identity"}
+        values = () if "authorization" in own else self.reach.logins.get(address.origin, ())
+        logins = [{"Authorization": each} for each in values]
+        ask = partial(send, self.http, self.reach, address)
         for login in logins[:-1]:
-            if (response := self._send(address, headers | login)).status_code != 401:
+            if (response := ask(headers | login)).status_code != 401:
                 return response
             response.close()
-        return self._send(address, headers | (logins[-1] if logins else {}))
+        return ask(headers | (logins[-1] if logins else {}))
 
-    def _send(self, address: WebAddress, headers: Mapping[str, str]) -> httpx.Response:
-        request = self.http.build_request("GET", address.url, headers=headers)
+
+def basic_login(login: Login) -> str:
+    """The value of `Authorization` that git would send."""
+    return f"Basic {base64.b64encode(f'{login.username}:{login.password}'.encode()).decode()}"
+
+
+def send(
+    http: httpx.Client,
+    reach: Reach,
+    address: WebAddress,
+    headers: Mapping[str, str],
+    content: bytes | None = None,
+) -> httpx.Response:
+    """A GET, or a POST of `content`, that connects only to where `reach` allows."""
+    method = "GET" if content is None else "POST"
+    request = http.build_request(method, address.url, headers=headers, content=content)
+    if "cookie" not in headers:
         request.headers.pop("Cookie", None)  # the client may be shared between mirrors
-        if address.host not in self.reach.own_hosts:
-            allowed = self.reach.allowed_networks
-            request.extensions[MAY_CONNECT] = partial(may_connect, allowed=allowed)
-        try:
-            return self.http.send(request, stream=True)
-        except ForbiddenPeerError as error:
-            raise ForbiddenAddressError(
-                f"{address} is refused, as {error} is not a public address; "
-                "if it is to be trusted, add it to the setting allowed_networks"
-            ) from None
+    if address.host not in reach.own_hosts:
+        request.extensions[MAY_CONNECT] = partial(may_connect, allowed=reach.allowed_networks)
+    try:
+        return http.send(request, stream=True)
+    except ForbiddenPeerError as error:
+        raise ForbiddenAddressError(
+            f"{address} is refused, as {error} is not a public address; "
+            "if it is to be trusted, add it to the setting allowed_networks"
+        ) from None
+
+
+def redirected(address: WebAddress, location: str, *, may_downgrade: bool) -> WebAddress:
+    try:
+        target = parse_web_address(location, address)
+    except ForbiddenAddressError as error:
+        raise ForbiddenAddressError(f"a redirect from {address} is refused: {error}") from None
+    if (address.scheme, target.scheme) == ("https", "http") and not may_downgrade:
+        raise ForbiddenAddressError(
+            f"{address} redirects to plain HTTP, and no digest is known to check the file by"
+        )
+    return target
 
 
 def _validator(response: httpx.Response) -> str:

@@ -428,6 +428,7 @@ def _schedule_bitmaps() -> None:
 
 
 def _join_archives() -> None:
+    op.add_column("mirrors", sa.Column("lfs_url", _TEXT))
     for name in ("submodules", "lfs"):
         column = sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
         op.add_column("mirrors", column)

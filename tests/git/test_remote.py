@@ -1,7 +1,7 @@
 import pytest
 
 from forge.base.errors import Cause, CommandError
-from forge.git.remote import _explain
+from forge.git.remote import explain_failure
 from forge.git.transport import Login, transport_for
 from forge.records.addresses import split_address
 
@@ -28,5 +28,6 @@ HTTP = "fatal: unable to access 'http://h.example/certificate/': The requested U
 def test_gits_message_is_put_down_to_the_right_cause(stderr, cause):
     error = CommandError("git failed", stderr=stderr)
     assert (
-        _explain(error, transport_for(split_address("http://h.example/r"), Login())).cause is cause
+        explain_failure(error, transport_for(split_address("http://h.example/r"), Login())).cause
+        is cause
     )

@@ -1,0 +1,1 @@
+"""Fetches the Git LFS objects that a mirror's commits refer to."""
