@@ -52,6 +52,11 @@ class _LfsHandler(_Handler):
         self.server.connections.append(self.connection)
 
     def do_GET(self):
+        old, _, rest = self.path[1:].partition(".git/")
+        new = self.server.renamed.get(old)
+        if new and (self.server.redirects_lfs or not rest.startswith("info/lfs/")):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            return self.answer(301, {"Location": f"/{new}.git/{rest}"})
         if found := _OBJECT.fullmatch(self.path):
             return self._download(unquote(found[1]), found[2], parse_qs(found[3]))
         if (found := _BATCH.fullmatch(self.path)) and self.command == "POST":
@@ -153,6 +158,7 @@ class LfsHost(HttpHost):
 
     refusal = None  # the status and message for every batch, such as SPENT_QUOTA
     batch_limit = 100
+    redirects_lfs = True  # whether `renamed` holds for the batch API too
     storage_url = None  # for hrefs: the `url` of another `lfs_host` on the same folder
     storage_redirect = None  # such a `url`, to which downloads are redirected
     storage_login = TICKET  # the `Authorization` that a download needs, or None
@@ -163,6 +169,7 @@ class LfsHost(HttpHost):
         super().__init__(Path(root))
         self.RequestHandlerClass = _LfsHandler
         self.lfs_passwords = {}  # by repository, in place of `password`
+        self.renamed = {}  # each old name's new one
         self.object_errors = {}  # by id, a code and a message
         self.wrong_bytes = {}  # by id, what is sent instead
         self.action = {}  # replaces fields of every download action

@@ -27,7 +27,9 @@ class Server:
 
 def default_server(repository: Address) -> Server:
     """The one that git-lfs would guess for a clone of that address, which is no folder."""
-    path = quote(to_bytes(repository.path), safe="/+~@")
+    # A path for SSH may start with `..`, and the host's answer then replaces this guess.
+    parts = (part for part in repository.path.split("/") if part not in (".", ".."))
+    path = quote(to_bytes("/".join(parts)), safe="/+~@")
     if repository.is_web:  # as it is spelled, since an escaped slash may matter
         path = "/".join(repository.url.split("/")[3:]).strip("/").removesuffix(".git")
     address = parse_web_address(f"{repository.web_origin}/{path.rstrip('/')}.git{_SUFFIX}")
