@@ -31,6 +31,7 @@ from benchmarks.bench import Bench
 
 SECTIONS = {
     "reuse": archives.run_after_another,
+    "with-submodule": archives.run_with_submodule,
     "branches": archives.run_from_nothing,
     "real-branches": archives.run_real,
     "tags": archives.run_exact,

@@ -26,9 +26,10 @@ class _Mirror:
     name: str
     data: Path
     site: str
+    query: str = ""
 
     def url(self, ref: str, suffix: str) -> str:
-        return f"{self.site}/{self.name}/-/archive/{ref}/{self._stem(ref)}.{suffix}"
+        return f"{self.site}/{self.name}/-/archive/{ref}/{self._stem(ref)}.{suffix}{self.query}"
 
     def uncached(self, ref: str, suffix: str) -> Sample:
         shutil.rmtree(self.data / "cache", ignore_errors=True)
@@ -73,6 +74,29 @@ def run_after_another(bench: Bench) -> None:
             theirs = (mirror.by_hand(_PLAIN[suffix], ref) for _, ref in pairs)
             samples = measure.medians(partial(next, ours), partial(next, theirs))
             _report(f"Branch {suffix}, after another branch", *samples)
+
+
+def run_with_submodule(bench: Bench) -> None:
+    """Each branch of a tiny parent has the branch of that name as its submodule."""
+    chosen = random.Random(1).sample(_branches_of(bench.large), 2 * measure.ROUNDS)
+    parent, data = bench.fresh("upstreams/parent.git"), bench.fresh("data-parent")
+    upstreams.git(parent, "init", "-q", "--bare")
+    text = b'[submodule "large"]\npath = large\nurl = ../large.git\n'
+    gitmodules = upstreams.git(parent, "hash-object", "-w", "--stdin", stdin=text)
+    for branch in chosen:
+        target = upstreams.git(bench.large, "rev-parse", branch)
+        entries = f"100644 blob {gitmodules}\t.gitmodules\n160000 commit {target}\tlarge\n"
+        tree = upstreams.git(parent, "mktree", stdin=entries.encode())
+        upstreams.git(parent, "branch", branch, upstreams.git(parent, "commit-tree", "-mA", tree))
+    for name in ("large", "parent"):
+        measure.run(servers.forge_command(data, "add", f"{bench.daemon}/{name}.git"))
+    pairs = list(zip(chosen[::2], chosen[1::2], strict=True))
+    with servers.forge(data) as forge:
+        mirror = _Mirror("parent", data, forge.url, "?submodules=1")
+        ours = (mirror.after(earlier, ref, "tar.gz") for earlier, ref in pairs)
+        theirs = (mirror.by_hand(_PLAIN["tar.gz"], ref) for _, ref in pairs)
+        samples = measure.medians(partial(next, ours), partial(next, theirs))
+        _report("Branch tar.gz with that tree as a submodule, after another", *samples)
 
 
 def run_from_nothing(bench: Bench) -> None:
