@@ -178,6 +178,7 @@ class Cause(StrEnum):
     MASS_DELETION = "mass_deletion"
     CUT_OFF = "cut_off"
     QUOTA = "quota"  # of Git LFS
+    TOO_LARGE = "too_large"  # for a limit on Git LFS objects
     OTHER = "other"
 
 

@@ -10,7 +10,13 @@ import click
 
 from forge.cli.common import data_folder
 from forge.cli.data_dir import data_dir_option
-from forge.cli.terminal import Terminal, describe_pulls, describe_releases, describe_sync
+from forge.cli.terminal import (
+    Terminal,
+    describe_lfs,
+    describe_pulls,
+    describe_releases,
+    describe_sync,
+)
 from forge.db.engine import UnavailableError
 from forge.jobs import syncs
 from forge.jobs.config_file import ConfigFollower
@@ -18,6 +24,8 @@ from forge.jobs.kinds import Outcome
 from forge.jobs.parallel import run_jobs
 from forge.jobs.scheduler import ScheduledJob, Scheduler
 from forge.mirror import registry, true_name
+from forge.mirror.lfs.timetable import end_back_off
+from forge.records.lfs import LfsFetched
 from forge.records.mirrors import Mirror
 from forge.records.pulls import PullsState
 from forge.records.releases import Asset, ReleasesState
@@ -77,7 +85,7 @@ def sync(
             for mirror in chosen if reread_pulls else ():
                 syncs.reread_pulls(store, mirror)
             for mirror in chosen if names and not due else ():
-                true_name.ask_at_next_sync(store, mirror)
+                _ask_afresh(store, mirror)
             jobs = scheduler.sync_jobs(chosen, only_due=due, allow_deletions=allow_deletions)
             more = scheduler.follow_ups(chosen if names else None)
         with config.running():
@@ -90,6 +98,13 @@ def sync(
 def _choose(store: Store, names: tuple[str, ...]) -> list[Mirror]:
     named = (registry.find_mirror(store, name) for name in names)
     return list({mirror.id: mirror for mirror in named}.values()) or registry.all_mirrors(store)
+
+
+def _ask_afresh(store: Store, mirror: Mirror) -> None:
+    true_name.ask_at_next_sync(store, mirror)
+    if mirror.options.lfs:
+        with store.db.writing() as connection:
+            end_back_off(connection, mirror.id)
 
 
 def _until_idle(scheduler: Scheduler) -> Callable[[], list[ScheduledJob]]:
@@ -122,11 +137,23 @@ def report_result(name: str, title: str, result: Outcome | Exception, terminal: 
         terminal.news(f"{name}: {describe_releases(result)}")
     elif isinstance(result, Asset):
         terminal.news(f"{name}: fetched {result.tag}/{result.name}, {result.size:,} bytes")
+    elif isinstance(result, LfsFetched):
+        _report_lfs(name, result, terminal)
     elif result:
         terminal.news(f"{name}: {describe_sync(result.summary)}")
         if result.warning:
             tell = terminal.error if result.is_warning_new else terminal.news
             tell(f"{name}: warning: {result.warning}")
+
+
+def _report_lfs(name: str, result: LfsFetched, terminal: Terminal) -> None:
+    terminal.news(f"{name}: {describe_lfs(result.state)}")
+    if result.new_error:
+        terminal.error(f"{name}: warning: Git LFS: {result.new_error}")
+    for error in filter(
+        None, (result.state.index_error, not result.new_error and result.state.error)
+    ):
+        terminal.news(f"{name}: warning: Git LFS: {error}")
 
 
 @contextlib.contextmanager

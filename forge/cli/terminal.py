@@ -9,6 +9,7 @@ import click
 
 from forge.base.text import printable
 from forge.mirror.progress import Progress
+from forge.records.lfs import LfsState
 from forge.records.mirrors import Mirror
 from forge.records.pulls import PullsState
 from forge.records.refs import SyncSummary
@@ -78,6 +79,13 @@ def describe_releases(state: ReleasesState) -> str:
     if state.paused_until:
         return f"{text}; the API's rate limit ends {describe_time(state.paused_until)}"
     return text
+
+
+def describe_lfs(state: LfsState) -> str:
+    parts = [f"{counted(state.held, 'Git LFS object')} held ({counted(state.held_bytes, 'byte')})"]
+    parts += [f"{state.waiting:,} to fetch"] if state.waiting else []
+    parts += [f"{state.failing:,} failed"] if state.failing else []
+    return ", ".join(parts)
 
 
 def describe_time(seconds: int | None) -> str:

@@ -57,6 +57,7 @@ class Settings:
     sync_timeout: int = _setting(values.duration, "2h")
     stall_timeout: int = _setting(values.duration, "5m")
     download_max_size: int = _setting(values.size, "32GiB")
+    lfs_mirror_size: int = _setting(values.size, "200GiB")
     allowed_networks: tuple[network.Network, ...] = _setting(network.networks, "")
     keep_tips: int | None = _setting(values.duration_or_forever, "forever")
     webhook_secret_file: str = _setting(values.text, "")

@@ -96,3 +96,11 @@ def bytes_held(connection: Connection, kind: str | None = None) -> int:
     if kind is not None:
         files = files.where(kept_files.c.holder.between(f"{kind}:", f"{kind};"))
     return int(connection.scalar(select(func.sum(files.subquery().c.size))) or 0)
+
+
+def totals(connection: Connection, mirror_id: int, kind: str) -> tuple[int, int]:
+    """How many files a mirror holds for one kind of holder, and their bytes."""
+    rows = kept_files.c.mirror_id == mirror_id, kept_files.c.holder.between(f"{kind}:", f"{kind};")
+    query = select(func.count(), func.sum(kept_files.c.size)).where(*rows, _IS_HELD)
+    count, size = connection.execute(query).one()
+    return count, int(size or 0)

@@ -2,23 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from forge.config.settings import Settings
-from forge.db.releases.fetches import Lane
-from forge.jobs import releases, syncs
+from forge.jobs import lfs, releases, syncs
 from forge.jobs.parallel import IMPORTS_AT_ONCE
 from forge.mirror import bitmaps
+from forge.mirror.lfs.timetable import LfsTimetable
 from forge.mirror.progress import Report
 from forge.mirror.releases.timetables import FetchTimetable, ReleasesTimetable
 from forge.mirror.schedule import ImportTimetable, SyncTimetable, Timetable
+from forge.records.fetching import Lane
+from forge.records.lfs import LfsFetched
 from forge.records.pulls import PullsState
 from forge.records.releases import Asset, ReleasesState
 from forge.store.folder import Store
 
 # None if there was nothing to do.
-Outcome = syncs.Synced | PullsState | ReleasesState | Asset | None
+Outcome = syncs.Synced | PullsState | ReleasesState | Asset | LfsFetched | None
 Body = Callable[[Store, str, Report], Outcome]  # pickled when it runs in a process of its own
 
 
@@ -81,7 +84,22 @@ FETCHES = (
     _fetching(Lane.LARGE, 4, releases.run_fetch),
     _fetching(Lane.AHEAD, 2, releases.run_fetch),
 )
-KINDS = {kind.queue: kind for kind in (SYNC, IMPORT, RELEASES, BITMAPS, *FETCHES)}
+
+
+def _fetching_lfs(lane: Lane, places: int) -> Kind:
+    lock, body = partial(lfs.fetch_lock, lane), partial(lfs.run_fetch, lane)
+    return Kind(
+        f"{lane.value} lfs", "{}: Git LFS", LfsTimetable(lane), lock, lambda _: places, body
+    )
+
+
+# git-lfs downloads eight objects at once.
+LFS_FETCHES = (
+    _fetching_lfs(Lane.SMALL, 4),
+    _fetching_lfs(Lane.LARGE, 8),
+    _fetching_lfs(Lane.AHEAD, 2),
+)
+KINDS = {kind.queue: kind for kind in (SYNC, IMPORT, RELEASES, BITMAPS, *FETCHES, *LFS_FETCHES)}
 
 
 class Work(NamedTuple):

@@ -7,11 +7,13 @@ from dataclasses import replace
 from forge.base.text import fold
 from forge.db import aliases as alias_rows
 from forge.db import mirrors
+from forge.db.lfs import pointers as lfs_pointers
 from forge.db.pulls import states as pull_states
 from forge.db.releases import fetches
 from forge.db.releases import states as release_states
 from forge.git.transport import Login
 from forge.mirror import aliases, logins, true_name
+from forge.mirror.lfs.timetable import end_back_off
 from forge.mirror.names import clean_name
 from forge.mirror.registry import Choices, find_mirror
 from forge.records.addresses import split_address
@@ -90,3 +92,7 @@ def set_options(store: Store, mirror: Mirror, options: MirrorOptions, login: Log
             if mirror.options.releases:
                 release_states.reset_import(connection, mirror.id)
                 fetches.reset(connection, mirror.id)
+            if options.lfs:
+                end_back_off(connection, mirror.id)
+            elif mirror.options.lfs:
+                lfs_pointers.mark_unindexed(connection, mirror.id)

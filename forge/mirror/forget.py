@@ -19,6 +19,7 @@ from forge.git.repository import Repository, open_repository
 from forge.mirror import refset
 from forge.mirror.belongings import BELONGINGS
 from forge.mirror.joined_archives import erase_from_parents
+from forge.mirror.lfs import index as lfs_index
 from forge.mirror.loose_commits import keep_as_tips, pinned_beyond
 from forge.mirror.releases.forgetting import ForgottenReleases, choose_releases, erase_releases
 from forge.mirror.releases.pinned import note_lifted
@@ -210,6 +211,7 @@ def erase_traces(store: Store, mirror: Mirror, released: set[str]) -> None:
             checksums.erase(connection, mirror.id, gone(recorded))
             served_patches.erase_unless(connection, mirror.id, repository.has)
             _erase_from_heads(connection, mirror, repository)
+            lfs_index.erase_unless(connection, mirror.id, repository.has)
             generations.advance(connection, mirror.id)
         # After the rows: a build that ends later finds the new generation, and publishes nothing.
         for kind in BELONGINGS:

@@ -12,6 +12,7 @@ from forge.db import branches, history, tags
 from forge.db.pulls import heads as pull_heads
 from forge.git import ref_files, ref_writing
 from forge.git.repository import Repository, open_repository
+from forge.mirror.lfs import index as lfs_index
 from forge.mirror.selection import under
 from forge.records.refs import HEADS, KEPT, TAGS, Branch, Tag
 from forge.store.folder import Store
@@ -91,7 +92,9 @@ def publish(
             if (on_disk.get(ref) == tip and tip not in released) or repository.has(tip)
         }
         kept = (served.kept | lost).difference(released)
-        ref_writing.write_refs(path, with_kept(repository, present, kept), repository.peel)
+        published = with_kept(repository, present, kept)
+        lfs_index.cover(store, mirror_id, published)  # first: a clone asks for the objects at once
+        ref_writing.write_refs(path, published, repository.peel)
     ref_writing.write_head(path, default_branch)
 
 

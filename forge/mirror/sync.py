@@ -29,6 +29,8 @@ from forge.mirror import (
     selection,
 )
 from forge.mirror.freezing import FrozenTags
+from forge.mirror.lfs import index as lfs_index
+from forge.mirror.lfs.timetable import request_fetch
 from forge.mirror.progress import Progress, Report, as_sync_error
 from forge.mirror.pulls import heads as pull_heads
 from forge.mirror.refset import Served
@@ -88,6 +90,7 @@ def _sync(
         mirrors.record_attempt(connection, mirror.id, started)
     maintenance.clear_leftovers(path)
     ref_files.create_repository(path)
+    lfs_index.catch_up(store, mirror)
     login = logins.upstream_login(store, mirror)
     remote = Remote(mirror.options.upstream, login, upstream_limits(store, report))
     summary = _Run(store, mirror, remote, report, started, allow_deletions, with_repair).run()
@@ -95,6 +98,9 @@ def _sync(
     forget.expire_tips(store, mirror, started)
     schedule.request_import_after_sync(store, mirror)
     bitmaps.request_if_wanted(store, mirror)
+    if mirror.options.lfs:
+        with store.db.writing() as connection:
+            request_fetch(connection, mirror.id)
     return summary
 
 

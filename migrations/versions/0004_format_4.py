@@ -38,6 +38,7 @@ def upgrade() -> None:
     _schedule_bitmaps()
     _join_archives()
     _follow_submodules()
+    _index_lfs_objects()
 
 
 def _mirror_key() -> sa.Column[int]:
@@ -482,3 +483,39 @@ def _follow_submodules() -> None:
     ):
         for name in names:
             op.create_index(f"ix_{table}_{name}", table, [name])
+
+
+def _index_lfs_objects() -> None:
+    op.create_table(
+        "lfs_pointers",
+        _mirror_key(),
+        sa.Column("blob_id", _TEXT, primary_key=True),
+        sa.Column("oid", _TEXT, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+    )
+    op.create_index("ix_lfs_pointers_oid", "lfs_pointers", ["mirror_id", "oid", "size"])
+    op.create_table("lfs_tips", _mirror_key(), sa.Column("object_id", _TEXT, primary_key=True))
+    op.create_table(
+        "lfs_states", _mirror_key(), *_columns(_TEXT, "index_error plan_digest", nullable=True)
+    )
+    op.create_table(
+        "lfs_fetches",
+        _mirror_key(),
+        sa.Column("oid", _TEXT, primary_key=True),
+        sa.Column("size", sa.BigInteger, primary_key=True, autoincrement=False),
+        *_columns(sa.BigInteger, "wished_at ahead_at held_until", nullable=True),
+        sa.Column("failures", _INTEGER, nullable=False),
+        *_columns(_TEXT, "cause error", nullable=True),
+    )
+    for name in ("wished_at", "size"):
+        op.create_index(f"ix_lfs_fetches_{name}", "lfs_fetches", ["mirror_id", name])
+    op.create_table(
+        "lfs_jobs",
+        _mirror_key(),
+        sa.Column("part", _TEXT, primary_key=True),
+        *_columns(sa.BigInteger, "due_at wait_until held_until", nullable=True),
+        sa.Column("is_running", sa.Boolean, nullable=False, server_default=sa.false()),
+        sa.Column("cut_offs", _INTEGER, nullable=False, server_default="0"),
+    )
+    for name in ("due_at", "is_running"):
+        op.create_index(f"ix_lfs_jobs_{name}", "lfs_jobs", [name])

@@ -90,6 +90,11 @@ def test_a_site_comes_back_whole_without_its_upstream(request, tmp_path, upstrea
         " VALUES (2, 'key', '[1]', ?1, ?1, ?1, ?1, '', '', '', '', '', NULL, NULL, true, 0, 1, 0)",
         b"\xff" * 20,
     )
+    old.sql("INSERT INTO lfs_pointers VALUES (2, ?, ?, 5)", "c" * 40, "d" * 64)
+    old.sql("INSERT INTO lfs_tips VALUES (2, ?)", "e" * 40)
+    old.sql("INSERT INTO lfs_states (mirror_id) VALUES (2)")
+    old.sql("INSERT INTO lfs_fetches (mirror_id, oid, size, failures) VALUES (2, 'd', 5, 0)")
+    old.sql("INSERT INTO lfs_jobs (mirror_id, part) VALUES (2, 'ahead')")
     old.run("add", upstream, "--name", "removed")
     old.run("remove", "removed")
     before, refs = rows(old), old.repository("up").refs()

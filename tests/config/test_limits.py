@@ -10,7 +10,6 @@ from forge.cache import ahead as room_ahead
 from forge.config import files as config_files
 from forge.config import pins_file
 from forge.db import search
-from forge.db.releases import fetches
 from forge.git import (
     changes,
     diffs,
@@ -27,8 +26,7 @@ from forge.jobs import kinds, parallel
 from forge.markup import files, plain, pool, sandbox
 from forge.mirror import names, sync
 from forge.mirror.releases import listing as release_listing
-from forge.mirror.releases import timetables
-from forge.records import mirrors
+from forge.records import fetching, mirrors
 from forge.server import http
 from forge.upstreams import address, client, download, paging, strangers, values
 from forge.upstreams.http.client import SILENCE_SECONDS
@@ -122,8 +120,8 @@ LIMITS = {
     ],
     "releases.md": [
         [release_listing.MOST_RELEASES],
-        [fetches.SECONDS_TO_START],
-        [timetables.SECONDS_TO_ANSWER, timetables.SECONDS_BETWEEN_PIECES],
+        [fetching.SECONDS_TO_START],
+        [fetching.SECONDS_TO_ANSWER, fetching.SECONDS_BETWEEN_PIECES],
         [wishes.MOST_SECONDS],
         [gate.MAX_WAITING],
         [kind.places(None) for kind in kinds.FETCHES],

@@ -17,6 +17,7 @@ LEFT_EMPTY = {"api_budgets", "pull_labels", "pull_texts", "pins", "aliases", "ot
 LEFT_EMPTY |= {"releases", "assets", "asset_fetches", "release_states", "kept_files"}
 LEFT_EMPTY |= {"served_patches", "forgotten_commits", "pull_facts", "pull_refusals"}
 LEFT_EMPTY |= {"bitmap_states"}  # only for a large repository
+LEFT_EMPTY |= {"lfs_pointers", "lfs_tips", "lfs_states", "lfs_fetches", "lfs_jobs"}
 LEFT_EMPTY |= {"archive_parts"}
 LEFT_EMPTY |= {"submodule_states", "submodule_layouts", "submodule_links", "submodule_mirrors"}
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from enum import Enum
 
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, true, update
 
@@ -12,10 +11,8 @@ from forge.db.attempts import Ledger
 from forge.db.releases.tables import asset_fetches, assets
 from forge.db.rows import batches, insert_all
 from forge.db.tables import mirrors
+from forge.records.fetching import SECONDS_TO_START, SMALL_BYTES, Lane
 from forge.records.releases import Fetch
-
-SMALL_BYTES = 16 * 2**20
-SECONDS_TO_START = 10  # a wish that nobody has taken up by then is not waited for
 
 _MOST_DUE = 200  # of one lane at a time; the rest follow as these end
 _SEPARATOR = " asset "
@@ -26,12 +23,6 @@ _JOINED = asset_fetches.join(mirrors).join(
     assets, (assets.c.mirror_id == _ROWS.mirror_id) & (assets.c.id == _ROWS.asset_id)
 )
 _NAMES = select(mirrors.c.name, _ROWS.asset_id).select_from(_JOINED)
-
-
-class Lane(Enum):
-    SMALL = "small"  # wished for, and small or of unknown size
-    LARGE = "large"  # wished for
-    AHEAD = "ahead"  # nobody is waiting for it
 
 
 _IS_IN = {

@@ -34,9 +34,13 @@ def folder_of(mirror: Mirror) -> Path | None:
 
 
 @contextmanager
-def open_client(store: Store, mirror: Mirror, report: Report) -> Iterator[Client]:
+def open_client(
+    store: Store, mirror: Mirror, report: Report, *, with_login: bool = True
+) -> Iterator[Client]:
     upstream, login = mirror.options.upstream, logins.upstream_login(store, mirror)
     server = _server_of(store, mirror)
+    if not with_login:  # a stranger's request spends neither a token nor a key
+        login, server = Login(), server._replace(ssh=None)
     own_origin = split_address(upstream.web_origin or server.address.origin)
     has_login = upstream.web_origin and (login.username or login.password)
     reach = Reach(

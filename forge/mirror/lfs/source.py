@@ -9,6 +9,7 @@ from pathlib import Path
 from forge.base import disk
 from forge.base.errors import Cause, SyncError
 from forge.db.engine import Connection
+from forge.db.lfs.pointers import blobs_among
 from forge.files.draft import Draft
 from forge.mirror.downloading import BeforeWriting, within_disk
 from forge.mirror.lfs.locating import folder_of, open_client
@@ -40,6 +41,8 @@ def fetch_objects(
     report: Report,
     around: Around = lambda _pointer, _draft: nullcontext(),
     check: Check = lambda _connection, _pointer: None,
+    *,
+    with_login: bool = True,
 ) -> Generator[Outcome]:
     """Yields each object once, in any order: with None when it is kept, or else with the reason.
 
@@ -56,7 +59,9 @@ def fetch_objects(
             yield pointer, SyncError(Cause.OTHER, f"the object is larger than {limit}")
     if not wanted:
         return
-    with closing(_Fetch(store, mirror, report, around, check).outcomes(wanted)) as outcomes:
+    with closing(
+        _Fetch(store, mirror, report, around, check, with_login).outcomes(wanted)
+    ) as outcomes:
         in_a_row = 0
         for pointer, error in outcomes:
             in_a_row = in_a_row + 1 if error and error.cause in _OUTAGES else 0
@@ -73,12 +78,15 @@ class _Fetch:
     report: Report
     around: Around
     check: Check
+    with_login: bool
 
     def outcomes(self, pointers: Sequence[Pointer]) -> Generator[Outcome]:
         if folder := folder_of(self.mirror):
             yield from (self._copied(folder, each) for each in pointers)
             return
-        with open_client(self.store, self.mirror, self.report) as client:
+        with open_client(
+            self.store, self.mirror, self.report, with_login=self.with_login
+        ) as client:
             for start in range(0, len(pointers), BATCH_SIZE):
                 text = f"Git LFS objects: {start:,} of {len(pointers):,}"
                 self.report(Progress(text, on_upstream=True))
@@ -99,9 +107,11 @@ class _Fetch:
     def _keep(self, pointer: Pointer, fill: Callable[[Draft, BeforeWriting], None]) -> None:
         store, name = self.store, f"the Git LFS object {pointer.oid}"
         report = self.report if pointer.size > SMALL_BYTES else lambda _progress: None
+        with store.db.reading() as connection:  # `forge forget` of this blob removes the draft
+            blob_id = blobs_among(connection, self.mirror.id, [pointer.oid]).get(pointer, "")
         with (
             store.files.drafting(
-                self.mirror.id, f"{name} {pointer.size}", is_resumable=True
+                self.mirror.id, f"{name} {pointer.size}", blob_id, is_resumable=True
             ) as draft,
             self.around(pointer, draft),
         ):

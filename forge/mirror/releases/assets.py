@@ -11,6 +11,7 @@ from forge.files.draft import Draft
 from forge.mirror.downloading import Wanted, download
 from forge.mirror.progress import Progress, Report, as_sync_error
 from forge.mirror.releases import source, timetables
+from forge.records.fetching import SECONDS_BETWEEN_PIECES, SECONDS_BETWEEN_SIGNS
 from forge.records.files import Digest
 from forge.records.mirrors import Mirror
 from forge.records.releases import Asset
@@ -23,7 +24,6 @@ from forge.upstreams.errors import HeldBackError, RateLimitedError, RefusedError
 from forge.upstreams.links import Link
 from forge.upstreams.releases import api_path_of
 
-_SECONDS_BETWEEN_SIGNS = 10
 _WEB_PAGE = "its link leads to a web page, such as one for signing in"
 
 
@@ -93,8 +93,8 @@ class _SignsOfLife:
         self._report(progress)
         # The first report comes before the upstream has answered.
         if self._has_begun and time.monotonic() > self._next_sign_at:
-            self._next_sign_at = time.monotonic() + _SECONDS_BETWEEN_SIGNS
-            until = int(time.time()) + timetables.SECONDS_BETWEEN_PIECES
+            self._next_sign_at = time.monotonic() + SECONDS_BETWEEN_SIGNS
+            until = int(time.time()) + SECONDS_BETWEEN_PIECES
             with self._store.db.writing() as connection:
                 fetches.keep_waiting(connection, self._mirror.id, self._asset.id, until)
         self._has_begun = True

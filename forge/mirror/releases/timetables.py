@@ -7,17 +7,9 @@ from forge.config.settings import Settings
 from forge.db import mirrors
 from forge.db.engine import Connection
 from forge.db.releases import fetches, queries, states
-from forge.db.releases.fetches import Lane
 from forge.mirror.schedule import AfterSyncTimetable, Due, Priority, Timetable, retry_time
+from forge.records.fetching import SECONDS_TO_ANSWER, SECONDS_TO_START, Lane, hold_after
 from forge.records.mirrors import Mirror
-
-# How long visitors go on waiting for a running fetch that shows no sign of life.
-SECONDS_TO_ANSWER = 20
-SECONDS_BETWEEN_PIECES = 90
-
-# After a failure no visitor's wish is taken for this long. It doubles with each one in a row.
-FIRST_HOLD = 5
-LONGEST_HOLD = 600
 
 _FAILS_ALL_ALIKE = (Cause.UNREACHABLE, Cause.TIMEOUT, Cause.UNTRUSTED, Cause.DISK_FULL)
 
@@ -62,7 +54,7 @@ class FetchTimetable(Timetable):
         fetches.keep_queue_waiting(connection, now)
 
     def _make_due(self, connection: Connection, name: str) -> None:
-        self.ledger.note(connection, name, wait_until=int(time.time()) + fetches.SECONDS_TO_START)
+        self.ledger.note(connection, name, wait_until=int(time.time()) + SECONDS_TO_START)
 
     def _back_off(
         self, connection: Connection, settings: Settings, name: str, error: SyncError, failures: int
@@ -87,7 +79,7 @@ def record_fetch_failure(
         is_upstreams_own = asset and (asset.place or not asset.link_type)  # a link may go anywhere
         if failure.cause in _FAILS_ALL_ALIKE and is_upstreams_own:
             fetches.put_off_ahead(connection, mirror.id, retry_time(mirror, settings, 1))
-    held_until = now + min(FIRST_HOLD << min(fetch.failures, 10), LONGEST_HOLD)
+    held_until = now + hold_after(fetch.failures)
     fetches.record_failure(
         connection, mirror.id, fetch, failure, held_until=held_until, ahead_at=ahead_at
     )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from flask import Blueprint, Response, current_app, request
+from flask import Blueprint, Response, request
 
 from forge.base.errors import CannotResumeError, DamagedFileError, NotFoundError, NotServedError
 from forge.db.engine import Connection
@@ -24,7 +24,7 @@ from forge.web.transfers.files import (
     send_growing,
 )
 from forge.web.transfers.kept import BINARY, open_kept, send_kept
-from forge.web.transfers.wishes import Wishes
+from forge.web.transfers.wishes import Wishes, wait_for_asset
 
 blueprint = Blueprint("assets", __name__, url_prefix=MIRROR)
 blueprint.record_once(lambda setup: setup.app.extensions.update(wishes=Wishes()))
@@ -124,10 +124,9 @@ def send_asset(mirror: Mirror, name: str, lookup: Lookup) -> Response:
             raise checksums.not_given(wanted) if wanted else NotFoundError("asset", name)
         if is_head:
             return _headers_without_fetching(asset)
-        wishes: Wishes = current_app.extensions["wishes"]
         # Bytes that were asked for by checksum, or were served before, are checked first.
         may_follow = can_follow() and not (wanted or asset.sha256)
-        if growing := wishes.wait_for(mirror, asset, may_follow=may_follow):
+        if growing := wait_for_asset(mirror, asset, may_follow=may_follow):
             return send_growing(growing, _headers_before_fetch(asset), asset.size)
         fetches_left -= 1
 

@@ -1,14 +1,110 @@
-"""Has the Git LFS objects that a request needs fetched, and waits for them."""
+"""Has the Git LFS objects that a request needs fetched, and waits for them.
 
-from collections.abc import Collection
+A pointer that no commit of the mirror has is ignored. So is every pointer without `--lfs`.
+"""
 
-from forge.records.lfs import Pointer
+import time
+from collections.abc import Collection, Mapping
+
+from forge.base.errors import NotFetchedError
+from forge.base.growing import Growing
+from forge.db.engine import Connection
+from forge.db.lfs import fetches, jobs
+from forge.db.lfs import pointers as index
+from forge.db.rows import batches
+from forge.records.lfs import LASTING_CAUSES, ObjectFetch, Pointer, part_of
 from forge.records.mirrors import Mirror
 from forge.store import lfs
+from forge.web.access import charge_for_costly_work, is_operator
 from forge.web.site import site
+from forge.web.transfers import wishes
+
+_WATCHED_AT_ONCE = 100
+
+
+def wish(mirror: Mirror, pointers: Collection[Pointer]) -> None:
+    """Starts the fetch of those that are not held, without waiting."""
+    _wish(mirror, set(pointers) - _held(mirror, pointers))
 
 
 def obtain(mirror: Mirror, pointers: Collection[Pointer]) -> set[Pointer]:
-    """Returns those that the mirror holds in the end. The rest are not to be had."""
+    """Returns those that the mirror holds in the end. The rest are not to be had.
+
+    Raises NotFetchedError if trying later may help.
+    """
+    held = _held(mirror, pointers)
+    if wanted := _wish(mirror, set(pointers) - held):
+        with wishes.waiting() as pause:
+            for batch in batches(wanted, _WATCHED_AT_ONCE):
+                while _is_any_coming(mirror, batch):
+                    pause()
+        return held | _held(mirror, wanted)
+    return held
+
+
+def obtain_or_follow(
+    mirror: Mirror, pointer: Pointer, *, may_follow: bool, is_damaged: bool = False
+) -> Growing | None:
+    """Like `obtain`. With `may_follow`, it returns the download itself once that can be read.
+
+    None means that the object is held now, or is not to be had: see `store.lfs.held_among`.
+    With `is_damaged`, it is fetched again although it is held.
+    """
+    if (_held(mirror, [pointer]) and not is_damaged) or not _wish(mirror, {pointer}):
+        return None
+    offers = lfs.offers(site().store, mirror.id, pointer)
+    with wishes.waiting() as pause:
+        while not (growing := offers.follow(0) if may_follow else None):
+            if not _is_any_coming(mirror, [pointer]):
+                break
+            pause()
+    return growing
+
+
+def _held(mirror: Mirror, pointers: Collection[Pointer]) -> set[Pointer]:
     with site().store.db.reading() as connection:
         return lfs.held_among(connection, mirror.id, pointers)
+
+
+def _wish(mirror: Mirror, pointers: set[Pointer]) -> set[Pointer]:
+    """Returns those to wait for. Only a request that makes a new wish is charged."""
+    if not (pointers and mirror.options.lfs) or is_operator():
+        return set()
+    with site().store.db.reading() as connection:
+        referred = index.referred(connection, mirror.id, pointers)
+        if referred != pointers and not index.is_indexed(connection, mirror.id):
+            raise NotFetchedError("unattended", wishes.RETRY_SECONDS)
+        if not _unwished(connection, mirror, referred):
+            return referred
+    with site().store.db.writing() as connection:
+        referred = index.referred(connection, mirror.id, referred)  # after a `forge forget`
+        if new := _unwished(connection, mirror, referred):
+            charge_for_costly_work()
+            now = int(time.time())
+            fetches.wish(connection, mirror.id, new, now)
+            for part in set(map(part_of, new)):
+                jobs.request(connection, mirror.id, part, now)
+    return referred
+
+
+def _unwished(connection: Connection, mirror: Mirror, pointers: set[Pointer]) -> set[Pointer]:
+    """Without those that have just failed."""
+    known, now = fetches.among(connection, mirror.id, pointers).values(), time.time()
+    return pointers - {each.pointer for each in known if each.wished_at or each.is_on_hold(now)}
+
+
+def _is_any_coming(mirror: Mirror, pointers: Collection[Pointer]) -> bool:
+    with site().store.db.reading() as connection:
+        pending = fetches.among(connection, mirror.id, pointers)
+        states = jobs.among(connection, mirror.id, set(map(part_of, pending)))
+    for fetch in pending.values():
+        _refuse_if_hopeless(fetch, states)
+    return any(fetch.wished_at for fetch in pending.values())
+
+
+def _refuse_if_hopeless(fetch: ObjectFetch, states: Mapping[str, jobs.JobState]) -> None:
+    if fetch.wished_at:
+        job = states.get(part_of(fetch.pointer))
+        wishes.refuse_if_silent(job.wait_until if job else None, bool(job and job.is_running))
+    elif fetch.cause not in LASTING_CAUSES:
+        raise wishes.failure(fetch.held_until, fetch.cause)

@@ -1,11 +1,13 @@
-"""Records the wish for an asset, and waits while a sync or a worker fetches it."""
+"""Waits while a sync or a worker fetches a file, and records the wish for an asset."""
 
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
-from forge.base.errors import BusyError, NotFetchedError
+from flask import current_app
+
+from forge.base.errors import BusyError, Cause, NotFetchedError
 from forge.base.growing import Growing
 from forge.db.releases import fetches
 from forge.records.mirrors import Mirror
@@ -28,36 +30,63 @@ class Wishes:
         self._waiting = 0
         self._counting = threading.Lock()
 
-    def wait_for(self, mirror: Mirror, asset: Asset, *, may_follow: bool) -> Growing | None:
-        """Returns None once the asset is held, or has turned out to be replaced or deleted.
-
-        With `may_follow`, it returns the download itself as soon as that can be read.
-        """
-        offers = site().store.files.offers(mirror.id, asset.tagged_slot)
+    @contextmanager
+    def waiting(self) -> Iterator[Callable[[], None]]:
+        """Gives the pause between two looks, which raises when the time is up."""
         deadline = time.monotonic() + MOST_SECONDS
-        with self._admitted(), site().long_wait():
-            fetch = _wish(mirror, asset)
-            while fetch:
-                if may_follow and (growing := offers.follow(asset.id)):
-                    return growing
-                _refuse_if_hopeless(fetch)
-                if time.monotonic() > deadline:
-                    raise NotFetchedError("slow", RETRY_SECONDS)
-                time.sleep(max(_LEAST_PAUSE, self._waiting / _LOOKS_A_SECOND))
-                fetch = _look(mirror, asset)
-        return None
+
+        def pause() -> None:
+            if time.monotonic() > deadline:
+                raise NotFetchedError("slow", RETRY_SECONDS)
+            time.sleep(max(_LEAST_PAUSE, self._waiting / _LOOKS_A_SECOND))
+
+        with self._admitted(), site().long_wait(), site().gate.stepping_aside():
+            yield pause
 
     @contextmanager
     def _admitted(self) -> Iterator[None]:
         with self._counting:
             if self._waiting >= MAX_WAITING:
-                raise BusyError("too many requests are waiting for assets")
+                raise BusyError("too many requests are waiting for files from upstreams")
             self._waiting += 1
         try:
             yield
         finally:
             with self._counting:
                 self._waiting -= 1
+
+
+def waiting() -> AbstractContextManager[Callable[[], None]]:
+    wishes: Wishes = current_app.extensions["wishes"]
+    return wishes.waiting()
+
+
+def failure(held_until: int | None, cause: Cause | None) -> NotFetchedError:
+    return NotFetchedError("failed", max(1, (held_until or 0) - int(time.time())), cause)
+
+
+def refuse_if_silent(wait_until: int | None, is_running: bool) -> None:
+    if int(time.time()) > (wait_until or 0):
+        raise NotFetchedError("slow" if is_running else "unattended", RETRY_SECONDS)
+
+
+def wait_for_asset(mirror: Mirror, asset: Asset, *, may_follow: bool) -> Growing | None:
+    """Returns None once the asset is held, or has turned out to be replaced or deleted.
+
+    With `may_follow`, it returns the download itself as soon as that can be read.
+    """
+    offers = site().store.files.offers(mirror.id, asset.tagged_slot)
+    with waiting() as pause:
+        fetch = _wish(mirror, asset)
+        while fetch:
+            if may_follow and (growing := offers.follow(asset.id)):
+                return growing
+            if not fetch.wished_at:
+                raise failure(fetch.held_until, fetch.cause)
+            refuse_if_silent(fetch.wait_until, fetch.is_running)
+            pause()
+            fetch = _look(mirror, asset)
+    return None
 
 
 def _look(mirror: Mirror, asset: Asset) -> Fetch | None:
@@ -75,11 +104,3 @@ def _wish(mirror: Mirror, asset: Asset) -> Fetch | None:
             charge_for_costly_work()
             fetches.wish(connection, mirror.id, asset.id, int(time.time()))
         return fetches.find(connection, mirror.id, asset.id)
-
-
-def _refuse_if_hopeless(fetch: Fetch) -> None:
-    now = int(time.time())
-    if not fetch.wished_at:
-        raise NotFetchedError("failed", max(1, (fetch.held_until or 0) - now), fetch.cause)
-    if now > (fetch.wait_until or 0):
-        raise NotFetchedError("slow" if fetch.is_running else "unattended", RETRY_SECONDS)

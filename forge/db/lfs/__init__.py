@@ -1,0 +1,1 @@
+"""The index of Git LFS pointers, and the fetches of their objects."""

@@ -1,0 +1,154 @@
+"""The Git LFS objects that are to be fetched: ahead, or because visitors wish for them."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, func, select, update
+
+from forge.base.errors import Cause, SyncError
+from forge.base.text import printable
+from forge.db.lfs.tables import lfs_fetches
+from forge.db.rows import batches, insert_all
+from forge.records.fetching import SMALL_BYTES, Lane
+from forge.records.lfs import ObjectFetch, Pointer, lane_of
+
+_ROWS = lfs_fetches.c
+_FETCHES = select(*_ROWS["oid", "size", *ObjectFetch._fields[1:]])
+_IS_NAMED = (_ROWS.oid == bindparam("its_oid")) & (_ROWS.size == bindparam("its_size"))
+
+
+def _fetch(row: Row[*tuple[Any, ...]]) -> ObjectFetch:
+    fetch = ObjectFetch(Pointer(row.oid, row.size), *row[2:])
+    return fetch._replace(cause=row.cause and Cause(row.cause))
+
+
+def _names(pointers: Iterable[Pointer]) -> list[dict[str, object]]:
+    return [{"its_oid": each.oid, "its_size": each.size} for each in pointers]
+
+
+def _update(
+    connection: Connection, mirror_id: int, pointers: Iterable[Pointer], **values: object
+) -> None:
+    if names := _names(pointers):
+        rows = update(lfs_fetches).where(_ROWS.mirror_id == mirror_id, _IS_NAMED)
+        connection.execute(rows.values(**values), names)
+
+
+def _insert(
+    connection: Connection, mirror_id: int, pointers: Iterable[Pointer], **values: object
+) -> None:
+    rows = ({"mirror_id": mirror_id, **each._asdict(), **values} for each in pointers)
+    insert_all(connection, lfs_fetches, rows)
+
+
+def drop(connection: Connection, mirror_id: int, pointers: Iterable[Pointer]) -> None:
+    if names := _names(pointers):
+        rows = delete(lfs_fetches).where(_ROWS.mirror_id == mirror_id, _IS_NAMED)
+        connection.execute(rows, names)
+
+
+def among(
+    connection: Connection, mirror_id: int, pointers: Collection[Pointer]
+) -> dict[Pointer, ObjectFetch]:
+    query = _FETCHES.where(_ROWS.mirror_id == mirror_id)
+    queries = (query.where(_ROWS.oid.in_(oids)) for oids in batches({p.oid for p in pointers}))
+    found = {(row.oid, row.size): row for each in queries for row in connection.execute(each)}
+    return {pointer: _fetch(found[pointer]) for pointer in pointers if pointer in found}
+
+
+def _is_due_in(mirror_id: int, part: str, now: int) -> ColumnElement[bool]:
+    # No time is negative. The comparison leads the database to the index.
+    is_wished, is_small = _ROWS.wished_at >= 0, _ROWS.size <= SMALL_BYTES
+    is_due = {
+        Lane.AHEAD: _ROWS.ahead_at <= now,
+        Lane.SMALL: is_wished & is_small,
+        Lane.LARGE: is_wished & ~is_small & (_ROWS.oid == part),
+    }
+    return (_ROWS.mirror_id == mirror_id) & is_due[lane_of(part)]
+
+
+def due(
+    connection: Connection, mirror_id: int, part: str, now: int, most: int
+) -> list[ObjectFetch]:
+    """Wishes in their order. Ahead, the small come first, so that most files are soon here."""
+    first = _ROWS.size if lane_of(part) is Lane.AHEAD else _ROWS.wished_at
+    query = _FETCHES.where(_is_due_in(mirror_id, part, now)).order_by(first).limit(most)
+    return [_fetch(row) for row in connection.execute(query)]
+
+
+def next_ahead_at(connection: Connection, mirror_id: int) -> int | None:
+    query = select(func.min(_ROWS.ahead_at)).where(_ROWS.mirror_id == mirror_id)
+    at: int | None = connection.scalar(query)
+    return at
+
+
+def wish(connection: Connection, mirror_id: int, pointers: Collection[Pointer], now: int) -> None:
+    known = among(connection, mirror_id, pointers)
+    _update(connection, mirror_id, known, wished_at=now)
+    _insert(connection, mirror_id, set(pointers) - known.keys(), wished_at=now)
+
+
+def plan_ahead(connection: Connection, mirror_id: int, wanted: set[Pointer], now: int) -> None:
+    """Makes these objects, and no others, due ahead. One that has failed keeps its later time."""
+    query = select(*_ROWS["oid", "size", "ahead_at", "wished_at"])
+    rows = connection.execute(query.where(_ROWS.mirror_id == mirror_id)).all()
+    known = {Pointer(row.oid, row.size) for row in rows}
+    planned = {Pointer(row.oid, row.size) for row in rows if row.ahead_at}
+    wished = {Pointer(row.oid, row.size) for row in rows if row.wished_at}
+    drop(connection, mirror_id, planned - wanted - wished)
+    _update(connection, mirror_id, (planned - wanted) & wished, ahead_at=None)
+    _update(connection, mirror_id, (wanted & known) - planned, ahead_at=now)
+    _insert(connection, mirror_id, wanted - known, ahead_at=now)
+
+
+def drop_failed_wishes(connection: Connection, mirror_id: int, before: int) -> None:
+    is_unwanted = _ROWS.wished_at.is_(None) & _ROWS.ahead_at.is_(None)
+    rows = _ROWS.mirror_id == mirror_id, is_unwanted, _ROWS.held_until < before
+    connection.execute(delete(lfs_fetches).where(*rows))
+
+
+def end_back_off(connection: Connection, mirror_id: int, now: int) -> None:
+    rows = update(lfs_fetches).where(_ROWS.mirror_id == mirror_id)
+    connection.execute(rows.where(_ROWS.held_until > now).values(held_until=now))
+    connection.execute(rows.where(_ROWS.ahead_at > now).values(ahead_at=now))
+
+
+def _failed(failure: SyncError) -> dict[str, object]:
+    error = printable(str(failure))
+    return {"failures": _ROWS.failures + 1, "cause": failure.cause, "error": error}
+
+
+def record_failure(
+    connection: Connection,
+    mirror_id: int,
+    pointer: Pointer,
+    failure: SyncError,
+    *,
+    held_until: int,
+    ahead_at: int | None,
+) -> None:
+    """It ends the wish: whoever still wants the object asks again."""
+    times = {"wished_at": None, "held_until": held_until, "ahead_at": ahead_at}
+    _update(connection, mirror_id, [pointer], **times, **_failed(failure))
+
+
+def put_off_ahead(
+    connection: Connection, mirror_id: int, failure: SyncError, now: int, until: int
+) -> None:
+    """For a failure that concerns all that is due ahead."""
+    rows = update(lfs_fetches).where(_is_due_in(mirror_id, Lane.AHEAD.value, now))
+    connection.execute(rows.values(ahead_at=until, **_failed(failure)))
+
+
+def counts(connection: Connection, mirror_id: int) -> tuple[int, int]:
+    """Of the objects that are waiting, and of those whose last fetch failed."""
+    query = select(func.count(), func.count(_ROWS.error)).where(_ROWS.mirror_id == mirror_id)
+    total, failing = connection.execute(query).one()
+    return total - failing, failing
+
+
+def latest_failure(connection: Connection, mirror_id: int) -> ObjectFetch | None:
+    query = _FETCHES.where(_ROWS.mirror_id == mirror_id, _ROWS.error.is_not(None))
+    order = _ROWS.failures, func.coalesce(_ROWS.held_until, 0).desc(), _ROWS.oid
+    row = connection.execute(query.order_by(*order).limit(1)).first()
+    return _fetch(row) if row else None

@@ -1,0 +1,43 @@
+"""Chooses the Git LFS objects that are fetched before anyone asks."""
+
+import hashlib
+import time
+
+from forge.db import branches, pins, submodules, tags
+from forge.db.engine import Connection
+from forge.db.lfs import fetches, pointers
+from forge.git.pointer_search import blobs_in_trees
+from forge.git.process import Limits
+from forge.records.mirrors import Mirror
+from forge.store.folder import Store
+
+_NICENESS = 10
+_FAILED_WISHES_SHOW_FOR = 86400
+
+
+def plan_ahead(store: Store, mirror: Mirror) -> None:
+    """It holds no lock, so it looks its findings up again as it writes them."""
+    with store.db.reading() as connection:
+        tips = _tips(connection, mirror.id)
+        basis = f"{pointers.count(connection, mirror.id)} {' '.join(sorted(tips))}"
+        digest = hashlib.sha256(basis.encode()).hexdigest()
+        is_planned = digest == pointers.plan_digest(connection, mirror.id)
+        sought = set() if is_planned else pointers.blob_ids(connection, mirror.id, unless_held=True)
+    limits = Limits(store.settings.sync_timeout, niceness=_NICENESS)
+    found = sought and blobs_in_trees(store.repository(mirror.id), tips, sought, limits)
+    now = int(time.time())
+    with store.db.writing() as connection:
+        fetches.drop_failed_wishes(connection, mirror.id, now - _FAILED_WISHES_SHOW_FOR)
+        if not is_planned:
+            wanted = set(pointers.by_blob(connection, mirror.id, found).values())
+            fetches.plan_ahead(connection, mirror.id, wanted, now)
+            pointers.set_plan_digest(connection, mirror.id, digest)
+
+
+def _tips(connection: Connection, mirror_id: int) -> set[str]:
+    return {
+        *(branch.commit.id for branch in branches.by_name(connection, mirror_id).values()),
+        *(tag.object_id for tag in tags.by_name(connection, mirror_id).values()),
+        *pins.commit_ids(connection, mirror_id),
+        *submodules.needed_in(connection, mirror_id),
+    }
