@@ -12,6 +12,7 @@ from forge.cli.common import data_folder
 from forge.cli.data_dir import data_dir_option
 from forge.cli.terminal import (
     Terminal,
+    describe_lfs,
     describe_pulls,
     describe_releases,
     describe_time,
@@ -22,9 +23,11 @@ from forge.db.aliases import Alias
 from forge.jobs.releases import releases_state
 from forge.jobs.syncs import pulls_state
 from forge.mirror import declared, registry, true_name
+from forge.records.lfs import LfsState
 from forge.records.mirrors import Mirror
 from forge.records.pulls import PullsState, State
 from forge.records.releases import ReleasesState
+from forge.store import lfs
 from forge.store.folder import Store
 from forge.upstreams.api import find_api
 
@@ -43,15 +46,18 @@ def list_mirrors(as_json: bool) -> None:
         releases = {m.id: releases_state(store, m) for m in mirrors if m.options.releases}
         with store.db.reading() as connection:
             other_names = aliases.by_mirror(connection)
+            objects = {m.id: lfs.state_of(connection, m.id) for m in mirrors if m.options.lfs}
     if as_json:
         described = [
             _fields(m, other_names.get(m.id, []), interval, pulls.get(m.id), releases.get(m.id))
+            | {"lfs_objects": _lfs_fields(objects.get(m.id))}
             for m in mirrors
         ]
         click.echo(json.dumps(described, indent=2))
     elif mirrors:
         notes = {
-            n: _notes(m, pulls.get(m.id), releases.get(m.id)) for n, m in enumerate(mirrors, 1)
+            n: _notes(m, pulls.get(m.id), releases.get(m.id)) + _lfs_notes(objects.get(m.id))
+            for n, m in enumerate(mirrors, 1)
         }
         print_table([_HEADINGS, *(_row(mirror, interval) for mirror in mirrors)], notes)
     else:
@@ -69,6 +75,23 @@ def _notes(mirror: Mirror, pulls: PullsState | None, releases: ReleasesState | N
         notes += [f"releases: {e}" for e in (releases.import_error, releases.asset_error) if e]
         notes += [describe_releases(releases)] if releases.paused_until else []
     return notes
+
+
+def _lfs_notes(state: LfsState | None) -> list[str]:
+    if not state:
+        return []
+    notes = [describe_lfs(state)] if state.waiting or state.failing else []
+    return notes + [f"Git LFS: {error}" for error in (state.index_error, state.error) if error]
+
+
+def _lfs_fields(state: LfsState | None) -> dict[str, object] | None:
+    return state and {
+        "held": state.held,
+        "bytes": state.held_bytes,
+        "waiting": state.waiting,
+        "failing": state.failing,
+        "last_error": state.index_error or state.error,
+    }
 
 
 def _release_fields(mirror: Mirror, releases: ReleasesState) -> dict[str, object]:

@@ -52,8 +52,9 @@ def among(
 ) -> dict[Pointer, ObjectFetch]:
     query = _FETCHES.where(_ROWS.mirror_id == mirror_id)
     queries = (query.where(_ROWS.oid.in_(oids)) for oids in batches({p.oid for p in pointers}))
-    found = {(row.oid, row.size): row for each in queries for row in connection.execute(each)}
-    return {pointer: _fetch(found[pointer]) for pointer in pointers if pointer in found}
+    found = (_fetch(row) for each in queries for row in connection.execute(each))
+    wanted = set(pointers)
+    return {fetch.pointer: fetch for fetch in found if fetch.pointer in wanted}
 
 
 def _is_due_in(mirror_id: int, part: str, now: int) -> ColumnElement[bool]:

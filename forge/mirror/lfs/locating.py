@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -40,7 +41,7 @@ def open_client(
     upstream, login = mirror.options.upstream, logins.upstream_login(store, mirror)
     server = _server_of(store, mirror)
     if not with_login:  # a stranger's request spends neither a token nor a key
-        login, server = Login(), server._replace(ssh=None)
+        login, server = Login(), replace(server, ssh=None)
     own_origin = split_address(upstream.web_origin or server.address.origin)
     has_login = upstream.web_origin and (login.username or login.password)
     reach = Reach(
