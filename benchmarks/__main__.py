@@ -1,4 +1,4 @@
-"""Runs forge beside its peers, and prints a Markdown table. Needs curl, wrk, bzip2 and gitea."""
+"""Runs forge beside its peers, and prints a Markdown table. See docs/performance.md."""
 
 import argparse
 import compileall
@@ -14,6 +14,7 @@ from benchmarks import (
     cluster,
     code,
     first_byte,
+    lfs,
     measure,
     memory,
     pages,
@@ -50,6 +51,7 @@ SECTIONS = {
     "many": syncs.run_many,
     "scale": scale.run,
     "pins": pins.run,
+    "lfs": lfs.run,
     "memory": memory.run,
     "stalls": stalls.run,
     "soak": soak.run,

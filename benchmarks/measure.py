@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 ROUNDS = 5
@@ -40,6 +41,23 @@ def run(command: list[str], env: dict[str, str] | None = None) -> Sample:
     started = time.perf_counter()
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=env)
     return Sample(time.perf_counter() - started)
+
+
+def peak_memory(command: list[str]) -> Sample:
+    """In MB. Polled, because the figure that `wait4` gives starts at this process's own size."""
+    peak = Sample(0)
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, peak_memory_so_far(process.pid))
+            time.sleep(0.01)
+    assert process.returncode == 0
+    return peak
+
+
+def peak_memory_so_far(process_id: int) -> Sample:
+    """In MB, or 0 once the process has ended. Linux only."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process_id}/status").read_text())
+    return Sample(int(found[1]) * 1024 / 1e6 if found else 0)
 
 
 def shell_output(script: str) -> Sample:
@@ -92,6 +110,11 @@ def faster(work: str, ours: Sample, peer: str, theirs: Sample, note: str = "") -
 def more_requests(work: str, ours: Sample, peer: str, theirs: Sample) -> None:
     rates = f"{ours.value:.0f} requests/s", f"{peer}: {theirs.value:.0f} requests/s"
     row(work, *rates, f"{ours.value / theirs.value:.2f}x as many")
+
+
+def as_much_memory(work: str, ours: Sample, peer: str, theirs: Sample) -> None:
+    ratio = f"{ours.value / theirs.value:.2f}x as much"
+    row(work, f"{ours.value:.0f} MB", f"{peer}: {theirs.value:.0f} MB", ratio)
 
 
 def share_of_time(work: str, ours: Sample, peer: str, theirs: Sample) -> None:

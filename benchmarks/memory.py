@@ -1,8 +1,6 @@
 """The server's peak memory while 20 different archives are built at once. Linux only."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from benchmarks import measure, servers, upstreams
 from benchmarks.bench import Bench
@@ -13,8 +11,7 @@ _SUFFIXES = ("tar.gz", "zip", "tar.bz2", "tar")
 def _peak_megabytes(server: servers.Server, urls: list[str]) -> float:
     with ThreadPoolExecutor(len(urls)) as clients:
         list(clients.map(measure.download, urls))
-    status = Path(f"/proc/{server.pid}/status").read_text()
-    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+    return measure.peak_memory_so_far(server.pid).value
 
 
 def _forge_peak(bench: Bench, name: str, refs: list[str]) -> float:

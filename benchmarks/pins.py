@@ -2,10 +2,8 @@
 
 import contextlib
 import hashlib
-import re
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -32,12 +30,7 @@ def run(bench: Bench) -> None:
             many, few = map(measure.run, commands)
             measure.share_of_time(f"`forge pin`, 5,000 lines{work}", many, "500", few)
         large, small = (_peak_memory(bench, tiny, url, files, size) for size in _FILE_BYTES)
-    measure.row(
-        "Peak memory of `forge pin`, a file of 2 GiB",
-        f"{large.value:.0f} MB",
-        f"of 1 MiB: {small.value:.0f} MB",
-        f"{large.value / small.value:.2f}x as much",
-    )
+    measure.as_much_memory("Peak memory of `forge pin`, a file of 2 GiB", large, "of 1 MiB", small)
 
 
 @contextlib.contextmanager
@@ -70,13 +63,4 @@ def _peak_memory(bench: Bench, tiny: Path, url: str, files: Path, size: int) -> 
         file.truncate(size)
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
     data = _site(bench, tiny, [f"{url}/{_ASSETS}/large {sha256}"], "pins-large")
-    command = forge_command(data, "pin", str(data / "list"))
-    peak = 0
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        # Polled, because the figure that `wait4` gives starts at this process's own size.
-        while process.poll() is None:
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            peak = max([peak, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
-            time.sleep(0.01)
-    assert process.returncode == 0
-    return Sample(peak * 1024 / 1e6)
+    return measure.peak_memory(forge_command(data, "pin", str(data / "list")))
