@@ -41,7 +41,9 @@ def http_settings(url: str, upstream: str = "") -> dict[str, str]:
     settings = {key.removeprefix("http."): value for key, value in http if key.count(".") == 1}
     if per_url:
         settings |= _inherited(per_url, url, upstream)
-        settings |= _matching(per_url, url)
+        # Parts of the path beyond the longest key cannot matter, and each new URL starts git.
+        parts = max(3, *(key.count("/") + 1 for key, _ in per_url))
+        settings |= _matching(per_url, "/".join(url.split("/")[:parts]))
     settings |= {key: variables[name] for name, key in _OVERRIDES.items() if name in variables}
     if "GIT_SSL_NO_VERIFY" in variables:  # whatever its value is
         settings["sslverify"] = "false"

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from forge.base.errors import Cause, SyncError
+from forge.git.http_settings import _matching
 from forge.upstreams.lfs import actions, rounds
 from forge.upstreams.lfs.errors import PausedError, QuotaError
 from tests.support.hosts import closed_port
@@ -130,8 +131,10 @@ def test_a_short_pause_is_waited_for_and_a_long_one_reported(host, fetch, pauses
             fetch(host.add(GAME, b"b"))
         assert caught.value.seconds == 3600
     host.next_answers = [(500, {})] * 3
-    with pytest.raises(SyncError, match="answered 500"):
+    with pytest.raises(SyncError, match="answered 500") as caught:
         fetch(host.add(GAME, b"b"))
+    host.next_downloads = [(500, {})] * 3
+    assert fetch(host.add(GAME, b"b"))[0].cause is caught.value.cause is Cause.UNREACHABLE
 
 
 def test_a_refused_href_is_asked_for_again_but_not_for_ever(host, fetch):
@@ -173,6 +176,17 @@ def test_storage_that_is_down_is_not_tried_for_every_object(forge, host, fetch):
         with pytest.raises(SyncError, match="cannot be reached"):
             fetch(*several(host, 101))
     assert len(host.batches) == 1
+
+
+def test_gits_settings_for_an_address_are_not_looked_up_for_every_object(
+    host, fetch, tmp_path, monkeypatch
+):
+    (tmp_path / "gitconfig").write_text(f'[http "{host.url}/storage"]\nsslVerify = true')
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+    monkeypatch.setattr(rounds, "AT_ONCE", 1)
+    before = _matching.cache_info().misses
+    assert fetch(*several(host, 10)) == [None] * 10
+    assert _matching.cache_info().misses - before == 3  # the upstream, the batch API, the storage
 
 
 def test_the_callers_check_can_refuse_an_object_which_then_needs_no_second_download(host, fetch):

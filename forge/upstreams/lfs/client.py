@@ -20,6 +20,7 @@ from forge.upstreams.errors import RefusedError
 from forge.upstreams.http.client import explain
 from forge.upstreams.lfs.actions import Action, read_action
 from forge.upstreams.lfs.errors import (
+    PASSING_STATUSES,
     SPENT_STATUSES,
     PausedError,
     QuotaError,
@@ -37,7 +38,6 @@ MAX_ANSWER_BYTES = 4 * 2**20
 MAX_ANSWER_SECONDS = 120
 MAX_PAUSE_SECONDS = 30
 TRIES = 3
-PASSING_STATUSES = (429, 500, 502, 503, 504)
 
 _NO_SERVER_STATUSES = (404, 405, 410)
 _MEDIA_TYPE = "application/vnd.git-lfs+json"
@@ -118,8 +118,11 @@ class Client:
             ).run()
         except SyncError as error:
             error.args = (without_secrets(str(error), ()),)
-            if isinstance(error, RefusedError) and error.status in SPENT_STATUSES:
+            status = error.status if isinstance(error, RefusedError) else None
+            if status in SPENT_STATUSES:
                 raise QuotaError(str(error)) from None
+            if status in PASSING_STATUSES:
+                error.cause = Cause.UNREACHABLE
             raise
 
     def _ask_patiently(self, batch: Sequence[Pointer]) -> _Answer:

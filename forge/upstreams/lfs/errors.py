@@ -7,6 +7,7 @@ from forge.base.errors import Cause, SyncError
 from forge.upstreams.errors import RefusedError
 
 SPENT_STATUSES = (402, 509)
+PASSING_STATUSES = (429, 500, 502, 503, 504)
 
 # GitHub tells a spent quota from a refused login only by its words: "exceeded its LFS budget",
 # and earlier "over its data quota". GitLab's quota stops only uploads.
@@ -38,6 +39,8 @@ def refusal(status: int, said: str, subject: str) -> SyncError:
         return QuotaError(detail)
     if status in (401, 403):
         return RefusedError(status, f"{subject} wants a login or refused ours ({detail})")
+    if status in PASSING_STATUSES:
+        return SyncError(Cause.UNREACHABLE, f"{subject} answered {detail}")
     return RefusedError(status, f"{subject} answered {detail}")
 
 

@@ -7,8 +7,8 @@ from forge.base.errors import Cause, SyncError
 from forge.records.lfs import Pointer
 from forge.upstreams.download import NotGivenError
 from forge.upstreams.lfs.actions import Action
-from forge.upstreams.lfs.client import PASSING_STATUSES, TRIES, Client, Offers, pause
-from forge.upstreams.lfs.errors import PausedError
+from forge.upstreams.lfs.client import TRIES, Client, Offers, pause
+from forge.upstreams.lfs.errors import PASSING_STATUSES, PausedError
 
 AT_ONCE = 8
 SMALL_BYTES = 2**22
