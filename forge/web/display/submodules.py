@@ -1,14 +1,15 @@
-"""Where the submodules in a folder or in a diff lead on this site, for this visitor."""
+"""Where the submodules in a folder or in a diff lead for this visitor, and which are lacking."""
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
 from forge.base.errors import ForgeError
+from forge.db.submodules import gaps
 from forge.git.diffs import FileDiff
 from forge.git.trees import Entry, find_entry
 from forge.records.mirrors import Mirror
-from forge.records.submodules import Submodule
+from forge.records.submodules import Gap, Submodule
 from forge.store.finding import Finder
 from forge.store.submodules import mirrors_for_each
 from forge.web.access import visitor_token
@@ -77,6 +78,20 @@ def moves_in(
         for each in changes
         if _MODE in (each.old_mode, each.new_mode)
     }
+
+
+def gaps_of(mirror: Mirror) -> list[Gap]:
+    if not mirror.options.submodules:
+        return []
+    token = visitor_token()
+    with site().store.db.reading() as connection:
+        return gaps(connection, mirror.id, token)
+
+
+def gap_at(mirror: Mirror, submodule: Submodule) -> Gap | None:
+    """A gap stands for all the commits that lack for its reason, and names only one of them."""
+    there = (each for each in gaps_of(mirror) if each.path == submodule.path)
+    return max(there, key=lambda each: each.commit_id == submodule.commit_id, default=None)
 
 
 def _target(submodule: Submodule, mirrors: list[Mirror]) -> Target:

@@ -13,7 +13,7 @@ from forge.store.revisions import Revision
 from forge.web import arguments, unapplied
 from forge.web.access import charge_for_costly_work
 from forge.web.display.rendering import render
-from forge.web.display.submodules import targets_of
+from forge.web.display.submodules import gap_at, gaps_of, targets_of
 from forge.web.last_commits import Findings, Folder
 from forge.web.pages.namesakes import namesakes_of
 from forge.web.pages.readme import readme_of
@@ -49,6 +49,7 @@ def folder(mirror: Mirror, ref_and_path: str | None = None) -> ResponseReturnVal
             place=place,
             commit=_tip(mirror, place.revision, reader),
             page=page,
+            gaps=[] if place.path else gaps_of(mirror),
             submodules=targets_of(mirror, reader, place.revision.commit_id, page.items),
             namesakes=namesakes_of(mirror, place.revision, ref_and_path),
             last_commits=_last_commits(mirror, place, page, reader),
@@ -77,4 +78,5 @@ def _tip(mirror: Mirror, revision: Revision, reader: Reader) -> Commit:
 def _submodule(mirror: Mirror, place: Place, entry: Entry, reader: Reader) -> str:
     target = targets_of(mirror, reader, place.revision.commit_id, [entry])[entry.path]
     address = target.submodule.address(mirror.options.upstream)
-    return render("code/submodule.html", place=place, target=target, address=address)
+    gap = None if target.is_held else gap_at(mirror, target.submodule)
+    return render("code/submodule.html", place=place, target=target, address=address, gap=gap)
