@@ -20,6 +20,7 @@ from forge.db.engine import Connection, StorageError
 from forge.git import maintenance, ref_files
 from forge.mirror import belongings, logins, refset
 from forge.mirror.checks import Depth
+from forge.mirror.submodules import timetable as submodule_work
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
 
@@ -62,6 +63,8 @@ class MirrorCopier:
                     with self._copy.db.writing() as writer:
                         copy_mirror_rows(reader, writer, mirror.id)
                         self._make_credentials_relative(writer, mirror)
+                        # Its submodules are copied at other moments, and may lack a commit.
+                        submodule_work.request(writer, mirror)
                     self._shared.update(replica.copied_from(self._live.files.folder))
                     self._done.add(mirror.id)
                     return mirror

@@ -8,6 +8,7 @@ import click
 
 from forge.base.errors import InvalidInputError
 from forge.base.text import printable
+from forge.cli import submodules
 from forge.cli.common import data_folder
 from forge.cli.data_dir import data_dir_option
 from forge.cli.terminal import (
@@ -47,16 +48,20 @@ def list_mirrors(as_json: bool) -> None:
         with store.db.reading() as connection:
             other_names = aliases.by_mirror(connection)
             objects = {m.id: lfs.state_of(connection, m.id) for m in mirrors if m.options.lfs}
+        parts = submodules.Listing(store, mirrors)
     if as_json:
         described = [
             _fields(m, other_names.get(m.id, []), interval, pulls.get(m.id), releases.get(m.id))
             | {"lfs_objects": _lfs_fields(objects.get(m.id))}
+            | parts.fields(m)
             for m in mirrors
         ]
         click.echo(json.dumps(described, indent=2))
     elif mirrors:
         notes = {
-            n: _notes(m, pulls.get(m.id), releases.get(m.id)) + _lfs_notes(objects.get(m.id))
+            n: _notes(m, pulls.get(m.id), releases.get(m.id))
+            + _lfs_notes(objects.get(m.id))
+            + parts.notes(m)
             for n, m in enumerate(mirrors, 1)
         }
         print_table([_HEADINGS, *(_row(mirror, interval) for mirror in mirrors)], notes)

@@ -7,10 +7,11 @@ from pathlib import Path
 import click
 
 from forge.base.errors import ForgeError
+from forge.cli import submodules
 from forge.cli.common import data_folder
 from forge.cli.data_dir import data_dir_option
 from forge.cli.mirror_options import mirror_options
-from forge.cli.sync import run_and_report, scheduling
+from forge.cli.sync import finish_submodules, run_and_report, scheduling
 from forge.cli.terminal import Terminal, counted, describe_size
 from forge.db import pins
 from forge.jobs import syncs
@@ -96,6 +97,10 @@ def _run_imports(store: Store, added: list[Mirror], terminal: Terminal) -> None:
             terminal.error(f"{mirror.name}: {problem}")
     with scheduling(store, terminal.error) as scheduler:
         run_and_report([], scheduler.follow_ups(added), terminal)
+        finish_submodules(scheduler, added, terminal)
+    for mirror in added:
+        for hint in submodules.hints(store, mirror):
+            terminal.news(hint)
 
 
 def announce(mirror: Mirror, terminal: Terminal) -> None:
@@ -150,7 +155,10 @@ def remove(name: str) -> None:
         declared.refuse_if_declared(store, mirror.name)
         with store.db.reading() as connection:
             pinned = [pin.url for pin in pins.every(connection, mirror.id)]
+        warnings = submodules.removal_notes(store, mirror)
         Terminal(verbose=True).news(f"Removed {registry.remove_mirror(store, name).name}")
+    for warning in warnings:
+        click.echo(warning)
     _tell_unpinned(pinned)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 import click
 
+from forge.cli import submodules
 from forge.cli.common import data_folder
 from forge.cli.data_dir import data_dir_option
 from forge.cli.terminal import (
@@ -20,7 +21,7 @@ from forge.cli.terminal import (
 from forge.db.engine import UnavailableError
 from forge.jobs import syncs
 from forge.jobs.config_file import ConfigFollower
-from forge.jobs.kinds import Outcome
+from forge.jobs.kinds import LFS_AHEAD, SUBMODULES, SYNC, Outcome, Work
 from forge.jobs.parallel import run_jobs
 from forge.jobs.scheduler import ScheduledJob, Scheduler
 from forge.mirror import registry, true_name
@@ -29,6 +30,7 @@ from forge.records.lfs import LfsFetched
 from forge.records.mirrors import Mirror
 from forge.records.pulls import PullsState
 from forge.records.releases import Asset, ReleasesState
+from forge.records.submodule_links import Followed
 from forge.store.folder import Store
 
 
@@ -74,6 +76,7 @@ def sync(
         on_mistake = (lambda _: None) if for_server else on_error
         config = ConfigFollower(store, on_mistake, scheduler.use_settings)
         config.check()
+        chosen = []
         if for_server:
             more = _until_idle(scheduler)
             jobs = more()
@@ -90,6 +93,7 @@ def sync(
             more = scheduler.follow_ups(chosen if names else None)
         with config.running():
             succeeded = run_and_report(jobs, more, terminal)
+            finish_submodules(scheduler, chosen, terminal)
         if not jobs:
             terminal.news("No mirror is due." if due else "No mirrors yet. See `forge add`.")
     raise SystemExit(0 if succeeded and not errors else 1)
@@ -102,6 +106,7 @@ def _choose(store: Store, names: tuple[str, ...]) -> list[Mirror]:
 
 def _ask_afresh(store: Store, mirror: Mirror) -> None:
     true_name.ask_at_next_sync(store, mirror)
+    submodules.retry_gaps(store, mirror)
     if mirror.options.lfs:
         with store.db.writing() as connection:
             end_back_off(connection, mirror.id)
@@ -128,6 +133,19 @@ def run_and_report(
     return succeeded
 
 
+def finish_submodules(scheduler: Scheduler, chosen: list[Mirror], terminal: Terminal) -> None:
+    """Of these mirrors, and of those whose gaps they may close. A failure is only reported."""
+    store = scheduler.store
+    parents = {mirror.name: mirror for mirror in submodules.parents_among(store, chosen)}
+    jobs = scheduler.awaiting(Work(SUBMODULES, name) for name in parents)
+    for job, result in run_jobs(jobs, 1, terminal.progress):
+        result = result or submodules.standing(store, parents[job.name])
+        report_result(job.name, job.on_failure, result, terminal)
+    names = submodules.names_with_lfs(store, parents.values())
+    for kind in (SYNC, LFS_AHEAD):  # a mirror that has just gained the option is due for a sync
+        run_and_report(scheduler.awaiting(Work(kind, name) for name in names), list, terminal)
+
+
 def report_result(name: str, title: str, result: Outcome | Exception, terminal: Terminal) -> None:
     if isinstance(result, Exception):
         terminal.error(f"{title}: {result}")
@@ -135,6 +153,8 @@ def report_result(name: str, title: str, result: Outcome | Exception, terminal: 
         terminal.news(f"{name}: {describe_pulls(result)}")
     elif isinstance(result, ReleasesState):
         terminal.news(f"{name}: {describe_releases(result)}")
+    elif isinstance(result, Followed):
+        submodules.tell(name, result, terminal)
     elif isinstance(result, Asset):
         terminal.news(f"{name}: fetched {result.tag}/{result.name}, {result.size:,} bytes")
     elif isinstance(result, LfsFetched):

@@ -1,4 +1,4 @@
-"""The commits that `forge forget` has destroyed, so that no pin brings one back.
+"""The commits that `forge forget` has destroyed, so that no pin or submodule brings one back.
 
 Only a hash of each id is stored, since the id itself would fetch the commit from the upstream.
 """
@@ -33,3 +33,9 @@ def has(connection: Connection, mirror_id: int, commit_id: str) -> bool:
     columns = forgotten_commits.c
     row = columns.mirror_id == mirror_id, columns.id_hash == _hashed(commit_id)
     return connection.scalar(select(columns.id_hash).where(*row)) is not None
+
+
+def has_any(connection: Connection, mirror_id: int) -> bool:
+    columns = forgotten_commits.c
+    query = select(columns.id_hash).where(columns.mirror_id == mirror_id).limit(1)
+    return connection.scalar(query) is not None

@@ -1,12 +1,15 @@
 """When each parent's submodules are to be followed, and which mirrors were added for them."""
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from collections.abc import Collection
+
+from sqlalchemy import Connection, func, insert, select, update
 
 from forge.db.attempts import Ledger, no_sooner_than
 from forge.db.submodule_tables import submodule_mirrors, submodule_states
 from forge.db.tables import mirrors
 
 LEDGER = Ledger(submodule_states.c.mirror_id)
+INHERITED = ("private", "lfs")  # the options that follow the parents' after a mirror is added
 
 _STATES, _ADDED = submodule_states.c, submodule_mirrors.c
 
@@ -38,23 +41,35 @@ def error(connection: Connection, mirror_id: int) -> str | None:
     return text
 
 
+def record_end(
+    connection: Connection, mirror_id: int, error: str | None, retry_at: int | None
+) -> None:
+    row = update(submodule_states).where(_STATES.mirror_id == mirror_id)
+    if connection.execute(row.values(error=error)).rowcount and retry_at is not None:
+        request(connection, mirror_id, retry_at)
+
+
 def mark_added(connection: Connection, mirror_id: int, parent_id: int) -> None:
-    row = {"mirror_id": mirror_id, "parent_id": parent_id, "inherits_privacy": True}
-    connection.execute(insert(submodule_mirrors), row)
+    row = {f"inherits_{name}": True for name in INHERITED}
+    connection.execute(
+        insert(submodule_mirrors).values(mirror_id=mirror_id, parent_id=parent_id, **row)
+    )
 
 
-def unmark(connection: Connection, mirror_id: int) -> None:
-    connection.execute(delete(submodule_mirrors).where(_ADDED.mirror_id == mirror_id))
+def added(connection: Connection) -> set[int]:
+    return set(connection.scalars(select(_ADDED.mirror_id)))
 
 
-def fix_privacy(connection: Connection, mirror_id: int) -> None:
-    row = update(submodule_mirrors).where(_ADDED.mirror_id == mirror_id)
-    connection.execute(row.values(inherits_privacy=False))
+def inherited_options(connection: Connection, mirror_id: int) -> set[str]:
+    """Those that its parents still decide. Empty unless it was added for a submodule."""
+    row = connection.execute(select(submodule_mirrors).where(_ADDED.mirror_id == mirror_id)).first()
+    return {name for name in INHERITED if row and getattr(row, f"inherits_{name}")}
 
 
-def added(connection: Connection) -> dict[int, bool]:
-    """For each mirror that was added for a submodule, whether it still inherits its privacy."""
-    return dict(connection.execute(select(_ADDED.mirror_id, _ADDED.inherits_privacy)).all())
+def stop_inheriting(connection: Connection, mirror_id: int, options: Collection[str]) -> None:
+    if options:
+        row = update(submodule_mirrors).where(_ADDED.mirror_id == mirror_id)
+        connection.execute(row.values({f"inherits_{name}": False for name in options}))
 
 
 def count_added(connection: Connection, parent_id: int) -> int:

@@ -84,5 +84,7 @@ submodule_mirrors = Table(
     metadata,
     mirror_id_column(),
     Column("parent_id", Integer, nullable=False),  # the mirror that first needed it
-    Column("inherits_privacy", Boolean, nullable=False),  # until the operator chooses
+    # Each is true until the operator sets that option.
+    Column("inherits_private", Boolean, nullable=False),
+    Column("inherits_lfs", Boolean, nullable=False),
 )

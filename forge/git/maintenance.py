@@ -3,13 +3,14 @@
 import os
 import shutil
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from forge.base import disk
 from forge.git import bitmaps, integrity, shallow
 from forge.git.command import Git, as_lines
 from forge.git.process import Limits
-from forge.git.ref_files import read_refs
+from forge.git.ref_files import create_repository, read_refs
 
 MAX_PACKS = 20
 DAMAGED_FOLDER = "damaged"  # inside the repository; packs that a repair could not wholly rescue
@@ -65,6 +66,19 @@ def adopt_objects(path: Path, other: Path) -> None:
         target.parent.mkdir(exist_ok=True)
         file.replace(target)
     shutil.rmtree(other)
+
+
+@contextmanager
+def scratch_repository(path: Path) -> Iterator[Path]:
+    """One that can read this repository's objects, and whose own are gone afterwards."""
+    scratch = path / SEED_FOLDER
+    try:
+        create_repository(scratch)
+        (scratch / "objects/info/alternates").write_text("../../objects\n")
+        shallow.set_boundary(scratch, shallow.boundary(path))
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def has_objects(path: Path) -> bool:

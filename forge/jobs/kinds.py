@@ -14,14 +14,16 @@ from forge.mirror.lfs.timetable import LfsTimetable
 from forge.mirror.progress import Report
 from forge.mirror.releases.timetables import FetchTimetable, ReleasesTimetable
 from forge.mirror.schedule import ImportTimetable, SyncTimetable, Timetable
+from forge.mirror.submodules import timetable as submodule_work
 from forge.records.fetching import Lane
 from forge.records.lfs import LfsFetched
 from forge.records.pulls import PullsState
 from forge.records.releases import Asset, ReleasesState
+from forge.records.submodule_links import Followed
 from forge.store.folder import Store
 
 # None if there was nothing to do.
-Outcome = syncs.Synced | PullsState | ReleasesState | Asset | LfsFetched | None
+Outcome = syncs.Synced | PullsState | ReleasesState | Asset | LfsFetched | Followed | None
 Body = Callable[[Store, str, Report], Outcome]  # pickled when it runs in a process of its own
 
 
@@ -69,6 +71,15 @@ BITMAPS = Kind(
     body=bitmaps.write_locked,
     is_awaited=False,
 )
+SUBMODULES = Kind(
+    queue="submodules",
+    title="{}: submodules",
+    timetable=submodule_work.SubmodulesTimetable(),
+    lock=submodule_work.lock,
+    places=lambda settings: settings.sync_jobs,
+    body=syncs.run_submodules,
+    is_awaited=False,  # `cli/submodules.py` awaits it last, even if another process runs it
+)
 
 
 def _fetching(lane: Lane, places: int, body: Body) -> Kind:
@@ -93,13 +104,13 @@ def _fetching_lfs(lane: Lane, places: int) -> Kind:
     )
 
 
+LFS_AHEAD = _fetching_lfs(Lane.AHEAD, 2)
 # git-lfs downloads eight objects at once.
-LFS_FETCHES = (
-    _fetching_lfs(Lane.SMALL, 4),
-    _fetching_lfs(Lane.LARGE, 8),
-    _fetching_lfs(Lane.AHEAD, 2),
-)
-KINDS = {kind.queue: kind for kind in (SYNC, IMPORT, RELEASES, BITMAPS, *FETCHES, *LFS_FETCHES)}
+LFS_FETCHES = (_fetching_lfs(Lane.SMALL, 4), _fetching_lfs(Lane.LARGE, 8), LFS_AHEAD)
+KINDS = {
+    kind.queue: kind
+    for kind in (SYNC, IMPORT, RELEASES, BITMAPS, SUBMODULES, *FETCHES, *LFS_FETCHES)
+}
 
 
 class Work(NamedTuple):

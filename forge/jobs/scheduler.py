@@ -4,11 +4,11 @@ They differ only in how they start it. The rules themselves are in `mirror/sched
 """
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
 
-from forge.base.locks import is_free, locked_if_free, shared
+from forge.base.locks import is_free, locked, locked_if_free, shared
 from forge.config.settings import Settings
 from forge.db.engine import UnavailableError
 from forge.jobs import syncs
@@ -146,6 +146,25 @@ class Scheduler:
             run = partial(self.run_if_due if only_due else self._sync_now, work, body=body)
             jobs.append(self._job(work, priority_of(mirror, self.store.settings), run))
         return jobs
+
+    def awaiting(self, works: Iterable[Work]) -> list[ScheduledJob]:
+        """Each waits for whichever process is running its work, and then runs it if it is due."""
+        return [self._job(w, Priority.REQUESTED, partial(self._await, w)) for w in works]
+
+    def _await(self, work: Work, report: Report) -> Outcome:
+        timetable = work.kind.timetable
+        while True:
+            if not is_free(work.lock(self.store)):
+                report(Progress("Waiting for another process", on_upstream=True))
+                with locked(work.lock(self.store)):
+                    pass
+            with self.store.db.reading() as connection:
+                is_running = timetable.ledger.standing(connection, work.name).is_running
+                if not (is_running or timetable.is_due(connection, work.name)):
+                    return None
+            outcome = self.run_if_due(work, report)
+            if outcome is not None or is_free(work.lock(self.store)):
+                return outcome
 
     def each_once(self, wanted: Filter = _everything) -> Callable[[], list[ScheduledJob]]:
         """Like `due_jobs`, but it never gives the same work twice, so that a command ends."""

@@ -1,4 +1,4 @@
-"""The bodies of a sync and of an import. The caller holds the lock that `kinds.py` names."""
+"""The bodies of a sync and of what follows it. The caller holds the lock that `kinds.py` names."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from forge.mirror.progress import Report
 from forge.records.mirrors import Mirror
 from forge.records.pulls import PullsState
 from forge.records.refs import SyncSummary
+from forge.records.submodule_links import Followed
 from forge.store.folder import Store
 
 
@@ -35,6 +36,12 @@ def run_import(store: Store, name: str, report: Report) -> PullsState:
     from forge.mirror.pulls.importing import import_locked
 
     return import_locked(store, registry.find_mirror(store, name), report)
+
+
+def run_submodules(store: Store, name: str, report: Report) -> Followed:
+    from forge.mirror.submodules.following import follow_locked
+
+    return follow_locked(store, registry.find_mirror(store, name), report)
 
 
 def heads_problem(store: Store, mirror: Mirror) -> str | None:

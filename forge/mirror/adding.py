@@ -1,8 +1,11 @@
 """Adds a mirror, and runs its first sync."""
 
-from forge.base.errors import Cause, SyncError
+from collections.abc import Callable
+from contextlib import suppress
+
+from forge.base.errors import Cause, InvalidInputError, SyncError
 from forge.base.locks import locked
-from forge.db import mirrors
+from forge.db import mirrors, submodule_states
 from forge.git.remote import Remote
 from forge.git.transport import Login
 from forge.mirror import logins
@@ -16,6 +19,7 @@ from forge.mirror.registry import (
     erase,
     find_mirror,
 )
+from forge.mirror.submodules import timetable as submodule_work
 from forge.mirror.sync import sync_locked, upstream_limits
 from forge.records.addresses import split_address
 from forge.records.mirrors import Mirror
@@ -31,10 +35,12 @@ def add_mirror(
     report: Report,
     *,
     is_name_made_up: bool = False,
+    parent: Mirror | None = None,
 ) -> Mirror:
     """Registers a mirror and syncs it. If that fails, nothing of it is left.
 
-    Its archives take the upstream's true name, unless the operator has chosen a name.
+    Its archives take the upstream's true name, unless the operator has chosen a name. `parent` is
+    the mirror for whose submodule it is added.
     """
     is_named = name is not None and not is_name_made_up
     name = clean_name(name) if name is not None else None
@@ -51,10 +57,43 @@ def add_mirror(
             sync_locked(store, mirror, report)
             with store.db.writing() as connection:
                 mirrors.set_pending(connection, mirror.id, False)
+                if parent:
+                    submodule_states.mark_added(connection, mirror.id, parent.id)
+                submodule_work.note_arrival(connection, mirror, added_by=parent)
         except BaseException:
             erase(store, mirror)
             raise
     return find_mirror(store, name)
+
+
+def add_under_free_name(
+    store: Store,
+    upstream: Upstream,
+    choices: Choices,
+    report: Report,
+    is_mirrored: Callable[[], bool],
+    *,
+    needs_host: bool = False,
+    parent: Mirror | None = None,
+) -> Mirror | None:
+    """Under the upstream's own path or, if that is taken or it `needs_host`, under HOST/PATH.
+
+    None if the repository turns out to have a mirror, as when another run has just added it.
+    """
+
+    def add_as(name: str | None) -> Mirror | None:
+        try:
+            if not is_mirrored():
+                return add_mirror(store, upstream, name, choices, report, parent=parent)
+        except InvalidInputError:
+            if not is_mirrored():  # else it waited for the name while that mirror was added
+                raise
+        return None
+
+    if not needs_host:
+        with suppress(InvalidInputError):
+            return add_as(None)
+    return add_as(f"{upstream.address.hostname}/{upstream.default_name}")
 
 
 def _locate(store: Store, upstream: Upstream, login: Login, report: Report) -> Upstream:

@@ -11,7 +11,7 @@ from forge.config import values
 from forge.config.credentials import read_credentials
 from forge.config.files import parse_value, read_text, refuse_unknown_keys
 from forge.config.settings import SETTING_NAMES, read_config
-from forge.db import mirrors
+from forge.db import mirrors, submodule_states
 from forge.mirror import aliases, editing, logins, registry
 from forge.mirror.declared_names import Declaration, DeclaredNames, blaming
 from forge.mirror.logins import CREDENTIAL_KEYS
@@ -111,6 +111,7 @@ def apply_declarations(store: Store) -> bool:
             stamp = stamp_of(config_file)
             by_name = {each.name: each for each in read_declarations(config_file).values()}
             names = DeclaredNames(store, by_name.values())
+            _stop_inheriting(store, [mirror for _, mirror in names.existing])
             for declaration, mirror in names.existing:
                 _update_options(store, declaration, mirror)
             is_whole = names.apply()
@@ -122,6 +123,18 @@ def apply_declarations(store: Store) -> bool:
             is_whole &= _register(store, declaration)
         else:
             return is_whole
+
+
+def _stop_inheriting(store: Store, declared: list[Mirror]) -> None:
+    """The file alone decides a mirror's options, even if it was first added for a submodule."""
+    if not declared:
+        return
+    with store.db.reading() as connection:
+        added = submodule_states.added(connection) & {mirror.id for mirror in declared}
+        inherited = {each: submodule_states.inherited_options(connection, each) for each in added}
+    for mirror_id in filter(inherited.get, inherited):
+        with store.db.writing() as connection:
+            submodule_states.stop_inheriting(connection, mirror_id, inherited[mirror_id])
 
 
 def _update_options(store: Store, declaration: Declaration, mirror: Mirror) -> None:

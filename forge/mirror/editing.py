@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from forge.base.text import fold
 from forge.db import aliases as alias_rows
-from forge.db import mirrors
+from forge.db import mirrors, submodule_states
 from forge.db.lfs import pointers as lfs_pointers
 from forge.db.pulls import states as pull_states
 from forge.db.releases import fetches
@@ -16,6 +16,7 @@ from forge.mirror import aliases, logins, true_name
 from forge.mirror.lfs.timetable import end_back_off
 from forge.mirror.names import clean_name
 from forge.mirror.registry import Choices, find_mirror
+from forge.mirror.submodules import timetable as submodule_work
 from forge.records.addresses import split_address
 from forge.records.mirrors import Mirror, MirrorOptions
 from forge.store.folder import Store
@@ -38,11 +39,14 @@ def edit_mirror(
     dropped -= {*map(fold, choices.aliases)}
     with store.db.writing() as connection:
         aliases.add(connection, mirror.id, [name, *choices.aliases])
+        chosen = [each for each in submodule_states.INHERITED if getattr(choices, each) is not None]
+        submodule_states.stop_inheriting(connection, mirror.id, chosen)
     set_options(store, mirror, options, login)
     if name != mirror.name:
         aliases.rename(store, mirror.id, name, on_wait)
     with store.db.writing() as connection:
         alias_rows.remove(connection, mirror.id, dropped)
+        submodule_work.note_arrival(connection, replace(mirror, name=name, options=options))
     return find_mirror(store, name)
 
 
@@ -87,6 +91,7 @@ def set_options(store: Store, mirror: Mirror, options: MirrorOptions, login: Log
             mirrors.set_options(connection, mirror, options)
             true_name.follow_new_options(connection, mirror, options)
             mirrors.request_sync(connection, mirror.id, int(time.time()))
+            submodule_work.retry_gaps(connection, replace(mirror, options=options))
             if mirror.options.pulls:
                 pull_states.reset_import(connection, mirror.id)
             if mirror.options.releases:

@@ -20,9 +20,10 @@ from forge.mirror import refset
 from forge.mirror.belongings import BELONGINGS
 from forge.mirror.joined_archives import erase_from_parents
 from forge.mirror.lfs import index as lfs_index
-from forge.mirror.loose_commits import keep_as_tips, pinned_beyond
+from forge.mirror.loose_commits import keep_as_tips, needed_beyond
 from forge.mirror.releases.forgetting import ForgottenReleases, choose_releases, erase_releases
 from forge.mirror.releases.pinned import note_lifted
+from forge.mirror.submodules import timetable as submodule_work
 from forge.records.mirrors import Mirror
 from forge.records.refs import TAGS
 from forge.store.folder import Store
@@ -60,10 +61,10 @@ def expire_tips(store: Store, mirror: Mirror, now: int) -> None:
     served = refset.read_served(store, mirror.id)
     staying = set(served.all_refs.values()) | served.kept - expired
     _refuse_if_damaged(store, mirror, staying)
-    if pinned := pinned_beyond(store, mirror, staying):
-        keep_as_tips(store, mirror, pinned)
-    if expired - pinned:
-        _destroy(store, mirror, _Plan(expired - pinned, None))
+    if needed := needed_beyond(store, mirror, staying):
+        keep_as_tips(store, mirror, needed)
+    if expired - needed:
+        _destroy(store, mirror, _Plan(expired - needed, None))
 
 
 def forget(store: Store, mirror: Mirror, typed_id: str, now: int) -> Forgotten:
@@ -75,7 +76,7 @@ def forget(store: Store, mirror: Mirror, typed_id: str, now: int) -> Forgotten:
         return earlier
     served = refset.read_served(store, mirror.id)
     # After a sync that died, the repository has tips that the rows lack. This makes them known.
-    keep_as_tips(store, mirror, pinned_beyond(store, mirror, served.tips))
+    keep_as_tips(store, mirror, needed_beyond(store, mirror, served.tips))
     served = refset.read_served(store, mirror.id)
     with open_repository(path) as repository:
         commit_id = repository.find_commit(typed_id)
@@ -212,6 +213,7 @@ def erase_traces(store: Store, mirror: Mirror, released: set[str]) -> None:
             served_patches.erase_unless(connection, mirror.id, repository.has)
             _erase_from_heads(connection, mirror, repository)
             lfs_index.erase_unless(connection, mirror.id, repository.has)
+            submodule_work.note_destruction(connection, mirror, repository.has)
             generations.advance(connection, mirror.id)
         # After the rows: a build that ends later finds the new generation, and publishes nothing.
         for kind in BELONGINGS:

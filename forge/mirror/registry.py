@@ -10,6 +10,7 @@ from forge.base.locks import locked, locked_if_free
 from forge.db import mirrors
 from forge.mirror import aliases
 from forge.mirror.names import clean_name
+from forge.mirror.submodules import timetable as submodule_work
 from forge.records.addresses import Address, split_address
 from forge.records.mirrors import Mirror, MirrorOptions
 from forge.records.pulls import HostKind
@@ -157,6 +158,7 @@ def remove_mirror(store: Store, name: str) -> Mirror:
     with holding(store, name) as mirror:
         with store.db.writing() as connection:
             mirrors.set_pending(connection, mirror.id, True)
+            submodule_work.note_removal(connection, mirror)
         erase(store, mirror)
     store.db.empty_write_ahead_log()
     return mirror

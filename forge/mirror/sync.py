@@ -34,6 +34,7 @@ from forge.mirror.lfs.timetable import request_fetch
 from forge.mirror.progress import Progress, Report, as_sync_error
 from forge.mirror.pulls import heads as pull_heads
 from forge.mirror.refset import Served
+from forge.mirror.submodules import timetable as submodule_work
 from forge.mirror.true_name import Inquiry
 from forge.records.mirrors import Mirror
 from forge.records.refs import HEADS, SyncSummary
@@ -152,6 +153,7 @@ class _Run:
         if self.mirror.options.pulls:  # without an API, the sync has to follow merges itself
             lines += ["pulls" if find_api(self.mirror.options, self.mirror.name) else "heads"]
         lines += ["frozen", *self.mirror.options.tags] if self.mirror.options.freeze_tags else []
+        lines += ["submodules"] if self.mirror.options.submodules else []
         return hashlib.sha256(to_bytes("\n".join(lines))).hexdigest()
 
     def _follow(self, listing: Listing, inquiry: Inquiry) -> SyncSummary:
@@ -177,6 +179,7 @@ class _Run:
         with store.db.writing() as connection:
             index.write_rows(connection, mirror, served, update)
             mirrors.set_warning(connection, mirror.id, warning)
+            submodule_work.note_new_tips(connection, mirror)
             schedule.record_success(connection, store.settings, mirror, self.started)
 
         pulls_error = self._follow_pulls(usable) if mirror.options.pulls else None

@@ -5,16 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from forge.base.errors import ForgeError, InvalidInputError
+from forge.base.errors import ForgeError
 from forge.db import mirrors
-from forge.git import maintenance
-from forge.git.remote import Remote
-from forge.git.repository import open_repository
 from forge.git.transport import Login
 from forge.jobs.scheduler import Scheduler
-from forge.mirror import logins, registry
-from forge.mirror.adding import add_mirror
-from forge.mirror.loose_commits import keep_as_tips
+from forge.mirror import logins, loose_commits, registry
+from forge.mirror.adding import add_under_free_name
 from forge.mirror.progress import Progress, Report
 from forge.mirror.registry import Choices
 from forge.mirror.sync import upstream_limits
@@ -47,22 +43,10 @@ def add_mirror_of(
 def _add(
     store: Store, site: LocalSite, link: Link, choices: Choices, report: Report
 ) -> Mirror | None:
-    """Under the upstream's own path or, if another host's mirror has that, under HOST/PATH."""
     upstream = parse_upstream(link.repository)
-
-    def add_as(name: str | None) -> Mirror | None:
-        try:
-            is_missing = not locate(store, site, link)
-            return add_mirror(store, upstream, name, choices, report) if is_missing else None
-        except InvalidInputError:
-            if locate(store, site, link):  # it waited for the name while that mirror was added
-                return None
-            raise
-
-    try:
-        return add_as(None)
-    except InvalidInputError:
-        return add_as(f"{upstream.address.hostname}/{upstream.default_name}")
+    return add_under_free_name(
+        store, upstream, choices, report, lambda: bool(locate(store, site, link))
+    )
 
 
 @dataclass
@@ -97,19 +81,7 @@ class Refresher:
 
 def _fetch_commit(store: Store, mirror: Mirror, commit_id: str, report: Report) -> None:
     """Such as a fork's, or one from before a rebase. GitHub and GitLab send these by id."""
-    path = store.repository(mirror.id)
-
-    def is_here() -> bool:
-        with open_repository(path) as repository:
-            return repository.is_commit(commit_id)
-
-    if is_here():
-        return
-    with registry.holding(store, mirror.name) as mirror:
-        report(Progress(f"Fetching {commit_id} of {mirror.name}", on_upstream=True))
-        maintenance.clear_leftovers(path)
-        login = logins.upstream_login(store, mirror)
-        remote = Remote(mirror.options.upstream, login, upstream_limits(store, report))
-        remote.fetch(path, [commit_id])
-        if is_here():
-            keep_as_tips(store, mirror, [commit_id])
+    if not loose_commits.present(store, mirror, [commit_id]):
+        with registry.holding(store, mirror.name) as mirror:
+            report(Progress(f"Fetching {commit_id} of {mirror.name}", on_upstream=True))
+            loose_commits.fetch_by_id(store, mirror, [commit_id], upstream_limits(store, report))

@@ -10,11 +10,12 @@ from forge.base.errors import DiskFullError, ForgeError, InvalidInputError, Sync
 from forge.db import forgotten, pins
 from forge.db.engine import StorageError
 from forge.files.draft import Draft
-from forge.git.repository import open_repository
+from forge.mirror import loose_commits
 from forge.mirror.downloading import Wanted, download, make_room
 from forge.mirror.progress import Progress, Report
 from forge.mirror.releases import assets
 from forge.mirror.releases.pinned import share_files
+from forge.mirror.submodules import timetable as submodule_work
 from forge.pins.locating import Located
 from forge.pins.mirroring import Refresher
 from forge.records.files import Digest
@@ -132,11 +133,8 @@ class Pinning:
         return self._present(self.place.link.commit_ids)
 
     def _present(self, commit_ids: list[str]) -> list[str]:
-        path = self.store.repository(self.place.mirror.id)
-        if not (commit_ids and path.exists()):  # a declared mirror may never have been synced
-            return []
-        with open_repository(path) as repository:
-            return list(filter(repository.is_commit, commit_ids))
+        here = loose_commits.present(self.store, self.place.mirror, commit_ids)
+        return [each for each in commit_ids if each in here]
 
     def _keep(self, draft: Draft, answer: Answer, origin: Origin) -> None:
         place = self.place
@@ -159,6 +157,7 @@ class Pinning:
                 _refuse_other_bytes(earlier, self.digest)  # else its file needed mending
             else:
                 pins.add(connection, place.mirror.id, pin)
+                submodule_work.request(connection, place.mirror)
             share_files(connection, place.mirror.id, [pin])
 
 

@@ -7,9 +7,11 @@ commit that the parent still has leads to it, and is current while a branch, tag
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from forge.base.text import fold, printable, to_bytes
-from forge.records.submodules import GapReason, Submodule
+from forge.records.mirrors import Mirror
+from forge.records.submodules import Gap, GapReason, Submodule
 
 _STEM_CHARS = 200
 
@@ -53,6 +55,15 @@ class Link:
     @property
     def submodule(self) -> Submodule:
         return Submodule(self.path, self.commit_id, self.url)
+
+
+class Followed(NamedTuple):
+    """What one run over a parent's submodules has done."""
+
+    added: list[Mirror]
+    gaps: list[Gap]
+    new_gaps: list[Gap]  # an old one is not worth a mail from cron
+    error: str | None
 
 
 def key_of(parts: Iterable[str]) -> str:

@@ -475,7 +475,7 @@ def _follow_submodules() -> None:
         "submodule_mirrors",
         _mirror_key(),
         *_columns(_INTEGER, "parent_id"),
-        *_columns(sa.Boolean, "inherits_privacy"),
+        *_columns(sa.Boolean, "inherits_private inherits_lfs"),
     )
     for table, names in (
         ("submodule_states", ("due_at", "is_running")),

@@ -83,7 +83,7 @@ def test_a_site_comes_back_whole_without_its_upstream(request, tmp_path, upstrea
     old.sql("INSERT INTO bitmap_states (mirror_id) VALUES (2)")
     old.sql("INSERT INTO archive_parts VALUES (2, 'key', ?)", "b" * 40)
     old.sql("INSERT INTO submodule_states (mirror_id) VALUES (2)")
-    old.sql("INSERT INTO submodule_mirrors VALUES (1, 2, true)")
+    old.sql("INSERT INTO submodule_mirrors VALUES (1, 2, true, false)")
     old.sql("INSERT INTO submodule_layouts VALUES (2, 'key', ?1, ?1, true)", b"\xff" * 40)
     old.sql(
         "INSERT INTO submodule_links"

@@ -1,0 +1,156 @@
+"""What the commands say about submodules."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from forge.base.errors import ForgeError
+from forge.base.text import printable
+from forge.cli.terminal import Terminal, counted, describe_size
+from forge.db import submodule_states, submodules
+from forge.mirror import registry
+from forge.mirror.submodules import timetable
+from forge.records.mirrors import Mirror
+from forge.records.submodule_links import Followed
+from forge.records.submodules import MAX_DEPTH, Gap, GapReason
+from forge.store.folder import Store
+
+_MOST_GAPS_TOLD = 20  # by `forge add` and `forge sync`
+_EXPLANATIONS = {
+    GapReason.BAD_ADDRESS: "it has no address that is safe to fetch",
+    GapReason.OTHER_HOST: "it is on another host than the upstream",
+    GapReason.FOLDER: "the upstream is a folder, so nothing is fetched unasked",
+    GapReason.UNAVAILABLE: "its host refuses it, or has no such repository",
+    GapReason.UNREACHABLE: "its host cannot be reached",
+    GapReason.NO_COMMIT: "its upstream lacks the commit {commit}",
+    GapReason.FORGOTTEN: "`forge forget` has destroyed its commit {commit}",
+    GapReason.REMOVED: "`forge remove` has deleted its mirror",
+    GapReason.UNREADABLE: "this file is malformed, or too large",
+    GapReason.TOO_DEEP: f"submodules are nested more than {MAX_DEPTH} deep",
+    GapReason.TOO_MANY: "the mirror has too many submodules",
+    GapReason.FAILED: "it could not be fetched",
+}
+
+
+def describe_gap(gap: Gap) -> str:
+    text = f"submodule {gap.path}" + (f" ({gap.address})" if gap.address else "")
+    text += f" is missing: {_EXPLANATIONS[gap.reason].format(commit=gap.commit_id)}"
+    text += f" [{gap.detail}]" if gap.detail else ""
+    return text + (f"; to mend it, run: {gap.cure}" if gap.cure else "")
+
+
+def tell(name: str, followed: Followed, terminal: Terminal) -> None:
+    for mirror in followed.added:
+        privacy = ", private" if mirror.options.private else ""
+        source = f"{mirror.options.upstream}: {describe_size(mirror)}{privacy}"
+        terminal.news(f"{name}: added the submodule {mirror.name} from {source}")
+    new = set(followed.new_gaps)
+    gaps = sorted(followed.gaps, key=lambda gap: gap not in new)
+    for gap in gaps[:_MOST_GAPS_TOLD]:
+        (terminal.error if gap in new else terminal.news)(f"{name}: {describe_gap(gap)}")
+    if rest := gaps[_MOST_GAPS_TOLD:]:
+        terminal.news(f"{name}: `forge list` names {counted(len(rest), 'more missing submodule')}")
+    if followed.error:
+        terminal.error(f"{name}: submodules: {followed.error}")
+
+
+def standing(store: Store, parent: Mirror) -> Followed:
+    """For when there was nothing to do, or another process did it."""
+    with store.db.reading() as connection:
+        return Followed([], submodules.gaps_for_operator(connection, parent.id), [], None)
+
+
+def parents_among(store: Store, chosen: list[Mirror]) -> list[Mirror]:
+    """Those with the option, and those others that one of the chosen has made due."""
+    with store.db.reading() as connection:
+        due = set(submodule_states.due(connection, int(time.time())))
+        others = timetable.possible_parents(connection, chosen) if due else []
+    return [m for m in chosen if m.options.submodules] + [m for m in others if m.name in due]
+
+
+def names_with_lfs(store: Store, parents: Iterable[Mirror]) -> set[str]:
+    """Of the parents that have that option, and of their submodules that have it."""
+    with store.db.reading() as connection:
+        return {
+            mirror.name
+            for parent in parents
+            if parent.options.lfs
+            for mirror in (parent, *submodules.holders_of(connection, parent.id))
+            if mirror.options.lfs
+        }
+
+
+def waiting(store: Store) -> list[Mirror]:
+    with store.db.reading() as connection:
+        names = submodule_states.due(connection, int(time.time()))
+    return [registry.find_mirror(store, name) for name in names]
+
+
+def retry_gaps(store: Store, mirror: Mirror) -> None:
+    if mirror.options.submodules:
+        with store.db.writing() as connection:
+            timetable.retry_gaps(connection, mirror)
+
+
+def hints(store: Store, mirror: Mirror) -> Iterator[str]:
+    """For a new mirror: what its default branch needs that its options leave out."""
+    # Imported late: only `forge add` reads a repository here.
+    from forge.git import ref_files
+    from forge.git.lfs import lfs_files
+    from forge.git.repository import open_repository
+    from forge.git.submodules import SubmoduleReader
+
+    path, name = store.repository(mirror.id), mirror.name
+    if not (tip := ref_files.read_refs(path).get(f"refs/heads/{mirror.default_branch}")):
+        return
+    with suppress(ForgeError), open_repository(path) as repository:
+        if not mirror.options.submodules and SubmoduleReader().submodules(repository, tip):
+            yield f"{name} has submodules. To mirror them too: forge edit {name} --submodules"
+    with suppress(ForgeError), open_repository(path) as repository:
+        if not mirror.options.lfs and lfs_files(repository, tip):
+            yield f"{name} has Git LFS files. To mirror them too: forge edit {name} --lfs"
+
+
+def removal_notes(store: Store, mirror: Mirror) -> list[str]:
+    with store.db.reading() as connection:
+        parents = submodules.parents_of(connection, mirror.id)
+        added = submodule_states.added(connection)
+        staying = [m for m in submodules.holders_of(connection, mirror.id) if m.id in added]
+    notes = [
+        f"{parent.name} needs it as a submodule, and lacks it until you add it again."
+        for parent in parents
+    ]
+    names = ", ".join(each.name for each in staying)
+    return notes + ([f"The mirrors of its submodules stay: {names}"] if staying else [])
+
+
+class Listing:
+    """For `forge list`."""
+
+    def __init__(self, store: Store, mirrors: list[Mirror]) -> None:
+        parents = [mirror for mirror in mirrors if mirror.options.submodules]
+        self._parents_of: dict[int, list[str]] = {}
+        with store.db.reading() as connection:
+            self._added = submodule_states.added(connection)
+            self._gaps = {m.id: submodules.gaps_for_operator(connection, m.id) for m in parents}
+            self._errors = {m.id: submodule_states.error(connection, m.id) for m in parents}
+            for parent in parents:
+                for holder in submodules.holders_of(connection, parent.id):
+                    self._parents_of.setdefault(holder.id, []).append(parent.name)
+
+    def notes(self, mirror: Mirror) -> list[str]:
+        notes = [describe_gap(gap) for gap in self._gaps.get(mirror.id, ())]
+        if error := self._errors.get(mirror.id):
+            notes.append(f"submodules: {error}")
+        if mirror.id in self._added and mirror.id not in self._parents_of:
+            notes.append("added for a submodule, which no mirror needs now")
+        return notes
+
+    def fields(self, mirror: Mirror) -> dict[str, object]:
+        gaps = self._gaps.get(mirror.id, ())
+        return {
+            "submodule_gaps": [gap._asdict() | {"path": printable(gap.path)} for gap in gaps],
+            "submodule_error": self._errors.get(mirror.id),
+            "submodule_of": self._parents_of.get(mirror.id, []),
+            "added_for_submodule": mirror.id in self._added,
+        }
