@@ -3,15 +3,16 @@
 Cached files belong to one generation, so raising it withdraws them on every machine at once.
 """
 
-from sqlalchemy import Connection, func, select, update
+from sqlalchemy import Connection, bindparam, func, select, update
 
 from forge.db.tables import mirrors
+
+_CURRENT = select(mirrors.c.generation).where(mirrors.c.id == bindparam("id"), ~mirrors.c.pending)
 
 
 def current(connection: Connection, mirror_id: int) -> int | None:
     """None if the mirror is removed, or is being removed."""
-    query = select(mirrors.c.generation).where(mirrors.c.id == mirror_id, ~mirrors.c.pending)
-    generation: int | None = connection.scalar(query)
+    generation: int | None = connection.scalar(_CURRENT, {"id": mirror_id})
     return generation
 
 

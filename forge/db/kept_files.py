@@ -6,7 +6,18 @@ any step leaves no file that the next sweep would overlook.
 
 from collections.abc import Collection, Iterable
 
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, true, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    and_,
+    bindparam,
+    delete,
+    func,
+    insert,
+    select,
+    true,
+    update,
+)
 
 from forge.db.rows import batches
 from forge.db.tables import kept_files
@@ -14,24 +25,28 @@ from forge.records.files import Holding
 
 _IS_HELD = kept_files.c.is_held == true()
 _HELD = select(*kept_files.c[*Holding._fields]).where(_IS_HELD)
+# Built once: for a small file, building these statements takes longer than its download.
+_IS_ROW = and_(
+    *(kept_files.c[name] == bindparam(f"its_{name}") for name in ("mirror_id", "holder", "sha256"))
+)
+_FIND_ROW = select(kept_files.c.holder).where(_IS_ROW)
+_UPDATE_ROW = update(kept_files).where(_IS_ROW)
 
 
-def _is_row(mirror_id: int, holding: Holding) -> ColumnElement[bool]:
-    columns = kept_files.c
-    is_of_holder = (columns.mirror_id == mirror_id) & (columns.holder == holding.holder)
-    return is_of_holder & (columns.sha256 == holding.sha256)
+def _key(mirror_id: int, holding: Holding) -> dict[str, object]:
+    return {"its_mirror_id": mirror_id, "its_holder": holding.holder, "its_sha256": holding.sha256}
 
 
 def announce(connection: Connection, mirror_id: int, holding: Holding) -> None:
     """Notes a file that is about to be put in place."""
-    if not connection.scalar(select(kept_files.c.holder).where(_is_row(mirror_id, holding))):
+    if not connection.scalar(_FIND_ROW, _key(mirror_id, holding)):
         row = {"mirror_id": mirror_id, "is_held": False, **holding._asdict()}
         connection.execute(insert(kept_files), row)
 
 
 def hold(connection: Connection, mirror_id: int, holding: Holding) -> None:
     announce(connection, mirror_id, holding)
-    connection.execute(update(kept_files).where(_is_row(mirror_id, holding)).values(is_held=True))
+    connection.execute(_UPDATE_ROW, _key(mirror_id, holding) | {"is_held": True})
 
 
 def release(connection: Connection, mirror_id: int, holders: Iterable[str]) -> None:
@@ -42,7 +57,7 @@ def release(connection: Connection, mirror_id: int, holders: Iterable[str]) -> N
 
 
 def release_one(connection: Connection, mirror_id: int, holding: Holding) -> None:
-    connection.execute(update(kept_files).where(_is_row(mirror_id, holding)).values(is_held=False))
+    connection.execute(_UPDATE_ROW, _key(mirror_id, holding) | {"is_held": False})
 
 
 def release_all(connection: Connection, mirror_id: int) -> None:

@@ -16,6 +16,7 @@ from tests.support.lfs_host import (
     SIGNATURE,
     SPENT_QUOTA,
     TICKET,
+    TRACK_BIN,
     oid_of,
     pointer_text,
     pointer_to,
@@ -135,6 +136,15 @@ def test_a_short_pause_is_waited_for_and_a_long_one_reported(host, fetch, pauses
         fetch(host.add(GAME, b"b"))
     host.next_downloads = [(500, {})] * 3
     assert fetch(host.add(GAME, b"b"))[0].cause is caught.value.cause is Cause.UNREACHABLE
+
+
+def test_a_long_pause_puts_the_next_fetch_off(forge, host):
+    host.repo(GAME).commit(files={".gitattributes": TRACK_BIN, "a.bin": host.add(GAME, b"a")})
+    host.next_answers = [(429, {"Retry-After": "80000"})]
+    forge.run("edit", "game", "--lfs")
+    forge.attempt("sync")
+    [(ahead_at,)] = forge.sql("SELECT ahead_at FROM lfs_fetches")
+    assert ahead_at - time.time() > 79_000
 
 
 def test_a_refused_href_is_asked_for_again_but_not_for_ever(host, fetch):

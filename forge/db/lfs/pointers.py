@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from forge.db.lfs.tables import lfs_pointers, lfs_states, lfs_tips
 from forge.db.rows import batches, delete_all, insert_all
@@ -11,6 +11,9 @@ from forge.records.lfs import LFS, Pointer
 
 _ROWS = lfs_pointers.c
 _STATES = lfs_states.c
+_BLOBS = select(_ROWS.oid, _ROWS.size, _ROWS.blob_id).where(
+    _ROWS.mirror_id == bindparam("id"), _ROWS.oid.in_(bindparam("oids", expanding=True))
+)
 
 
 def is_on(connection: Connection, mirror_id: int) -> bool:
@@ -27,12 +30,8 @@ def has_any(connection: Connection, mirror_id: int) -> bool:
 
 def blobs_among(connection: Connection, mirror_id: int, oids: Iterable[str]) -> dict[Pointer, str]:
     """The pointers to these ids, each with the last of the blobs that spell it."""
-    query = select(_ROWS.oid, _ROWS.size, _ROWS.blob_id).where(_ROWS.mirror_id == mirror_id)
-    return {
-        Pointer(oid, size): blob_id
-        for batch in batches(oids)
-        for oid, size, blob_id in sorted(connection.execute(query.where(_ROWS.oid.in_(batch))))
-    }
+    found = (connection.execute(_BLOBS, {"id": mirror_id, "oids": each}) for each in batches(oids))
+    return {Pointer(oid, size): blob_id for rows in found for oid, size, blob_id in sorted(rows)}
 
 
 def referred(connection: Connection, mirror_id: int, pointers: Collection[Pointer]) -> set[Pointer]:

@@ -27,7 +27,7 @@ from forge.upstreams.strangers import ForbiddenAddressError
 
 _PIECE_BYTES = 2**20
 # So many failures of these kinds in a row are taken to concern the remaining objects too.
-_OUTAGES = (Cause.UNREACHABLE, Cause.TIMEOUT, Cause.UNTRUSTED, Cause.DISK_FULL)
+_OUTAGES = (Cause.UNREACHABLE, Cause.TIMEOUT, Cause.UNTRUSTED, Cause.DENIED, Cause.DISK_FULL)
 _MOST_IN_A_ROW = AT_ONCE
 
 Around = Callable[[Pointer, Draft], AbstractContextManager[object]]

@@ -12,6 +12,7 @@ from forge.mirror.schedule import Due, Priority, Timetable, retry_time
 from forge.records.fetching import SECONDS_TO_ANSWER, Lane, hold_after
 from forge.records.lfs import Pointer, lane_of
 from forge.records.mirrors import Mirror
+from forge.upstreams.lfs.errors import PausedError
 
 _WISHES_A_READ = 1000
 
@@ -102,10 +103,14 @@ def record_failure(
         ahead_at = fetch.ahead_at
         if ahead_at and is_ahead:
             ahead_at = retry_time(mirror, settings, fetch.failures + 1)
-        held_until = now + hold_after(fetch.failures)
+        held_until = now + max(hold_after(fetch.failures), _pause(failure))
         fetches.record_failure(
             connection, mirror.id, pointer, failure, held_until=held_until, ahead_at=ahead_at
         )
+
+
+def _pause(failure: SyncError) -> int:
+    return failure.seconds if isinstance(failure, PausedError) else 0
 
 
 def record_failure_of_all(
@@ -118,5 +123,5 @@ def record_failure_of_all(
             failed = (each.pointer for each in wishes)
             record_failure(connection, settings, mirror, failed, failure, is_ahead=False)
     elif first := fetches.due(connection, mirror.id, part, now, 1):
-        until = retry_time(mirror, settings, first[0].failures + 1)
+        until = max(retry_time(mirror, settings, first[0].failures + 1), now + _pause(failure))
         fetches.put_off_ahead(connection, mirror.id, failure, now, until)
