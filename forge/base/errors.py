@@ -202,6 +202,32 @@ class NotFetchedError(ForgeError):
         self.cause = cause
 
 
+class NoLfsContentError(ForgeError):
+    """A mirror does not hold the content of a Git LFS file."""
+
+    def __init__(
+        self,
+        reason: Literal["off", "unsearched", "unknown", "unfetched", "failed"],
+        cause: Cause | None = None,
+    ) -> None:
+        """`cause` is why the last fetch failed. While it is `failed`, no other is tried."""
+        failures: dict[Cause | None, str] = {
+            Cause.MISSING: "the upstream does not have this Git LFS object",
+            Cause.TOO_LARGE: "this Git LFS object is over this site's limit on size",
+            Cause.QUOTA: "the upstream's Git LFS quota is spent",
+        }
+        message = {
+            "off": "this mirror has no Git LFS content",
+            "unsearched": "this mirror's Git LFS content can be had after its next sync",
+            "unknown": "no commit of this mirror refers to this Git LFS object",
+            "unfetched": "this Git LFS object has not been fetched yet",
+            "failed": f"this Git LFS object could not be fetched just now (cause: {cause})",
+        }[reason]
+        super().__init__(failures.get(cause, message))
+        self.reason = reason
+        self.cause = cause
+
+
 class SyncError(ForgeError):
     """A sync failed, and the mirror still serves what it served before."""
 

@@ -2,8 +2,9 @@
 
 import re
 
+from forge.git.lfs import pointer_in
 from forge.git.repository import Repository
-from forge.git.trees import LFS_POINTER_START, MAX_TREE_BYTES, TREE_ENTRY, kind_of, read_tree
+from forge.git.trees import MAX_TREE_BYTES, TREE_ENTRY, kind_of, read_tree
 from forge.records.refs import Commit, Omission
 
 # Enough to scan every tree of most repositories. Past this limit, as with thousands of new
@@ -61,7 +62,7 @@ class OmissionFinder:
     def _pointer(self, blob_id: bytes) -> int:
         if blob_id not in self._found:
             is_pointer = self._repository.size(blob_id.hex()) in _POINTER_SIZES and (
-                self._repository.content(blob_id.hex()).startswith(LFS_POINTER_START)
+                pointer_in(self._repository, blob_id.hex())
             )
             self._found[blob_id] = Omission.LFS if is_pointer else 0
         return self._found[blob_id]

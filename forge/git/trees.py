@@ -17,7 +17,6 @@ MAX_TREE_BYTES = 2**23  # about 200,000 entries
 MAX_LISTING_BYTES = 2**25
 
 TREE_ENTRY = re.compile(rb"(\d+) ([^\0]*)\0(.{20})", re.DOTALL)
-LFS_POINTER_START = b"version https://git-lfs.github.com/spec/"
 
 Kind = Literal["folder", "submodule", "link", "file"]
 _KINDS: dict[int, Kind] = {0o04: "folder", 0o10: "file", 0o12: "link"}
@@ -119,10 +118,3 @@ def stream_blob(path: Path, blob_id: str, limits: Limits) -> Generator[bytes]:
     limits = replace(limits, memory=None)  # git needs twice the size of a file stored as a delta
     config = [("core.bigFileThreshold", "1m"), ("core.packedGitLimit", "128m")]
     return Git(path, config).chunks("cat-file", "blob", blob_id, limits=limits)
-
-
-def lfs_size(content: bytes) -> int | None:
-    """The size of the file that a Git LFS pointer stands for, if this is one."""
-    is_pointer = len(content) < 1024 and content.startswith(LFS_POINTER_START)
-    size = re.search(rb"^size (\d{1,18})$", content, re.MULTILINE) if is_pointer else None
-    return int(size[1]) if size else None

@@ -10,12 +10,12 @@ LFS = "lfs"  # the kind of holder of kept files
 MAX_POINTER_BYTES = 1023
 LASTING_CAUSES = (Cause.MISSING, Cause.TOO_LARGE)  # asking again soon would not help
 
-_POINTER = re.compile(
-    rb"\s*version https://(?:git-lfs|hawser)\.github\.com/spec/v1\r?\n"
-    rb"(?:ext-\S+ \S+\r?\n)*"
-    rb"oid sha256:([0-9a-f]{64})\r?\n"
-    rb"size ([0-9]{1,18})\s*"
-)
+# What git-lfs accepts, which is more than it writes.
+_END = rb"(?:\r?\n)+"
+_EXTENSIONS = rb"(?:ext-[0-9]-\w\S* sha256:[0-9a-f]{64}%b)*" % _END
+_VERSION = rb"(?:https://(?:git-lfs|hawser)\.github\.com/spec/v1|http://git-media\.io/v/2)"
+_LINES = (b"version " + _VERSION + _END, rb"oid sha256:([0-9a-f]{64})" + _END)
+_POINTER = re.compile(_EXTENSIONS.join((rb"\s*", *_LINES, rb"size \+?0*([0-9]{1,18})\s*")))
 
 
 class Pointer(NamedTuple):

@@ -15,6 +15,7 @@ _GITHUBS_HOSTS = {
     "codeload.github.com": f"/{_OWNER_AND_NAME}/(?P<rest>.+)",
     "raw.githubusercontent.com": f"/{_OWNER_AND_NAME}/(?P<rest>.+)",
     "raw.github.com": f"/{_OWNER_AND_NAME}/(?P<rest>.+)",
+    "media.githubusercontent.com": f"/media/{_OWNER_AND_NAME}/(?P<rest>.+)",
     "patch-diff.githubusercontent.com": f"/raw/{_OWNER_AND_NAME}/(?P<rest>.+)",
     "api.github.com": f"/repos/{_OWNER_AND_NAME}/(?P<rest>.+)",
 }
@@ -54,7 +55,8 @@ class Link:
     @property
     def is_uploaded(self) -> bool:
         """Whether it is a file that someone uploaded, which no commit can give."""
-        return not self.address.host.startswith("raw.") and bool(_UPLOADED.match(self.rest))
+        starts_with_ref = self.address.host.startswith(("raw.", "media.githubusercontent."))
+        return not starts_with_ref and bool(_UPLOADED.match(self.rest))
 
     @property
     def path(self) -> str:

@@ -21,13 +21,16 @@ GITHUB_API = "/api/v3"
 REPO = f"{GITHUB_API}/repos/:mirror"
 
 GITHUB = Host("github.com")
+# For a Git LFS file, the first give its pointer, and the last nothing but its content.
+RAW_HOSTS = (Host("raw.githubusercontent.com"), Host("raw.github.com"))
+MEDIA_HOST = Host("media.githubusercontent.com")
 _GITHUB_API_HOST = Host("api.github.com")
 # For each of GitHub's file hosts: the segments before OWNER/REPO, and those that forge's own
 # address has after it.
 FILE_HOSTS: dict[Host | None, tuple[list[str], list[str]]] = {
     Host("codeload.github.com"): ([], []),
-    Host("raw.githubusercontent.com"): ([], ["raw"]),
-    Host("raw.github.com"): ([], ["raw"]),
+    **{host: ([], ["raw"]) for host in RAW_HOSTS},
+    MEDIA_HOST: (["media"], ["raw"]),
     Host("patch-diff.githubusercontent.com"): (["raw"], []),
 }
 _NUMBER = re.compile("[0-9]{1,10}")
@@ -54,6 +57,7 @@ class Meaning:
     rest: Sequence[str]
     spelling: Sequence[str] = ()  # the path's segments up to the end of the mirror's name
     entry: ApiEntry | None = None
+    file_host: Host | None = None  # the one of FILE_HOSTS that the path starts with
 
     @property
     def address(self) -> str:
@@ -132,7 +136,7 @@ def _on_host(finder: Finder, host: Host, segments: list[str]) -> Iterator[Meanin
         if segments[1:start] == before:
             spelling, rest = segments[: start + 2], segments[start + 2 :]
             for mirror, _ in _exactly(2, finder.on_host(GITHUB, spelling[start:])):
-                yield Meaning(mirror, MIRROR, [*after, *rest], spelling)
+                yield Meaning(mirror, MIRROR, [*after, *rest], spelling, file_host=host)
     else:
         yield from _below(MIRROR, segments, 1, finder.on_host(host, segments[1:]))
 

@@ -43,7 +43,7 @@ from forge.web.pulls import page as pull_page
 from forge.web.pulls import patches as pull_patches
 from forge.web.routing import AnyPath, Encoded
 from forge.web.site import Site
-from forge.web.transfers import assets, clone, downloads, go_import, patches, pinned, raw
+from forge.web.transfers import assets, clone, downloads, go_import, lfs_api, patches, pinned, raw
 
 _PAGES = (mirrors, branches, tags, history, sign_in, github_pages)
 _CODE_PAGES = (tree, file, log, commits, compare, switcher)
@@ -52,7 +52,7 @@ _RELEASE_PAGES = (releases, github_release_pages)
 _PULL_PAGES = (pull_listing, pull_page, pull_changes, pull_patches)
 _GITLAB_API = (api_projects, api_refs, api_commits, api_files, api_merge_requests, api_releases)
 _GITHUB_API = (repositories, github_commits, refs, objects, contents, github_releases)
-_TRANSFERS = (downloads, raw, patches, assets, clone)
+_TRANSFERS = (downloads, raw, patches, assets, clone, lfs_api)
 _OPERATIONS = (webhooks, service)
 _VIEWS = (
     _PAGES

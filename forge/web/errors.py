@@ -16,7 +16,7 @@ from forge.web.gitlab_api import errors as gitlab_errors
 from forge.web.pages.error import error_page
 from forge.web.routing import GITHUB_API, api_entry
 from forge.web.site import site
-from forge.web.transfers import clone, go_import
+from forge.web.transfers import clone, go_import, lfs_api
 
 RETRY_AFTER_SECONDS = 10
 
@@ -34,7 +34,7 @@ def _status_of(error: Exception) -> int:
             return code
         case errors.NotFoundError() | errors.NoCommitError() | errors.AmbiguousIdError():
             return 404
-        case errors.IncompleteError():
+        case errors.IncompleteError() | errors.NoLfsContentError():
             return 404
         case (
             errors.TooLargeError()
@@ -80,6 +80,8 @@ def _respond(error: Exception) -> Response:
         response = body(error, status)
     elif go_import.is_go_request() and status == 404:
         response = go_import.missing_mirror()
+    elif lfs_api.is_lfs_request():
+        response = lfs_api.error_answer(error, status)
     elif clone.is_git_request() and status == 404:
         response = clone.missing_mirror()
     elif clone.is_git_request():

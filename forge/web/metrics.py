@@ -31,7 +31,7 @@ _KINDS = {
     "downloads": "archive",
     "assets": "asset",
     "webhooks": "hook",
-    **{name: name for name in ("branches", "tags", "releases", "raw", "clone", "service")},
+    **{name: name for name in ("branches", "tags", "releases", "raw", "clone", "lfs", "service")},
     **dict.fromkeys(("tree", "file", "log", "commits", "compare", "switcher", "patches"), "code"),
     **dict.fromkeys(("pull", "pull_list", "pull_patches"), "pulls"),
 }

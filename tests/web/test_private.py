@@ -22,6 +22,7 @@ SAMPLES = {
     **dict.fromkeys(("note_id", "release_id", "host_id"), "7"),
     **dict.fromkeys(("asset_id", "link_id"), "3"),
     "secret": sha256(b"upload")[:32],
+    "oid": "a" * 64,
     "version_id": "{version}",
     "discussion_id": hashlib.sha256(b"7").hexdigest()[:40],
 }
@@ -127,7 +128,7 @@ def test_on_every_route_a_private_mirror_answers_like_a_missing_one(
 
 def test_with_a_token_every_route_answers_and_none_may_be_cached(shared, server, token):
     for method, url, is_of_mirror in every_request(shared, "corp/hidden"):
-        if is_of_mirror and "receive-pack" not in url:
+        if is_of_mirror and not re.search("receive-pack|/info/lfs/", url):  # see tests/web/lfs
             form = {"archive": "github-zip"} if method == "POST" else None
             body = {"content": b"0000"} if "/git-upload-pack" in url else {"data": form}
             response = server.request(method, url, headers={"Private-Token": token}, **body)

@@ -5,13 +5,21 @@ from forge.base.errors import (
     CannotResumeError,
     CommandError,
     IncompleteError,
+    NoLfsContentError,
     NotFetchedError,
     TooLargeError,
     UnarchivableError,
 )
 from forge.base.text import printable
 
-_EXPLAINED = (CannotResumeError, IncompleteError, NotFetchedError, TooLargeError, UnarchivableError)
+_EXPLAINED = (
+    CannotResumeError,
+    IncompleteError,
+    NoLfsContentError,
+    NotFetchedError,
+    TooLargeError,
+    UnarchivableError,
+)
 
 
 def public_cause(error: Exception) -> str | None:

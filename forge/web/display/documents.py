@@ -26,7 +26,7 @@ def render_document(
     images = local_links.local_images(mirror, (url for url in draft.images if url[:1] != "/"))
     for url in relative[: local_links.MOST_IMAGES]:
         wanted = decode(url.removeprefix(f"{base.raw}/").partition("#")[0].partition("?")[0])
-        if image := local_links.image_at(reader, revision.commit_id, wanted):
+        if image := local_links.image_at(mirror, reader, revision.commit_id, wanted):
             images[url] = Links(mirror).code("raw", revision, image.path)
     images |= {url: url for url in relative[local_links.MOST_IMAGES :]}  # shown without a check
     links = {url: (ours, url) for url, ours in local_links.local_links(mirror, draft.links).items()}

@@ -10,7 +10,8 @@ from itertools import islice
 
 from forge.base.errors import BadObjectError, NotFoundError, TooLargeError
 from forge.base.text import fold
-from forge.git.trees import Entry, find_entry, lfs_size, link_target
+from forge.git.lfs import pointer_in
+from forge.git.trees import Entry, find_entry, link_target
 from forge.markup.files import image_type
 from forge.records.addresses import Address, split_address
 from forge.records.hosts import Host
@@ -22,6 +23,7 @@ from forge.web.display.holdings import Holdings
 from forge.web.display.project_urls import ProjectUrl, readings_of
 from forge.web.repository import Reader, reading
 from forge.web.site import site
+from forge.web.transfers.lfs_content import absences
 from forge.web.urls import Links, encode
 
 MOST_ADDRESSES = 2000  # in one text
@@ -30,8 +32,6 @@ MOST_IMAGES = 200
 
 # Stands for the host of an upstream that has no pages, so that `../../tags` can be resolved.
 NO_HOST = "https://upstream.invalid"
-
-_MOST_POINTER_BYTES = 1024
 
 
 def home_of(mirror: Mirror) -> str | None:
@@ -78,22 +78,24 @@ def local_images(mirror: Mirror, urls: Iterable[str]) -> dict[str, str]:
         if files:
             with reading(holder) as reader:
                 for url, (ref, commit_id, path) in files.items():
-                    if image := image_at(reader, commit_id, path):
+                    if image := image_at(holder, reader, commit_id, path):
                         found[url] = Links(holder).page(f"raw/{ref}/{image.path}")
     return found
 
 
-def image_at(reader: Reader, commit_id: str, path: str) -> Entry | None:
-    """The file that a browser can show for that path, which may be a symbolic link to it."""
+def image_at(mirror: Mirror, reader: Reader, commit_id: str, path: str) -> Entry | None:
+    """The file that a browser can show for that path, which may be a symbolic link to it.
+
+    Git LFS content counts only if it is held, so that no view of a page asks the upstream.
+    """
     repository = reader.repository
     with suppress(NotFoundError, BadObjectError, TooLargeError):
         entry = find_entry(repository, commit_id, path)
         if entry.kind == "link":
             entry = link_target(repository, commit_id, entry) or entry
         if entry.kind == "file" and image_type(entry.name):
-            is_small = repository.size(entry.id) < _MOST_POINTER_BYTES
-            is_pointer = is_small and lfs_size(repository.content(entry.id)) is not None
-            return None if is_pointer else entry
+            pointer = pointer_in(repository, entry.id)
+            return None if pointer and absences(mirror, [pointer]) else entry
     return None
 
 

@@ -20,6 +20,7 @@ from forge.web.display import formatting
 from forge.web.display.author_links import as_typed, author_link, keeping_choices
 from forge.web.display.fragments import Fragments
 from forge.web.display.language import LANGUAGES, language, translate_into
+from forge.web.display.lfs_notes import lfs_trouble
 from forge.web.display.quick_jinja import use_short_cuts
 from forge.web.display.references import References, pull_sign
 from forge.web.display.whole_pages import install_page_memory
@@ -67,6 +68,7 @@ def configure_templates(app: Flask) -> None:
         links_of=urls.Links,
         page_references=page_references,
         pull_sign=pull_sign,
+        lfs_trouble=lfs_trouble,
         static_url=lambda name: f"{request.script_root}/-/static/{name}?v={versions[name]}",
         Omission=Omission,
         languages=LANGUAGES,

@@ -23,7 +23,7 @@ from forge.web.repository import Place, Reader, reading
 from forge.web.routing import PROJECT
 from forge.web.transfers import resuming
 from forge.web.transfers.downloads import send_archive
-from forge.web.transfers.raw import send_blob
+from forge.web.transfers.raw import send_blob, send_checked_out
 from forge.web.urls import encode
 
 blueprint = Blueprint("api_files", __name__, url_prefix=f"{PROJECT}/repository")
@@ -121,7 +121,8 @@ def raw_file(mirror: Mirror, path: str) -> Response:
     entry, facts = _find_file(mirror, path, ref)
     if resuming.is_blind_resume():
         resuming.refuse_blind_resume_if_moved(mirror, lookup.revision(mirror, ref))
-    return _with_headers(send_blob(mirror, entry), facts)
+    send = send_checked_out if parameters.flag("lfs") else send_blob
+    return _with_headers(send(mirror, entry), facts)
 
 
 def _find_blob(mirror: Mirror, sha: str) -> str:

@@ -21,6 +21,8 @@ Disallow: /*/legacy.tar.gz
 Disallow: /*/legacy.zip
 Disallow: /raw.githubusercontent.com/
 Disallow: /raw.github.com/
+Disallow: /media.githubusercontent.com/
+Disallow: /*/info/lfs/
 Disallow: /*/download/
 Disallow: /*/downloads/
 Disallow: /*/uploads/

@@ -4,30 +4,37 @@ from dataclasses import dataclass, replace
 
 from markupsafe import Markup
 
+from forge.base.errors import DamagedFileError, NoLfsContentError
 from forge.base.text import from_bytes
-from forge.git.trees import Entry, lfs_size, link_target
+from forge.git.trees import Entry, link_target
 from forge.markup import files
 from forge.markup.encodings import decode, is_binary
 from forge.markup.plain import has_bidi_controls
+from forge.records.lfs import Pointer, parse_pointer
 from forge.records.mirrors import Mirror
 from forge.store.revisions import Revision
 from forge.web.display.documents import render_document
+from forge.web.display.lfs_notes import explain_absence
 from forge.web.repository import Reader
 from forge.web.site import site
+from forge.web.transfers.kept import open_kept
+from forge.web.transfers.lfs_content import absences, is_lasting
 
 
 @dataclass(frozen=True)
 class Content:
     entry: Entry
     size: int
-    form: str  # code, document, image, link, lfs, binary, too_large or empty
+    form: str  # code, document, image, link, absent, binary, too_large or empty
     code: files.Code | None = None
     document: Markup | None = None
     can_be_rendered: bool = False
     rendering_failed: bool = False
     encoding: str = ""
     has_bidi_controls: bool = False
-    lfs_size: int = 0
+    is_in_lfs: bool = False
+    why_absent: str = ""
+    can_be_fetched: bool = False
     link_text: str = ""
     link_target: Entry | None = None
 
@@ -36,15 +43,55 @@ def content_of(
     mirror: Mirror, revision: Revision, entry: Entry, reader: Reader, *, rendered: bool
 ) -> Content:
     size = reader.repository.size(entry.id)
-    is_image = bool(files.image_type(entry.name)) and entry.kind == "file"
     if size > files.MAX_FILE_BYTES:
-        return Content(entry, size, "image" if is_image else "too_large")
+        return _unread(entry, size)
     data = reader.repository.content(entry.id)
     if entry.kind == "link":
         target = link_target(reader.repository, revision.commit_id, entry)
         return Content(entry, size, "link", link_text=from_bytes(data[:4096]), link_target=target)
-    if (true_size := lfs_size(data)) is not None:
-        return Content(entry, size, "lfs", lfs_size=true_size)
+    if not (pointer := parse_pointer(data)):
+        return _of_bytes(mirror, revision, entry, data, reader, rendered=rendered)
+    try:
+        held = _held_bytes(mirror, pointer)
+    except NoLfsContentError as absence:
+        why, can_be_fetched = explain_absence(absence), not is_lasting(absence)
+        content = Content(
+            entry, pointer.size, "absent", why_absent=why, can_be_fetched=can_be_fetched
+        )
+    else:
+        content = (
+            _unread(entry, pointer.size)
+            if held is None
+            else _of_bytes(mirror, revision, entry, held, reader, rendered=rendered)
+        )
+    return replace(content, is_in_lfs=True)
+
+
+def _held_bytes(mirror: Mirror, pointer: Pointer) -> bytes | None:
+    """None if they are too many for a page. Crawlers read pages, so a page fetches nothing."""
+    if absence := absences(mirror, [pointer]).get(pointer):
+        raise absence
+    if pointer.size > files.MAX_FILE_BYTES:
+        return None
+    try:
+        with open_kept(pointer.oid) as content:
+            return b"".join(content.pieces())
+    except DamagedFileError:
+        raise NoLfsContentError("unfetched") from None
+
+
+def _is_image(entry: Entry) -> bool:
+    return bool(files.image_type(entry.name)) and entry.kind == "file"
+
+
+def _unread(entry: Entry, size: int) -> Content:
+    return Content(entry, size, "image" if _is_image(entry) else "too_large")
+
+
+def _of_bytes(
+    mirror: Mirror, revision: Revision, entry: Entry, data: bytes, reader: Reader, *, rendered: bool
+) -> Content:
+    size, is_image = len(data), _is_image(entry)
     if not data or is_binary(data):
         return Content(entry, size, "empty" if not data else "image" if is_image else "binary")
 

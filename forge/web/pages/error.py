@@ -8,6 +8,7 @@ from werkzeug.exceptions import BadRequest
 from werkzeug.http import HTTP_STATUS_CODES
 
 from forge.base import errors
+from forge.web.display.lfs_notes import explain_absence
 from forge.web.display.rendering import render
 from forge.web.pages.earlier_archives import earlier_archives
 from forge.web.pages.missing_refs import MissingRef, explain_missing_ref
@@ -74,6 +75,8 @@ def _explain(error: Exception) -> tuple[str, str] | None:
             return _("This commit cannot be archived"), _explain_unarchivable(error)
         case errors.IncompleteError():
             return _("This archive would be incomplete"), _explain_incomplete(error)
+        case errors.NoLfsContentError():
+            return _("This Git LFS file is not here"), explain_absence(error)
         case errors.DiskFullError():
             return _("The disk is full"), _("This server has run out of disk space.")
         case errors.CannotResumeError():
@@ -93,6 +96,8 @@ def _explain_not_fetched(error: errors.NotFetchedError) -> str:
         return _("It is still being fetched from the upstream.")
     if error.cause in (errors.Cause.UNREACHABLE, errors.Cause.TIMEOUT):
         return _("The upstream could not be reached.")
+    if error.cause is errors.Cause.QUOTA:
+        return _("The upstream's Git LFS quota is spent. It will be asked again later.")
     if error.cause in (errors.Cause.MISSING, errors.Cause.DENIED):
         return _("The upstream would not give it.")
     return _("It could not be fetched from the upstream. The operator can see the cause.")

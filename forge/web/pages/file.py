@@ -54,7 +54,9 @@ def _page(mirror: Mirror, ref_and_path: str, *, with_blame: bool) -> ResponseRet
         content = content_of(
             mirror, place.revision, entry, reader, rendered=not (is_plain or with_blame)
         )
-        lines = len(content.code.lines) if with_blame and content.code else 0
+        # Git would blame the lines of the pointer.
+        has_blame = with_blame and not content.is_in_lfs
+        lines = len(content.code.lines) if has_blame and content.code else 0
         return render(
             "code/file.html",
             place=place,

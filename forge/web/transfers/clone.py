@@ -19,6 +19,7 @@ from forge.web.transfers.files import HeadersOnly
 blueprint = Blueprint("clone", __name__, url_prefix=MIRROR)
 
 MAX_REQUEST_BYTES = 25 * 2**20  # half a million wanted objects
+CHALLENGE = 'Basic realm="forge"'
 
 _ENDPOINTS = ("/info/refs", "/git-upload-pack", "/git-receive-pack")
 
@@ -34,17 +35,21 @@ def refusal(status: int, message: str) -> Response:
 
 
 def missing_mirror() -> Response:
+    response = refusal(*why_missing())
+    if response.status_code == 401:
+        response.headers["WWW-Authenticate"] = CHALLENGE  # or git would send no token
+    return response
+
+
+def why_missing() -> tuple[int, str]:
     """The answer never depends on the name, so a private mirror looks like a missing one."""
     with site().store.db.reading() as connection:
         may_be_private = mirrors.any_is_private(connection)
     if not may_be_private:
-        return refusal(404, "There is no such mirror.")
+        return 404, "There is no such mirror."
     if visitor_token():
-        return refusal(404, "There is no such mirror, or your token does not open it.")
-    message = "There is no such mirror, or it is private and needs a token as the password."
-    response = refusal(401, message)
-    response.headers["WWW-Authenticate"] = 'Basic realm="forge"'  # or git would send no token
-    return response
+        return 404, "There is no such mirror, or your token does not open it."
+    return 401, "There is no such mirror, or it is private and needs a token as the password."
 
 
 @blueprint.get("/info/refs")

@@ -44,6 +44,8 @@ def request_keys(*, without: str = "", ignored: Collection[str] = ()) -> tuple[s
     query, address = request.query_string.decode("latin-1"), g.get("address")
     if address and address.startswith(addresses.PROJECT):  # this one is still escaped
         address = addresses.decode(address)
+    if address and g.meaning.file_host in addresses.RAW_HOSTS:
+        address = f"raw host {address}"  # for a Git LFS file, it has other bytes than /raw/ has
     whole = key_of(request_path(), query, without, ignored)
     return address and key_of(address, query, without, ignored), whole
 

@@ -5,23 +5,25 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import chain
 
-from flask import Blueprint, Response, redirect, request
+from flask import Blueprint, Response, g, redirect, request
 from flask.typing import ResponseReturnValue
 
 from forge.base.content import Content
-from forge.base.errors import NotFoundError
+from forge.base.errors import NoLfsContentError, NotFoundError
+from forge.git.lfs import pointer_in
 from forge.git.process import Limits
 from forge.git.trees import Entry, stream_blob
-from forge.markup.encodings import is_binary
-from forge.markup.files import image_type
 from forge.records.files import Digest
+from forge.records.lfs import Pointer
 from forge.records.mirrors import Mirror
+from forge.web.addresses import MEDIA_HOST, RAW_HOSTS
 from forge.web.repository import Place, locate, locate_as_github, reading
 from forge.web.routing import MIRROR
 from forge.web.site import site
-from forge.web.transfers import cached, checksums, resuming
+from forge.web.transfers import cached, checksums, lfs_content, resuming
 from forge.web.transfers.earlier_files import earlier_places
-from forge.web.transfers.files import SANDBOX, HeadersOnly, attachment
+from forge.web.transfers.files import SANDBOX, HeadersOnly
+from forge.web.transfers.presenting import START_BYTES, UNREAD, presentation
 from forge.web.urls import Links
 
 blueprint = Blueprint("raw", __name__, url_prefix=MIRROR)
@@ -29,7 +31,6 @@ blueprint = Blueprint("raw", __name__, url_prefix=MIRROR)
 _Locate = Callable[[Mirror, str], Place]
 
 _IN_MEMORY_BYTES = 2**20
-_TEXT = "text/plain; charset=utf-8"
 
 
 @blueprint.get("/-/raw/<path:ref_and_path>")
@@ -57,7 +58,8 @@ def _send_file(mirror: Mirror, ref_and_path: str, find: _Locate) -> ResponseRetu
         return redirect(Links(mirror).code("tree", place.revision, place.path))
     checksums.note_made_from([place.revision.commit_id])
     resuming.refuse_blind_resume_if_moved(mirror, place.revision)
-    response = send_blob(mirror, entry)
+    is_blob_wanted = g.meaning.file_host in RAW_HOSTS
+    response = send_blob(mirror, entry) if is_blob_wanted else send_checked_out(mirror, entry)
     if place.revision.kind == "commit":
         response.headers["Cache-Control"] = "public, max-age=3600"
     return response
@@ -76,10 +78,43 @@ def _send_wanted(mirror: Mirror, ref_and_path: str, find: _Locate, wanted: Diges
                 entry = place.entry(reader)
         except NotFoundError:
             continue
-        if entry.kind in ("file", "link") and _has_digest(mirror, entry, wanted):
+        if entry.kind in ("file", "link") and (answer := _send_if_it_has(mirror, entry, wanted)):
             checksums.note_made_from([place.revision.commit_id])
-            return send_blob(mirror, entry)
+            return answer
     raise checksums.not_given(wanted)
+
+
+def _send_if_it_has(mirror: Mirror, entry: Entry, wanted: Digest) -> Response | None:
+    """A Git LFS file's address may have given its pointer or its content, so either counts."""
+    if _has_digest(mirror, entry, wanted):
+        return send_blob(mirror, entry)
+    if g.meaning.file_host not in RAW_HOSTS and (found := _find_pointer(mirror, entry)):
+        return lfs_content.send_if_it_has(mirror, found[0], entry.name, wanted)
+    return None
+
+
+def _find_pointer(mirror: Mirror, entry: Entry) -> tuple[Pointer, int] | None:
+    """With the length of its text. As on GitLab, the file's attributes play no part."""
+    with reading(mirror) as reader:
+        pointer = pointer_in(reader.repository, entry.id) if entry.kind == "file" else None
+        return (pointer, reader.repository.size(entry.id)) if pointer else None
+
+
+def send_checked_out(mirror: Mirror, entry: Entry) -> Response:
+    """Like `send_blob`, but a pointer stands for its content if the mirror has `--lfs`."""
+    is_media = g.meaning.file_host == MEDIA_HOST
+    matters = mirror.options.lfs or is_media or resuming.is_blind_resume()
+    if not (matters and (found := _find_pointer(mirror, entry))):
+        return send_blob(mirror, entry)
+    pointer, text_bytes = found
+    if mirror.options.lfs:
+        resuming.refuse_blind_resume_from(range(text_bytes + 1))  # it may hold the pointer
+        return lfs_content.send(mirror, pointer, entry.name)
+    if is_media:
+        raise NoLfsContentError("off")
+    # It holds part of the content, and would take 416 to mean that this is all.
+    resuming.refuse_blind_resume_from(range(text_bytes + 1, pointer.size))
+    return send_blob(mirror, entry)
 
 
 def _has_digest(mirror: Mirror, entry: Entry, wanted: Digest) -> bool:
@@ -114,22 +149,13 @@ def send_blob(mirror: Mirror, entry: Entry) -> Response:
         return Response(status=304, headers=headers)
     size, content = _size_and_small_content(mirror, entry)
     if content is not None:
-        response = Response(content, headers=headers | _presentation(entry.name, content))
+        response = Response(content, headers=headers | presentation(entry.name, content))
         response.make_conditional(request, accept_ranges=True, complete_length=size)
         return response
     if request.method == "HEAD":
-        headers |= {"Content-Length": str(size), **_presentation(entry.name, b"\0")}
+        headers |= {"Content-Length": str(size), **presentation(entry.name, UNREAD)}
         return HeadersOnly(headers=headers)
     copy = _cached_copy(mirror, entry)
-    headers |= _presentation(entry.name, copy.read(8000))
+    headers |= presentation(entry.name, copy.read(START_BYTES))
     allow_range = resuming.matches_if_range(headers["ETag"])
     return cached.send(_product(mirror, entry), copy, headers, allow_range=allow_range)
-
-
-def _presentation(name: str, start: bytes) -> dict[str, str]:
-    kind = image_type(name) or ("application/octet-stream" if is_binary(start) else _TEXT)
-    # An SVG can hold scripts, so its address gives a download. An <img> still shows it.
-    is_download = kind in ("application/octet-stream", "image/svg+xml")
-    if is_download or request.args.get("inline") == "false":
-        return {"Content-Type": kind, "Content-Disposition": attachment(name)}
-    return {"Content-Type": kind}

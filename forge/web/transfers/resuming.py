@@ -29,6 +29,11 @@ def refuse_blind_resume_if_moved(mirror: Mirror, revision: Revision) -> None:
         raise CannotResumeError
 
 
+def refuse_blind_resume_from(starts: range) -> None:
+    if is_blind_resume() and request.range and request.range.ranges[0][0] in starts:
+        raise CannotResumeError
+
+
 def matches_if_range(etag: str) -> bool:
     return request.headers.get("If-Range", etag) == etag
 
