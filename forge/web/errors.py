@@ -11,6 +11,7 @@ from forge.base import errors
 from forge.base.text import printable
 from forge.db import generations
 from forge.db.engine import StorageError
+from forge.web.api.causes import public_cause
 from forge.web.github_api import errors as github_errors
 from forge.web.gitlab_api import errors as gitlab_errors
 from forge.web.pages.error import error_page
@@ -81,7 +82,7 @@ def _respond(error: Exception) -> Response:
     elif go_import.is_go_request() and status == 404:
         response = go_import.missing_mirror()
     elif lfs_api.is_lfs_request():
-        response = lfs_api.error_answer(error, status)
+        response = lfs_api.error_answer(error, status, public_cause(error))
     elif clone.is_git_request() and status == 404:
         response = clone.missing_mirror()
     elif clone.is_git_request():

@@ -18,12 +18,12 @@ from forge.records.hosts import Host
 from forge.records.mirrors import Mirror
 from forge.records.pulls import HostKind
 from forge.store.finding import Finder, Project
+from forge.store.lfs_absences import absences
 from forge.web.access import visitor_token
 from forge.web.display.holdings import Holdings
 from forge.web.display.project_urls import ProjectUrl, readings_of
 from forge.web.repository import Reader, reading
 from forge.web.site import site
-from forge.web.transfers.lfs_content import absences
 from forge.web.urls import Links, encode
 
 MOST_ADDRESSES = 2000  # in one text
@@ -95,7 +95,7 @@ def image_at(mirror: Mirror, reader: Reader, commit_id: str, path: str) -> Entry
             entry = link_target(repository, commit_id, entry) or entry
         if entry.kind == "file" and image_type(entry.name):
             pointer = pointer_in(repository, entry.id)
-            return None if pointer and absences(mirror, [pointer]) else entry
+            return None if pointer and absences(site().store, mirror, [pointer]) else entry
     return None
 
 

@@ -12,13 +12,13 @@ from forge.markup.encodings import decode, is_binary
 from forge.markup.plain import has_bidi_controls
 from forge.records.lfs import Pointer, parse_pointer
 from forge.records.mirrors import Mirror
+from forge.store.lfs_absences import absences, is_lasting
 from forge.store.revisions import Revision
 from forge.web.display.documents import render_document
 from forge.web.display.lfs_notes import explain_absence
 from forge.web.repository import Reader
 from forge.web.site import site
 from forge.web.transfers.kept import open_kept
-from forge.web.transfers.lfs_content import absences, is_lasting
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def content_of(
 
 def _held_bytes(mirror: Mirror, pointer: Pointer) -> bytes | None:
     """None if they are too many for a page. Crawlers read pages, so a page fetches nothing."""
-    if absence := absences(mirror, [pointer]).get(pointer):
+    if absence := absences(site().store, mirror, [pointer]).get(pointer):
         raise absence
     if pointer.size > files.MAX_FILE_BYTES:
         return None

@@ -21,8 +21,7 @@ from forge.base.text import printable
 from forge.records.lfs import Pointer
 from forge.records.mirrors import Mirror
 from forge.store import lfs
-from forge.web.api.causes import public_cause
-from forge.web.api.values import Json
+from forge.store.lfs_absences import absences, is_lasting
 from forge.web.routing import MIRROR, mirror_path, request_path
 from forge.web.site import site
 from forge.web.transfers import clone, lfs_content, lfs_wishes
@@ -47,14 +46,14 @@ def is_lfs_request() -> bool:
     return "/info/lfs/" in path and "/-/" not in path and bool(_ENDPOINT.search(path))
 
 
-def error_answer(error: Exception, status: int) -> Response:
-    """git-lfs prints the message."""
+def error_answer(error: Exception, status: int, cause: str | None) -> Response:
+    """git-lfs prints the message. `cause` is what anyone may be told of the error."""
     if isinstance(error, NotFoundError) or (status == 404 and not request.url_rule):
         return _missing_mirror()
     if isinstance(error, HTTPException):
         message = error.description
     else:
-        message = str(error) if isinstance(error, OverRateError) else public_cause(error)
+        message = str(error) if isinstance(error, OverRateError) else cause
     return _json({"message": printable(message or HTTP_STATUS_CODES[status])}, status)
 
 
@@ -68,7 +67,7 @@ def _missing_mirror() -> Response:
     return response
 
 
-def _json(body: Json, status: int = 200) -> Response:
+def _json(body: dict[str, Any], status: int = 200) -> Response:
     return Response(json.dumps(body), status, content_type=MEDIA_TYPE)
 
 
@@ -80,7 +79,7 @@ def batch(mirror: Mirror) -> Response:
     if not mirror.options.lfs:
         raise NotFound(_NO_CONTENT)
     pointers = _pointers_to_download(asked)
-    absent = lfs_content.absences(mirror, pointers)
+    absent = absences(site().store, mirror, pointers)
     coming = [each for each, absence in absent.items() if absence.reason == "unfetched"]
     lfs_wishes.wish(mirror, coming)
     # The client's own spelling of the mirror, to which its login may be tied.
@@ -89,16 +88,18 @@ def batch(mirror: Mirror) -> Response:
     return _json({"transfer": "basic", "objects": answers, "hash_algo": "sha256"})
 
 
-def _describe(pointer: Pointer, absence: NoLfsContentError | None, objects_url: str) -> Json:
+def _describe(
+    pointer: Pointer, absence: NoLfsContentError | None, objects_url: str
+) -> dict[str, Any]:
     """Without `authenticated`, git-lfs sends its own login, so the answer need hold no token."""
     named = {"oid": pointer.oid, "size": pointer.size}
     if absence and absence.reason != "unfetched":
-        code = 404 if lfs_content.is_lasting(absence) else 503
+        code = 404 if is_lasting(absence) else 503
         return {**named, "error": {"code": code, "message": str(absence)}}
     return {**named, "actions": {"download": {"href": f"{objects_url}/{pointer.oid}"}}}
 
 
-def _read_batch() -> Json:
+def _read_batch() -> dict[str, Any]:
     if (request.content_length or 0) > MAX_BATCH_BYTES:  # the server states it for chunks too
         raise RequestEntityTooLarge(f"A batch may take at most {MAX_BATCH_BYTES:,} bytes.")
     try:
@@ -110,7 +111,7 @@ def _read_batch() -> Json:
     return asked
 
 
-def _pointers_to_download(asked: Json) -> list[Pointer]:
+def _pointers_to_download(asked: dict[str, Any]) -> list[Pointer]:
     if asked.get("operation") != "download":
         raise UnprocessableEntity("The operation must be 'download'.")
     if (asked.get("hash_algo") or "sha256") != "sha256":

@@ -1,18 +1,15 @@
 """Sends the content that a Git LFS pointer stands for, or says why the mirror lacks it."""
 
-import time
-from collections.abc import Collection
 from contextlib import suppress
 
 from flask import Response, request
 
 from forge.base.errors import CannotResumeError, DamagedFileError, NoLfsContentError
-from forge.db.lfs import fetches
-from forge.db.lfs import pointers as index
 from forge.records.files import Digest
-from forge.records.lfs import LASTING_CAUSES, ObjectFetch, Pointer
+from forge.records.lfs import Pointer
 from forge.records.mirrors import Mirror
 from forge.store import lfs
+from forge.store.lfs_absences import absences, is_lasting
 from forge.web.access import is_operator
 from forge.web.site import site
 from forge.web.transfers import checksums, lfs_wishes, resuming
@@ -31,42 +28,12 @@ from forge.web.transfers.presenting import START_BYTES, UNREAD, presentation
 _FOLLOWED_FROM_BYTES = 2**20
 
 
-def absences(mirror: Mirror, pointers: Collection[Pointer]) -> dict[Pointer, NoLfsContentError]:
-    """For each object that cannot be sent at once, the reason. It asks the upstream nothing."""
-    if not mirror.options.lfs:
-        return dict.fromkeys(pointers, NoLfsContentError("off"))
-    with site().store.db.reading() as connection:
-        if not (absent := set(pointers) - lfs.held_among(connection, mirror.id, pointers)):
-            return {}
-        referred = index.referred(connection, mirror.id, absent)
-        pending = fetches.among(connection, mirror.id, referred)
-        is_indexed = index.is_indexed(connection, mirror.id)
-    unknown = NoLfsContentError("unknown" if is_indexed else "unsearched")
-    return {
-        each: _not_fetched(pending.get(each)) if each in referred else unknown for each in absent
-    }
-
-
-def _not_fetched(fetch: ObjectFetch | None) -> NoLfsContentError:
-    is_on_hold = fetch and fetch.is_on_hold(time.time())
-    return NoLfsContentError(
-        "failed" if is_on_hold else "unfetched", fetch.cause if fetch else None
-    )
-
-
-def is_lasting(absence: NoLfsContentError) -> bool:
-    """Whether asking for the object now would be of no use."""
-    if absence.reason == "failed":
-        return absence.cause in LASTING_CAUSES
-    return absence.reason in ("off", "unknown")
-
-
 def send(mirror: Mirror, pointer: Pointer, name: str, *, may_follow: bool = True) -> Response:
     """Has the object fetched if need be, except for HEAD."""
     offers = lfs.offers(site().store, mirror.id, pointer)
     if resuming.is_blind_resume() and offers.spoiled.exists():  # the client may hold wrong bytes
         raise CannotResumeError
-    absence = absences(mirror, [pointer]).get(pointer)
+    absence = absences(site().store, mirror, [pointer]).get(pointer)
     if not absence:
         with suppress(DamagedFileError):  # the upstream may still have it
             return _send_held(pointer, name)
@@ -81,7 +48,7 @@ def send(mirror: Mirror, pointer: Pointer, name: str, *, may_follow: bool = True
     ):
         # No ETag: a client would resume with it, although its part has not been checked.
         return send_growing(growing, _headers(pointer, name, UNREAD), pointer.size)
-    if absence := absences(mirror, [pointer]).get(pointer):
+    if absence := absences(site().store, mirror, [pointer]).get(pointer):
         raise absence
     return _send_held(pointer, name)
 
