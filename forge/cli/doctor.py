@@ -16,6 +16,7 @@ from forge.cli.terminal import Terminal
 from forge.git.command import require_git
 from forge.mirror import belongings, health, registry
 from forge.mirror.checks import Depth
+from forge.mirror.lfs.mending import mend_objects
 from forge.mirror.rebuild import rebuild_index
 from forge.mirror.sync import LEAST_FREE_BYTES, sync_locked
 from forge.records.mirrors import Mirror
@@ -27,7 +28,9 @@ _MOST_ORPHANS_NAMED = 20
 @click.command()
 @click.argument("names", metavar="[NAME]...", nargs=-1)
 @click.option("--quick", is_flag=True, help="Check sizes, tips and refs, but read no file whole.")
-@click.option("--repair", is_flag=True, help="Mend damaged repositories from their upstreams.")
+@click.option(
+    "--repair", is_flag=True, help="Mend repositories and Git LFS objects from their upstreams."
+)
 @click.option(
     "--rebuild-index",
     "rebuild",
@@ -95,9 +98,13 @@ def _check_orphans(store: Store) -> bool:
 def _check_mirror(
     store: Store, mirror: Mirror, depth: Depth, *, repair: bool, rebuild: bool
 ) -> bool:
+    report = partial(Terminal().progress, mirror.name)
     if repair and health.needs_repair(store, mirror, depth):
         with suppress(SyncError):  # it is on record, and is printed among the warnings
-            sync_locked(store, mirror, partial(Terminal().progress, mirror.name), with_repair=True)
+            sync_locked(store, mirror, report, with_repair=True)
+    mends_lfs = repair and mirror.options.lfs
+    if mends_lfs and (why := mend_objects(store, mirror, report, with_hashes=depth > Depth.QUICK)):
+        click.echo(printable(f"warn  {mirror.name}: Git LFS: {why}"))
     if rebuild:
         for tip in sorted(rebuild_index(store, registry.find_mirror(store, mirror.name))):
             click.echo(f"warn  {mirror.name}: gave up the kept tip {tip}, which lacks objects")

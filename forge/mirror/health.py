@@ -11,6 +11,7 @@ from forge.mirror import belongings, checks, forget, true_name
 from forge.mirror.checks import Depth
 from forge.records.mirrors import Mirror
 from forge.records.releases import ReleasesState
+from forge.store import lfs
 from forge.store.folder import Store
 
 
@@ -36,6 +37,8 @@ def warnings(store: Store, mirror: Mirror) -> Iterator[str]:
         yield from _import_failures(store, mirror)
     if mirror.options.releases and (state := _releases_state(store, mirror)).asset_error:
         yield f"assets that could not be fetched: {state.assets_failing:,}; {state.asset_error}"
+    if mirror.options.lfs:
+        yield from _lfs_failures(store, mirror)
 
 
 def needs_repair(store: Store, mirror: Mirror, depth: Depth) -> bool:
@@ -55,6 +58,15 @@ def _changed_checksums(store: Store, mirror: Mirror) -> Iterator[str]:
             f"{record.first_sha256}, but was rebuilt as {record.sha256}; bring back the kept "
             "file or the tools that made it, or run `forge doctor --accept-checksums`"
         )
+
+
+def _lfs_failures(store: Store, mirror: Mirror) -> Iterator[str]:
+    with store.db.reading() as connection:
+        state = lfs.state_of(connection, mirror.id)
+    if state.index_error:
+        yield f"Git LFS: {state.index_error}"
+    if state.error:
+        yield f"Git LFS objects that could not be fetched: {state.failing:,}; {state.error}"
 
 
 def _releases_state(store: Store, mirror: Mirror) -> ReleasesState:

@@ -16,8 +16,11 @@ from forge.db import generations, kept_files
 from forge.db.engine import Connection
 from forge.files.draft import Draft
 from forge.records.files import Holding
+from forge.records.lfs import LFS
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
+
+_OTHER_CURES = {"pin": ", or pin it again", LFS: ", or run `forge doctor --repair`"}
 
 
 @contextmanager
@@ -57,15 +60,18 @@ def problems(store: Store, mirror_id: int, *, with_hashes: bool) -> Iterator[str
     with store.db.reading() as connection:
         holdings = kept_files.held_by(connection, mirror_id)
     for holding in holdings:
-        path = store.files.path(holding.sha256)
-        named = f"{store.shown(path)}, which is {printable(holding.name)},"
-        again = ", or pin it again" if holding.holder.startswith("pin:") else ""
-        if not (status := disk.status_of(path)):
-            yield f"{named} is missing; restore it from a backup{again}"
-        elif status.st_size != holding.size or (
-            with_hashes and not is_whole(store, holding.sha256)
-        ):
-            yield f"{named} is damaged; restore it from a backup{again}"
+        if fault := fault_of(store, holding, with_hashes=with_hashes):
+            path, kind = store.shown(store.files.path(holding.sha256)), holding.holder.split(":")[0]
+            cure = f"restore it from a backup{_OTHER_CURES.get(kind, '')}"
+            yield f"{path}, which is {printable(holding.name)}, is {fault}; {cure}"
+
+
+def fault_of(store: Store, holding: Holding, *, with_hashes: bool) -> str | None:
+    if not (status := disk.status_of(store.files.path(holding.sha256))):
+        return "missing"
+    if status.st_size != holding.size or (with_hashes and not is_whole(store, holding.sha256)):
+        return "damaged"
+    return None
 
 
 def is_whole(store: Store, sha256: str) -> bool:

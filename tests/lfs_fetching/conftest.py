@@ -55,20 +55,26 @@ class Game:
             return answer.result()
 
     @contextlib.contextmanager
-    def stalling(self, content):
-        """The host holds that download back. Gives an event that is set once it is asked for."""
-        asked, may_go = threading.Event(), threading.Event()
+    def stalling(self, *contents, after=0):
+        """The host holds these downloads back, but for the first `after` requests of each.
+
+        Gives an event that is set once all are waiting. `go_on` ends the wait early.
+        """
+        asked, self.go_on, waiting = threading.Event(), threading.Event(), set()
+        stalled = oids(*contents)
 
         def stall(oid):
-            if oid == oid_of(content):
-                asked.set()
-                may_go.wait(60)
+            if oid in stalled and self.host.downloads.count(oid) > after:
+                waiting.add(oid)
+                if waiting == stalled:
+                    asked.set()
+                self.go_on.wait(60)
 
         self.host.before_download = stall
         try:
             yield asked
         finally:
-            may_go.set()
+            self.go_on.set()
 
 
 def oids(*contents):

@@ -1,10 +1,11 @@
 """Fetches one part of a mirror's Git LFS objects. It is scheduled work, and holds no sync up."""
 
+import os
 import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, nullcontext
 
-from forge.base.errors import Cause, SyncError
+from forge.base.errors import Cause, CommandError, SyncError
 from forge.db import kept_files
 from forge.db.engine import Connection
 from forge.db.lfs import fetches, jobs, pointers
@@ -19,7 +20,7 @@ from forge.records.mirrors import Mirror
 from forge.store import keeping, lfs
 from forge.store.folder import Store
 
-_OBJECTS_A_ROUND = 1000
+_OBJECTS_A_ROUND = 500
 _LEAST_OFFERED_BYTES = 2**20
 
 
@@ -53,7 +54,7 @@ class _Job:
     def run(self) -> None:
         if self._is_ahead:
             self._report(Progress("Looking for Git LFS objects", on_upstream=False))
-            plan_ahead(self._store, self._mirror)
+            self._plan()
         started = int(time.time())
         while due := self._next_round(started):
             if chosen := self._admitted(due):
@@ -65,6 +66,15 @@ class _Job:
         """One that is repeated is not worth a mail from cron."""
         if not failed or any(each.cause != failure.cause for each in failed):
             self.new_error = self.new_error or str(failure)
+
+    def _plan(self) -> None:
+        """After a failure, what was planned earlier is still fetched."""
+        try:
+            plan_ahead(self._store, self._mirror)
+        except CommandError as error:
+            with self._store.db.writing() as connection:
+                message = f"cannot read the trees of branches and tags: {error}"
+                pointers.record_indexing(connection, self._mirror.id, message)
 
     def _next_round(self, started: int) -> list[ObjectFetch]:
         """Retries that become due meanwhile are left to the next job, so that this one ends."""
@@ -158,6 +168,8 @@ class _Job:
             tell_followers = draft.after_writing
 
             def after_writing() -> None:
+                if not os.fstat(draft.file.fileno()).st_nlink:  # `forge forget` or `forge remove`
+                    raise SyncError(Cause.OTHER, "its download was deleted")
                 tell_followers()
                 self._show_life(pointer)
 
