@@ -12,6 +12,7 @@ from forge.db.engine import StorageError
 from forge.files.draft import Draft
 from forge.mirror import loose_commits
 from forge.mirror.downloading import Wanted, download, make_room
+from forge.mirror.lfs.timetable import request_fetch
 from forge.mirror.progress import Progress, Report
 from forge.mirror.releases import assets
 from forge.mirror.releases.pinned import share_files
@@ -157,6 +158,7 @@ class Pinning:
                 _refuse_other_bytes(earlier, self.digest)  # else its file needed mending
             else:
                 pins.add(connection, place.mirror.id, pin)
+                request_fetch(connection, place.mirror.id)
                 submodule_work.request(connection, place.mirror)
             share_files(connection, place.mirror.id, [pin])
 

@@ -8,7 +8,7 @@ import pytest
 from tests.lfs_fetching.conftest import oids
 from tests.support.effort import seed
 from tests.support.kills import RandomKills
-from tests.support.lfs_host import oid_of, pointer_to
+from tests.support.lfs_host import TRACK_BIN, oid_of, pointer_to
 from tests.support.site import Forge
 from tests.support.tools import shim
 
@@ -150,3 +150,15 @@ def test_a_fetch_that_is_killed_is_finished_by_cron(game):
         assert [game.path(each).read_bytes() for each in contents] == contents
         assert not kills.has_draft()
         game.forge.run("doctor")
+
+
+def test_a_pinned_commit_on_no_branch_is_indexed_and_fetched(game):
+    game.add()
+    loose = game.commit(b"pinned", branch="fork")
+    game.repo.delete("refs/heads/fork")
+    game.repo.git("config", "uploadpack.allowAnySHA1InWant", "true")
+    raw = f"{game.host.url}/game/raw/{loose}/.gitattributes"
+    game.forge.run("pin", raw, oid_of(TRACK_BIN.encode()))
+    assert game.indexed() == oids(b"pinned")
+    game.cron()
+    assert game.path(b"pinned").read_bytes() == b"pinned"
