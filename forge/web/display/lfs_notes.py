@@ -17,7 +17,8 @@ def explain_absence(absence: NoLfsContentError) -> str:
     if absence.reason == "failed":
         return _explain_cause(absence.cause)
     if absence.cause:
-        return f"{_explain_cause(absence.cause)} {_('Opening the raw file tries again.')}"
+        retry = _("Opening the raw file tries again.")
+        return f"{_explain_cause(absence.cause)} {retry}"
     return {
         "off": _("This mirror has only the pointer. Its operator can add the content with --lfs."),
         "unsearched": _("The content can be had after this mirror's next sync."),

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from flask import Blueprint, Response, request
+from flask import Blueprint, Response, g, request
 from werkzeug.exceptions import (
     BadRequest,
     Conflict,
@@ -91,12 +91,20 @@ def batch(mirror: Mirror) -> Response:
 def _describe(
     pointer: Pointer, absence: NoLfsContentError | None, objects_url: str
 ) -> dict[str, Any]:
-    """Without `authenticated`, git-lfs sends its own login, so the answer need hold no token."""
     named = {"oid": pointer.oid, "size": pointer.size}
     if absence and absence.reason != "unfetched":
         code = 404 if is_lasting(absence) else 503
         return {**named, "error": {"code": code, "message": str(absence)}}
-    return {**named, "actions": {"download": {"href": f"{objects_url}/{pointer.oid}"}}}
+    action = {"href": f"{objects_url}/{pointer.oid}", **_login_to_repeat()}
+    return {**named, "actions": {"download": action}}
+
+
+def _login_to_repeat() -> dict[str, Any]:
+    """git-lfs logs in to a download by itself, except with `https://TOKEN@HOST/...`."""
+    sent = request.headers.get("Authorization", "")
+    login = request.authorization if sent.isascii() and g.mirror.options.private else None
+    is_name_alone = login and login.username and not login.password
+    return {"header": {"Authorization": sent}} if is_name_alone else {}
 
 
 def _read_batch() -> dict[str, Any]:

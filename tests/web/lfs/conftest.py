@@ -17,7 +17,6 @@ def site(module_forge, tmp_path_factory):
         forge.run("add", url, "--name", "github.com/acme/game", "--lfs")
         forge.run("add", url, "--name", "github.com/acme/plain")
         forge.run("add", url, "--name", "corp/game", "--lfs", "--private")
-        forge.run("sync")
     token = forge.run("token", "create", "builder", "--all").strip()
     log = forge.data.with_name("access.log")
     with forge.serve(FORGE_ACCESS_LOG_FILE=str(log)) as server:

@@ -48,11 +48,13 @@ def test_behind_nginx_under_a_prefix_and_under_githubs_name(site, tmp_path):
                 client.clone(url)
 
 
-@pytest.mark.parametrize("way", ["url", "helper", "header", "netrc"])
+@pytest.mark.parametrize("way", ["url", "name alone", "helper", "header", "netrc"])
 def test_a_private_mirror_takes_each_of_gits_logins(site, client, way):
     url = f"{site.server.url}/corp/game.git"
     if way == "url":
         url = url.replace("//", f"//anyone:{site.token}@")
+    elif way == "name alone":
+        url = url.replace("//", f"//{site.token}@")
     elif way == "helper":
         client.set("credential.helper", f"!echo username=x; echo password={site.token}; :")
     elif way == "header":
@@ -74,7 +76,7 @@ def test_a_wrong_token_from_a_helper_ends_with_a_message(site, client):
     assert "token" in client.fail("lfs", "pull")
 
 
-def test_a_stranger_is_asked_to_log_in_and_no_answer_holds_a_token(site, server):
+def test_a_stranger_is_asked_to_log_in_and_no_link_holds_a_token(site, server):
     private, missing = (batch(server, name, MODEL) for name in ("corp/game", "corp/none"))
     assert (private.status_code, private.content) == (401, missing.content)
     assert private.headers["LFS-Authenticate"].startswith("Basic ")

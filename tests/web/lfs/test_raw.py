@@ -1,8 +1,11 @@
+import contextlib
 import hashlib
 
+import httpx
 import pytest
 
 from tests.support.lfs_host import oid_of, pointer_text
+from tests.support.tools import wait_until
 from tests.web.lfs.game import FILES, MODEL, OLD_MODEL, make_game
 
 POINTER = pointer_text(MODEL).encode()
@@ -120,3 +123,25 @@ def test_pins_of_the_pointer_and_of_the_content_outlast_the_option(forge, host, 
             forge.run("edit", "github.com/acme/game", option)
             for url, content in (expected | later).items():
                 assert server.fetch(f"/{url}").content == content, url
+
+
+def test_wrong_bytes_from_the_upstream_never_arrive_whole(forge, host):
+    old = make_game(host).git("rev-parse", "main^")
+    forge.run("add", f"{host.url}/team/game.git", "--lfs")
+    url = f"/team/game/raw/{old}/model.big"
+    host.wrong_bytes[oid_of(OLD_MODEL)] = bytes(len(OLD_MODEL))
+    with forge.serve(sync=True) as server:
+        with contextlib.suppress(httpx.TransportError):  # unless the fetch had ended already
+            assert server.get(url).status_code == 502
+        host.wrong_bytes.clear()
+        assert wait_until(lambda: (got := server.get(url)).is_success and got.content) == OLD_MODEL
+
+
+def test_a_damaged_object_is_fetched_again(forge, host):
+    make_game(host)
+    forge.run("add", f"{host.url}/team/game.git", "--lfs")
+    [kept] = forge.files_holding("def train")
+    kept.unlink()
+    with forge.serve(sync=True) as server:
+        assert "fetches it" in server.page("/team/game/-/blob/main/train.py").text
+        assert server.fetch("/team/game/raw/main/train.py").content == FILES["train.py"]
