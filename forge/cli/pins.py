@@ -120,7 +120,7 @@ def _pin(work: "PinList", choices: Choices, failures: _Failures, terminal: Termi
     with scheduling(work.store, terminal.error) as scheduler:
         counts = Counter(failures.sift(work.pin(scheduler, choices, on_added)))
         run_and_report([], scheduler.follow_ups(added), terminal)
-        finish_submodules(scheduler, submodules.waiting(work.store) + added, terminal)
+        finish_submodules(scheduler, submodules.due_with_pins(work.store) + added, terminal)
     ours, theirs = counts[Outcome.FROM_SITE], counts[Outcome.FROM_UPSTREAM]
     summary = f"Pinned {counted(ours + theirs, 'URL')}"
     summary += f": {ours:,} made here, {theirs:,} downloaded." if ours + theirs else "."

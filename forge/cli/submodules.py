@@ -7,8 +7,7 @@ from contextlib import suppress
 from forge.base.errors import ForgeError
 from forge.base.text import printable
 from forge.cli.terminal import Terminal, counted, describe_size
-from forge.db import submodule_states, submodules
-from forge.mirror import registry
+from forge.db import mirrors, submodule_states, submodules
 from forge.mirror.submodules import timetable
 from forge.records.mirrors import Mirror
 from forge.records.submodule_links import Followed
@@ -80,10 +79,11 @@ def names_with_lfs(store: Store, parents: Iterable[Mirror]) -> set[str]:
         }
 
 
-def waiting(store: Store) -> list[Mirror]:
+def due_with_pins(store: Store) -> list[Mirror]:
     with store.db.reading() as connection:
         names = submodule_states.due(connection, int(time.time()))
-    return [registry.find_mirror(store, name) for name in names]
+        due = [mirrors.find(connection, name) for name in names]
+    return [mirror for mirror in due if mirror and mirror.has_pins]
 
 
 def retry_gaps(store: Store, mirror: Mirror) -> None:
@@ -127,8 +127,8 @@ def removal_notes(store: Store, mirror: Mirror) -> list[str]:
 class Listing:
     """For `forge list`."""
 
-    def __init__(self, store: Store, mirrors: list[Mirror]) -> None:
-        parents = [mirror for mirror in mirrors if mirror.options.submodules]
+    def __init__(self, store: Store, listed: list[Mirror]) -> None:
+        parents = [mirror for mirror in listed if mirror.options.submodules]
         self._parents_of: dict[int, list[str]] = {}
         with store.db.reading() as connection:
             self._added = submodule_states.added(connection)

@@ -5,8 +5,10 @@ from collections.abc import Collection
 from sqlalchemy import Connection, func, insert, select, update
 
 from forge.db.attempts import Ledger, no_sooner_than
+from forge.db.mirrors import SHOWN, from_row
 from forge.db.submodule_tables import submodule_mirrors, submodule_states
 from forge.db.tables import mirrors
+from forge.records.mirrors import Mirror
 
 LEDGER = Ledger(submodule_states.c.mirror_id)
 INHERITED = ("private", "lfs")  # the options that follow the parents' after a mirror is added
@@ -49,8 +51,9 @@ def record_end(
         request(connection, mirror_id, retry_at)
 
 
-def mark_added(connection: Connection, mirror_id: int, parent_id: int) -> None:
-    row = {f"inherits_{name}": True for name in INHERITED}
+def mark_added(connection: Connection, mirror_id: int, parent_id: int, *, has_login: bool) -> None:
+    """What was fetched with a login stays private, whatever becomes of that login."""
+    row = {"inherits_private": not has_login, "inherits_lfs": True}
     connection.execute(
         insert(submodule_mirrors).values(mirror_id=mirror_id, parent_id=parent_id, **row)
     )
@@ -70,6 +73,18 @@ def stop_inheriting(connection: Connection, mirror_id: int, options: Collection[
     if options:
         row = update(submodule_mirrors).where(_ADDED.mirror_id == mirror_id)
         connection.execute(row.values({f"inherits_{name}": False for name in options}))
+
+
+def added_for(connection: Connection, parent_id: int) -> list[Mirror]:
+    ids = select(_ADDED.mirror_id).where(_ADDED.parent_id == parent_id)
+    return [from_row(row) for row in connection.execute(SHOWN.where(mirrors.c.id.in_(ids)))]
+
+
+def added_by(connection: Connection, mirror_id: int) -> Mirror | None:
+    """The parent for whose submodule the mirror was added, if that is still here."""
+    ids = select(_ADDED.parent_id).where(_ADDED.mirror_id == mirror_id)
+    row = connection.execute(SHOWN.where(mirrors.c.id.in_(ids))).first()
+    return from_row(row) if row else None
 
 
 def count_added(connection: Connection, parent_id: int) -> int:

@@ -58,7 +58,10 @@ def add_mirror(
             with store.db.writing() as connection:
                 mirrors.set_pending(connection, mirror.id, False)
                 if parent:
-                    submodule_states.mark_added(connection, mirror.id, parent.id)
+                    has_login = upstream.needs_login or bool(options.credential)
+                    submodule_states.mark_added(
+                        connection, mirror.id, parent.id, has_login=has_login
+                    )
                 submodule_work.note_arrival(connection, mirror, added_by=parent)
         except BaseException:
             erase(store, mirror)

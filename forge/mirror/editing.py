@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
+from forge.base.errors import InvalidInputError
 from forge.base.text import fold
 from forge.db import aliases as alias_rows
 from forge.db import mirrors, submodule_states
@@ -39,7 +41,8 @@ def edit_mirror(
     dropped -= {*map(fold, choices.aliases)}
     with store.db.writing() as connection:
         aliases.add(connection, mirror.id, [name, *choices.aliases])
-        chosen = [each for each in submodule_states.INHERITED if getattr(choices, each) is not None]
+        chosen = {each for each in submodule_states.INHERITED if getattr(choices, each) is not None}
+        chosen |= {"private"} if upstream or choices.credential else set()
         submodule_states.stop_inheriting(connection, mirror.id, chosen)
     set_options(store, mirror, options, login)
     if name != mirror.name:
@@ -85,6 +88,8 @@ def login_after_move(store: Store, mirror: Mirror, upstream: Upstream | None) ->
 
 
 def set_options(store: Store, mirror: Mirror, options: MirrorOptions, login: Login) -> None:
+    if mirror.options.submodules:
+        _pass_login_on(store, mirror, options, login)
     logins.save_typed_login(store, mirror.id, options.upstream, login)
     if options != mirror.options:
         with store.db.writing() as connection:
@@ -101,3 +106,23 @@ def set_options(store: Store, mirror: Mirror, options: MirrorOptions, login: Log
                 end_back_off(connection, mirror.id)
             elif mirror.options.lfs:
                 lfs_pointers.mark_unindexed(connection, mirror.id)
+
+
+def _pass_login_on(store: Store, parent: Mirror, options: MirrorOptions, login: Login) -> None:
+    """To the mirrors of its submodules that were given its old one, if the host stays the same."""
+    origin = parent.options.upstream.origin
+    with suppress(InvalidInputError):  # a damaged login is being replaced, and cannot be compared
+        old = parent.options.credential, logins.typed_login(store, parent)
+        if (
+            old in ((options.credential, login), (None, Login()))
+            or options.upstream.origin != origin
+        ):
+            return
+        with store.db.reading() as connection:
+            added = submodule_states.added_for(connection, parent.id)
+        for each in added:
+            has_old = (each.options.credential, logins.typed_login(store, each)) == old
+            if has_old and each.options.upstream.origin == origin:
+                set_options(
+                    store, each, replace(each.options, credential=options.credential), login
+                )

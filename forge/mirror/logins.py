@@ -16,6 +16,7 @@ from forge.config import values
 from forge.config.credentials import Credential, read_credentials
 from forge.config.files import read_secret
 from forge.config.settings import read_config
+from forge.db import submodule_states
 from forge.git.transport import Login
 from forge.mirror.names import clean_name
 from forge.records.addresses import Address, split_address
@@ -62,7 +63,24 @@ def login_for(store: Store, credential: str | None, typed: Login) -> Login:
 def upstream_login(store: Store, mirror: Mirror) -> Login:
     login = login_for(store, mirror.options.credential, typed_login(store, mirror))
     _refuse_if_moved(store, mirror, mirror.options.credential)
+    _refuse_if_parent_moved(store, mirror)
     return login
+
+
+def _refuse_if_parent_moved(store: Store, mirror: Mirror) -> None:
+    """A submodule's mirror shares its parent's credential, which may now be for another host."""
+    if not (credential := mirror.options.credential):
+        return
+    with store.db.reading() as connection:
+        parent = submodule_states.added_by(connection, mirror.id)
+    if parent and parent.options.credential == credential:
+        _refuse_if_moved(store, parent, credential)
+        if parent.options.upstream.origin != mirror.options.upstream.origin:
+            raise SyncError(
+                Cause.OTHER,
+                f"its login is that of {parent.name}, which has moved to another host; "
+                f"give it a new upstream or login with `forge edit {mirror.name}`",
+            )
 
 
 def api_with_token(store: Store, mirror: Mirror) -> Api | None:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.hosts import http_host
 from tests.support.submodules import point, reasons
 
 
@@ -27,6 +28,40 @@ def test_what_needed_the_parents_login_is_private_for_good(forge, host):
     token = forge.run("token", "create", "ci", "--mirror", "o/one").strip()
     with forge.serve() as server:
         server.fetch("/o/lib", 404, auth=("", token))
+
+
+def test_a_new_login_is_passed_on_and_none_publishes_nothing(forge, host):
+    def address():
+        return f"{host.url.replace('//', f'//me:{host.password}@')}/o/one"
+
+    host.password = "hunter2"
+    forge.run("add", address(), "--submodules", "--public")
+    host.password = "changed"
+    forge.run("edit", "o/one", "--upstream", address())
+    forge.run("sync", "o/lib")
+    assert not forge.files_holding("hunter2")
+    host.password = None
+    forge.run("edit", "o/one", "--credential", "")
+    forge.run("sync", "o/one")
+    assert not forge.files_holding("changed")
+    assert is_private(forge)
+
+
+def test_a_parent_that_moves_sends_its_new_token_to_no_submodule(forge, host):
+    def declare(url, variable):
+        forge.configure(
+            f'[[mirrors]]\nupstream = "{url}/o/one"\nsubmodules = true\ncredential = "work"\n'
+            f'[credentials.work]\ntoken_env = "{variable}"\n'
+        )
+
+    host.password = "old"
+    declare(host.url, "OLD")
+    forge.run("sync", OLD="old")
+    with http_host(host.root) as other:
+        declare(other.url, "NEW")
+        assert "which has moved to another host" in forge.fail("sync", "o/lib", NEW="new")
+    assert "oauth2:old" in host.logins
+    assert "oauth2:new" not in host.logins
 
 
 def test_without_a_login_it_is_as_private_as_its_parents(forge, host):

@@ -116,12 +116,11 @@ def add(
 
 
 def _has_login(store: Store, mirror: Mirror) -> bool:
-    is_ssh = mirror.options.upstream.kind is AddressKind.SSH
-    return is_ssh or bool(mirror.options.credential) or logins.typed_login(store, mirror) != Login()
+    return bool(mirror.options.credential) or logins.typed_login(store, mirror) != Login()
 
 
 def pass_options_on(store: Store, parent: Mirror, holder: Mirror, *, is_public_use: bool) -> None:
-    """Only to a mirror that was added for a submodule, and that the parent could have added."""
+    """Only to a mirror that was added for a submodule, and only what the operator has not set."""
     with store.db.reading() as connection:
         inherited = submodule_states.inherited_options(connection, holder.id)
         users = submodules.parents_of(connection, holder.id) if inherited else []
@@ -133,7 +132,7 @@ def pass_options_on(store: Store, parent: Mirror, holder: Mirror, *, is_public_u
         options = replace(options, lfs=True)
     if "private" in inherited and all(each.options.private for each in (parent, *users)):
         options = replace(options, private=True)
-    elif "private" in inherited and is_public_use and not _has_login(store, holder):
+    elif "private" in inherited and is_public_use:
         # Otherwise any public repository could publish a mirror of an internal host, by naming it.
         is_own = options.upstream.origin == parent.options.upstream.origin
         options = replace(options, private=options.private and not is_own)
