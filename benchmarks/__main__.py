@@ -25,6 +25,7 @@ from benchmarks import (
     soak,
     stalls,
     startup,
+    submodules,
     syncs,
     upstreams,
 )
@@ -48,6 +49,7 @@ SECTIONS = {
     "fetch": clones.run_unique,
     "clone": clones.run_full,
     "syncs": syncs.run,
+    "submodules": submodules.run,
     "many": syncs.run_many,
     "scale": scale.run,
     "pins": pins.run,

@@ -3,11 +3,14 @@
 import contextlib
 import hashlib
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from forge.git.submodules import SubmoduleReader
+from forge.git.submodules import MAX_GITMODULES_BYTES, SubmoduleReader
 from forge.mirror.submodules import following, reading
+from forge.records.submodules import MAX_DEPTH, MAX_SUBMODULES, GapReason
+from tests.config.test_limits import numbers_in
 from tests.support.hosts import ssh_host
 from tests.support.repos import LFS_POINTER, SUBMODULE, Repo
 from tests.support.submodules import loose_commit, point, reasons
@@ -225,3 +228,13 @@ def test_the_submodules_lfs_content_is_in_when_the_command_ends(forge, host, whe
             forge.run("add", url, "--submodules", "--lfs")
     held = {name: each["lfs_objects"]["held"] for name, each in forge.mirrors().items()}
     assert held == dict.fromkeys(NAMES, 2) | {"vendor/base": 4, "vendor/codec": 4}
+
+
+def test_the_manual_states_the_limits_and_reasons_of_the_code():
+    manual = (Path(__file__).parents[2] / "docs/whole-source.md").read_text()
+    table = manual.partition("\n### Gaps")[2].partition("\n## ")[0]
+    assert [reason for reason in GapReason if f"`{reason}`" not in table] == []
+    assert numbers_in(table.partition("| Limit |")[2]) == [
+        *(MAX_GITMODULES_BYTES, MAX_SUBMODULES, MAX_DEPTH),
+        *(following.MAX_ADDED_MIRRORS, reading.MAX_LINKS),
+    ]
