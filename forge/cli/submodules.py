@@ -7,7 +7,9 @@ from contextlib import suppress
 from forge.base.errors import ForgeError
 from forge.base.text import printable
 from forge.cli.terminal import Terminal, counted, describe_size
-from forge.db import mirrors, submodule_states, submodules
+from forge.db import mirrors
+from forge.db.submodules import queries as submodules
+from forge.db.submodules import states as submodule_states
 from forge.mirror.submodules import timetable
 from forge.records.mirrors import Mirror
 from forge.records.submodule_links import Followed
@@ -130,6 +132,7 @@ class Listing:
     def __init__(self, store: Store, listed: list[Mirror]) -> None:
         parents = [mirror for mirror in listed if mirror.options.submodules]
         self._parents_of: dict[int, list[str]] = {}
+        self._hidden: dict[int, list[str]] = {}  # a public parent's private submodules
         with store.db.reading() as connection:
             self._added = submodule_states.added(connection)
             self._gaps = {m.id: submodules.gaps_for_operator(connection, m.id) for m in parents}
@@ -137,11 +140,15 @@ class Listing:
             for parent in parents:
                 for holder in submodules.holders_of(connection, parent.id):
                     self._parents_of.setdefault(holder.id, []).append(parent.name)
+                    if holder.options.private and not parent.options.private:
+                        self._hidden.setdefault(parent.id, []).append(holder.name)
 
     def notes(self, mirror: Mirror) -> list[str]:
         notes = [describe_gap(gap) for gap in self._gaps.get(mirror.id, ())]
         if error := self._errors.get(mirror.id):
             notes.append(f"submodules: {error}")
+        if hidden := self._hidden.get(mirror.id):
+            notes.append(f"visitors need a token for these submodules: {', '.join(hidden)}")
         if mirror.id in self._added and mirror.id not in self._parents_of:
             notes.append("added for a submodule, which no mirror needs now")
         return notes

@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from forge.base.errors import Cause, InvalidInputError, SyncError
 from forge.base.locks import locked
-from forge.db import mirrors, submodule_states
+from forge.db import mirrors
+from forge.db.submodules import states as submodule_states
 from forge.git.remote import Remote
 from forge.git.transport import Login
 from forge.mirror import logins

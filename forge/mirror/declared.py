@@ -11,7 +11,8 @@ from forge.config import values
 from forge.config.credentials import read_credentials
 from forge.config.files import parse_value, read_text, refuse_unknown_keys
 from forge.config.settings import SETTING_NAMES, read_config
-from forge.db import mirrors, submodule_states
+from forge.db import mirrors
+from forge.db.submodules import states as submodule_states
 from forge.mirror import aliases, editing, logins, registry
 from forge.mirror.declared_names import Declaration, DeclaredNames, blaming
 from forge.mirror.logins import CREDENTIAL_KEYS

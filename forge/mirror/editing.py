@@ -8,11 +8,12 @@ from dataclasses import replace
 from forge.base.errors import InvalidInputError
 from forge.base.text import fold
 from forge.db import aliases as alias_rows
-from forge.db import mirrors, submodule_states
+from forge.db import mirrors
 from forge.db.lfs import pointers as lfs_pointers
 from forge.db.pulls import states as pull_states
 from forge.db.releases import fetches
 from forge.db.releases import states as release_states
+from forge.db.submodules import states as submodule_states
 from forge.git.transport import Login
 from forge.mirror import aliases, logins, true_name
 from forge.mirror.lfs.timetable import end_back_off

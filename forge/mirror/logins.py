@@ -16,7 +16,7 @@ from forge.config import values
 from forge.config.credentials import Credential, read_credentials
 from forge.config.files import read_secret
 from forge.config.settings import read_config
-from forge.db import submodule_states
+from forge.db.submodules import states as submodule_states
 from forge.git.transport import Login
 from forge.mirror.names import clean_name
 from forge.records.addresses import Address, split_address

@@ -5,7 +5,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from forge.base.errors import SyncError
-from forge.db import forgotten, history, mirrors, pins, submodules
+from forge.db import forgotten, history, mirrors, pins
+from forge.db.submodules import queries as submodules
 from forge.git import maintenance, ref_files, walks
 from forge.git.process import Limits
 from forge.git.remote import BrokenTipError, Remote

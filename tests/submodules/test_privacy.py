@@ -25,6 +25,7 @@ def test_what_needed_the_parents_login_is_private_for_good(forge, host):
     forge.run("sync")
     forge.run("sync", "o/one")
     assert is_private(forge)
+    assert "visitors need a token for these submodules: o/lib" in forge.run("list")
     token = forge.run("token", "create", "ci", "--mirror", "o/one").strip()
     with forge.serve() as server:
         server.fetch("/o/lib", 404, auth=("", token))

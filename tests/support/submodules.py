@@ -1,7 +1,7 @@
 """Small parents of submodules, and what a data folder knows of them."""
 
 from forge.config.settings import Settings
-from forge.db import submodules
+from forge.db.submodules import queries as submodules
 from forge.store.folder import open_store
 from tests.support.repos import SUBMODULE
 from tests.support.whole import gitmodules

@@ -7,11 +7,11 @@ from typing import Any
 from sqlalchemy import Connection, Row, Table, insert, literal, select, text
 
 from forge.base.errors import InvalidInputError
-from forge.db import submodule_tables
 from forge.db.engine import StorageError, is_postgresql
 from forge.db.lfs import tables as lfs_tables
 from forge.db.pulls import tables as pull_tables
 from forge.db.releases import tables as release_tables
+from forge.db.submodules import tables as submodule_tables
 from forge.db.tables import metadata, mirrors, syncs, tokens
 
 # Importing these adds their tables to `metadata`.

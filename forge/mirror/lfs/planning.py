@@ -3,9 +3,10 @@
 import hashlib
 import time
 
-from forge.db import branches, pins, submodules, tags
+from forge.db import branches, pins, tags
 from forge.db.engine import Connection
 from forge.db.lfs import fetches, pointers
+from forge.db.submodules import queries as submodules
 from forge.git.pointer_search import blobs_in_trees
 from forge.git.process import Limits
 from forge.records.mirrors import Mirror

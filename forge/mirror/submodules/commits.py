@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from forge.base.errors import Cause, SyncError
-from forge.db import submodule_links
+from forge.db.submodules import links as submodule_links
 from forge.git import maintenance
 from forge.git.repository import open_repository
 from forge.mirror import forget, loose_commits, registry

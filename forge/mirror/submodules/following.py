@@ -12,8 +12,11 @@ from functools import partial
 
 from forge.base.errors import Cause, SyncError
 from forge.base.text import printable
-from forge.db import forgotten, submodule_links, submodule_states, submodules
+from forge.db import forgotten
 from forge.db.engine import StorageError
+from forge.db.submodules import links as submodule_links
+from forge.db.submodules import queries as submodules
+from forge.db.submodules import states as submodule_states
 from forge.git.remote import BrokenTipError
 from forge.mirror import loose_commits
 from forge.mirror.progress import Progress, Report, as_sync_error

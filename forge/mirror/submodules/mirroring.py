@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from forge.base.errors import Cause, SyncError
 from forge.base.text import printable
-from forge.db import submodule_states, submodules
+from forge.db.submodules import queries as submodules
+from forge.db.submodules import states as submodule_states
 from forge.git.transport import Login
 from forge.mirror import editing, logins, registry
 from forge.mirror.adding import add_under_free_name

@@ -5,8 +5,9 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from forge.base.errors import BadObjectError, TooLargeError
-from forge.db import branches, generations, pins, submodule_links, tags
+from forge.db import branches, generations, pins, tags
 from forge.db.engine import Connection
+from forge.db.submodules import links as submodule_links
 from forge.git.repository import Repository, open_repository
 from forge.git.submodules import SubmoduleReader
 from forge.mirror.submodules import timetable

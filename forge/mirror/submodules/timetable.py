@@ -7,8 +7,11 @@ from pathlib import Path
 
 from forge.base.errors import SyncError
 from forge.config.settings import Settings
-from forge.db import aliases, forgotten, mirrors, submodule_links, submodule_states, submodules
+from forge.db import aliases, forgotten, mirrors
 from forge.db.engine import Connection
+from forge.db.submodules import links as submodule_links
+from forge.db.submodules import queries as submodules
+from forge.db.submodules import states as submodule_states
 from forge.mirror.schedule import Due, Priority, Timetable, retry_time
 from forge.records.mirrors import Mirror
 from forge.records.submodule_links import Link, stem_of

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from forge.base.errors import ForgeError
-from forge.db.submodules import gaps
+from forge.db.submodules.queries import gaps
 from forge.git.diffs import FileDiff
 from forge.git.trees import Entry, find_entry
 from forge.records.mirrors import Mirror

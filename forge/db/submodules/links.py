@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from sqlalchemy import ColumnElement, Connection, select, update
 
 from forge.db.rows import batches, delete_all, insert_all
-from forge.db.submodule_tables import submodule_layouts, submodule_links
+from forge.db.submodules.tables import submodule_layouts, submodule_links
 from forge.records.submodule_links import Layout, Link, reached
 from forge.records.submodules import GapReason
 

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, func, insert, select, update
 
 from forge.db.attempts import Ledger, no_sooner_than
 from forge.db.mirrors import SHOWN, from_row
-from forge.db.submodule_tables import submodule_mirrors, submodule_states
+from forge.db.submodules.tables import submodule_mirrors, submodule_states
 from forge.db.tables import mirrors
 from forge.records.mirrors import Mirror
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from sqlalchemy import Connection, select
 
 from forge.db import mirrors as mirror_rows
-from forge.db import submodule_links
 from forge.db.rows import batches
-from forge.db.submodule_tables import submodule_links as links
+from forge.db.submodules import links as submodule_links
+from forge.db.submodules.tables import submodule_links as links
 from forge.db.tables import mirrors
 from forge.records.mirrors import Mirror, Token
 from forge.records.submodule_links import Link
