@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.lfs_host import SPENT_QUOTA
 from tests.support.site import text_of
+from tests.support.tools import wait_until
 from tests.web.lfs.game import LOGO, make_game
 
 
@@ -54,4 +55,4 @@ def test_the_mirrors_page_reports_a_spent_quota_until_it_is_mended(forge, host, 
         assert "quota is spent" in client.fail("clone", "-q", f"{server.url}/team/game", ".")
         host.refusal = None
         forge.run("sync", "team/game")
-        assert not server.page("/team/game").select(".notice")
+        wait_until(lambda: not server.page("/team/game").select(".notice"))

@@ -1,11 +1,10 @@
-import contextlib
 import hashlib
+import threading
 
 import httpx
 import pytest
 
 from tests.support.lfs_host import oid_of, pointer_text
-from tests.support.tools import wait_until
 from tests.web.lfs.game import FILES, MODEL, OLD_MODEL, make_game
 
 POINTER = pointer_text(MODEL).encode()
@@ -125,16 +124,25 @@ def test_pins_of_the_pointer_and_of_the_content_outlast_the_option(forge, host, 
                 assert server.fetch(f"/{url}").content == content, url
 
 
-def test_wrong_bytes_from_the_upstream_never_arrive_whole(forge, host):
-    old = make_game(host).git("rev-parse", "main^")
+@pytest.mark.parametrize("is_spoiled", [False, True])
+def test_a_download_follows_the_fetch_and_ends_well_only_if_that_does(forge, host, is_spoiled):
+    old, oid = make_game(host).git("rev-parse", "main^"), oid_of(OLD_MODEL)
     forge.run("add", f"{host.url}/team/game.git", "--lfs")
+    if is_spoiled:
+        host.object_path("team/game", oid).write_bytes(OLD_MODEL[:-1] + b"?")
+    # The upstream sends half, and the rest only once the client has its answer's headers.
+    has_begun, host.cuts = threading.Event(), [len(OLD_MODEL) // 2]
+    host.before_download = lambda _: host.cuts or has_begun.wait(60)
     url = f"/team/game/raw/{old}/model.big"
-    host.wrong_bytes[oid_of(OLD_MODEL)] = bytes(len(OLD_MODEL))
-    with forge.serve(sync=True) as server:
-        with contextlib.suppress(httpx.TransportError):  # unless the fetch had ended already
-            assert server.get(url).status_code == 502
-        host.wrong_bytes.clear()
-        assert wait_until(lambda: (got := server.get(url)).is_success and got.content) == OLD_MODEL
+    with forge.serve(sync=True) as server, server.stream("GET", url) as response:
+        has_begun.set()
+        assert (response.status_code, "ETag" in response.headers) == (200, False)
+        if is_spoiled:
+            with pytest.raises(httpx.TransportError):
+                response.read()
+            server.fetch(url, 412, headers={"Range": "bytes=5000-"})
+        else:
+            assert response.read() == OLD_MODEL
 
 
 def test_a_damaged_object_is_fetched_again(forge, host):
