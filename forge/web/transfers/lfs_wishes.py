@@ -24,7 +24,7 @@ _WATCHED_AT_ONCE = 100
 
 def wish(mirror: Mirror, pointers: Collection[Pointer]) -> None:
     """Starts the fetch of those that are not held, without waiting."""
-    _wish(mirror, set(pointers) - _held(mirror, pointers))
+    _wish(mirror, set(pointers))
 
 
 def obtain(mirror: Mirror, pointers: Collection[Pointer]) -> set[Pointer]:
@@ -32,14 +32,13 @@ def obtain(mirror: Mirror, pointers: Collection[Pointer]) -> set[Pointer]:
 
     Raises NotFetchedError if trying later may help.
     """
-    held = _held(mirror, pointers)
-    if wanted := _wish(mirror, set(pointers) - held):
+    if wanted := _wish(mirror, set(pointers)):
         with wishes.waiting() as pause:
             for batch in batches(wanted, _WATCHED_AT_ONCE):
                 while _is_any_coming(mirror, batch):
                     pause()
-        return held | _held(mirror, wanted)
-    return held
+    with site().store.db.reading() as connection:
+        return lfs.held_among(connection, mirror.id, pointers)
 
 
 def obtain_or_follow(
@@ -50,7 +49,7 @@ def obtain_or_follow(
     None means that the object is held now, or is not to be had: see `store.lfs.held_among`.
     With `is_damaged`, it is fetched again although it is held.
     """
-    if (_held(mirror, [pointer]) and not is_damaged) or not _wish(mirror, {pointer}):
+    if not _wish(mirror, {pointer}, even_if_held=is_damaged):
         return None
     offers = lfs.offers(site().store, mirror.id, pointer)
     with wishes.waiting() as pause:
@@ -61,29 +60,33 @@ def obtain_or_follow(
     return growing
 
 
-def _held(mirror: Mirror, pointers: Collection[Pointer]) -> set[Pointer]:
-    with site().store.db.reading() as connection:
-        return lfs.held_among(connection, mirror.id, pointers)
-
-
-def _wish(mirror: Mirror, pointers: set[Pointer]) -> set[Pointer]:
+def _wish(mirror: Mirror, pointers: set[Pointer], *, even_if_held: bool = False) -> set[Pointer]:
     """Returns those to wait for. Only a request that makes a new wish is charged."""
-    if not (pointers and mirror.options.lfs) or is_operator():
+    if not mirror.options.lfs or is_operator():
         return set()
     with site().store.db.reading() as connection:
-        referred = index.referred(connection, mirror.id, pointers)
-        if referred != pointers and not index.is_indexed(connection, mirror.id):
-            raise NotFetchedError("unattended", wishes.RETRY_SECONDS)
-        if not _unwished(connection, mirror, referred):
-            return referred
+        wanted = _to_fetch(connection, mirror, pointers, even_if_held)
+        if not _unwished(connection, mirror, wanted):
+            return wanted
     with site().store.db.writing() as connection:
-        referred = index.referred(connection, mirror.id, referred)  # after a `forge forget`
-        if new := _unwished(connection, mirror, referred):
+        wanted = _to_fetch(connection, mirror, wanted, even_if_held)  # kept or forgotten meanwhile
+        if new := _unwished(connection, mirror, wanted):
             charge_for_costly_work()
             now = int(time.time())
             fetches.wish(connection, mirror.id, new, now)
             for part in set(map(part_of, new)):
                 jobs.request(connection, mirror.id, part, now)
+    return wanted
+
+
+def _to_fetch(
+    connection: Connection, mirror: Mirror, pointers: set[Pointer], even_if_held: bool
+) -> set[Pointer]:
+    if not even_if_held:
+        pointers = pointers - lfs.held_among(connection, mirror.id, pointers)
+    referred = index.referred(connection, mirror.id, pointers)
+    if referred != pointers and not index.is_indexed(connection, mirror.id):
+        raise NotFetchedError("unattended", wishes.RETRY_SECONDS)
     return referred
 
 
