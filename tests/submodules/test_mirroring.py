@@ -11,8 +11,10 @@ from forge.git.submodules import MAX_GITMODULES_BYTES, SubmoduleReader
 from forge.mirror.submodules import following, reading
 from forge.records.submodules import MAX_DEPTH, MAX_SUBMODULES, GapReason
 from tests.config.test_limits import numbers_in
+from tests.jobs.runners import COMMANDS, running
 from tests.support.hosts import ssh_host
 from tests.support.repos import LFS_POINTER, SUBMODULE, Repo
+from tests.support.site import Forge
 from tests.support.submodules import loose_commit, point, reasons
 from tests.support.tools import wait_until
 from tests.support.whole import NAMES, make_whole
@@ -171,11 +173,15 @@ def test_an_ssh_parent_fetches_https_submodules_with_its_key(forge, tmp_path):
     assert privacy == {f"{origin}{app}": False, f"{origin}{lib}": True}
 
 
-def test_the_server_follows_a_declared_mirror(forge, host):
+@pytest.mark.parametrize("runner", COMMANDS)
+def test_every_runner_follows_a_declared_mirror(request, forge, host, runner):
+    if runner == "worker":
+        forge = Forge(forge.data, request.getfixturevalue("migrated_database_url"))
     point(host.repo("o/app"), {"lib": ("../lib", host.repo("o/lib").commit())})
     forge.configure(f'[[mirrors]]\nupstream = "{host.url}/o/app"\nsubmodules = true\n')
-    with forge.serve(sync=True) as server:
-        wait_until(lambda: server.get("/o/lib").status_code == 200)
+    forge.run("list")
+    with running(forge, runner):
+        wait_until(lambda: forge.mirrors().get("o/lib", {}).get("submodule_of"))
 
 
 def test_add_says_what_its_options_leave_out(forge, upstream):
