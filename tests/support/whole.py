@@ -12,7 +12,7 @@ import stat
 from typing import NamedTuple
 
 from tests.support.lfs_host import TRACK_BIN
-from tests.support.repos import LINK, PROGRAM, SUBMODULE, raw
+from tests.support.repos import LFS_POINTER, LINK, PROGRAM, SUBMODULE, Repo, raw
 
 NAMES = ("team/app", "team/lib", "team/tools", "vendor/base", "vendor/codec")
 
@@ -54,6 +54,20 @@ def make_whole(host):
     main = _commit(host, "team/app", "app", inside)
     host.repo("team/app").git("tag", "-a", "-m", "The first version", "v1", main.id)
     return Whole(f"{host.url}/team/app.git", main, without_scp)
+
+
+def make_gaps(host):
+    """`team/holes`, of whose submodules one can be mirrored and 53 cannot. Gives its address."""
+    held = Repo(host.root / "team/whole.git").commit()
+    other_host = host.url.replace("127.0.0.1", "localhost")
+    urls = {"whole": "../whole.git", "behind": "../whole.git", "gone": "../gone.git"}
+    urls["<b>odd"] = "file:///nowhere"
+    urls |= {f"vendor/m{n}": f"{other_host}/third-party/module-{n}.git" for n in range(50)}
+    links = dict.fromkeys(urls, (SUBMODULE, "1" * 40)) | {"whole": (SUBMODULE, held)}
+    repo = Repo(host.root / "team/holes.git")
+    files = {".gitmodules": gitmodules(urls), "model.bin": LFS_POINTER}
+    repo.set("refs/tags/v1", repo.commit(files=files | links))
+    return f"{host.url}/team/holes.git"
 
 
 def _commit(host, name, word, submodules=None, branch="main"):
