@@ -63,17 +63,18 @@ class Finder:
         """A mirror named `HOST/P`, then one of that upstream, then a folder's mirror named `P`."""
         for mirror, length in self.named([str(host), *segments]):
             yield Found(mirror, length - 1)
-        yield from self._following(host, segments)
+        following = self.on_any_port(host, segments)
+        yield from (each for each in following if host.serves(each.mirror.options.upstream))
         if host.is_certain:
             yield from (each for each in self.named(segments) if _is_of_folder(each.mirror))
 
-    def _following(self, host: Host, segments: Sequence[str]) -> list[Found]:
+    def on_any_port(self, host: Host, segments: Sequence[str]) -> list[Found]:
+        """The mirrors whose upstreams are on a host of that name."""
         starts = {**_starts(segments), "": 0}
         places = {f"{name}/{key}": starts[key] for name in host.spellings for key in starts}
         found = [
             Found(mirror, places[place])
             for place, mirror in lookup.by_place(self.connection, places, self.token)
-            if host.serves(mirror.options.upstream)
         ]
         return sorted(found, key=lambda each: -each.length)
 

@@ -34,7 +34,9 @@ FILE_HOSTS: dict[Host | None, tuple[list[str], list[str]]] = {
     Host("patch-diff.githubusercontent.com"): (["raw"], []),
 }
 _NUMBER = re.compile("[0-9]{1,10}")
-_SCP_STYLE = re.compile(r"([\w.-]+\.\w+):(?![0-9]+$)(.+)")
+# What git's insteadOf makes of git@HOST:PATH, and of ssh://USER@HOST:PORT/PATH.
+_SCP_STYLE = re.compile(r"([\w.-]+):(?![0-9]+$)(.*)")
+_WITH_USER = re.compile(r"[\w.+-]+@([\w.-]+)(?::[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -104,9 +106,11 @@ def meanings(finder: Finder, segments: list[str], raw_segments: list[str]) -> It
         else:
             yield from _in_gitlab_api(finder, entry, raw_segments)
         return
-    if scp := _SCP_STYLE.fullmatch(segments[0]):  # what git's insteadOf makes of git@HOST:PATH
-        segments = [scp[1], scp[2], *segments[1:]]
-    if host := Host.parse(segments[0]):
+    if scp := _SCP_STYLE.fullmatch(segments[0]):
+        yield from _over_ssh(finder, scp[1], [*filter(None, [scp[2]]), *segments[1:]])
+    elif ssh := _WITH_USER.fullmatch(segments[0]):
+        yield from _over_ssh(finder, ssh[1], segments[1:])
+    elif host := Host.parse(segments[0]):
         yield from _on_host(finder, host, segments)
 
 
@@ -139,6 +143,14 @@ def _on_host(finder: Finder, host: Host, segments: list[str]) -> Iterator[Meanin
                 yield Meaning(mirror, MIRROR, [*after, *rest], spelling, file_host=host)
     else:
         yield from _below(MIRROR, segments, 1, finder.on_host(host, segments[1:]))
+
+
+def _over_ssh(finder: Finder, hostname: str, path: list[str]) -> Iterator[Meaning]:
+    """An SSH address does not tell the port of the host's pages, so any port is the last resort."""
+    if host := Host.parse(hostname):
+        yield from _on_host(finder, host, [hostname, *path])
+        # Spelled so that a link which is made from it, such as to an LFS object, leads here again.
+        yield from _below(MIRROR, [f"git@{hostname}", *path], 1, finder.on_any_port(host, path))
 
 
 def _upload_by_id(

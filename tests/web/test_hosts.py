@@ -70,6 +70,13 @@ def found(site, path, **options):
         ("/git.example.org:2222/team/app", "over-ssh"),
         ("/github.com:acme/lib.git", "acme/lib"),
         ("/intranet/team/My%20App", "intranet"),
+        # An SSH address says nothing of the port of a web upstream.
+        ("/git.example.org:acme/lib.git", "ported"),
+        ("/git.example.org:/acme/lib.git", "ported"),
+        ("/git@git.example.org:2222/acme/lib.git", "ported"),
+        ("/me@github.com/acme/lib", "acme/lib"),
+        ("/intranet:team/My%20App", "intranet"),
+        ("/git@gitlab.com/acme/secret", None),
         # A name comes before an upstream, and that before a folder's mirror.
         ("/github.com/acme/named", "github.com/acme/named"),
         ("/www.github.com/acme/named", "github.com/acme/named"),
