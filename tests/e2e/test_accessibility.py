@@ -7,9 +7,11 @@ from axe_playwright_python.sync_playwright import Axe
 
 from tests.support.effort import scaled
 from tests.support.github_api import GitHubApi
+from tests.support.hosts import http_host
 from tests.support.reference_pulls import add_reference_pulls
 from tests.support.release_hosts import GitHubReleases
 from tests.support.repos import SUBMODULE, Repo
+from tests.support.whole import make_gaps
 
 README = """\
 # Title :rocket:
@@ -52,10 +54,12 @@ CODE += [
 REFS = ["/-/branches", "/-/branches/all", "/-/branches/deleted", "/-/branches/all?search=nothing"]
 REFS += ["/-/tags", "/-/tags/v1", "/-/releases", "/-/releases/v1", "/-/history", "/-/tree/gone"]
 PULLS = ["", "/6222", "/6222/commits", "/6222/diffs", "/6523"]
+SUBMODULES = ["", "/-/tree/main/gone", "/-/commit/main?path=whole", "/-/tags/v1"]
 PAGES = [
     *("/", "/acme", "/-/sign-in", "/missing"),
     *(f"/acme/up{page}" for page in CODE + REFS),
     *(f"/acme/docs/-/merge_requests{page}" for page in PULLS),
+    *(f"/team/holes{page}" for page in SUBMODULES),
 ]
 MENUS_OFF_THE_SCREEN = """[...document.querySelectorAll("details.menu")].filter((menu) => {
   menu.open = true;
@@ -88,6 +92,8 @@ def server(module_forge, tmp_path_factory):
         add_reference_pulls(api)
         options = (*api.options, "--api-token-env", "TOKEN")
         module_forge.run("add", docs, "--name", "acme/docs", *options, TOKEN="secret")
+    with http_host(folder) as host:
+        module_forge.run("add", make_gaps(host), "--submodules")
     with module_forge.serve() as server:
         server.fetch("/acme/up/archive/refs/tags/v1.tar.gz")  # so that its checksum is shown
         yield server
@@ -101,7 +107,8 @@ def test_no_page_has_a_serious_finding(visit, server, width, scheme, locale):
     sync = server.page("/acme/up/-/history").select_one("a[href*='/history/']")["href"]
     for url in (*PAGES, sync):
         status = page.goto(url).status
-        assert status == (404 if url.endswith(("missing", "gone")) else 200), url
+        assert status == (404 if url.endswith(("missing", "tree/gone")) else 200), url
+        page.evaluate("document.querySelector('details.gaps')?.setAttribute('open', '')")
         assert page.evaluate("document.documentElement.scrollWidth") <= width, url
         assert page.evaluate(MENUS_OFF_THE_SCREEN) == [], url
         # Or Back would show a later search in the box than the list has.

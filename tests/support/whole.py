@@ -6,6 +6,7 @@ team/app
   third party/codec  vendor/codec, by its full address, at a commit on no branch
     base             vendor/base again, by its full address
   tools              team/tools, by an scp-style address
+    base             vendor/base again, by an ssh:// address with a port
 """
 
 import stat
@@ -39,7 +40,8 @@ def make_whole(host):
     older = _commit(host, "vendor/base", "older")
     newer = _commit(host, "vendor/base", "newer")
     lib = _commit(host, "team/lib", "lib", {"deps/base": ("../../vendor/base.git", older)})
-    tools = _commit(host, "team/tools", "tools")
+    inside = {"base": ("ssh://git@127.0.0.1:2222/vendor/base.git", newer)}
+    tools = _commit(host, "team/tools", "tools", inside)
     _commit(host, "vendor/codec", "released")
     inside = {"base": (f"{host.url}/vendor/base", newer)}
     codec = _commit(host, "vendor/codec", "unmerged", inside, branch="deleted")
