@@ -25,6 +25,7 @@ from forge.git import (
 from forge.jobs import kinds, parallel
 from forge.markup import files, plain, pool, sandbox
 from forge.mirror import names, sync
+from forge.mirror.lfs import index as lfs_index
 from forge.mirror.releases import listing as release_listing
 from forge.records import fetching, mirrors
 from forge.server import http
@@ -117,6 +118,13 @@ LIMITS = {
         [prose.MOST_RENDERED_CHARS],
         [page.ITEMS_ON_A_PAGE, page.COMMITS_ON_A_PAGE],
         [wish.MOST_TERMS],
+    ],
+    "whole-source.md": [
+        [],
+        [],
+        [lfs_index.MAX_POINTERS, lfs_index.MAX_POINTERS // 2],
+        [],
+        [kind.places(None) for kind in kinds.LFS_FETCHES],
     ],
     "releases.md": [
         [release_listing.MOST_RELEASES],
