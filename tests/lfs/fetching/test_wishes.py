@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from forge.records.fetching import SMALL_BYTES
-from tests.lfs_fetching.conftest import oids, url_of
+from tests.lfs.fetching.conftest import oids, url_of
 from tests.support.lfs_host import MEDIA_TYPE, oid_of, pointer_text, pointer_to
 from tests.support.site import Forge
 from tests.support.tools import wait_until

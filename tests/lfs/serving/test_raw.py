@@ -4,8 +4,8 @@ import threading
 import httpx
 import pytest
 
+from tests.lfs.serving.game import FILES, MODEL, OLD_MODEL, make_game
 from tests.support.lfs_host import oid_of, pointer_text
-from tests.web.lfs.game import FILES, MODEL, OLD_MODEL, make_game
 
 POINTER = pointer_text(MODEL).encode()
 API_FILE = "/api/v4/projects/team%2Fgame/repository/files/model.big/raw"

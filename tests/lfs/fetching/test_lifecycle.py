@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.lfs_fetching.conftest import oids
+from tests.lfs.fetching.conftest import oids
 from tests.support.effort import seed
 from tests.support.kills import RandomKills
 from tests.support.lfs_host import TRACK_BIN, oid_of, pointer_to

@@ -1,9 +1,9 @@
 import pytest
 
+from tests.lfs.serving.game import LOGO, make_game
 from tests.support.lfs_host import SPENT_QUOTA
 from tests.support.site import text_of
 from tests.support.tools import wait_until
-from tests.web.lfs.game import LOGO, make_game
 
 
 def test_text_is_highlighted_and_said_to_be_in_lfs(server):

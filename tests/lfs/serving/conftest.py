@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.lfs.serving.game import GitLfs, make_game
 from tests.support.lfs_host import lfs_host
-from tests.web.lfs.game import GitLfs, make_game
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 import pytest
 
 from forge.records.lfs import MAX_POINTER_BYTES, Pointer, parse_pointer
-from tests.web.lfs.game import GitLfs
+from tests.lfs.serving.game import GitLfs
 
 VERSION = "version https://git-lfs.github.com/spec/v1\n"
 OID, SIZE = f"oid sha256:{'a' * 64}\n", "size 12\n"

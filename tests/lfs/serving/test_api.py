@@ -2,10 +2,10 @@ import pytest
 
 from forge.web.transfers.lfs_api import MAX_BATCH_BYTES, MAX_BATCH_OBJECTS, MEDIA_TYPE
 from tests.build_tools.manual import GITHUB_HOSTS, HOST, snippet
+from tests.lfs.serving.game import LOGO, MODEL, OLD_MODEL, GitLfs, batch, make_game
 from tests.support.hosts import free_port, nginx
 from tests.support.lfs_host import TRACK_BIN, oid_of, pointer_text
 from tests.support.proxies import Proxy
-from tests.web.lfs.game import LOGO, MODEL, OLD_MODEL, GitLfs, batch, make_game
 
 OBJECTS = "/team/game.git/info/lfs/objects"
 OBJECT = {"oid": oid_of(MODEL), "size": len(MODEL)}

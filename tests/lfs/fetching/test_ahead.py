@@ -5,7 +5,7 @@ import pytest
 from forge.base.errors import CommandError
 from forge.git import ref_writing
 from forge.mirror.lfs import index, planning
-from tests.lfs_fetching.conftest import oids
+from tests.lfs.fetching.conftest import oids
 from tests.support.lfs_host import SPENT_QUOTA, oid_of, pointer_text, pointer_to
 
 
