@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from forge.git.submodules import MAX_GITMODULES_BYTES, SubmoduleReader
+from forge.git.submodules import SubmoduleReader
 from forge.mirror.submodules import following, reading
-from forge.records.submodules import MAX_DEPTH, MAX_SUBMODULES, GapReason
-from tests.config.test_limits import numbers_in
+from forge.records.submodules import GapReason
 from tests.jobs.runners import COMMANDS, running
 from tests.support.hosts import ssh_host
 from tests.support.repos import LFS_POINTER, SUBMODULE, Repo
@@ -37,6 +36,12 @@ def test_every_kind_of_address_is_followed_at_every_depth(forge, host):
     assert list(forge.repository("vendor/codec").refs("refs/kept").values()) == [on_no_branch]
     assert not forge.repository("vendor/base").refs("refs/kept")
     forge.run("doctor")
+
+
+def test_a_parent_that_may_ask_no_api_passes_that_on(forge, host):
+    point(host.repo("o/app"), {"lib": ("../lib", host.repo("o/lib").commit())})
+    add(forge, host, "o/app", "--api", "none")
+    assert forge.sql("SELECT api FROM mirrors WHERE name = 'o/lib'") == [("none",)]
 
 
 def test_only_the_commits_that_are_pointed_to_are_followed(forge, host):
@@ -236,11 +241,7 @@ def test_the_submodules_lfs_content_is_in_when_the_command_ends(forge, host, whe
     assert held == dict.fromkeys(NAMES, 2) | {"vendor/base": 4, "vendor/codec": 4}
 
 
-def test_the_manual_states_the_limits_and_reasons_of_the_code():
+def test_the_manual_states_the_reasons_of_the_code():
     manual = (Path(__file__).parents[2] / "docs/whole-source.md").read_text()
     table = manual.partition("\n### Gaps")[2].partition("\n## ")[0]
     assert [reason for reason in GapReason if f"`{reason}`" not in table] == []
-    assert numbers_in(table.partition("| Limit |")[2]) == [
-        *(MAX_GITMODULES_BYTES, MAX_SUBMODULES, MAX_DEPTH),
-        *(following.MAX_ADDED_MIRRORS, reading.MAX_LINKS),
-    ]

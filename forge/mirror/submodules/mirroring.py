@@ -22,6 +22,7 @@ from forge.store.finding import Finder
 from forge.store.folder import Store
 from forge.store.submodules import mirrors_for
 from forge.upstreams.address import Upstream
+from forge.upstreams.api import NO_API
 from forge.upstreams.strangers import ForbiddenAddressError
 from forge.upstreams.submodules import judge, parse_git_address
 
@@ -87,7 +88,8 @@ def add(
 ) -> Mirror | None:
     """With no login if the host allows that. None if another run has just added it."""
     options = parent.options
-    anonymous = Choices(interval=options.interval, lfs=options.lfs, private=is_private)
+    api = NO_API if options.api == NO_API else None
+    anonymous = Choices(interval=options.interval, lfs=options.lfs, private=is_private, api=api)
 
     def attempt(login: Login, choices: Choices) -> Mirror | None:
         other = address.url.removesuffix(".git") + ".git" * (not address.url.endswith(".git"))
