@@ -15,29 +15,35 @@ from forge.git import (
     diffs,
     file_names,
     grep,
+    lfs_config,
     mailmap,
     patches,
     remote,
     repository,
+    ssh,
     survey,
     trees,
 )
+from forge.git.submodules import MAX_GITMODULES_BYTES
 from forge.jobs import kinds, parallel
 from forge.markup import files, plain, pool, sandbox
 from forge.mirror import names, sync
 from forge.mirror.lfs import index as lfs_index
 from forge.mirror.releases import listing as release_listing
-from forge.records import fetching, mirrors
+from forge.mirror.submodules import following, reading
+from forge.records import fetching, mirrors, submodules
 from forge.server import http
 from forge.upstreams import address, client, download, paging, strangers, values
 from forge.upstreams.http.client import SILENCE_SECONDS
+from forge.upstreams.lfs import client as lfs_client
+from forge.upstreams.lfs import rounds
 from forge.web import compression, gate, last_commits, routing
 from forge.web.display import diffs as diff_pages
 from forge.web.display import local_links, marking, references, whole_pages
 from forge.web.pages import compare, log_arguments, releases, tree
 from forge.web.pages import search as text_search
 from forge.web.pulls import page, prose, wish
-from forge.web.transfers import wishes
+from forge.web.transfers import lfs_api, wishes
 
 UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "minutes": 60}
 LIMITS = {
@@ -61,6 +67,7 @@ LIMITS = {
         [survey.MAX_PATHS, survey.MAX_PATH_BYTES],
         [survey.MAX_DEPTH],
         [],  # a setting
+        [submodules.MAX_SUBMODULES, submodules.MAX_DEPTH],
         [],  # names
         [],  # the heading of the next table
         [ahead.MOST_TAGS, forms.MOST_FORMS],
@@ -120,11 +127,20 @@ LIMITS = {
         [wish.MOST_TERMS],
     ],
     "whole-source.md": [
-        [],
-        [],
+        [MAX_GITMODULES_BYTES, submodules.MAX_SUBMODULES, submodules.MAX_DEPTH],
+        [following.MAX_ADDED_MIRRORS, reading.MAX_LINKS],
+        [],  # a setting
+        [],  # a setting
         [lfs_index.MAX_POINTERS, lfs_index.MAX_POINTERS // 2],
-        [],
+        [lfs_api.MAX_BATCH_OBJECTS, lfs_api.MAX_BATCH_BYTES],
+        [],  # as for assets
         [kind.places(None) for kind in kinds.LFS_FETCHES],
+        [lfs_client.BATCH_SIZE],
+        [lfs_client.MAX_ANSWER_BYTES, lfs_client.MAX_ANSWER_SECONDS],
+        [lfs_config.MAX_LFSCONFIG_BYTES, ssh.MAX_ANSWER_BYTES],
+        [lfs_client.TRIES],
+        [lfs_client.MAX_PAUSE_SECONDS],
+        [rounds.AT_ONCE],
     ],
     "releases.md": [
         [release_listing.MOST_RELEASES],
