@@ -2,16 +2,15 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 
-from forge.base.errors import ForgeError
 from forge.base.text import printable
 from forge.cli.terminal import Terminal, counted, describe_size
-from forge.db import mirrors
+from forge.db import branches, mirrors
 from forge.db.submodules import queries as submodules
 from forge.db.submodules import states as submodule_states
 from forge.mirror.submodules import timetable
 from forge.records.mirrors import Mirror
+from forge.records.refs import Omission
 from forge.records.submodule_links import Followed
 from forge.records.submodules import MAX_DEPTH, Gap, GapReason
 from forge.store.folder import Store
@@ -96,21 +95,14 @@ def retry_gaps(store: Store, mirror: Mirror) -> None:
 
 def hints(store: Store, mirror: Mirror) -> Iterator[str]:
     """For a new mirror: what its default branch needs that its options leave out."""
-    # Imported late: only `forge add` reads a repository here.
-    from forge.git import ref_files
-    from forge.git.lfs import lfs_files
-    from forge.git.repository import open_repository
-    from forge.git.submodules import SubmoduleReader
-
-    path, name = store.repository(mirror.id), mirror.name
-    if not (tip := ref_files.read_refs(path).get(f"refs/heads/{mirror.default_branch}")):
-        return
-    with suppress(ForgeError), open_repository(path) as repository:
-        if not mirror.options.submodules and SubmoduleReader().submodules(repository, tip):
-            yield f"{name} has submodules. To mirror them too: forge edit {name} --submodules"
-    with suppress(ForgeError), open_repository(path) as repository:
-        if not mirror.options.lfs and lfs_files(repository, tip):
-            yield f"{name} has Git LFS files. To mirror them too: forge edit {name} --lfs"
+    name, default = mirror.name, mirror.default_branch or ""
+    with store.db.reading() as connection:
+        branch = branches.by_name(connection, mirror.id, [default]).get(default)
+    omits = Omission(branch.commit.omits if branch else 0)
+    if Omission.SUBMODULES in omits and not mirror.options.submodules:
+        yield f"{name} has submodules. To mirror them too: forge edit {name} --submodules"
+    if Omission.LFS in omits and not mirror.options.lfs:
+        yield f"{name} has Git LFS files. To mirror them too: forge edit {name} --lfs"
 
 
 def removal_notes(store: Store, mirror: Mirror) -> list[str]:

@@ -11,11 +11,13 @@ from forge.git.submodules import SubmoduleReader
 from forge.mirror.submodules import following, reading
 from forge.records.submodules import GapReason
 from tests.jobs.runners import COMMANDS, running
+from tests.support import trees
 from tests.support.hosts import ssh_host
+from tests.support.lfs_host import TRACK_BIN
 from tests.support.repos import LFS_POINTER, SUBMODULE, Repo
 from tests.support.site import Forge
 from tests.support.submodules import loose_commit, point, reasons
-from tests.support.tools import wait_until
+from tests.support.tools import shim, wait_until
 from tests.support.whole import NAMES, make_whole
 
 
@@ -198,6 +200,24 @@ def test_add_says_what_its_options_leave_out(forge, upstream):
     assert "up has Git LFS files. To mirror them too: forge edit up --lfs" in said
     assert not forge.sql("SELECT * FROM submodule_states")
     assert "has submodules" not in forge.run("add", upstream, "--name", "all", "--submodules")
+
+
+@pytest.mark.parametrize("options", [(), ("--submodules", "--lfs")])
+def test_a_tree_of_a_billion_paths_is_never_unfolded(forge, upstream, tmp_path, options):
+    rules = trees.blob(upstream, TRACK_BIN)
+    entries = [
+        (trees.FILE, ".gitattributes", rules),
+        (trees.FOLDER, "n", trees.repeating_tree(upstream)),
+    ]
+    trees.commit_tree(upstream, "main", trees.tree(upstream, entries))
+    asked = tmp_path / "asked"
+    script = f"""case "$GIT_DIR $1" in */repos/*\\ read-tree | */repos/*\\ archive)
+        touch {asked}; exit 1; esac; exec "$REAL" "$@" """
+    path = shim(tmp_path / "bin", "git", script)
+    forge.run("add", upstream, *options, PATH=path)
+    with forge.serve(PATH=path) as server:
+        server.fetch("/up/-/archive/main.zip?submodules=1", 422)
+    assert not asked.exists()
 
 
 _SECTION = '[submodule "lib"]\n\tpath = lib\n\turl = ../lib\n'
