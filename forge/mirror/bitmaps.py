@@ -12,7 +12,7 @@ from forge.db.engine import Connection
 from forge.git import bitmaps
 from forge.git.process import Limits
 from forge.mirror.progress import Progress, Report
-from forge.mirror.schedule import Due, Priority, Timetable
+from forge.mirror.schedule import RequestedTimetable
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
 
@@ -21,28 +21,15 @@ HOLD_AFTER_FAILURE = 86400  # clones work without bitmaps, so nothing is urgent
 _NICENESS = 15
 
 
-class BitmapsTimetable(Timetable):
+class BitmapsTimetable(RequestedTimetable):
     ledger = bitmap_states.LEDGER
 
-    def due(self, connection: Connection, settings: Settings) -> list[Due]:
-        names = bitmap_states.due(connection, int(time.time()))
-        return [Due(name, Priority.REGULAR) for name in names]
-
-    def is_due(self, connection: Connection, name: str) -> bool:
-        mirror = mirrors.find(connection, name)
-        return bool(mirror and bitmap_states.due(connection, int(time.time()), mirror.id))
-
-    def start(self, connection: Connection, name: str) -> None:
-        """Uses the request up, so that one made by a sync meanwhile stands."""
-        super().start(connection, name)
-        self.ledger.note(connection, name, due_at=None)
+    def _due_names(self, connection: Connection, now: int, mirror_id: int | None) -> list[str]:
+        return bitmap_states.due(connection, now, mirror_id)
 
     def fail(self, connection: Connection, name: str) -> None:
         super().fail(connection, name)
         self._hold(connection, name)
-
-    def _make_due(self, connection: Connection, name: str) -> None:
-        self.ledger.note(connection, name, due_at=int(time.time()))
 
     def _back_off(
         self, connection: Connection, settings: Settings, name: str, error: SyncError, failures: int

@@ -189,6 +189,29 @@ class SyncTimetable(Timetable):
         return retry_at
 
 
+class RequestedTimetable(Timetable):
+    """For work on a mirror whose row has `due_at`, which a request sets."""
+
+    @abstractmethod
+    def _due_names(self, connection: Connection, now: int, mirror_id: int | None) -> list[str]: ...
+
+    def due(self, connection: Connection, settings: Settings) -> list[Due]:
+        names = self._due_names(connection, int(time.time()), None)
+        return [Due(name, Priority.REGULAR) for name in names]
+
+    def is_due(self, connection: Connection, name: str) -> bool:
+        mirror = mirrors.find(connection, name)
+        return bool(mirror and self._due_names(connection, int(time.time()), mirror.id))
+
+    def start(self, connection: Connection, name: str) -> None:
+        """Uses the request up, so that one made meanwhile stands."""
+        super().start(connection, name)
+        self.ledger.note(connection, name, due_at=None)
+
+    def _make_due(self, connection: Connection, name: str) -> None:
+        self.ledger.note(connection, name, due_at=int(time.time()))
+
+
 class AfterSyncTimetable(Timetable):
     """For an import, which has no interval of its own: each successful sync asks for one."""
 

@@ -104,8 +104,8 @@ def _certificate(folder, names=()):
 
 
 @contextlib.contextmanager
-def http_host(root, *, tls=False):
-    with HttpHost(root) as host:
+def http_host(root, *, tls=False, kind=HttpHost):
+    with kind(root) as host:
         if tls:
             host.use_tls()
         threading.Thread(target=host.serve_forever, args=(0.02,)).start()

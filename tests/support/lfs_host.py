@@ -13,11 +13,10 @@ import json
 import re
 import shutil
 import socket
-import threading
 from pathlib import Path
 from urllib.parse import parse_qs, unquote
 
-from tests.support.hosts import HttpHost, _Handler
+from tests.support.hosts import HttpHost, _Handler, http_host
 from tests.support.repos import Repo
 
 MEDIA_TYPE = "application/vnd.git-lfs+json"
@@ -220,10 +219,7 @@ class LfsHost(HttpHost):
 
 @contextlib.contextmanager
 def lfs_host(root, *, tls=False):
-    with LfsHost(root) as host:
-        if tls:
-            host.use_tls()
-        threading.Thread(target=host.serve_forever, args=(0.02,)).start()
+    with http_host(root, tls=tls, kind=LfsHost) as host:
         try:
             yield host
         finally:

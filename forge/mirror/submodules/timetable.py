@@ -12,31 +12,18 @@ from forge.db.engine import Connection
 from forge.db.submodules import links as submodule_links
 from forge.db.submodules import queries as submodules
 from forge.db.submodules import states as submodule_states
-from forge.mirror.schedule import Due, Priority, Timetable, retry_time
+from forge.mirror.schedule import RequestedTimetable, retry_time
 from forge.records.mirrors import Mirror
 from forge.records.submodule_links import Link, stem_of
 from forge.records.submodules import GapReason
 from forge.store.folder import Store
 
 
-class SubmodulesTimetable(Timetable):
+class SubmodulesTimetable(RequestedTimetable):
     ledger = submodule_states.LEDGER
 
-    def due(self, connection: Connection, settings: Settings) -> list[Due]:
-        names = submodule_states.due(connection, int(time.time()))
-        return [Due(name, Priority.REGULAR) for name in names]
-
-    def is_due(self, connection: Connection, name: str) -> bool:
-        mirror = mirrors.find(connection, name)
-        return bool(mirror and submodule_states.due(connection, int(time.time()), mirror.id))
-
-    def start(self, connection: Connection, name: str) -> None:
-        """Uses the request up, so that one made meanwhile stands."""
-        super().start(connection, name)
-        self.ledger.note(connection, name, due_at=None)
-
-    def _make_due(self, connection: Connection, name: str) -> None:
-        self.ledger.note(connection, name, due_at=int(time.time()))
+    def _due_names(self, connection: Connection, now: int, mirror_id: int | None) -> list[str]:
+        return submodule_states.due(connection, now, mirror_id)
 
     def _back_off(
         self, connection: Connection, settings: Settings, name: str, error: SyncError, failures: int
