@@ -34,9 +34,14 @@ from forge.upstreams.address import parse_upstream
     default=None,
     help="Whether to sync mirrors when they are due. [default: sync]",
 )
+@click.option("--submodules", is_flag=True, help="Add each new UPSTREAM with its submodules.")
+@click.option("--lfs", is_flag=True, help="Add each new UPSTREAM with its Git LFS content.")
 @data_dir_option
-def serve(upstreams: tuple[str, ...], **flags: object) -> None:
+def serve(upstreams: tuple[str, ...], submodules: bool, lfs: bool, **flags: object) -> None:
     """Serve the mirrors, after adding any UPSTREAM that is not mirrored yet."""
+    if (submodules or lfs) and not upstreams:
+        raise click.UsageError("--submodules and --lfs need an UPSTREAM; or see `forge edit`")
+    choices = Choices(submodules=submodules, lfs=lfs)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     parsed = [("", parse_upstream(upstream)) for upstream in upstreams]
     with contextlib.ExitStack() as running:
@@ -46,7 +51,7 @@ def serve(upstreams: tuple[str, ...], **flags: object) -> None:
             # First, so that a port in use is found before a long fetch, not after it.
             listener = running.enter_context(http.listen(settings))
             declared.apply_declarations(store)
-            all_added = add_missing(store, parsed, Choices(), Terminal(verbose=True))
+            all_added = add_missing(store, parsed, choices, Terminal(verbose=True))
             if not (all_added or registry.all_mirrors(store)):  # those that exist are still served
                 raise SystemExit(1)
         announcement = f"Serving on {http.address_of(listener)}"

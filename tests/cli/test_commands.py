@@ -13,6 +13,9 @@ from forge.cli.main import forge as forge_command
 from forge.config.settings import Settings
 from forge.db.tables import metadata
 from forge.store.folder import open_store
+from tests.support.lfs_host import TRACK_BIN, lfs_host
+from tests.support.submodules import point
+from tests.support.unpack import files_of
 
 
 def test_cron_hears_nothing_and_a_terminal_sees_progress(forge, upstream):
@@ -39,6 +42,16 @@ def test_serve_adds_only_what_it_lacks(forge, upstream, tmp_path):
         assert server.names("/up/-/branches") == ["main"]
     assert server.log.read_text().count("cannot add") == 1
     assert server.process.returncode == 0
+
+
+def test_serve_can_add_the_whole_source(forge, tmp_path):
+    with lfs_host(tmp_path / "host") as host:
+        whole = {".gitattributes": TRACK_BIN, "a.bin": host.add("o/lib", b"content")}
+        point(host.repo("o/app"), {"lib": ("../lib.git", host.repo("o/lib").commit(files=whole))})
+        with forge.serve(f"{host.url}/o/app", "--submodules", "--lfs") as server:
+            archive = server.fetch("/o/app/-/archive/main/a.tar?submodules=1").content
+    assert files_of(archive)["lib/a.bin"] == ("file", b"content")
+    assert "need an UPSTREAM" in forge.attempt("serve", "--lfs").stderr
 
 
 def test_a_port_in_use_is_named(forge):
