@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from forge.base.errors import ForgeError
+from forge.base.errors import Cause, ForgeError, SyncError
 from forge.cli import submodules
 from forge.cli.common import data_folder
 from forge.cli.data_dir import data_dir_option
@@ -60,9 +60,17 @@ def add(upstream: str | None, name: str | None, list_file: Path | None, choices:
             report = partial(terminal.progress, name or parsed.default_name)
             mirror = add_mirror(store, parsed, name, choices, report)
         except ForgeError as error:
-            raise ForgeError(f"cannot add {parsed.url}: {error}") from None
+            advice = "" if choices.credential else _login_advice(parsed, error)
+            raise ForgeError(f"cannot add {parsed.url}: {error}{advice}") from None
         announce(mirror, terminal)
         _run_imports(store, [mirror], terminal)
+
+
+def _login_advice(upstream: Upstream, error: ForgeError) -> str:
+    if not (isinstance(error, SyncError) and error.cause is Cause.DENIED):
+        return ""
+    flag = "--token-file" if upstream.address.is_web else "--ssh-key"
+    return f"; to log in, add {flag} FILE or --credential NAME"
 
 
 def add_missing(

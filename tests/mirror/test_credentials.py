@@ -48,7 +48,9 @@ def test_a_password_in_a_url_goes_to_one_private_file_and_nowhere_else(forge, ho
 def test_tokens_come_from_a_variable_or_a_file(forge, host, tmp_path):
     url, file = f"{host.url}/up.git", tmp_path / "token"
     file.write_text(f"\ufeff{SECRET}\r\n")
-    assert "wants a credential" in forge.fail("add", url)
+    refusal = forge.fail("add", url)
+    assert "wants a credential" in refusal
+    assert "to log in, add --token-file FILE" in refusal
     assert "TOKEN is not set" in forge.fail("add", url, "--token-env", "TOKEN")
     forge.run("add", url, "--name=a", "--token-env", "TOKEN", TOKEN=SECRET)
     forge.run("add", url, "--name=b", "--token-file", file, "--public")
