@@ -10,6 +10,7 @@ from tests.support.lfs_host import TRACK_BIN, lfs_host
 from tests.support.release_hosts import GitHubReleases
 from tests.support.repos import SUBMODULE
 from tests.support.site import text_of
+from tests.support.submodules import point
 from tests.support.unpack import SUFFIXES, files_of
 from tests.support.whole import gitmodules
 
@@ -29,6 +30,8 @@ def site(module_forge, tmp_path_factory):
     with lfs_host(tmp_path_factory.mktemp("host")) as host, GitHubReleases() as releases:
         app = host.repo("team/app")
         app.commit("plain")
+        model = {".gitattributes": TRACK_BIN, "model.bin": host.add("team/inner", CONTENT)}
+        inner = host.repo("team/inner").commit(files=model)
         files = {
             ".gitattributes": TRACK_BIN,
             ".gitmodules": gitmodules({"deps/lib": "../lib.git"}),
@@ -36,6 +39,7 @@ def site(module_forge, tmp_path_factory):
             "deps/model.bin": host.add("team/app", CONTENT),
         }
         app.set("refs/tags/v1", commit := app.commit(files=files))
+        app.set("refs/tags/v0", point(app, {"lib": ("../inner.git", inner)}, "inner", parents=[]))
         releases.release("v1", {})
         module_forge.run("add", f"{host.url}/team/app.git", *releases.options)
         with module_forge.serve() as server:
@@ -89,3 +93,14 @@ def test_a_note_tells_of_each_archive_with_pointers(site, options, page):
 def test_a_commit_with_neither_has_the_plain_menu(site, options):
     menu = site.server.page("/team/app/-/tree/plain").select_one(".download .items")
     assert text_of(menu) == "Download source code zip tar.gz tar.bz2 tar"
+
+
+@pytest.mark.parametrize("page", ["tree/inner", "tags/v0"])
+def test_a_note_tells_of_pointers_that_only_a_submodule_has(site, options, page):
+    box = site.server.page(f"/team/app/-/{page}").select_one(".download, #download")
+    has_pointers = False
+    if link := box.select_one("a[href*='submodules=1']"):
+        files = files_of(site.server.fetch(link["href"]).content)
+        has_pointers = files["lib/model.bin"] != ("file", CONTENT)
+    assert has_pointers == (options.submodules and not options.lfs)
+    assert ("If a submodule has Git LFS files" in text_of(box)) == has_pointers
