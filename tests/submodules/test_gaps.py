@@ -4,8 +4,10 @@ import shlex
 
 from forge.mirror.submodules import following
 from tests.support.hosts import http_host
+from tests.support.lfs_host import TRACK_BIN
 from tests.support.repos import Repo
 from tests.support.submodules import cures, point, reasons, visitors_gaps
+from tests.support.unpack import files_of
 
 
 def test_each_gap_has_its_reason_and_cure(forge, host, upstream):
@@ -65,6 +67,31 @@ def test_a_gap_is_tried_again_with_back_off_or_when_asked(forge, host):
     forge.run("sync", "o/app")
     assert not reasons(forge, "o/app")
     assert forge.sql("SELECT due_at FROM submodule_states") == [(None,)]
+
+
+def test_the_sync_that_brings_a_submodules_commit_closes_the_gap(forge, host):
+    lib = host.repo("o/lib")
+    lib.commit()
+    unpushed = Repo(host.root / "unpushed.git")
+    point(host.repo("o/app"), {"lib": ("../lib", unpushed.commit(message="Late"))})
+    forge.run("add", f"{host.url}/o/app", "--submodules")
+    lib.commit()
+    assert forge.attempt("sync", "o/lib").output == ""
+    assert reasons(forge, "o/app") == {"lib": "no_commit"}
+    unpushed.git("push", lib.path, "main:late")
+    forge.run("sync", "o/lib")
+    assert not reasons(forge, "o/app")
+
+
+def test_the_cure_brings_the_lfs_content_that_the_parent_needs(forge, host):
+    files = {".gitattributes": TRACK_BIN, "a.bin": host.add("o/lib", b"content")}
+    point(host.repo("o/app"), {"lib": ("../lib.git", host.repo("o/lib").commit(files=files))})
+    forge.run("add", f"{host.url}/o/app", "--submodules", "--lfs")
+    forge.run("remove", "o/lib")
+    forge.run(*shlex.split(cures(forge, "o/app")["lib"])[1:])
+    with forge.serve() as server:
+        archive = server.fetch("/o/app/-/archive/main/a.tar?submodules=1").content
+    assert files_of(archive)["lib/a.bin"] == ("file", b"content")
 
 
 def test_a_gap_ends_when_no_tip_has_it(forge, host):

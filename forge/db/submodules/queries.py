@@ -42,6 +42,13 @@ def holders_of(connection: Connection, parent_id: int) -> list[Mirror]:
     return _mirrors(connection, set(connection.scalars(query.distinct())) - {None, parent_id})
 
 
+def parents_lacking(connection: Connection, holder_id: int) -> list[Mirror]:
+    """Those with a current gap that a commit arriving in this mirror would close."""
+    lacking = _LINKS.holder_id == holder_id, _LINKS.reason != GapReason.FORGOTTEN
+    query = select(_LINKS.mirror_id).where(*lacking, _LINKS.is_current, _IS_FOLLOWED)
+    return _mirrors(connection, set(connection.scalars(query.distinct())))
+
+
 def parents_naming(connection: Connection, stems: Collection[str]) -> list[Mirror]:
     """Those with a current submodule whose address ends in one of these."""
     found: set[int] = set()
@@ -85,19 +92,20 @@ def gaps_for_operator(connection: Connection, mirror_id: int) -> list[Gap]:
 
 def _as_gaps(connection: Connection, parent_id: int, lacking: list[Link]) -> list[Gap]:
     """By path, and one for all the commits that lack for the same reason."""
-    names = mirror_rows.names(connection, parent_id) if lacking else []
+    parents = _mirrors(connection, [parent_id]) if lacking else []
     found: dict[tuple[str, str, GapReason], Gap] = {}
     for link in sorted(lacking, key=lambda link: link.commit_id):
-        if link.reason and names:
-            cure = _cure(link, names[0])
+        if link.reason and parents:
+            cure = _cure(link, parents[0])
             gap = Gap(link.path, link.address, link.reason, cure, link.commit_id, link.detail)
             found.setdefault((link.path, link.address, link.reason), gap)
     return sorted(found.values())
 
 
-def _cure(link: Link, parent_name: str) -> str:
+def _cure(link: Link, parent: Mirror) -> str:
     if link.reason in (GapReason.FORGOTTEN, GapReason.TOO_DEEP):
         return ""
     if link.holder_id or link.reason in _CURED_BY_A_SYNC:
-        return shlex.join(("forge", "sync", parent_name))
-    return link.add_command
+        return shlex.join(("forge", "sync", parent.name))
+    # A mirror that the operator adds inherits nothing, and the parent's archives need its objects.
+    return link.add_command + (" --lfs" if link.add_command and parent.options.lfs else "")

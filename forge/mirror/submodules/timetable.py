@@ -69,7 +69,8 @@ def note_arrival(connection: Connection, mirror: Mirror, added_by: Mirror | None
 
 
 def note_new_tips(connection: Connection, mirror: Mirror) -> None:
-    request(connection, mirror)
+    for parent in (mirror, *submodules.parents_lacking(connection, mirror.id)):
+        request(connection, parent)
     if mirror.last_success_at is None and not mirror.pending:  # as one that forge.toml declares
         note_arrival(connection, mirror)
 
