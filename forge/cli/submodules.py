@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from forge.base.text import printable
 from forge.cli.terminal import Terminal, counted, describe_size
 from forge.db import branches, mirrors
+from forge.db.engine import Connection
 from forge.db.submodules import queries as submodules
 from forge.db.submodules import states as submodule_states
 from forge.mirror.submodules import timetable
@@ -95,14 +96,23 @@ def retry_gaps(store: Store, mirror: Mirror) -> None:
 
 def hints(store: Store, mirror: Mirror) -> Iterator[str]:
     """For a new mirror: what its default branch needs that its options leave out."""
-    name, default = mirror.name, mirror.default_branch or ""
     with store.db.reading() as connection:
-        branch = branches.by_name(connection, mirror.id, [default]).get(default)
-    omits = Omission(branch.commit.omits if branch else 0)
+        name, omits = mirror.name, _omissions(connection, mirror)
     if Omission.SUBMODULES in omits and not mirror.options.submodules:
         yield f"{name} has submodules. To mirror them too: forge edit {name} --submodules"
     if Omission.LFS in omits and not mirror.options.lfs:
         yield f"{name} has Git LFS files. To mirror them too: forge edit {name} --lfs"
+
+
+def _omissions(connection: Connection, mirror: Mirror) -> Omission:
+    """Of its default branch."""
+    name = mirror.default_branch or ""
+    branch = branches.by_name(connection, mirror.id, [name]).get(name)
+    return Omission(branch.commit.omits if branch else 0)
+
+
+def _lacks_lfs_content(connection: Connection, mirror: Mirror) -> bool:
+    return not mirror.options.lfs and Omission.LFS in _omissions(connection, mirror)
 
 
 def removal_notes(store: Store, mirror: Mirror) -> list[str]:
@@ -125,6 +135,7 @@ class Listing:
         parents = [mirror for mirror in listed if mirror.options.submodules]
         self._parents_of: dict[int, list[str]] = {}
         self._hidden: dict[int, list[str]] = {}  # a public parent's private submodules
+        self._without_lfs: dict[int, list[str]] = {}
         with store.db.reading() as connection:
             self._added = submodule_states.added(connection)
             self._gaps = {m.id: submodules.gaps_for_operator(connection, m.id) for m in parents}
@@ -134,6 +145,8 @@ class Listing:
                     self._parents_of.setdefault(holder.id, []).append(parent.name)
                     if holder.options.private and not parent.options.private:
                         self._hidden.setdefault(parent.id, []).append(holder.name)
+                    if parent.options.lfs and _lacks_lfs_content(connection, holder):
+                        self._without_lfs.setdefault(parent.id, []).append(holder.name)
 
     def notes(self, mirror: Mirror) -> list[str]:
         notes = [describe_gap(gap) for gap in self._gaps.get(mirror.id, ())]
@@ -141,6 +154,9 @@ class Listing:
             notes.append(f"submodules: {error}")
         if hidden := self._hidden.get(mirror.id):
             notes.append(f"visitors need a token for these submodules: {', '.join(hidden)}")
+        for name in self._without_lfs.get(mirror.id, ()):
+            cure = f"forge edit {name} --lfs"
+            notes.append(f"the submodule {name} has only Git LFS pointers; to mend it, run: {cure}")
         if mirror.id in self._added and mirror.id not in self._parents_of:
             notes.append("added for a submodule, which no mirror needs now")
         return notes

@@ -83,6 +83,19 @@ def test_the_sync_that_brings_a_submodules_commit_closes_the_gap(forge, host):
     assert not reasons(forge, "o/app")
 
 
+def test_a_submodule_whose_mirror_lacks_its_lfs_content_is_named(forge, host):
+    files = {".gitattributes": TRACK_BIN, "a.bin": host.add("o/lib", b"content")}
+    lib, plain = host.repo("o/lib").commit(files=files), host.repo("o/plain").commit()
+    point(host.repo("o/app"), {"lib": ("../lib", lib), "plain": ("../plain", plain)})
+    for name in ("o/lib", "o/plain"):
+        forge.run("add", f"{host.url}/{name}")
+    forge.run("add", f"{host.url}/o/app", "--submodules", "--lfs")
+    [note] = [line for line in forge.run("list").splitlines() if "pointers" in line]
+    forge.run(*note.partition("run: forge ")[2].split())
+    assert forge.mirrors()["o/lib"]["lfs"]
+    assert "pointers" not in forge.run("list")
+
+
 def test_the_cure_brings_the_lfs_content_that_the_parent_needs(forge, host):
     files = {".gitattributes": TRACK_BIN, "a.bin": host.add("o/lib", b"content")}
     point(host.repo("o/app"), {"lib": ("../lib.git", host.repo("o/lib").commit(files=files))})
