@@ -276,6 +276,9 @@ def test_export_subst_is_followed_with_no_promise_about_another_build(up, site):
         response = begin(site, f"/up/archive/{commit}.tar?commit={commit}")
     assert not {"Etag", "Link", "Accept-Ranges"} & set(response.headers)
     assert response.read() == site.fetch(f"/up/archive/{commit}.tar").content
+    rest = {"Range": "bytes=100-"}
+    site.fetch(f"/up/archive/{commit}.tar?commit={commit}", 412, headers=rest)
+    site.fetch(f"/up/archive/{commit}.tar", 206, headers=rest)
 
 
 def _gzip(data):

@@ -1,7 +1,6 @@
 """Source archives, under GitLab's and GitHub's URLs."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
 from flask import Blueprint, Response, g, request
@@ -12,9 +11,8 @@ from forge.archives.addresses import ArchiveAddress, Style, current_archive
 from forge.archives.formats import Format, split_format
 from forge.archives.linked import linked_archive
 from forge.archives.service import Order
-from forge.archives.spec import Archive, Recipe, Shape
+from forge.archives.spec import Archive, Shape
 from forge.base.content import Content
-from forge.base.errors import CannotResumeError
 from forge.cache.following import Followed
 from forge.records.files import Digest
 from forge.records.mirrors import Mirror
@@ -195,7 +193,7 @@ def _send_headers(order: Order, headers: dict[str, str]) -> Response:
 
 def _send(order: Order, content: Content, headers: dict[str, str]) -> Response:
     try:
-        allow_range = _may_send_part(order, content)
+        allow_range = resuming.may_send_part(order, content)
     except BaseException:
         content.close()
         raise
@@ -205,30 +203,6 @@ def _send(order: Order, content: Content, headers: dict[str, str]) -> Response:
     if not content.substitutes:
         headers = headers | _immutable_link(order)
     return send_content(content, headers, allow_range=allow_range)
-
-
-def _may_send_part(order: Order, content: Content) -> bool:
-    is_exact = order.archive.recipe is not Recipe.FAST
-    if "If-Range" in request.headers:
-        # Two builds of an export-subst archive have one ETag, but can differ.
-        is_stable = not content.substitutes or (is_exact and _was_always_the_same(order))
-        return is_stable and resuming.matches_if_range(f'"{order.version}"')
-    if resuming.is_blind_resume() and (
-        (is_exact and not _was_always_the_same(order)) or _had_other_lfs_files(order)
-    ):
-        raise CannotResumeError
-    return True
-
-
-def _had_other_lfs_files(order: Order) -> bool:
-    """Whether the address may have given pointers before `--lfs`, or content before `--no-lfs`."""
-    other = replace(order.archive, with_lfs=not order.archive.with_lfs)
-    return site().archives.record_of(order._replace(archive=other)) is not None
-
-
-def _was_always_the_same(order: Order) -> bool:
-    record = site().archives.record_of(order)
-    return record is not None and not record.changed and not record.provisional
 
 
 def _content_type(archive: Archive) -> str:

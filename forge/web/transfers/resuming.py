@@ -1,7 +1,12 @@
 """Decides whether a download may be continued, so that no client joins halves of two files."""
 
+from dataclasses import replace
+
 from flask import request
 
+from forge.archives.service import Order
+from forge.archives.spec import Recipe
+from forge.base.content import Content
 from forge.base.errors import CannotResumeError
 from forge.db import branches, history
 from forge.records.mirrors import Mirror
@@ -9,6 +14,7 @@ from forge.records.pulls import PULL_REFS
 from forge.records.refs import HEADS, TAGS
 from forge.store.revisions import Revision
 from forge.web.site import site
+from forge.web.urls import LINKED_COMMIT
 
 
 def is_blind_resume() -> bool:
@@ -52,3 +58,36 @@ def _may_have_moved(mirror: Mirror, revision: Revision) -> bool:
             history.earlier_tips(connection, mirror.id, prefix + name, 1)
             for prefix in (TAGS, HEADS)
         )
+
+
+def may_send_part(order: Order, content: Content) -> bool:
+    """Of an archive. Raises if the client would join it to other bytes."""
+    is_exact = order.archive.recipe is not Recipe.FAST
+    if "If-Range" in request.headers:
+        # Two builds of an export-subst archive have one ETag, but can differ.
+        is_stable = not content.substitutes or (is_exact and _was_always_the_same(order))
+        return is_stable and matches_if_range(f'"{order.version}"')
+    if is_blind_resume() and _may_have_begun_other_bytes(order, content):
+        raise CannotResumeError
+    return True
+
+
+def _may_have_begun_other_bytes(order: Order, content: Content) -> bool:
+    if order.archive.recipe is Recipe.FAST:
+        return _had_other_lfs_files(order)
+    # A followed build that failed has left no record, and export-subst may have changed since.
+    is_followable = LINKED_COMMIT in request.args or site().store.settings.stream_after is not None
+    if content.substitutes and is_followable:
+        return True
+    return not _was_always_the_same(order) or _had_other_lfs_files(order)
+
+
+def _had_other_lfs_files(order: Order) -> bool:
+    """Whether the address may have given pointers before `--lfs`, or content before `--no-lfs`."""
+    other = replace(order.archive, with_lfs=not order.archive.with_lfs)
+    return site().archives.record_of(order._replace(archive=other)) is not None
+
+
+def _was_always_the_same(order: Order) -> bool:
+    record = site().archives.record_of(order)
+    return record is not None and not record.changed and not record.provisional
