@@ -107,6 +107,12 @@ def test_the_cure_brings_the_lfs_content_that_the_parent_needs(forge, host):
     assert files_of(archive)["lib/a.bin"] == ("file", b"content")
 
 
+def test_the_cure_for_an_ssh_address_on_the_own_host_needs_no_key(forge, host):
+    point(host.repo("o/app"), {"lib": ("git@127.0.0.1:o/lib.git", "1" * 40)})
+    forge.run("add", f"{host.url}/o/app", "--submodules")
+    assert cures(forge, "o/app")["lib"] == f"forge add {host.url}/o/lib.git"
+
+
 def test_a_gap_ends_when_no_tip_has_it(forge, host):
     app, good = host.repo("o/app"), host.repo("o/lib").commit()
     point(app, {"lib": ("../lib", "1" * 40)})

@@ -62,11 +62,10 @@ def source_of(link: Link, parent: Mirror, above: Mirror) -> Source:
         address = parse_git_address(link.url, base)
     except ForbiddenAddressError as error:
         return Source(GapReason.BAD_ADDRESS, detail=str(error))
-    return Source(
-        judge(address, parent.options.upstream),
-        address.url,
-        shlex.join(("forge", "add", address.url)),
-    )
+    verdict = judge(address, parent.options.upstream)
+    # As forge would add it: over SSH it would need a key, and its mirror would be private.
+    to_add = verdict if isinstance(verdict, Address) else address
+    return Source(verdict, address.url, shlex.join(("forge", "add", to_add.url)))
 
 
 def find(store: Store, link: Link, parent: Mirror, above: Mirror) -> list[Mirror]:
