@@ -25,6 +25,7 @@ from forge.db.admin.migrate import migrate
 from forge.db.admin.opening import ID_FILE, SQLITE_FILE
 from forge.db.sqlite import SqliteDatabase
 from forge.git.ref_files import create_repository
+from forge.store import sizes
 from forge.store.folder import UNFINISHED_RESTORE, Store
 
 _HARMLESS = {"locks", "lost+found"}
@@ -155,6 +156,9 @@ def _choose_database(config_file: Path, given_url: str | None) -> str:
 def _complete_repositories(store: Store) -> None:
     """Git wants some folders even if they are empty, and a backup lists only files."""
     with store.db.reading() as connection:
-        paths = [store.repository(mirror.id) for mirror in mirrors.every(connection)]
-    for path in filter(Path.exists, paths):
-        create_repository(path)
+        ids = [mirror.id for mirror in mirrors.every(connection)]
+    with store.db.writing() as connection:
+        for mirror_id in ids:
+            if (path := store.repository(mirror_id)).exists():
+                create_repository(path)
+                mirrors.set_repository_bytes(connection, mirror_id, sizes.measure(store, mirror_id))

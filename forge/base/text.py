@@ -35,3 +35,8 @@ def printable(text: str) -> str:
 def fold(text: str) -> str:
     """The form in which text is compared without regard to case or Unicode composition."""
     return unicodedata.normalize("NFKC", printable(text)).casefold()
+
+
+def file_size(size: int) -> str:
+    power = min(max(size.bit_length() - 1, 0) // 10, 3)
+    return f"{size / 1024**power:.1f} {'KMG'[power - 1]}iB" if power else f"{size} B"

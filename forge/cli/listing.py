@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import click
 
 from forge.base.errors import InvalidInputError
-from forge.base.text import printable
+from forge.base.text import file_size, printable
 from forge.cli import submodules
 from forge.cli.common import data_folder
 from forge.cli.data_dir import data_dir_option
@@ -19,7 +19,7 @@ from forge.cli.terminal import (
     describe_time,
     print_table,
 )
-from forge.db import aliases
+from forge.db import aliases, kept_files
 from forge.db.aliases import Alias
 from forge.jobs.releases import releases_state
 from forge.jobs.syncs import pulls_state
@@ -32,7 +32,7 @@ from forge.store import lfs
 from forge.store.folder import Store
 from forge.upstreams.api import find_api
 
-_HEADINGS = ("NAME", "STATE", "BRANCHES", "TAGS", "SUCCESS", "ATTEMPT", "NEXT", "UPSTREAM")
+_HEADINGS = ("NAME", "STATE", "BRANCHES", "TAGS", "SIZE", "SUCCESS", "ATTEMPT", "NEXT", "UPSTREAM")
 
 
 @click.command("list")
@@ -47,12 +47,14 @@ def list_mirrors(as_json: bool) -> None:
         releases = {m.id: releases_state(store, m) for m in mirrors if m.options.releases}
         with store.db.reading() as connection:
             other_names = aliases.by_mirror(connection)
+            kept = kept_files.bytes_by_mirror(connection)
             objects = {m.id: lfs.state_of(connection, m.id) for m in mirrors if m.options.lfs}
         parts = submodules.Listing(store, mirrors)
     if as_json:
         described = [
             _fields(m, other_names.get(m.id, []), interval, pulls.get(m.id), releases.get(m.id))
             | {"lfs_objects": _lfs_fields(objects.get(m.id))}
+            | {"repository_bytes": m.repository_bytes, "kept_bytes": kept.get(m.id, 0)}
             | parts.fields(m)
             for m in mirrors
         ]
@@ -64,7 +66,8 @@ def list_mirrors(as_json: bool) -> None:
             + parts.notes(m)
             for n, m in enumerate(mirrors, 1)
         }
-        print_table([_HEADINGS, *(_row(mirror, interval) for mirror in mirrors)], notes)
+        rows = (_row(mirror, interval, kept.get(mirror.id, 0)) for mirror in mirrors)
+        print_table([_HEADINGS, *rows], notes)
     else:
         click.echo("No mirrors yet. Add one with `forge add UPSTREAM`.")
     raise SystemExit(0 if is_valid else 1)
@@ -134,12 +137,13 @@ def _state(mirror: Mirror, default_interval: int) -> str:
     return "ok" if mirror.last_success_at else "new"
 
 
-def _row(mirror: Mirror, default_interval: int) -> tuple[str, ...]:
+def _row(mirror: Mirror, default_interval: int, kept_bytes: int) -> tuple[str, ...]:
     return (
         mirror.name,
         _state(mirror, default_interval) + (", private" if mirror.options.private else ""),
         f"{mirror.branch_count:,}",
         f"{mirror.tag_count:,}",
+        "-" if mirror.repository_bytes is None else file_size(mirror.repository_bytes + kept_bytes),
         describe_time(mirror.last_success_at),
         describe_time(mirror.last_attempt_at),
         describe_time(max(mirror.next_sync_at, int(time.time()))),

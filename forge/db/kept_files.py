@@ -113,6 +113,14 @@ def bytes_held(connection: Connection, kind: str | None = None) -> int:
     return int(connection.scalar(select(func.sum(files.subquery().c.size))) or 0)
 
 
+def bytes_by_mirror(connection: Connection) -> dict[int, int]:
+    """A file counts once for each mirror that holds it."""
+    held = select(*kept_files.c["mirror_id", "sha256", "size"]).where(_IS_HELD)
+    files = held.distinct().subquery().c
+    query = select(files.mirror_id, func.sum(files.size)).group_by(files.mirror_id)
+    return {mirror_id: int(size) for mirror_id, size in connection.execute(query)}
+
+
 def totals(connection: Connection, mirror_id: int, kind: str) -> tuple[int, int]:
     """How many files a mirror holds for one kind of holder, and their bytes."""
     rows = kept_files.c.mirror_id == mirror_id, kept_files.c.holder.between(f"{kind}:", f"{kind};")

@@ -215,6 +215,10 @@ def set_warning(connection: Connection, mirror_id: int, warning: str | None) -> 
     set_columns(connection, mirror_id, warning=warning)
 
 
+def set_repository_bytes(connection: Connection, mirror_id: int, size: int) -> None:
+    set_columns(connection, mirror_id, repository_bytes=size)
+
+
 def set_refs_digest(connection: Connection, mirror_id: int, digest: str) -> None:
     """Marks the last step of a sync as done. Until then, the next sync goes through them all."""
     set_columns(connection, mirror_id, refs_digest=digest)

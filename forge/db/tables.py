@@ -16,9 +16,13 @@ from sqlalchemy import (
     MetaData,
     Table,
     false,
+    text,
 )
 
 from forge.db.types import Integer, Name, Text
+
+# As text, because a database uses a partial index only for a query with the same constants.
+IS_LOST_TAG = "action IN ('rewritten', 'deleted') AND substr(ref, 1, 10) = 'refs/tags/'"
 
 
 def mirror_id_column(*, primary_key: bool = True) -> Column[int]:
@@ -34,6 +38,11 @@ def attempt_columns() -> list[Column[Any]]:
         Column("cut_offs", Integer, nullable=False, server_default="0"),
         Column("held_until", BigInteger),  # no request starts the work before this time
     ]
+
+
+def partial_index(name: str, *columns: str, where: str) -> Index:
+    """Holds only the few rows that the status page asks for."""
+    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
 
 
 def _commit_columns(*, optional: bool) -> list[Column[Any]]:
@@ -110,9 +119,13 @@ mirrors = Table(
     Column("submodules", Boolean, nullable=False, server_default=false()),
     Column("lfs", Boolean, nullable=False, server_default=false()),
     Column("lfs_url", Text),
+    Column("repository_bytes", BigInteger),
     *attempt_columns(),
     # All that the list of mirrors needs to count, filter and sort, unless it is searched.
     Index("ix_mirrors_list", "name_key", "pending", "private", "failure_count", "last_success_at"),
+    Index("ix_mirrors_size", "repository_bytes", "id"),
+    partial_index("ix_mirrors_failing", "failure_count", "id", where="last_error IS NOT NULL"),
+    partial_index("ix_mirrors_warned", "id", where="warning IS NOT NULL"),
     sqlite_autoincrement=True,  # an id names folders on disk, so it is never used twice
 )
 
@@ -204,6 +217,7 @@ ref_changes = Table(
     Column("at", BigInteger, nullable=False),
     Index("ix_ref_changes_action", "mirror_id", "action", "at", "ref"),
     Index("ix_ref_changes_ref", "mirror_id", "ref"),
+    partial_index("ix_ref_changes_lost_tags", "sync_id", where=IS_LOST_TAG),
 )
 
 kept_tips = Table(
@@ -229,6 +243,7 @@ checksums = Table(
     Column("provisional", Boolean, nullable=False, server_default=false()),
     Index("ix_checksums_sha256", "mirror_id", "sha256"),
     Index("ix_checksums_first_sha256", "mirror_id", "first_sha256"),
+    partial_index("ix_checksums_changed", "mirror_id", where="sha256 != first_sha256"),
 )
 
 # The commits of other mirrors that are in an archive, so that `forge forget` can find it.

@@ -14,6 +14,7 @@ from forge.git.process import Limits
 from forge.mirror.progress import Progress, Report
 from forge.mirror.schedule import RequestedTimetable
 from forge.records.mirrors import Mirror
+from forge.store import sizes
 from forge.store.folder import Store
 
 HOLD_AFTER_FAILURE = 86400  # clones work without bitmaps, so nothing is urgent
@@ -73,3 +74,4 @@ def write_locked(store: Store, name: str, report: Report) -> None:
                 raise failure
             else:
                 bitmaps.publish_draft(path)
+                sizes.record(store, mirror.id)

@@ -26,6 +26,7 @@ from forge.mirror.releases.pinned import note_lifted
 from forge.mirror.submodules import timetable as submodule_work
 from forge.records.mirrors import Mirror
 from forge.records.refs import TAGS
+from forge.store import sizes
 from forge.store.folder import Store
 
 _LONGEST_SLACK = 86400
@@ -181,6 +182,7 @@ def _destroy(store: Store, mirror: Mirror, plan: _Plan) -> None:
             erase_releases(connection, mirror.id, plan.forgotten.releases)
         erase_from_parents(store, mirror)
     erase_traces(store, mirror, plan.tips)
+    sizes.record(store, mirror.id)
     store.destruction_plan(mirror.id).unlink()
 
 

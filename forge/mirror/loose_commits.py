@@ -15,6 +15,7 @@ from forge.git.transport import Login
 from forge.mirror import fetching, logins, refset
 from forge.records.addresses import split_address
 from forge.records.mirrors import Mirror
+from forge.store import sizes
 from forge.store.folder import Store
 
 _UNADVERTISED = "unadvertised object"  # in what git says
@@ -83,6 +84,7 @@ def fetch_by_id(store: Store, mirror: Mirror, commit_ids: Collection[str], limit
         if arrived := arrived - _refuse_forgotten(store, mirror, scratch, arrived):
             Remote(split_address(str(scratch)), Login(), limits).fetch(path, arrived)
             keep_as_tips(store, mirror, arrived)
+            sizes.record(store, mirror.id)
     if failure:
         raise failure
 

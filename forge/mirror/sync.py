@@ -38,6 +38,7 @@ from forge.mirror.submodules import timetable as submodule_work
 from forge.mirror.true_name import Inquiry
 from forge.records.mirrors import Mirror
 from forge.records.refs import HEADS, SyncSummary
+from forge.store import sizes
 from forge.store.folder import Store
 from forge.upstreams.api import find_api
 
@@ -125,6 +126,8 @@ class _Run:
         if self._has_work(listing):
             return self._follow(listing, inquiry)
         inquiry.record()
+        if self.mirror.repository_bytes is None:  # in a data folder of an older format
+            sizes.record(self.store, self.mirror.id)
         with self.store.db.writing() as connection:
             schedule.record_success(connection, self.store.settings, self.mirror, self.started)
         return SyncSummary(self.started)
@@ -185,7 +188,9 @@ class _Run:
         pulls_error = self._follow_pulls(usable) if mirror.options.pulls else None
         self.report(Progress("Tidying the repository", on_upstream=False))
         maintenance.merge_packs(self.path, self._limits)
+        size = sizes.measure(store, mirror.id)
         with store.db.writing() as connection:
+            mirrors.set_repository_bytes(connection, mirror.id, size)
             if pulls_error:
                 pull_states.record_heads_failure(connection, mirror.id, pulls_error)
             elif not gaps:  # with no digest, the next sync tries again

@@ -69,6 +69,7 @@ class Mirror:
     has_pins: bool
     generation: int  # rises whenever commits are destroyed
     warning: str | None  # what the last successful sync could not get
+    repository_bytes: int | None  # None until a sync has measured it
 
     @property
     def description(self) -> str:

@@ -39,6 +39,7 @@ def upgrade() -> None:
     _join_archives()
     _follow_submodules()
     _index_lfs_objects()
+    _index_for_status()
 
 
 def _mirror_key() -> sa.Column[int]:
@@ -483,6 +484,28 @@ def _follow_submodules() -> None:
     ):
         for name in names:
             op.create_index(f"ix_{table}_{name}", table, [name])
+
+
+def _index_for_status() -> None:
+    op.add_column("mirrors", sa.Column("repository_bytes", sa.BigInteger))
+    op.create_index("ix_mirrors_size", "mirrors", ["repository_bytes", "id"])
+    lost_tag = "action IN ('rewritten', 'deleted') AND substr(ref, 1, 10) = 'refs/tags/'"
+    either = "heads_error IS NOT NULL OR import_error IS NOT NULL"
+    for table, name, columns, condition in (
+        ("mirrors", "failing", "failure_count, id", "last_error IS NOT NULL"),
+        ("mirrors", "warned", "id", "warning IS NOT NULL"),
+        ("ref_changes", "lost_tags", "sync_id", lost_tag),
+        ("checksums", "changed", "mirror_id", "sha256 != first_sha256"),
+        ("pull_states", "failing", "mirror_id", either),
+        ("release_states", "failing", "mirror_id", "import_error IS NOT NULL"),
+        ("assets", "gone", "gone_at, mirror_id, id", "gone_at IS NOT NULL"),
+        ("asset_fetches", "failing", "mirror_id", "error IS NOT NULL"),
+        ("submodule_states", "failing", "mirror_id", "error IS NOT NULL"),
+        ("submodule_links", "gaps", "mirror_id", "reason IS NOT NULL"),
+        ("lfs_states", "failing", "mirror_id", "index_error IS NOT NULL"),
+        ("lfs_fetches", "failing", "mirror_id", "error IS NOT NULL"),
+    ):
+        op.execute(f"CREATE INDEX ix_{table}_{name} ON {table} ({columns}) WHERE {condition}")
 
 
 def _index_lfs_objects() -> None:

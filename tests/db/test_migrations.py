@@ -71,7 +71,7 @@ def test_format_1_keeps_every_row_and_gains_pull_requests(format_1, forge, upstr
     old, token, kept = format_1
     columns = columns_of(old)
     before = dump(old, columns)
-    assert old.mirrors() == forge.mirrors()
+    assert old.mirrors() == {"up": forge.mirrors()["up"] | {"repository_bytes": None}}
     assert old.sql("SELECT * FROM alembic_version") == forge.sql("SELECT * FROM alembic_version")
     assert dump(old, columns) == before
     for derived in (

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Column, Index, Table
 
-from forge.db.tables import attempt_columns, metadata, mirror_id_column
+from forge.db.tables import attempt_columns, metadata, mirror_id_column, partial_index
 from forge.db.types import Integer, Text
 
 lfs_pointers = Table(
@@ -27,6 +27,7 @@ lfs_states = Table(
     mirror_id_column(),
     Column("index_error", Text),
     Column("plan_digest", Text),  # of what the fetches ahead were last chosen from
+    partial_index("ix_lfs_states_failing", "mirror_id", where="index_error IS NOT NULL"),
 )
 
 # A row lasts until its object is held. The size is part of the key, since a pointer may lie.
@@ -44,6 +45,7 @@ lfs_fetches = Table(
     Column("error", Text),
     Index("ix_lfs_fetches_wished_at", "mirror_id", "wished_at"),
     Index("ix_lfs_fetches_size", "mirror_id", "size"),
+    partial_index("ix_lfs_fetches_failing", "mirror_id", where="error IS NOT NULL"),
 )
 
 # See `records.lfs.part_of`.

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, LargeBinary, Table
 
-from forge.db.tables import attempt_columns, metadata, mirror_id_column
+from forge.db.tables import attempt_columns, metadata, mirror_id_column, partial_index
 from forge.db.types import Integer, Name, Text
 
 # One row for each pull request. Long texts are in `pull_texts`, to keep the list fast. The sync
@@ -134,4 +134,9 @@ pull_states = Table(
     Column("import_cause", Text),
     Column("last_turn_at", BigInteger, nullable=False, server_default="0"),  # in milliseconds
     *attempt_columns(),
+    partial_index(
+        "ix_pull_states_failing",
+        "mirror_id",
+        where="heads_error IS NOT NULL OR import_error IS NOT NULL",
+    ),
 )

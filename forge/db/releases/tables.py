@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Table
 
-from forge.db.tables import attempt_columns, metadata, mirror_id_column
+from forge.db.tables import attempt_columns, metadata, mirror_id_column, partial_index
 from forge.db.types import Integer, Name, Text
 
 releases = Table(
@@ -53,6 +53,7 @@ assets = Table(
     Index("ix_assets_tag", "mirror_id", "tag"),
     Index("ix_assets_place", "mirror_id", "place"),
     Index("ix_assets_host_id", "mirror_id", "host_id"),
+    partial_index("ix_assets_gone", "gone_at", "mirror_id", "id", where="gone_at IS NOT NULL"),
 )
 
 # A row lasts from the wish for an asset until the asset is held. See `records.releases.Fetch`.
@@ -68,6 +69,7 @@ asset_fetches = Table(
     Column("cause", Text),
     Column("error", Text),
     *attempt_columns(),
+    partial_index("ix_asset_fetches_failing", "mirror_id", where="error IS NOT NULL"),
 )
 
 release_states = Table(
@@ -82,4 +84,5 @@ release_states = Table(
     Column("import_error", Text),
     Column("import_cause", Text),
     *attempt_columns(),
+    partial_index("ix_release_states_failing", "mirror_id", where="import_error IS NOT NULL"),
 )

@@ -16,7 +16,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-from forge.db.tables import attempt_columns, metadata, mirror_id_column
+from forge.db.tables import attempt_columns, metadata, mirror_id_column, partial_index
 from forge.db.types import Integer, Name, Text
 
 ID_BYTES = 20
@@ -42,6 +42,7 @@ submodule_states = Table(
     Column("due_at", BigInteger, index=True),
     Column("error", Text),
     *attempt_columns(),
+    partial_index("ix_submodule_states_failing", "mirror_id", where="error IS NOT NULL"),
 )
 
 # `records/submodule_links.py` explains the columns of these two.
@@ -76,6 +77,7 @@ submodule_links = Table(
     Column("detail", Text, nullable=False),
     Column("failures", Integer, nullable=False),
     Column("retry_at", BigInteger),
+    partial_index("ix_submodule_links_gaps", "mirror_id", where="reason IS NOT NULL"),
 )
 
 # The mirrors that were added for a submodule.

@@ -98,11 +98,6 @@ def grouped(number: int) -> str:
     return f"{number:,}"
 
 
-def file_size(size: int) -> str:
-    power = min(max(size.bit_length() - 1, 0) // 10, 3)
-    return f"{size / 1024**power:.1f} {'KMG'[power - 1]}iB" if power else f"{size} B"
-
-
 def bar_length(commits: int) -> int:
     """From 0 to 10, on a logarithmic scale that is the same on every page."""
     return min(10, 1 + int(3 * math.log10(commits))) if commits else 0

@@ -9,7 +9,7 @@ from flask import Flask, Response, current_app, g, request
 from jinja2 import StrictUndefined
 
 from forge import __version__
-from forge.base.text import printable
+from forge.base.text import file_size, printable
 from forge.markup.emojis import with_emoji
 from forge.markup.hunks import show_hunks
 from forge.markup.plain import has_bidi_controls, spell_bidi_controls
@@ -45,7 +45,7 @@ def configure_templates(app: Flask) -> None:
         has_bidi_controls=has_bidi_controls,
         spell_bidi_controls=spell_bidi_controls,
         grouped=formatting.grouped,
-        file_size=formatting.file_size,
+        file_size=file_size,
         iso_time=formatting.iso_time,
         bar_length=formatting.bar_length,
         hue=formatting.hue,
