@@ -39,6 +39,7 @@ def upgrade() -> None:
     _join_archives()
     _follow_submodules()
     _index_lfs_objects()
+    _follow_owners()
     _index_for_status()
 
 
@@ -506,6 +507,34 @@ def _index_for_status() -> None:
         ("lfs_fetches", "failing", "mirror_id", "error IS NOT NULL"),
     ):
         op.execute(f"CREATE INDEX ix_{table}_{name} ON {table} ({columns}) WHERE {condition}")
+
+
+def _follow_owners() -> None:
+    op.create_table(
+        "owners",
+        sa.Column("key", _TEXT, primary_key=True),
+        *_columns(_TEXT, "url api"),
+        *_columns(sa.JSON, "include exclude inherited"),
+        *_columns(sa.Boolean, "forks archived is_declared"),
+        *_columns(sa.BigInteger, "due_at listed_at held_until", nullable=True),
+        *_columns(_INTEGER, "failures"),
+        sa.Column("error", _TEXT),
+        sa.Column("is_running", sa.Boolean, nullable=False, server_default=sa.false()),
+        sa.Column("cut_offs", _INTEGER, nullable=False, server_default="0"),
+    )
+    op.create_index("ix_owners_is_running", "owners", ["is_running"])
+    owner = sa.ForeignKey("owners.key", ondelete="CASCADE")
+    op.create_table(
+        "owner_repositories",
+        sa.Column("owner_key", _TEXT, owner, primary_key=True),
+        sa.Column("host_id", sa.BigInteger, primary_key=True, autoincrement=False),
+        *_columns(_TEXT, "path"),
+        *_columns(sa.Boolean, "is_private is_removed"),
+        sa.Column("holder_id", _INTEGER),
+        sa.Column("vanished_at", sa.BigInteger),
+        sa.Column("error", _TEXT),
+    )
+    op.create_index("ix_owner_repositories_holder_id", "owner_repositories", ["holder_id"])
 
 
 def _index_lfs_objects() -> None:

@@ -95,6 +95,14 @@ def test_a_site_comes_back_whole_without_its_upstream(request, tmp_path, upstrea
     old.sql("INSERT INTO lfs_states (mirror_id) VALUES (2)")
     old.sql("INSERT INTO lfs_fetches (mirror_id, oid, size, failures) VALUES (2, 'd', 5, 0)")
     old.sql("INSERT INTO lfs_jobs (mirror_id, part) VALUES (2, 'ahead')")
+    old.sql(
+        "INSERT INTO owners (key, url, api, include, exclude, inherited, forks, archived,"
+        " is_declared, failures) VALUES ('127.0.0.1/o', 'http://127.0.0.1/o', 'gitea', '[]', '[]',"
+        " '{}', false, true, false, 0)"
+    )
+    old.sql(
+        "INSERT INTO owner_repositories VALUES ('127.0.0.1/o', 7, 'o/r', true, false, 2, 1, '')"
+    )
     old.run("add", upstream, "--name", "removed")
     old.run("remove", "removed")
     before, refs = rows(old), old.repository("up").refs()

@@ -9,13 +9,14 @@ from sqlalchemy import Connection, Row, Table, insert, literal, select, text
 from forge.base.errors import InvalidInputError
 from forge.db.engine import StorageError, is_postgresql
 from forge.db.lfs import tables as lfs_tables
+from forge.db.owners import tables as owner_tables
 from forge.db.pulls import tables as pull_tables
 from forge.db.releases import tables as release_tables
 from forge.db.submodules import tables as submodule_tables
 from forge.db.tables import metadata, mirrors, syncs, tokens
 
 # Importing these adds their tables to `metadata`.
-_SCHEMA_PARTS = (lfs_tables, pull_tables, release_tables, submodule_tables)
+_SCHEMA_PARTS = (lfs_tables, owner_tables, pull_tables, release_tables, submodule_tables)
 TABLES = metadata.sorted_tables  # all of them, each after those that it refers to
 
 _NUMBERED = (mirrors, syncs, tokens)

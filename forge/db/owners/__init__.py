@@ -1,0 +1,1 @@
+"""The owners that are followed, and their repositories."""
