@@ -325,3 +325,22 @@ api_budgets = Table(
     Column("paused_until", BigInteger, nullable=False),
     Column("blind_pauses", BigInteger, nullable=False),
 )
+
+misses = Table(
+    "misses",
+    metadata,
+    Column("key", Text, primary_key=True),  # a hash of the reason, the mirror and the address
+    Column("address", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("repository", Text, nullable=False),
+    # The mirror, if one was found. As a `mirror_id`, it would make backups skip the other rows.
+    Column("found_id", Integer),
+    # By these a mirror that is added later is recognised: `repository` folded, the same without
+    # its host, and as `mirrors.upstream_key`.
+    Column("name_key", Text, nullable=False),
+    Column("path_key", Text, nullable=False),
+    Column("place_key", Text),
+    Column("requests", BigInteger, nullable=False),
+    Column("first_at", BigInteger, nullable=False),
+    Column("last_at", BigInteger, nullable=False),
+)

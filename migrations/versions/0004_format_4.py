@@ -39,6 +39,7 @@ def upgrade() -> None:
     _join_archives()
     _follow_submodules()
     _index_lfs_objects()
+    _record_misses()
     _follow_owners()
     _index_for_status()
 
@@ -571,3 +572,15 @@ def _index_lfs_objects() -> None:
     )
     for name in ("due_at", "is_running"):
         op.create_index(f"ix_lfs_jobs_{name}", "lfs_jobs", [name])
+
+
+def _record_misses() -> None:
+    op.create_table(
+        "misses",
+        sa.Column("key", _TEXT, primary_key=True),
+        *_columns(_TEXT, "address reason repository"),
+        sa.Column("found_id", _INTEGER),
+        *_columns(_TEXT, "name_key path_key"),
+        sa.Column("place_key", _TEXT),
+        *_columns(sa.BigInteger, "requests first_at last_at"),
+    )

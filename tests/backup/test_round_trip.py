@@ -103,6 +103,10 @@ def test_a_site_comes_back_whole_without_its_upstream(request, tmp_path, upstrea
     old.sql(
         "INSERT INTO owner_repositories VALUES ('127.0.0.1/o', 7, 'o/r', true, false, 2, 1, '')"
     )
+    old.sql(
+        "INSERT INTO misses VALUES ('k', '/a', 'no_mirror', 'a', NULL, 'a', 'a', NULL, 1, 2, ?)",
+        2**40,
+    )
     old.run("add", upstream, "--name", "removed")
     old.run("remove", "removed")
     before, refs = rows(old), old.repository("up").refs()

@@ -56,6 +56,10 @@ def test_everything_moves_and_no_id_is_used_again(forge, moved, upstream):
     forge.run("edit", "up", "--private")
     with forge.serve() as server:
         archive = server.fetch("/up/archive/v1.tar.gz", auth=("", token)).content
+    forge.sql(
+        "INSERT INTO misses VALUES ('k', '/a', 'no_mirror', 'a', NULL, 'a', 'a', NULL, 1, 2, ?)",
+        2**40,
+    )
     before = rows_of(forge)
     empty = {name for name, rows in before.items() if not rows}
     assert empty == LEFT_EMPTY

@@ -1,0 +1,54 @@
+"""What a client asked for and did not get."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from forge.records.hosts import Host
+
+
+class Reason(StrEnum):
+    """What was lacking. Stored in the database, and public in `forge misses --json`."""
+
+    NO_MIRROR = "no_mirror"
+    NO_REF = "no_ref"
+    NO_PATH = "no_path"
+    NO_PULL = "no_pull"
+    NO_ASSET = "no_asset"
+    NO_LFS_OBJECT = "no_lfs_object"
+    NO_SUBMODULE = "no_submodule"
+    PULLS_OFF = "pulls_off"
+    RELEASES_OFF = "releases_off"
+    LFS_OFF = "lfs_off"
+    OTHER_CHECKSUM = "other_checksum"
+    NOT_FETCHED = "not_fetched"
+
+
+class Miss(NamedTuple):
+    """The requests for one address that failed for one reason. Its texts are untrusted."""
+
+    address: str  # on this site, escaped, with only the query arguments that shape the answer
+    reason: Reason
+    # The mirror's name. Without a mirror, `HOST/PATH` or `PATH`, as the address spells it.
+    repository: str
+    mirror_id: int | None
+    requests: int
+    first_at: int
+    last_at: int
+
+
+class MissedRepository(NamedTuple):
+    """All the misses of one repository that have one reason."""
+
+    repository: str
+    reason: Reason
+    requests: int
+    addresses: int
+    first_at: int
+    last_at: int
+    example: str  # one of the addresses
+
+
+def split_host(repository: str) -> tuple[Host | None, str]:
+    first, _, path = repository.partition("/")
+    host = Host.parse(first)
+    return (host, path) if host and host.is_certain and path else (None, repository)
