@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from forge.backup import files
+from forge.backup import files, owners
 from forge.backup.manifest import DATA, Manifest, seal
 from forge.backup.mirrors import MirrorCopier, settle
 from forge.base import disk
@@ -56,6 +56,7 @@ def create_backup(live: Store, target: Path, report: Report) -> Written:
             # Last, so that no token which was revoked meanwhile comes back.
             with live.db.reading() as reader, database.writing() as writer:
                 copy_site_rows(reader, writer)
+                owners.make_credentials_relative(writer, live.settings.data_dir)
             database.empty_write_ahead_log()
         warnings = _copy_operators_files(live, draft / DATA)
         report("Writing the checksums")

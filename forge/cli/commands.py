@@ -20,6 +20,9 @@ _ENTRIES = {
     "add": _Entry("mirrors", "add", "Mirror a repository, and run its first sync."),
     "sync": _Entry("sync", "sync", "Sync the named mirrors, or all of them, now."),
     "list": _Entry("listing", "list_mirrors", "Show the mirrors and how fresh they are."),
+    "owners": _Entry(
+        "owners", "list_owners", "Show the organisations, groups and users that are followed."
+    ),
     "edit": _Entry("mirrors", "edit", "Change a mirror's name, upstream or options."),
     "remove": _Entry(
         "mirrors", "remove", "Delete a mirror, with its kept tips, history, pins and kept files."

@@ -21,6 +21,7 @@ from forge.cli.terminal import (
 )
 from forge.db import aliases, kept_files
 from forge.db.aliases import Alias
+from forge.db.owners import repositories as owner_repositories
 from forge.jobs.releases import releases_state
 from forge.jobs.syncs import pulls_state
 from forge.mirror import declared, registry, true_name
@@ -46,6 +47,7 @@ def list_mirrors(as_json: bool) -> None:
         pulls = {each.id: pulls_state(store, each) for each in mirrors if each.options.pulls}
         releases = {m.id: releases_state(store, m) for m in mirrors if m.options.releases}
         with store.db.reading() as connection:
+            owners = owner_repositories.by_mirror(connection)
             other_names = aliases.by_mirror(connection)
             kept = kept_files.bytes_by_mirror(connection)
             objects = {m.id: lfs.state_of(connection, m.id) for m in mirrors if m.options.lfs}
@@ -55,6 +57,7 @@ def list_mirrors(as_json: bool) -> None:
             _fields(m, other_names.get(m.id, []), interval, pulls.get(m.id), releases.get(m.id))
             | {"lfs_objects": _lfs_fields(objects.get(m.id))}
             | {"repository_bytes": m.repository_bytes, "kept_bytes": kept.get(m.id, 0)}
+            | _owner_fields(*owners.get(m.id, (None, None)))
             | parts.fields(m)
             for m in mirrors
         ]
@@ -63,6 +66,7 @@ def list_mirrors(as_json: bool) -> None:
         notes = {
             n: _notes(m, pulls.get(m.id), releases.get(m.id))
             + _lfs_notes(objects.get(m.id))
+            + _owner_notes(*owners.get(m.id, (None, None)))
             + parts.notes(m)
             for n, m in enumerate(mirrors, 1)
         }
@@ -83,6 +87,14 @@ def _notes(mirror: Mirror, pulls: PullsState | None, releases: ReleasesState | N
         notes += [f"releases: {e}" for e in (releases.import_error, releases.asset_error) if e]
         notes += [describe_releases(releases)] if releases.paused_until else []
     return notes
+
+
+def _owner_notes(url: str | None, vanished_at: int | None) -> list[str]:
+    return [f"vanished from {url} {describe_time(vanished_at)}"] if vanished_at else []
+
+
+def _owner_fields(url: str | None, vanished_at: int | None) -> dict[str, object]:
+    return {"owner": url, "vanished_at": _iso(vanished_at)}
 
 
 def _lfs_notes(state: LfsState | None) -> list[str]:

@@ -14,6 +14,7 @@ from forge.mirror.names import clean_name
 from forge.mirror.registry import Choices
 from forge.upstreams.api import clean_api_kind, clean_api_url
 from forge.upstreams.lfs.servers import clean_lfs_url
+from forge.upstreams.owners import clean_owner_api
 
 Command = Callable[..., None]
 
@@ -71,7 +72,8 @@ _MIRROR_OPTIONS = (
     click.option(
         "--api",
         metavar="KIND",
-        help="For releases and comments: github, gitlab, none, or auto. [default: auto]",
+        help="For releases and comments: github, gitlab, none, or auto. An owner may be on gitea. "
+        "[default: auto]",
     ),
     click.option(
         "--api-url",
@@ -91,6 +93,7 @@ def mirror_options(command: Command) -> Command:
     @functools.wraps(command)
     def with_choices(**given: Any) -> None:
         aliases, dropped = given.pop("alias"), given.pop("no_alias")
+        clean_api = clean_owner_api if given.get("owner") else clean_api_kind
         choices = Choices(
             aliases=tuple(clean_name(name) for name in aliases if name),
             dropped_aliases=(*dropped, "") if "" in aliases else dropped,
@@ -107,7 +110,7 @@ def mirror_options(command: Command) -> Command:
             pulls=given.pop("pulls"),
             releases=given.pop("releases"),
             assets=_assets(given.pop("assets"), given.pop("no_assets")),
-            api=_parsed(clean_api_kind, given.pop("api"), "--api"),
+            api=_parsed(clean_api, given.pop("api"), "--api"),
             api_url=_parsed(clean_api_url, given.pop("api_url"), "--api-url"),
             api_credential=_credential(given, "api_", ("token_env", "token_file")),
         )

@@ -3,22 +3,25 @@
 import time
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
 from forge.base.errors import Cause, ForgeError, SyncError
-from forge.cli import submodules
+from forge.cli import owners, submodules
 from forge.cli.common import data_folder
 from forge.cli.data_dir import data_dir_option
 from forge.cli.mirror_options import mirror_options
 from forge.cli.sync import finish_submodules, run_and_report, scheduling
 from forge.cli.terminal import Terminal, counted, describe_size
+from forge.config import values
 from forge.db import pins
 from forge.jobs import syncs
 from forge.jobs.parallel import Job, run_jobs
 from forge.mirror import declared, editing, registry, true_name
 from forge.mirror import forget as forgetting
 from forge.mirror.adding import add_mirror
+from forge.mirror.owners.options import owner_options
 from forge.mirror.registry import Choices
 from forge.mirror.releases.forgetting import ForgottenReleases
 from forge.records.mirrors import Mirror
@@ -35,9 +38,23 @@ from forge.upstreams.address import Upstream, parse_upstream
     type=click.Path(dir_okay=False, path_type=Path),
     help="Add each address in this file, one a line, that is not mirrored yet.",
 )
+@click.option("--owner", metavar="URL", help="Follow all of an organisation, group or user.")
+@click.option("--include", metavar="PATTERN", multiple=True, help="Only these of the owner's.")
+@click.option("--exclude", metavar="PATTERN", multiple=True, help="Not these of the owner's.")
+@click.option("--forks/--no-forks", default=None, help="Whether its forks too. [default: no]")
+@click.option(
+    "--archived/--no-archived", default=None, help="Whether its archived ones too. [default: yes]"
+)
 @mirror_options
 @data_dir_option
-def add(upstream: str | None, name: str | None, list_file: Path | None, choices: Choices) -> None:
+def add(
+    upstream: str | None,
+    name: str | None,
+    list_file: Path | None,
+    owner: str | None,
+    choices: Choices,
+    **selection: Any,
+) -> None:
     """Mirror a repository, and run its first sync.
 
     UPSTREAM is an https, http, ssh, git or file URL, USER@HOST:PATH, a folder, or the address of
@@ -46,7 +63,16 @@ def add(upstream: str | None, name: str | None, list_file: Path | None, choices:
     \b
       forge add https://github.com/madler/zlib
       forge add git@example.org:team/app.git --name team/app --public
+      forge add --owner https://github.com/madler --exclude 'test-*'
     """
+    selection = {key: value for key, value in selection.items() if value not in (None, ())}
+    if owner is not None:
+        if upstream or name or list_file:
+            raise click.UsageError("--owner takes no UPSTREAM, --name or --from")
+        _add_owner(owner, choices, selection)
+        return
+    if selection:
+        raise click.UsageError(f"--{next(iter(selection))} needs --owner")
     if (upstream is None) == (list_file is None) or (list_file and (name or choices.aliases)):
         raise click.UsageError("give either UPSTREAM [--name NAME] [--alias NAME], or --from FILE")
     terminal = Terminal(verbose=True)
@@ -64,6 +90,17 @@ def add(upstream: str | None, name: str | None, list_file: Path | None, choices:
             raise ForgeError(f"cannot add {parsed.url}: {error}{advice}") from None
         announce(mirror, terminal)
         _run_imports(store, [mirror], terminal)
+
+
+def _add_owner(typed: str, choices: Choices, selection: dict[str, Any]) -> None:
+    for key in selection.keys() & {"include", "exclude"}:
+        selection[key] = values.patterns(selection[key])
+    options, terminal = owner_options(typed, choices, selection), Terminal(verbose=True)
+    with data_folder() as store:
+        news = owners.follow(store, options, terminal)
+        _run_imports(store, news.added, terminal)
+    if news.has_failures:
+        raise SystemExit(1)
 
 
 def _login_advice(upstream: Upstream, error: ForgeError) -> str:
@@ -155,10 +192,16 @@ def edit(name: str, new_name: str | None, upstream: str | None, choices: Choices
 
 @click.command()
 @click.argument("name")
+@click.option(
+    "--owner", is_flag=True, help="NAME is an owner's URL: stop following it, and keep its mirrors."
+)
 @data_dir_option
-def remove(name: str) -> None:
+def remove(name: str, owner: bool) -> None:
     """Delete a mirror, with its kept tips, history, pins and kept files."""
     with data_folder() as store:
+        if owner:
+            owners.unfollow(store, name)
+            return
         mirror = registry.find_mirror(store, name)
         declared.refuse_if_declared(store, mirror.name)
         with store.db.reading() as connection:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 
 import click
@@ -16,9 +17,11 @@ from forge.cli.terminal import (
     describe_lfs,
     describe_pulls,
     describe_releases,
+    describe_size,
     describe_sync,
 )
 from forge.db.engine import UnavailableError
+from forge.db.owners import states as owners
 from forge.jobs import syncs
 from forge.jobs.config_file import ConfigFollower
 from forge.jobs.kinds import LFS_AHEAD, SUBMODULES, SYNC, Outcome, Work
@@ -28,6 +31,7 @@ from forge.mirror import registry, true_name
 from forge.mirror.lfs.timetable import end_back_off
 from forge.records.lfs import LfsFetched
 from forge.records.mirrors import Mirror
+from forge.records.owners import OwnerNews
 from forge.records.pulls import PullsState
 from forge.records.releases import Asset, ReleasesState
 from forge.records.submodule_links import Followed
@@ -76,7 +80,7 @@ def sync(
         on_mistake = (lambda _: None) if for_server else on_error
         config = ConfigFollower(store, on_mistake, scheduler.use_settings)
         config.check()
-        chosen = []
+        chosen, has_owners = [], False
         if for_server:
             more = _until_idle(scheduler)
             jobs = more()
@@ -89,12 +93,13 @@ def sync(
                 syncs.reread_pulls(store, mirror)
             for mirror in chosen if names and not due else ():
                 _ask_afresh(store, mirror)
+            has_owners = not names and _request_owners(store)
             jobs = scheduler.sync_jobs(chosen, only_due=due, allow_deletions=allow_deletions)
             more = scheduler.follow_ups(chosen if names else None)
         with config.running():
             succeeded = run_and_report(jobs, more, terminal)
             finish_submodules(scheduler, chosen, terminal)
-        if not jobs:
+        if not (jobs or has_owners):
             terminal.news("No mirror is due." if due else "No mirrors yet. See `forge add`.")
     raise SystemExit(0 if succeeded and not errors else 1)
 
@@ -102,6 +107,13 @@ def sync(
 def _choose(store: Store, names: tuple[str, ...]) -> list[Mirror]:
     named = (registry.find_mirror(store, name) for name in names)
     return list({mirror.id: mirror for mirror in named}.values()) or registry.all_mirrors(store)
+
+
+def _request_owners(store: Store) -> bool:
+    """Tells whether there are any."""
+    with store.db.writing() as connection:
+        owners.request_all(connection, int(time.time()))
+        return bool(owners.every(connection))
 
 
 def _ask_afresh(store: Store, mirror: Mirror) -> None:
@@ -155,6 +167,8 @@ def report_result(name: str, title: str, result: Outcome | Exception, terminal: 
         terminal.news(f"{name}: {describe_releases(result)}")
     elif isinstance(result, Followed):
         submodules.tell(name, result, terminal)
+    elif isinstance(result, OwnerNews):
+        _report_owner(name, result, terminal)
     elif isinstance(result, Asset):
         terminal.news(f"{name}: fetched {result.tag}/{result.name}, {result.size:,} bytes")
     elif isinstance(result, LfsFetched):
@@ -164,6 +178,16 @@ def report_result(name: str, title: str, result: Outcome | Exception, terminal: 
         if result.warning:
             tell = terminal.error if result.is_warning_new else terminal.news
             tell(f"{name}: warning: {result.warning}")
+
+
+def _report_owner(name: str, news: OwnerNews, terminal: Terminal) -> None:
+    for mirror in news.added:
+        private = ", private" if mirror.options.private else ""
+        terminal.news(f"{name}: added {mirror.name}: {describe_size(mirror)}{private}")
+    for note in news.notes:
+        terminal.news(f"{name}: {note}")
+    for warning in news.warnings:
+        terminal.error(f"{name}: warning: {warning}")
 
 
 def _report_lfs(name: str, result: LfsFetched, terminal: Terminal) -> None:

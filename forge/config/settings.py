@@ -14,7 +14,7 @@ from forge.config.database import database_url, salvage_database_url
 from forge.config.files import parse_value, read_toml, refuse_unknown_keys
 
 CONFIG_FILE = "forge.toml"
-_TABLES = ("mirrors", "credentials")
+_TABLES = ("mirrors", "owners", "credentials")
 
 
 def _setting(parse: Callable[[object], object], default: str, *, is_secret: bool = False) -> Any:

@@ -7,23 +7,27 @@ from pathlib import Path
 from typing import NamedTuple
 
 from forge.config.settings import Settings
-from forge.jobs import lfs, releases, syncs
+from forge.jobs import lfs, owners, releases, syncs
 from forge.jobs.parallel import IMPORTS_AT_ONCE
 from forge.mirror import bitmaps
 from forge.mirror.lfs.timetable import LfsTimetable
+from forge.mirror.owners import timetable as owner_work
 from forge.mirror.progress import Report
 from forge.mirror.releases.timetables import FetchTimetable, ReleasesTimetable
 from forge.mirror.schedule import ImportTimetable, SyncTimetable, Timetable
 from forge.mirror.submodules import timetable as submodule_work
 from forge.records.fetching import Lane
 from forge.records.lfs import LfsFetched
+from forge.records.owners import OwnerNews
 from forge.records.pulls import PullsState
 from forge.records.releases import Asset, ReleasesState
 from forge.records.submodule_links import Followed
 from forge.store.folder import Store
 
 # None if there was nothing to do.
-Outcome = syncs.Synced | PullsState | ReleasesState | Asset | LfsFetched | Followed | None
+Outcome = (
+    syncs.Synced | PullsState | ReleasesState | Asset | LfsFetched | Followed | OwnerNews | None
+)
 Body = Callable[[Store, str, Report], Outcome]  # pickled when it runs in a process of its own
 
 
@@ -80,6 +84,14 @@ SUBMODULES = Kind(
     body=syncs.run_submodules,
     is_awaited=False,  # `cli/submodules.py` awaits it last, even if another process runs it
 )
+OWNERS = Kind(
+    queue="owners",
+    title="{}: listing",
+    timetable=owner_work.OwnersTimetable(),
+    lock=owner_work.lock,
+    places=lambda _: IMPORTS_AT_ONCE,
+    body=owners.run_owner,
+)
 
 
 def _fetching(lane: Lane, places: int, body: Body) -> Kind:
@@ -109,7 +121,7 @@ LFS_AHEAD = _fetching_lfs(Lane.AHEAD, 2)
 LFS_FETCHES = (_fetching_lfs(Lane.SMALL, 4), _fetching_lfs(Lane.LARGE, 8), LFS_AHEAD)
 KINDS = {
     kind.queue: kind
-    for kind in (SYNC, IMPORT, RELEASES, BITMAPS, SUBMODULES, *FETCHES, *LFS_FETCHES)
+    for kind in (SYNC, IMPORT, RELEASES, BITMAPS, SUBMODULES, OWNERS, *FETCHES, *LFS_FETCHES)
 }
 
 

@@ -17,6 +17,7 @@ from forge.mirror import aliases, editing, logins, registry
 from forge.mirror.declared_names import Declaration, DeclaredNames, blaming
 from forge.mirror.logins import CREDENTIAL_KEYS
 from forge.mirror.names import clean_name
+from forge.mirror.owners.declared import apply_owners, read_owners
 from forge.mirror.registry import Choices
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
@@ -111,11 +112,13 @@ def apply_declarations(store: Store) -> bool:
         with locked(store.settings.data_dir / "locks" / "declarations"):
             stamp = stamp_of(config_file)
             by_name = {each.name: each for each in read_declarations(config_file).values()}
+            owners = read_owners(config_file)
             names = DeclaredNames(store, by_name.values())
             _stop_inheriting(store, [mirror for _, mirror in names.existing])
             for declaration, mirror in names.existing:
                 _update_options(store, declaration, mirror)
             is_whole = names.apply()
+            apply_owners(store, owners)
         registry.clear_abandoned(store)
         # Thousands take a while to register, and an edit must not wait for that.
         for declaration in names.new:

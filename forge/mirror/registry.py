@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields, replace
 from forge.base.errors import InvalidInputError, NotFoundError
 from forge.base.locks import locked, locked_if_free
 from forge.db import mirrors
+from forge.db.owners import repositories as owner_repositories
 from forge.mirror import aliases
 from forge.mirror.names import clean_name
 from forge.mirror.submodules import timetable as submodule_work
@@ -159,6 +160,7 @@ def remove_mirror(store: Store, name: str) -> Mirror:
         with store.db.writing() as connection:
             mirrors.set_pending(connection, mirror.id, True)
             submodule_work.note_removal(connection, mirror)
+            owner_repositories.note_removal(connection, mirror.id)
         erase(store, mirror)
     store.db.empty_write_ahead_log()
     return mirror

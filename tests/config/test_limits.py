@@ -33,7 +33,7 @@ from forge.mirror.releases import listing as release_listing
 from forge.mirror.submodules import following, reading
 from forge.records import fetching, mirrors, submodules
 from forge.server import http
-from forge.upstreams import address, client, download, paging, strangers, values
+from forge.upstreams import address, client, download, owner_listing, paging, strangers, values
 from forge.upstreams.http.client import SILENCE_SECONDS
 from forge.upstreams.lfs import client as lfs_client
 from forge.upstreams.lfs import rounds
@@ -111,6 +111,7 @@ LIMITS = {
         [local_links.MOST_IMAGES],
         [references.MOST_REFERENCES, references.MOST_PROJECTS],
     ],
+    "mirroring.md": [[owner_listing.MAX_REPOSITORIES, owner_listing.MAX_PAGES]],
     "pins.md": [
         [pins_file.MAX_LINE_CHARS],
         [strangers.MAX_URL_CHARS],

@@ -1,0 +1,158 @@
+"""`forge owners`, and what `forge add` and `forge remove` do with `--owner`."""
+
+import json
+import time
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+import click
+
+from forge.base.errors import ForgeError, InvalidInputError
+from forge.cli.common import data_folder
+from forge.cli.data_dir import data_dir_option
+from forge.cli.sync import report_result, scheduling
+from forge.cli.terminal import Terminal, counted, describe_time, print_table
+from forge.db.owners import repositories
+from forge.db.owners import states as owners
+from forge.git.transport import Login
+from forge.jobs.config_file import ConfigFollower
+from forge.jobs.kinds import OWNERS, Work
+from forge.jobs.parallel import run_jobs
+from forge.mirror import logins
+from forge.mirror.owners.declared import read_owners
+from forge.records.owners import Owner, OwnerNews, OwnerOptions, Tracked, key_of
+from forge.store.folder import Store
+from forge.upstreams.owners import parse_owner
+
+_HEADINGS = ("OWNER", "API", "STATE", "MIRRORS", "LISTED", "NEXT")
+
+
+def follow(store: Store, options: OwnerOptions, terminal: Terminal) -> OwnerNews:
+    """If a new owner cannot be listed, nothing is left of it."""
+    _refuse_if_declared(store, options.key)
+    for name in logins.CREDENTIAL_KEYS:  # a mistake is refused, not stored
+        logins.login_for(store, options.inherited.get(name), Login())
+    with store.db.writing() as connection:
+        is_new = not owners.find(connection, options.key)
+        owners.save(connection, options, int(time.time()))
+    with scheduling(store, terminal.error) as scheduler:
+        jobs = scheduler.awaiting([Work(OWNERS, options.key)])
+        [(job, result)] = run_jobs(jobs, 1, terminal.progress)
+    with store.db.writing() as connection:
+        owner = owners.find(connection, options.key)
+        if owner and is_new and not owner.listed_at:
+            owners.remove(connection, options.key)
+        count = _count_mirrors(repositories.of(connection, options.key).values())
+    if isinstance(result, Exception) or not owner or owner.failures:
+        raise ForgeError(f"cannot list {options.url}: {result or (owner and owner.error)}")
+    # A running server may have done the work.
+    news = result if isinstance(result, OwnerNews) else OwnerNews([], [], [], bool(owner.error))
+    report_result(job.name, job.on_failure, news, terminal)
+    if owner.error and not news.warnings:
+        terminal.error(f"{owner.key}: cannot follow {owner.error}")
+    terminal.news(f"Following {options.url}: {counted(count, 'mirror')}")
+    return news
+
+
+def unfollow(store: Store, typed: str) -> None:
+    address = parse_owner(typed)
+    _refuse_if_declared(store, key := key_of(address))
+    with store.db.writing() as connection:
+        if not owners.find(connection, key):
+            raise InvalidInputError(f"{address} is not followed; see `forge owners`")
+        owners.remove(connection, key)
+    click.echo(f"No longer following {address}. Its mirrors stay.")
+
+
+def _refuse_if_declared(store: Store, key: str) -> None:
+    config_file = store.settings.config_file
+    if declared := read_owners(config_file).get(key):
+        raise InvalidInputError(f"{declared.url} is declared in {config_file}; change it there")
+
+
+@click.command("owners")
+@click.option("--json", "as_json", is_flag=True, help="Print every field, for programs.")
+@data_dir_option
+def list_owners(as_json: bool) -> None:
+    """Show the organisations, groups and users that are followed."""
+    mistakes: list[str] = []
+    with data_folder() as store:
+        ConfigFollower(store, mistakes.append).check()
+        with store.db.reading() as connection:
+            found = [
+                (owner, list(repositories.of(connection, owner.key).values()))
+                for owner in owners.every(connection)
+            ]
+    for mistake in mistakes:
+        Terminal().error(mistake)
+    if as_json:
+        click.echo(json.dumps([_fields(*each) for each in found], indent=2))
+    elif found:
+        notes = {number: _notes(*each) for number, each in enumerate(found, 1)}
+        print_table([_HEADINGS, *(_row(*each) for each in found)], notes)
+    else:
+        click.echo("No owner is followed. See `forge add --owner URL`.")
+    raise SystemExit(1 if mistakes else 0)
+
+
+def _count_mirrors(tracked: Collection[Tracked]) -> int:
+    return sum(each.holder_id is not None for each in tracked)
+
+
+def _state(owner: Owner) -> str:
+    return "failing" if owner.error else "ok" if owner.listed_at else "new"
+
+
+def _repository_state(tracked: Tracked) -> str:
+    if tracked.is_removed:
+        return "removed"
+    return "vanished" if tracked.vanished_at else "failing" if tracked.error else "ok"
+
+
+def _row(owner: Owner, tracked: list[Tracked]) -> tuple[str, ...]:
+    return (
+        owner.options.url,
+        owner.options.api,
+        _state(owner),
+        f"{_count_mirrors(tracked):,}",
+        describe_time(owner.listed_at),
+        describe_time(max(owner.due_at or 0, int(time.time()))),
+    )
+
+
+def _notes(owner: Owner, tracked: list[Tracked]) -> list[str]:
+    return ([f"error: {owner.error}"] if owner.failures else []) + [
+        ": ".join(filter(None, (state, each.path, each.error)))
+        for each in tracked
+        if (state := _repository_state(each)) != "ok"
+    ]
+
+
+def _iso(seconds: int | None) -> str | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()
+
+
+def _fields(owner: Owner, tracked: list[Tracked]) -> dict[str, object]:
+    options = owner.options
+    return {
+        "url": options.url,
+        "api": options.api,
+        "include": options.include,
+        "exclude": options.exclude,
+        "forks": options.forks,
+        "archived": options.archived,
+        "mirror_options": options.inherited,
+        "state": _state(owner),
+        "listed_at": _iso(owner.listed_at),
+        "next_listing_at": _iso(owner.due_at),
+        "last_error": owner.error,
+        "repositories": [
+            {
+                "path": each.path,
+                "mirror_id": each.holder_id,
+                "state": _repository_state(each),
+                "last_error": each.error,
+            }
+            for each in tracked
+        ],
+    }

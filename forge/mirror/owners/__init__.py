@@ -1,0 +1,1 @@
+"""Follows organisations, groups and users, and mirrors their repositories."""

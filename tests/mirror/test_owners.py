@@ -1,0 +1,261 @@
+"""Following an organisation, group or user."""
+
+import json
+import shutil
+
+import pytest
+
+from forge.base.errors import InvalidInputError
+from forge.upstreams import owner_listing
+from forge.upstreams.owners import parse_owner
+from tests.cli.test_imports import imported_by
+from tests.support.hosts import http_host
+from tests.support.owner_hosts import TOKEN, OwnerHost
+from tests.support.site import Forge
+from tests.support.tools import wait_until
+
+
+@pytest.fixture
+def host(tmp_path):
+    with http_host(tmp_path / "host", kind=OwnerHost) as host:
+        yield host
+
+
+@pytest.fixture
+def login(tmp_path):
+    (tmp_path / "token").write_text(TOKEN)
+    return "--token-file", tmp_path / "token"
+
+
+def cron(forge):
+    forge.sql("UPDATE owners SET due_at = 1")
+    return forge.attempt("sync", "--due")
+
+
+def owners(forge):
+    return json.loads(forge.run("owners", "--json"))
+
+
+def field(forge, name):
+    return {key: mirror[name] for key, mirror in forge.mirrors().items()}
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("github.com/madler/", "https://github.com/madler"),
+        ("https://www.github.com/madler?tab=repositories", "https://github.com/madler"),
+        ("https://github.com/orgs/ROCm/repositories?type=all", "https://github.com/ROCm"),
+        ("https://gitlab.com/groups/a/b/-/shared", "https://gitlab.com/a/b"),
+        ("https://gitlab.com/users/someone/projects", "https://gitlab.com/someone"),
+        ("http://git.example.org:3000/org/team/dashboard", "http://git.example.org:3000/team"),
+    ],
+)
+def test_addresses_as_people_paste_them(typed, meant):
+    assert parse_owner(typed).url == meant
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["https://h.example/", "git@h.example:a", "/tmp", "https://t@h.example/a", "http://h/a/.."],
+)
+def test_what_is_no_owners_address(typed):
+    with pytest.raises(InvalidInputError):
+        parse_owner(typed)
+
+
+@pytest.mark.parametrize("is_user", [False, True])
+@pytest.mark.parametrize("flavour", ["github", "gitlab", "gitea"])
+def test_each_host_is_listed(forge, host, login, flavour, is_user):
+    host.flavour, host.is_user = flavour, is_user
+    host.list_only("acme/fork", fork=True)
+    host.list_only("acme/Test-1")
+    host.create("acme/old", archived=True)
+    host.create("acme/secret", private=True)
+    forge.run("add", *host.options, *login, "--exclude", "test-*", "--freeze-tags", "--public")
+    assert field(forge, "private") == {"acme/old": False, "acme/secret": True}
+    assert all(field(forge, "freeze_tags").values())
+    assert not forge.files_holding(TOKEN)
+
+
+def test_subgroups_and_choices(forge, host):
+    host.flavour, host.owner = "gitlab", "acme/libs"
+    host.create("acme/libs/deep/a", fork=True)
+    host.list_only("acme/libs/deep/old", archived=True)
+    host.list_only("acme/libs/b")
+    forge.run("add", *host.options, "--include", "deep/*", "--forks", "--no-archived")
+    assert field(forge, "owner") == {"acme/libs/deep/a": f"{host.url}/acme/libs"}
+
+
+def test_cron_adds_new_ones_and_is_idle_until_then(forge, host):
+    forge.run("add", *host.options)
+    host.create("acme/new")
+    host.asked.clear()
+    modules = imported_by(forge, "sync", "--due")
+    assert not host.asked
+    assert not modules & {"httpx", "pygit2", "forge.mirror.sync"}
+    assert cron(forge).output == ""
+    assert field(forge, "state") == {"acme/new": "ok"}
+
+
+def test_a_rename_gains_an_alias_even_if_the_old_name_is_reused(forge, host):
+    host.create("acme/a")
+    forge.run("add", *host.options)
+    first = forge.served_refs("acme/a")
+    host.rename("acme/a", "acme/b")
+    host.create("acme/a")
+    assert cron(forge).exit_code == 0
+    forge.run("sync")
+    assert field(forge, "aliases") == {"acme/a": ["acme/b"], "127.0.0.1/acme/a": []}
+    assert forge.served_refs("acme/a") == first != forge.served_refs("127.0.0.1/acme/a")
+
+
+def test_only_a_whole_listing_marks_what_vanished(forge, host):
+    for name in "abcd":
+        host.create(f"acme/{name}")
+    forge.run("add", *host.options)
+    gone = host.listed.pop("acme/a")
+    for fault in ((503, {}, {}), (404, {}, {}), (200, {}, {}), (200, {}, [{"full_name": "x"}])):
+        host.fault = lambda query, fault=fault: "page" in query and fault
+        assert cron(forge).exit_code == 1
+        assert not any(field(forge, "vanished_at").values())
+    assert owners(forge)[0]["state"] == "failing"
+
+    host.fault = lambda _: None
+    assert "acme/a is no longer listed" in cron(forge).stderr
+    assert cron(forge).stderr == ""
+    assert [name for name, at in field(forge, "vanished_at").items() if at] == ["acme/a"]
+    assert "vanished from" in forge.run("list")
+    host.listed["acme/a"] = gone
+    cron(forge)
+    assert not any(field(forge, "vanished_at").values())
+
+
+@pytest.mark.parametrize("is_new_repository", [False, True])
+def test_one_that_turns_private(forge, host, login, is_new_repository):
+    repo = host.create("acme/a")
+    forge.run("add", *host.options, *login)
+    host.listed["acme/a"] |= {"private": True, "id": 1 + is_new_repository}
+    cron(forge)
+    tip = repo.commit()
+    forge.run("sync")
+    assert field(forge, "private") == {"acme/a": True}
+    assert forge.served_refs("acme/a") == {"refs/heads/main": tip}
+    assert field(forge, "vanished_at") == {"acme/a": None}
+
+
+def test_adopting_removing_and_unfollowing(forge, host):
+    host.create("acme/a")
+    host.create("acme/b")
+    forge.run("add", f"{host.url}/acme/a.git", "--name", "mine")
+    forge.run("add", *host.options, "--freeze-tags")
+    assert field(forge, "freeze_tags") == {"mine": False, "acme/b": True}
+
+    forge.run("remove", "acme/b")
+    forge.run("add", *host.options, "--lfs")
+    assert field(forge, "lfs") == {"mine": False}
+    assert "removed: acme/b" in forge.run("owners")
+    forge.run("add", f"{host.url}/acme/b.git")
+    cron(forge)
+    assert [each["state"] for each in owners(forge)[0]["repositories"]] == ["ok", "ok"]
+
+    forge.run("remove", "--owner", f"{host.url}/ACME/")
+    assert (owners(forge), field(forge, "owner")) == ([], {"mine": None, "acme/b": None})
+    assert "is not followed" in forge.fail("remove", "--owner", f"{host.url}/acme")
+
+
+def test_bad_entries_stop_no_other_and_lead_nowhere(forge, host, login, tmp_path):
+    with http_host(tmp_path) as elsewhere:
+        for path in ("acme/../up", "other/x", "acme/a b", "acme/broken"):
+            host.list_only(path)
+        host.create("acme/good", clone_url=f"{elsewhere.url}/x.git")
+        assert forge.fail("add", *host.options, *login).count("cannot follow") == 4
+        assert not elsewhere.logins
+    assert set(host.fetched) == {"acme/broken", "acme/good"}
+    assert owners(forge)[0]["last_error"].endswith("(and 3 more)")
+    shutil.copytree(host.root / "acme/good.git", host.root / "acme/broken.git")
+    assert cron(forge).stderr == ""
+    assert set(forge.mirrors()) == {"acme/broken", "acme/good"}
+
+
+def test_the_token_stays_and_paging_ends(forge, host, login, tmp_path, monkeypatch):
+    with http_host(tmp_path) as elsewhere:
+        host.fault = lambda _: (302, {"Location": f"{elsewhere.url}/api"}, {})
+        assert "another host" in forge.fail("add", *host.options, *login)
+        link = f'<{elsewhere.url}/api/v3/x?page=%d>; rel="next"'
+        host.fault = lambda _: (200, {"Link": link % 2}, [])
+        assert "loop" in forge.fail("add", *host.options, *login)
+        monkeypatch.setattr(owner_listing, "MAX_PAGES", 3)
+        host.fault = lambda _: (200, {"Link": link % len(host.asked)}, [])
+        assert "over the limit" in forge.fail("add", *host.options, *login)
+        assert not elsewhere.logins
+    assert owners(forge) == []
+
+
+def test_a_spent_rate_limit_is_waited_for(forge, host):
+    forge.run("add", *host.options)
+    host.fault = lambda _: (429, {"Retry-After": 900}, {})
+    assert "rate limit" in cron(forge).stderr
+    assert forge.sql("SELECT due_at FROM owners") == forge.sql(
+        "SELECT paused_until FROM api_budgets"
+    )
+    host.asked.clear()
+    cron(forge)
+    assert not host.asked
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        (("--name", "x"), "takes no"),
+        (("--alias", "x"), "--alias is for one mirror"),
+        (("--api", "gitea", "--releases"), "not Gitea's"),
+        (("--api", "auto"), "--api github, gitlab or gitea"),
+        (("--token-env", "UNSET_TOKEN"), "is not set"),
+    ],
+)
+def test_refusals(forge, host, options, said):
+    assert said in forge.fail("add", *host.options, *options)
+    assert not host.asked
+
+
+def test_the_token_of_a_public_mirror_serves_its_imports(forge, host, login):
+    host.create("acme/a")
+    forge.attempt("add", *host.options, *login, "--releases")
+    [(credential, api_credential)] = forge.sql("SELECT credential, api_credential FROM mirrors")
+    assert (credential, api_credential) == (None, f"token_file:{login[1]}")
+    assert any("/repos/acme/a" in path for path in host.asked)
+
+
+def test_a_server_follows_a_declared_owner(forge, host):
+    host.create("acme/a")
+    host.list_only("acme/b")
+    table = f'[[owners]]\nurl = "{host.url}/acme"\napi = "github"\nexclude = ["b"]\ntags = "v*"\n'
+    forge.configure(table)
+    with forge.serve(sync=True) as server:
+        wait_until(lambda: server.get("/acme/a").status_code == 200)
+        wait_until(lambda: owners(forge)[0]["next_listing_at"])
+    assert field(forge, "tag_filter") == {"acme/a": ["v*"]}
+    host.asked.clear()
+    forge.run("sync", "--due")
+    assert not host.asked
+    assert "is declared in" in forge.fail("remove", "--owner", f"{host.url}/acme")
+    forge.configure(table + 'name = "x"\n')
+    assert "owner 1: unknown key 'name'" in forge.fail("owners")
+    forge.configure("")
+    assert (owners(forge), list(forge.mirrors())) == ([], ["acme/a"])
+
+
+def test_a_restored_site_goes_on_following(forge, host, tmp_path):
+    host.create("acme/removed")
+    forge.run("list")
+    (forge.data / "token").write_text(TOKEN)
+    forge.run("add", *host.options, "--token-file", forge.data / "token")
+    forge.run("remove", "acme/removed")
+    forge.run("backup", tmp_path / "backup")
+    shutil.rmtree(forge.data)
+    host.create("acme/secret", private=True)
+    restored = Forge(tmp_path / "restored")
+    restored.run("restore", tmp_path / "backup")
+    restored.run("sync")
+    assert field(restored, "private") == {"acme/secret": True}
