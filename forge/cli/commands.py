@@ -34,6 +34,7 @@ _ENTRIES = {
         "unpin",
         "Lift pins. Each URL then gives whatever its tag, branch or release gives today.",
     ),
+    "misses": _Entry("misses", "misses", "Show what clients asked for and did not get."),
     "doctor": _Entry(
         "doctor",
         "doctor",

@@ -4,7 +4,7 @@ Only a hash of each id is stored, since the id itself would fetch the commit fro
 """
 
 import hashlib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from sqlalchemy import Connection, select
 
@@ -27,6 +27,13 @@ def among(connection: Connection, mirror_id: int, commit_ids: Iterable[str]) -> 
     columns = forgotten_commits.c
     hashes = set(connection.scalars(select(columns.id_hash).where(columns.mirror_id == mirror_id)))
     return {each for each in commit_ids if _hashed(each) in hashes}
+
+
+def on_any_mirror(connection: Connection) -> tuple[set[int], Callable[[str], bool]]:
+    """The mirrors that have destroyed commits, and a test for the ids of those."""
+    rows = connection.execute(select(forgotten_commits)).all()
+    hashes = {row.id_hash for row in rows}
+    return {row.mirror_id for row in rows}, lambda commit_id: _hashed(commit_id) in hashes
 
 
 def has(connection: Connection, mirror_id: int, commit_id: str) -> bool:

@@ -26,7 +26,7 @@ from forge.mirror.releases.pinned import note_lifted
 from forge.mirror.submodules import timetable as submodule_work
 from forge.records.mirrors import Mirror
 from forge.records.refs import TAGS
-from forge.store import sizes
+from forge.store import misses, sizes
 from forge.store.folder import Store
 
 _LONGEST_SLACK = 86400
@@ -105,6 +105,7 @@ def forget(store: Store, mirror: Mirror, typed_id: str, now: int) -> Forgotten:
     with store.db.writing() as connection:
         history.keep(connection, mirror.id, behind - served.kept - broken, now)
         forgotten_ids.add(connection, mirror.id, doomed)
+        misses.erase_commits(connection, doomed)
         releases = choose_releases(connection, mirror.id, doomed)
     forgotten = Forgotten(target, len(doomed) - 1, doomed[target], releases=releases)
     _destroy(store, mirror, _Plan(released, forgotten, pinned_but_lost))

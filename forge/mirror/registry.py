@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields, replace
 
 from forge.base.errors import InvalidInputError, NotFoundError
 from forge.base.locks import locked, locked_if_free
-from forge.db import mirrors
+from forge.db import mirrors, misses
 from forge.db.owners import repositories as owner_repositories
 from forge.mirror import aliases
 from forge.mirror.names import clean_name
@@ -158,6 +158,7 @@ def create_pending(
 def remove_mirror(store: Store, name: str) -> Mirror:
     with holding(store, name) as mirror:
         with store.db.writing() as connection:
+            misses.erase_of_mirror(connection, mirror.id)
             mirrors.set_pending(connection, mirror.id, True)
             submodule_work.note_removal(connection, mirror)
             owner_repositories.note_removal(connection, mirror.id)

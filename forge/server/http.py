@@ -20,6 +20,7 @@ from forge.server.ahead import building_ahead
 from forge.server.channel import Channel
 from forge.server.housekeeping import housekeeping
 from forge.server.loop import BACKLOG, Loop
+from forge.server.misses import recording_misses
 from forge.server.proxy import BehindProxy
 from forge.server.threads import Threads
 from forge.store.folder import Store
@@ -91,6 +92,7 @@ def serve(
     with (
         open_site(store, shared, threads.long_wait, charge_for_costly_work) as site,
         housekeeping(site.store),
+        recording_misses(store, site.misses),
         building_ahead(store, site.metrics.count_ahead)
         if builds_ahead
         else contextlib.nullcontext(),

@@ -14,6 +14,7 @@ from forge.db.engine import StorageError
 from forge.web.api.causes import public_cause
 from forge.web.github_api import errors as github_errors
 from forge.web.gitlab_api import errors as gitlab_errors
+from forge.web.misses.noting import note_outcome
 from forge.web.pages.error import error_page
 from forge.web.routing import GITHUB_API, api_entry
 from forge.web.site import site
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 def install_error_handlers(app: Flask) -> None:
     app.register_error_handler(errors.ForgeError, _respond)
     app.register_error_handler(HTTPException, _respond)
+    app.after_request(note_outcome)
 
 
 def _status_of(error: Exception) -> int:
@@ -74,7 +76,7 @@ def _true_cause(error: Exception) -> Exception:
 
 
 def _respond(error: Exception) -> Response:
-    error = _true_cause(error)
+    g.failure = error = _true_cause(error)
     status = _status_of(error)
     if entry := api_entry():
         body = github_errors.error_body if entry.api == GITHUB_API else gitlab_errors.error_body

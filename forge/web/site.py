@@ -14,6 +14,7 @@ from forge.git.process import Limits
 from forge.git.submodules import SubmoduleReader
 from forge.markup.pool import FOR_PAGES, FOR_PATTERNS, Sandboxes
 from forge.store.folder import Store
+from forge.store.misses import Notes
 from forge.web.gate import MAX_WAITING, AddThread, Gate, GuardedStore
 from forge.web.last_commits import LastCommits
 from forge.web.metrics import Metrics
@@ -40,6 +41,7 @@ class Site:
     shared: Shared
     last_commits: LastCommits = field(default_factory=LastCommits)
     submodules: SubmoduleReader = field(default_factory=SubmoduleReader)
+    misses: Notes = field(default_factory=Notes)
 
     def long_wait(self) -> AbstractContextManager[None]:
         return self.gate.long_wait()

@@ -22,6 +22,7 @@ from forge.records.lfs import Pointer
 from forge.records.mirrors import Mirror
 from forge.store import lfs
 from forge.store.lfs_absences import absences, is_lasting
+from forge.web.misses.noting import note_lfs_absences
 from forge.web.routing import MIRROR, mirror_path, request_path
 from forge.web.site import site
 from forge.web.transfers import clone, lfs_content, lfs_wishes
@@ -82,6 +83,8 @@ def batch(mirror: Mirror) -> Response:
     absent = absences(site().store, mirror, pointers)
     coming = [each for each, absence in absent.items() if absence.reason == "unfetched"]
     lfs_wishes.wish(mirror, coming)
+    refused = ((each.oid, why) for each, why in absent.items() if why.reason != "unfetched")
+    note_lfs_absences(mirror, refused)
     # The client's own spelling of the mirror, to which its login may be tied.
     objects = absolute(f"{request.script_root}{mirror_path()}/info/lfs/objects")
     answers = [_describe(each, absent.get(each), objects) for each in pointers]

@@ -1,0 +1,1 @@
+"""Notes what builds asked for and did not get."""

@@ -1,0 +1,70 @@
+"""Reads an address alone: whether a build would ask for it, and which repository it names."""
+
+import re
+from urllib.parse import quote, unquote
+
+from forge.base.errors import ForgeError
+from forge.records.hosts import Host
+from forge.upstreams.links import link_of
+
+MAX_ADDRESS_CHARS = 1000
+
+_SHAPING_ARGUMENT = re.compile(
+    rb"(?:^|&)((?:commit|full_index|go-get|path|raw|ref|ref_type|sha|sha256|submodules)=[^&]*)"
+)
+_PUNCTUATION = "/%:@+=,"
+# A client may join its token to an address with the wrong sign, or with an escaped one.
+_STRAY_TOKEN = re.compile(r"(%(25)*(3F|26|3B))\w*token(=|%).*", re.IGNORECASE)
+_LOGIN = re.compile(r"^/(\w+:/)?(?!git@)[^/]*(@|%40)|(?<=/)[^/:]*:[^/]*(@|%40)")
+_OVER_SSH = re.compile(r"^/(?:git@([^/:]+)(?::[0-9]+(?=/))?|([^/:]+)(?=:(?![0-9]+/)))[:/]+")
+_GIT = re.compile(r"/(.+?)/(info/refs|git-upload-pack|info/lfs/objects/[^/]+)")
+_API = re.compile(r"/(api\.github\.com/repos|([^/]+/)?api/(v3/repos|v4/projects))/.+")
+_FILE = re.compile(
+    r"archive/.+\.(zip|tar|gz|tgz|bz2|tbz2?|tb2|xz|zst)(\.sha256)?|raw/[^/]+/.+"
+    r"|(commit|compare|pull|merge_requests)/.+\.(patch|diff)|releases/(.+/)?downloads?/.+"
+    r"|uploads/[0-9a-f]{32}/.+|(legacy\.)?(tar\.gz|zip)/.+|(tar|zip)ball(/.+)?"
+)
+_NAME = re.compile(r"(?![.-])[\w.+~-]+(/(?!(\.\.?|-)(/|$))[\w.+~-]+){0,19}")
+_NO_HOST = "host.invalid"  # `link_of` needs one
+_GITHUBS_FILE_HOSTS = re.compile(r"(raw|codeload)\.github\.com|.+\.githubusercontent\.com")
+
+
+def clean_address(escaped_path: str, query: bytes) -> str:
+    """The address as it is stored: printable ASCII, with no login and no token."""
+    path = re.sub("/+", "/", quote(escaped_path, _PUNCTUATION))
+    path = _LOGIN.sub(lambda match: "/" * match[0].startswith("/"), _STRAY_TOKEN.sub("", path))
+    pairs = set(_SHAPING_ARGUMENT.findall(query))
+    kept = sorted(_STRAY_TOKEN.sub("", quote(pair, _PUNCTUATION)) for pair in pairs)
+    return f"{path}?{'&'.join(kept)}".removesuffix("?")[:MAX_ADDRESS_CHARS]
+
+
+def repository_of(address: str) -> str | None:
+    """`HOST/PATH`, or `PATH`. None unless the address has a shape that builds fetch."""
+    path, _, query = address.partition("?")
+    path, arguments = _OVER_SSH.sub(r"/\1\2/", path).rstrip("/"), query.split("&")
+    first, _, below = path[1:].partition("/")
+    host = Host.parse(first)
+    prefix, below = (f"{host}/", below) if host and host.is_certain else ("", path[1:])
+    if git := _GIT.fullmatch(f"/{below}"):
+        return _named(prefix, git[1])
+    if "go-get=1" in arguments:  # the rest of an import path is a package, as far as we can tell
+        return _named(prefix, "/".join(below.split("/")[:2]))
+    is_api = bool(_API.fullmatch(path))
+    try:
+        link = link_of(f"https://{prefix or _NO_HOST + '/'}{below}{'/x' * is_api}")
+    except ForgeError:
+        return None
+    is_raw = link.rest.startswith("blob/") and not {"raw=true", "raw=1"}.isdisjoint(arguments)
+    is_file = _FILE.fullmatch(link.rest) or _GITHUBS_FILE_HOSTS.fullmatch(link.address.host)
+    if not (is_api or is_raw or is_file):
+        return None
+    prefix = prefix and f"{link.origin.partition('://')[2]}/"
+    if link.number is not None:
+        return f"{prefix}-/project/{link.number}"
+    # Scanners try /backup/archive/site.zip and the like.
+    return _named(prefix, link.project) if is_api or "/" in link.project else None
+
+
+def _named(prefix: str, escaped: str) -> str | None:
+    name = unquote(escaped).removesuffix(".git")
+    return prefix + name if _NAME.fullmatch(name) else None
