@@ -8,8 +8,7 @@ from forge.records.addresses import Address
 from forge.records.pulls import HostKind
 
 MAX_NAME_SEGMENTS = 20
-
-_LEAST_GRACE = 600
+LEAST_GRACE = 600  # seconds by which a sync may be late, however short its interval
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ class Mirror:
 
     def is_overdue(self, now: int, default_interval: int) -> bool:
         """Whether a whole further interval has passed with no run, as when cron has stopped."""
-        return now - self.next_sync_at > max(self.interval(default_interval), _LEAST_GRACE)
+        return now - self.next_sync_at > max(self.interval(default_interval), LEAST_GRACE)
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,14 @@ from prometheus_client.registry import Collector
 
 from forge.archives.spec import Archive
 from forge.base.slots import Slots
-from forge.db import kept_files, mirrors
+from forge.db import mirrors
 from forge.db.engine import StorageError
 from forge.records.checksums import ARCHIVE
 from forge.records.mirrors import Token
+from forge.records.status import KeptUsage
 from forge.store.folder import Store
+from forge.web.status.disk import KeptSums
+from forge.web.status.gauges import site_gauges
 
 KIND_KEY = "forge.kind"
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -96,11 +99,11 @@ class Metrics:
         finally:
             self._builds.labels(archive.format, outcome).observe(time.monotonic() - started)
 
-    def report(self, store: Store, visitor: Callable[[], Token | None]) -> bytes:
+    def report(self, store: Store, kept: KeptSums, visitor: Callable[[], Token | None]) -> bytes:
         """It answers without the database too, which is when it is most needed."""
         with self._reports.take():
             try:
-                of_mirrors = [*_kept_sizes(store), *_freshness(store, visitor())]
+                of_mirrors = _from_database(store, kept, visitor())
             except StorageError:
                 of_mirrors = []
             up = GaugeMetricFamily("forge_database_up", "1 if it answers.", int(bool(of_mirrors)))
@@ -124,9 +127,15 @@ def _disk_use(store: Store) -> Iterator[Metric]:
         yield GaugeMetricFamily(f"forge_{name}_bytes", meaning, size)
 
 
-def _kept_sizes(store: Store) -> list[Metric]:
+def _from_database(store: Store, sums: KeptSums, token: Token | None) -> list[Metric]:
     with store.db.reading() as connection:
-        archives, files = (kept_files.bytes_held(connection, kind) for kind in (ARCHIVE, None))
+        kept = sums.read(connection)
+        of_site = site_gauges(store, connection, kept) if token and token.all_mirrors else []
+    return [*_kept_sizes(kept), *of_site, *_freshness(store, token)]
+
+
+def _kept_sizes(kept: KeptUsage) -> list[Metric]:
+    archives, files = kept.by_kind[ARCHIVE], kept.total
     return [
         GaugeMetricFamily("forge_kept_archives_bytes", "Size of the kept archives.", archives),
         GaugeMetricFamily("forge_kept_files_bytes", "Size of all kept files.", files),

@@ -18,6 +18,7 @@ from forge.store.misses import Notes
 from forge.web.gate import MAX_WAITING, AddThread, Gate, GuardedStore
 from forge.web.last_commits import LastCommits
 from forge.web.metrics import Metrics
+from forge.web.status.disk import KeptSums
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Site:
     last_commits: LastCommits = field(default_factory=LastCommits)
     submodules: SubmoduleReader = field(default_factory=SubmoduleReader)
     misses: Notes = field(default_factory=Notes)
+    kept_sums: KeptSums = field(default_factory=KeptSums)
 
     def long_wait(self) -> AbstractContextManager[None]:
         return self.gate.long_wait()

@@ -536,6 +536,10 @@ def _follow_owners() -> None:
         sa.Column("error", _TEXT),
     )
     op.create_index("ix_owner_repositories_holder_id", "owner_repositories", ["holder_id"])
+    op.execute(
+        "CREATE INDEX ix_owner_repositories_vanished ON owner_repositories (vanished_at, holder_id)"
+        " WHERE vanished_at IS NOT NULL"
+    )
 
 
 def _index_lfs_objects() -> None:

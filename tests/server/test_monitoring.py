@@ -32,6 +32,7 @@ def wait_until_counted(server, kind, status, count):
 @pytest.mark.parametrize("workers", [0, 3])
 def test_metrics_add_up_across_workers_and_outlive_them(forge, upstream, workers):
     forge.run("add", upstream)
+    token = forge.run("token", "create", "all", "--all").strip()
     with forge.serve("--workers", workers) as server:
         server.headers.update(ANEW)
         for rounds in (1, 2):
@@ -47,7 +48,7 @@ def test_metrics_add_up_across_workers_and_outlive_them(forge, upstream, workers
                 for pid in old:
                     os.kill(pid, signal.SIGKILL)
                 wait_until(lambda: not old & children_of(server.process.pid))  # noqa: B023
-        found = scrape(server)
+        found = scrape(server, auth=("", token))
     assert found["forge_request_duration_seconds_count", "branches", "200"] == 20
     assert found["forge_request_duration_seconds_sum", "archive", "200"] > 0
     assert found["forge_archive_build_duration_seconds_count", "tar", "success"] == 1

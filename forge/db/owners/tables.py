@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, ForeignKey, Table
 
-from forge.db.tables import attempt_columns, metadata
+from forge.db.tables import attempt_columns, metadata, partial_index
 from forge.db.types import Integer, Text
 
 # `records/owners.py` explains the columns of both.
@@ -37,4 +37,10 @@ owner_repositories = Table(
     Column("is_removed", Boolean, nullable=False),
     Column("vanished_at", BigInteger),
     Column("error", Text),
+    partial_index(
+        "ix_owner_repositories_vanished",
+        "vanished_at",
+        "holder_id",
+        where="vanished_at IS NOT NULL",
+    ),
 )

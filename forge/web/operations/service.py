@@ -70,5 +70,5 @@ def health() -> Response:
 @blueprint.get("/-/metrics")
 def report() -> Response:
     with site().long_wait():
-        text = site().metrics.report(site().store, visitor_token)
+        text = site().metrics.report(site().store, site().kept_sums, visitor_token)
     return Response(text, content_type=metrics.CONTENT_TYPE, headers=_NEVER_STORED)
