@@ -21,6 +21,7 @@ from forge.jobs.parallel import Job, run_jobs
 from forge.mirror import declared, editing, registry, true_name
 from forge.mirror import forget as forgetting
 from forge.mirror.adding import add_mirror
+from forge.mirror.list_names import names_with_hosts
 from forge.mirror.owners.options import owner_options
 from forge.mirror.registry import Choices
 from forge.mirror.releases.forgetting import ForgottenReleases
@@ -115,11 +116,13 @@ def add_missing(
 ) -> bool:
     """Adds the upstreams that are not mirrored yet, in parallel. Returns whether all succeeded."""
     missing = registry.not_yet_mirrored(store, (upstream for _, upstream in upstreams))
+    names = names_with_hosts(store, (each for _, each in upstreams if each.url in missing))
     jobs: dict[object, Job[Mirror]] = {}
     for where, upstream in upstreams:
         if upstream.url in missing:
             label = f"{where}: cannot add {upstream.url}".removeprefix(": ")
-            work = partial(add_mirror, store, upstream, None, choices)
+            name = names.get(upstream.url)
+            work = partial(add_mirror, store, upstream, name, choices, is_name_made_up=True)
             jobs.setdefault(upstream.address.identity, Job(upstream.url, work, label))
     added = []
     for job, result in run_jobs(jobs.values(), store.settings.sync_jobs, terminal.progress):

@@ -54,7 +54,7 @@ def misses(as_json: bool, to_add: bool, host: str | None, clear: bool) -> None:
     elif groups:
         _print_groups(groups)
     else:
-        click.echo("Nothing has been missed.")
+        click.echo("Nothing has been missed. A server records its misses once a minute.")
 
 
 def _parse_host(typed: str) -> WebAddress:

@@ -5,6 +5,7 @@ import re
 import subprocess
 import time
 from contextlib import contextmanager
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
@@ -17,6 +18,7 @@ from forge.server.misses import Recorder
 from forge.store.folder import open_store
 from forge.store.misses import MAX_WAITING, Notes, Tally
 from forge.web.misses.targets import MAX_ADDRESS_CHARS, clean_address, repository_of
+from tests.support.hosts import http_host
 from tests.support.repos import linking
 from tests.support.site import Forge
 
@@ -112,7 +114,7 @@ def test_workers_and_restarts_add_up_and_a_repository_reads_as_one(forge, upstre
     assert lines[2] == "  /o/r/archive/v0.zip and 19 other addresses"
     assert lines[4:] == ["  /up/raw/main/%1B%5B2J%0A"]
     forge.run("misses", "--clear")
-    assert forge.run("misses") == "Nothing has been missed.\n"
+    assert forge.run("misses").startswith("Nothing has been missed.")
 
 
 def test_a_private_mirror_and_tokens_leave_no_trace(forge, upstream):
@@ -164,6 +166,23 @@ def test_the_list_of_missing_repositories_is_read_by_add(forge, upstream, tmp_pa
         forge.run("add", "--from", listed)
     assert (set(forge.mirrors()), recorded(forge)) == ({"up", "o/r", "g/sub/r"}, {})
     assert "holds a login" in forge.fail("misses", "--to-add", "--host", "u:p@example.org")
+
+
+def test_a_missing_repository_is_added_beside_its_namesake(forge, upstream, tmp_path):
+    with http_host(tmp_path) as host:
+        forge.run("add", f"{host.url}/up.git")
+        other = host.url.replace("127.0.0.1", "localhost")
+        ask(forge, clone := f"/{other.removeprefix('http://')}/up.git/{CLONE}")
+        (listed := tmp_path / "list").write_text(forge.run("misses", "--to-add", "--host", other))
+        forge.run("add", "--from", listed)
+        assert (set(forge.mirrors()), recorded(forge)) == ({"up", "localhost/up"}, {})
+        with forge.serve() as server:
+            server.fetch(clone)
+
+        listed.write_text(f"{other}/up\n{host.url}/up\n")
+        empty = Forge(tmp_path / "empty")
+        empty.run("add", "--from", listed)
+        assert set(empty.mirrors()) == {"up", "127.0.0.1/up"}
 
 
 def test_each_repository_is_listed_once(forge, upstream):
@@ -244,6 +263,19 @@ def test_an_outage_loses_nothing_and_an_idle_server_writes_nothing(forge, upstre
         monkeypatch.setattr(store.db, "writing", fail)
         recording.write()
     assert recorded(forge, "requests") == {"/up/zip/v1": 1}
+
+
+def test_a_batch_that_is_cut_off_is_not_counted_twice(forge, upstream, monkeypatch):
+    forge.run("add", upstream)
+    with recorder(forge) as (_, notes, writer):
+        notes.missed.add([miss("/up/archive/v9.zip", 1)])
+        writer.screen()
+        with monkeypatch.context() as patch:
+            patch.setattr("forge.db.misses.erase_served", Mock(side_effect=UnavailableError("cut")))
+            writer.attempt(writer.write)
+        assert recorded(forge) == {}
+        writer.write()
+    assert recorded(forge, "requests") == {"/up/archive/v9.zip": 1}
 
 
 def test_a_miss_goes_once_its_address_is_served(forge, upstream):
