@@ -20,6 +20,7 @@ from forge.jobs.kinds import OWNERS, Work
 from forge.jobs.parallel import run_jobs
 from forge.mirror import logins
 from forge.mirror.owners.declared import read_owners
+from forge.mirror.owners.tokens import pass_new_tokens_on
 from forge.records.owners import Owner, OwnerNews, OwnerOptions, Tracked, key_of
 from forge.store.folder import Store
 from forge.upstreams.owners import parse_owner
@@ -28,40 +29,76 @@ _HEADINGS = ("OWNER", "API", "STATE", "MIRRORS", "LISTED", "NEXT")
 
 
 def follow(store: Store, options: OwnerOptions, terminal: Terminal) -> OwnerNews:
-    """If a new owner cannot be listed, nothing is left of it."""
+    """If the owner cannot be listed, a new one is dropped, and a known one keeps its options."""
     _refuse_if_declared(store, options.key)
     for name in logins.CREDENTIAL_KEYS:  # a mistake is refused, not stored
         logins.login_for(store, options.inherited.get(name), Login())
     with store.db.writing() as connection:
-        is_new = not owners.find(connection, options.key)
+        earlier = owners.find(connection, options.key)
         owners.save(connection, options, int(time.time()))
     with scheduling(store, terminal.error) as scheduler:
         jobs = scheduler.awaiting([Work(OWNERS, options.key)])
         [(job, result)] = run_jobs(jobs, 1, terminal.progress)
-    with store.db.writing() as connection:
+    with store.db.reading() as connection:
         owner = owners.find(connection, options.key)
-        if owner and is_new and not owner.listed_at:
-            owners.remove(connection, options.key)
-        count = _count_mirrors(repositories.of(connection, options.key).values())
     if isinstance(result, Exception) or not owner or owner.failures:
-        raise ForgeError(f"cannot list {options.url}: {result or (owner and owner.error)}")
+        if owner:
+            _undo(store, owner, earlier)
+        cause = result or (owner.error if owner else "it was removed meanwhile")
+        raise ForgeError(f"cannot list {options.url}: {cause}")
+    if earlier:
+        pass_new_tokens_on(store, earlier.options, options)
     # A running server may have done the work.
     news = result if isinstance(result, OwnerNews) else OwnerNews([], [], [], bool(owner.error))
     report_result(job.name, job.on_failure, news, terminal)
     if owner.error and not news.warnings:
         terminal.error(f"{owner.key}: cannot follow {owner.error}")
-    terminal.news(f"Following {options.url}: {counted(count, 'mirror')}")
+    _summarise(store, options, news.listed, terminal)
     return news
 
 
-def unfollow(store: Store, typed: str) -> None:
-    address = parse_owner(typed)
-    _refuse_if_declared(store, key := key_of(address))
+def _undo(store: Store, owner: Owner, earlier: Owner | None) -> None:
     with store.db.writing() as connection:
-        if not owners.find(connection, key):
-            raise InvalidInputError(f"{address} is not followed; see `forge owners`")
-        owners.remove(connection, key)
-    click.echo(f"No longer following {address}. Its mirrors stay.")
+        if earlier and earlier.options != owner.options:
+            owners.save(connection, earlier.options, int(time.time()))
+            owners.LEDGER.note(
+                connection, owner.key, error=earlier.error, failures=earlier.failures
+            )
+        elif not (earlier or owner.listed_at):
+            owners.remove(connection, owner.key)
+
+
+def _summarise(store: Store, options: OwnerOptions, listed: int | None, terminal: Terminal) -> None:
+    with store.db.reading() as connection:
+        tracked = repositories.of(connection, options.key).values()
+    terminal.news(f"Following {options.url}: {counted(_count_mirrors(tracked), 'mirror')}")
+    left_out = (listed or 0) - sum(not each.vanished_at for each in tracked)
+    if left_out > 0:
+        terminal.news(f"{left_out:,} left out; see --forks, --archived, --include and --exclude.")
+    if listed == 0:
+        terminal.news("It lists no repository. Private ones need a token that sees them.")
+
+
+def unfollow(store: Store, typed: str) -> None:
+    ConfigFollower(store, lambda _: None).check()  # so that a newly declared one is known
+    with store.db.reading() as connection:
+        followed = [owner.options for owner in owners.every(connection)]
+    options = next((each for each in followed if _is_address_of(typed, each)), None)
+    if not options:  # not echoed: it may hold a token
+        raise InvalidInputError("that owner is not followed; see `forge owners`")
+    _refuse_if_declared(store, options.key)
+    with store.db.writing() as connection:
+        owners.remove(connection, options.key)
+    click.echo(f"No longer following {options.url}. Its mirrors stay.")
+
+
+def _is_address_of(typed: str, options: OwnerOptions) -> bool:
+    """What an address means depends on what its host runs."""
+    try:
+        address, _ = parse_owner(typed, options.api, options.inherited.get("api_url", ""))
+    except InvalidInputError:
+        return False
+    return key_of(address) == options.key
 
 
 def _refuse_if_declared(store: Store, key: str) -> None:

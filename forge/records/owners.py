@@ -81,3 +81,4 @@ class OwnerNews(NamedTuple):
     notes: list[str]
     warnings: list[str]  # only new ones: an old one is not worth a mail from cron every hour
     has_failures: bool = False
+    listed: int | None = None  # how many repositories, before any was left out

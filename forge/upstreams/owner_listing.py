@@ -1,12 +1,12 @@
 """Lists an owner's repositories through the API of GitHub, GitLab or Gitea."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from urllib.parse import quote
 
 from forge.base.errors import Cause, SyncError
 from forge.base.text import fold
 from forge.records.owners import Listed, OwnerApi
-from forge.upstreams.client import Client
+from forge.upstreams.client import Answer, Client
 from forge.upstreams.errors import RefusedError
 from forge.upstreams.paging import Page, PageSize
 from forge.upstreams.values import Value
@@ -20,18 +20,33 @@ _GITLAB_ORDER = "order_by=id&sort=asc"
 
 
 def list_repositories(client: Client, kind: OwnerApi, on_page: Callable[[], None]) -> list[Listed]:
-    """The whole list, or an error. Each host has one route for groups and another for users."""
+    """The whole list, or an error."""
+    reader, api = _Reader(client, kind, on_page), client.api
+    try:
+        for route in _routes(client, kind):
+            if (listed := reader.read(route)) is not None:
+                return listed
+    except RefusedError as error:
+        if error.status != 401:
+            raise
+        cause = "the token is wrong or has expired" if api.token else "the host wants a token"
+        raise RefusedError(401, f"{cause}: {error}") from None
+    raise SyncError(
+        Cause.MISSING,
+        f"{api.root} knows no organisation, group or user named {api.project}; a private one "
+        "needs a token that sees it, and a repository is added without --owner",
+    )
+
+
+def _routes(client: Client, kind: OwnerApi) -> Iterator[str]:
+    """Each host has one route for groups and another for users, and a name does not tell which."""
     root = client.project_path.removesuffix(client.api.project)
     name = quote(client.api.project, safe="")
-    reader = _Reader(client, kind, on_page)
-    try:
-        return reader.read(root + _group_route(kind, name))
-    except RefusedError as error:
-        if error.status != 404 or reader.pages or "/" in client.api.project:
-            raise
+    yield root + _group_route(kind, name)
     if kind is OwnerApi.GITHUB and _is_own_token(client, root):
-        return reader.read(f"{root}user/repos?affiliation=owner&{_GITHUB_ORDER}")
-    return reader.read(root + _user_route(kind, name))
+        yield f"{root}user/repos?affiliation=owner&{_GITHUB_ORDER}"
+    elif "/" not in client.api.project:
+        yield root + _user_route(kind, name)
 
 
 def _group_route(kind: OwnerApi, name: str) -> str:
@@ -60,24 +75,31 @@ def _is_own_token(client: Client, root: str) -> bool:
     return False
 
 
+def _has_code(item: Value) -> bool:
+    """GitLab also lists projects that have no repository, and deleted ones until it purges them."""
+    is_deleted = item["marked_for_deletion_on"].line or item["marked_for_deletion_at"].line
+    return not is_deleted and item["repository_access_level"].line != "disabled"
+
+
 class _Reader:
     def __init__(self, client: Client, kind: OwnerApi, on_page: Callable[[], None]) -> None:
         self._client, self._kind, self._on_page = client, kind, on_page
-        self.pages = 0
 
-    def read(self, path: str) -> list[Listed]:
+    def read(self, path: str) -> list[Listed] | None:
+        """None if the first page does not exist."""
         found: dict[int, Listed] = {}
         page, sizes, seen = Page(path), PageSize(), {path}
         while True:
             self._on_page()
-            if self._kind is OwnerApi.GITEA:  # which has no `per_page`
-                answer, size = self._client.get(page.path), 0
-            else:
-                answer, size = sizes.read(page, self._client.get)
-            self.pages += 1
-            items = [self._listed(item) for item in answer.items]
-            found |= {each.host_id: each for each in items}
-            if len(found) > MAX_REPOSITORIES or self.pages > MAX_PAGES:
+            try:
+                answer, size = self._get(page, sizes)
+            except RefusedError as error:
+                if error.status == 404 and page.path == path:
+                    return None
+                raise
+            items = answer.items
+            found |= {each.host_id: each for each in map(self._listed, filter(_has_code, items))}
+            if len(found) > MAX_REPOSITORIES or len(seen) > MAX_PAGES:
                 limit = f"{MAX_REPOSITORIES:,} repositories or {MAX_PAGES:,} pages"
                 raise SyncError(Cause.OTHER, f"the list is over the limit of {limit}")
             if not answer.next_page:  # an empty page is not the end: Gitea filters after paging
@@ -87,6 +109,11 @@ class _Reader:
             seen.add(answer.next_page)
             page = Page(answer.next_page, size, len(items))
 
+    def _get(self, page: Page, sizes: PageSize) -> tuple[Answer, int]:
+        if self._kind is OwnerApi.GITEA:  # which has no `per_page`
+            return self._client.get(page.path), 0
+        return sizes.read(page, self._client.get)
+
     def _listed(self, item: Value) -> Listed:
         """Whatever is not plainly public is private."""
         if not (host_id := item["id"].number):
@@ -94,9 +121,8 @@ class _Reader:
         if self._kind is OwnerApi.GITLAB:
             path, is_fork = item["path_with_namespace"], item["forked_from_project"]
             # A visitor with no token gets a short form with no visibility, of public ones only.
-            is_public = (
-                item["visibility"].line or ("" if self._client.api.token else "public")
-            ) == "public"
+            visibility = item["visibility"].line
+            is_public = visibility == "public" or not (visibility or self._client.api.token)
         else:
             path, is_fork = item["full_name"], item["fork"]
             scopes = {item["visibility"].line, item["owner"]["visibility"].line}

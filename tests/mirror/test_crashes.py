@@ -15,6 +15,8 @@ from forge.mirror import index
 from tests.support.disks import fill, small_disk
 from tests.support.effort import scaled, seed
 from tests.support.hosts import http_host
+from tests.support.kills import RandomKills
+from tests.support.owner_hosts import OwnerHost
 from tests.support.site import Forge
 from tests.support.tools import processes_mentioning, wait_until
 
@@ -73,6 +75,29 @@ def test_kill_9_at_random_moments(forge, upstream):
             churn(upstream, rng)
         assert_recovers(forge, upstream, served)
     assert "ok    up" in forge.attempt("doctor").stdout
+
+
+def test_kill_9_while_an_owner_is_followed(forge, tmp_path):
+    kills = RandomKills(random.Random(seed(9)), lambda: any(forge.data.glob("locks/" + "?" * 64)))
+    with http_host(tmp_path / "host", kind=OwnerHost) as host:
+        host.create("acme/moving-0")
+        forge.run("add", *host.options)
+        for number in kills.rounds():
+            host.rename(f"acme/moving-{number}", f"acme/moving-{number + 1}")
+            host.create(f"acme/a{number}")
+            host.create(f"acme/b{number}")
+            forge.sql("UPDATE owners SET due_at = 1")
+            host.asked.clear()
+            with forge.spawn("sync", "--due") as sync:
+                wait_until(lambda: host.asked)
+                kills.strike(sync, lambda sync=sync: sync.poll() is not None)
+            assert forge.run("sync") == ""
+            mirrors = forge.mirrors().values()
+            assert sorted(each["upstream"] for each in mirrors) == sorted(
+                f"{host.url}/{path}.git" for path in host.listed
+            )
+            assert all(each["owner"] and each["branches"] for each in mirrors)
+    assert forge.sql("SELECT name FROM mirrors WHERE pending") == []
 
 
 @pytest.mark.parametrize(

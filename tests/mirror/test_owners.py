@@ -9,6 +9,7 @@ from forge.base.errors import InvalidInputError
 from forge.upstreams import owner_listing
 from forge.upstreams.owners import parse_owner
 from tests.cli.test_imports import imported_by
+from tests.jobs.runners import running
 from tests.support.hosts import http_host
 from tests.support.owner_hosts import TOKEN, OwnerHost
 from tests.support.site import Forge
@@ -48,20 +49,36 @@ def field(forge, name):
         ("https://github.com/orgs/ROCm/repositories?type=all", "https://github.com/ROCm"),
         ("https://gitlab.com/groups/a/b/-/shared", "https://gitlab.com/a/b"),
         ("https://gitlab.com/users/someone/projects", "https://gitlab.com/someone"),
-        ("http://git.example.org:3000/org/team/dashboard", "http://git.example.org:3000/team"),
+        ("https://codeberg.org/org/team/dashboard", "https://codeberg.org/team"),
+        ("gitlab.com/org/sub", "https://gitlab.com/org/sub"),
+        ("gitlab.com/groups/a/archive", "https://gitlab.com/a/archive"),
+        ("gitlab.com/a/b/releases/-/issues", "https://gitlab.com/a/b/releases"),
     ],
 )
 def test_addresses_as_people_paste_them(typed, meant):
-    assert parse_owner(typed).url == meant
+    assert parse_owner(typed)[0].url == meant
+
+
+def test_a_pasted_page_of_a_site_below_a_path():
+    address, kind = parse_owner("h.example/git/groups/a/b", None, "https://h.example/git/api/v4")
+    assert (address.url, kind) == ("https://h.example/git/a/b", "gitlab")
 
 
 @pytest.mark.parametrize(
     "typed",
-    ["https://h.example/", "git@h.example:a", "/tmp", "https://t@h.example/a", "http://h/a/.."],
+    [
+        "https://h.example/",
+        "git@h.example:a",
+        "/tmp",
+        "https://t@h.example/a",
+        "http://h/a/..",
+        "github.com/org/repo",
+        "github.com/o/r/tree/main",
+    ],
 )
 def test_what_is_no_owners_address(typed):
     with pytest.raises(InvalidInputError):
-        parse_owner(typed)
+        parse_owner(typed, "github")
 
 
 @pytest.mark.parametrize("is_user", [False, True])
@@ -83,12 +100,15 @@ def test_subgroups_and_choices(forge, host):
     host.create("acme/libs/deep/a", fork=True)
     host.list_only("acme/libs/deep/old", archived=True)
     host.list_only("acme/libs/b")
-    forge.run("add", *host.options, "--include", "deep/*", "--forks", "--no-archived")
+    host.list_only("acme/libs/deep/tracker", gitlab={"repository_access_level": "disabled"})
+    host.list_only("acme/libs/deep/c-deleted-7", gitlab={"marked_for_deletion_on": "2026-01-01"})
+    said = forge.run("add", *host.options, "--include", "deep/*", "--forks", "--no-archived")
+    assert "2 left out" in said
     assert field(forge, "owner") == {"acme/libs/deep/a": f"{host.url}/acme/libs"}
 
 
 def test_cron_adds_new_ones_and_is_idle_until_then(forge, host):
-    forge.run("add", *host.options)
+    assert "lists no repository" in forge.run("add", *host.options)
     host.create("acme/new")
     host.asked.clear()
     modules = imported_by(forge, "sync", "--due")
@@ -108,6 +128,25 @@ def test_a_rename_gains_an_alias_even_if_the_old_name_is_reused(forge, host):
     forge.run("sync")
     assert field(forge, "aliases") == {"acme/a": ["acme/b"], "127.0.0.1/acme/a": []}
     assert forge.served_refs("acme/a") == first != forge.served_refs("127.0.0.1/acme/a")
+
+
+@pytest.mark.parametrize("how", ["deleted", "handed over"])
+def test_a_former_address_is_given_to_a_new_repository(forge, host, how):
+    host.create("acme/a")
+    forge.run("add", *host.options)
+    if how == "deleted":
+        host.rename("acme/a", "acme/b")
+        cron(forge)
+    else:
+        (host.root / "other").mkdir()
+        host.rename("acme/a", "other/a")
+        host.owner = "other"
+        forge.run("add", *host.options)
+        host.owner = "acme"
+    host.listed.clear()
+    new = host.create("acme/a")
+    cron(forge)
+    assert forge.served_refs("127.0.0.1/acme/a") == new.refs() != forge.served_refs("acme/a")
 
 
 def test_only_a_whole_listing_marks_what_vanished(forge, host):
@@ -142,6 +181,66 @@ def test_one_that_turns_private(forge, host, login, is_new_repository):
     assert field(forge, "private") == {"acme/a": True}
     assert forge.served_refs("acme/a") == {"refs/heads/main": tip}
     assert field(forge, "vanished_at") == {"acme/a": None}
+
+
+def test_an_adopted_mirror_of_a_private_repository(forge, host, login):
+    """One that has a login was made public on purpose."""
+    for name, options in (("acme/a", ()), ("acme/b", (*login, "--public"))):
+        host.create(name)
+        forge.run("add", f"{host.url}/{name}.git", *options)
+        host.listed[name]["private"] = True
+    forge.run("add", *host.options, *login)
+    forge.run("sync")
+    assert field(forge, "private") == {"acme/a": True, "acme/b": False}
+
+
+def test_a_new_token_reaches_the_mirrors_and_a_wrong_one_changes_nothing(forge, host, login):
+    host.create("acme/a", private=True)
+    forge.run("add", *host.options, *login, "--exclude", "x")
+    [before] = owners(forge)
+    said = forge.fail("add", *host.options, "--token-env", "NEW", NEW="wrong")
+    assert "the token is wrong or has expired" in said
+    [after] = owners(forge)
+    assert after | {"next_listing_at": None} == before | {"next_listing_at": None}
+
+    login[1].unlink()
+    forge.run("add", *host.options, "--token-env", "NEW", NEW=TOKEN)
+    forge.run("sync", NEW=TOKEN)
+
+
+def test_a_declared_owners_credential_may_be_renamed(forge, host, login):
+    host.create("acme/a", private=True)
+    for name in ("first", "second"):
+        forge.configure(
+            f'[credentials.{name}]\ntoken_file = "{login[1]}"\n'
+            f'[[owners]]\nurl = "{host.url}/acme"\napi = "github"\ncredential = "{name}"\n'
+        )
+        forge.run("sync")
+    assert field(forge, "state") == {"acme/a": "ok"}
+
+
+def test_a_repository_whose_path_is_no_name_is_adopted_under_another(forge, host):
+    host.create("acme/-a")
+    assert "--name NAME" in forge.fail("add", *host.options)
+    forge.run("add", f"{host.url}/acme/-a.git", "--name", "acme/a")
+    forge.run("add", *host.options)
+    assert field(forge, "owner") == {"acme/a": f"{host.url}/acme"}
+
+
+@pytest.mark.parametrize(("flavour", "path"), [("github", "nobody"), ("gitlab", "acme/project")])
+def test_an_unknown_owner(forge, host, flavour, path):
+    host.flavour = flavour
+    said = forge.fail("add", "--owner", f"{host.url}/{path}", "--api", flavour)
+    assert f"knows no organisation, group or user named {path};" in said
+
+
+def test_a_worker_on_postgresql_follows_an_owner(migrated_database_url, host, tmp_path):
+    site = Forge(tmp_path / "site", migrated_database_url)
+    site.run("add", *host.options)
+    host.create("acme/new")
+    site.sql("UPDATE owners SET due_at = 1")
+    with running(site, "worker"):
+        wait_until(lambda: field(site, "owner") == {"acme/new": f"{host.url}/acme"})
 
 
 def test_adopting_removing_and_unfollowing(forge, host):

@@ -19,6 +19,8 @@ class _OwnerHandler(_Handler):
             host.asked.append(self.path)
             query = dict(parse_qsl(query))
             status, headers, data = host.fault(query) or host.api(path, query, secret == TOKEN)
+            if secret not in ("", TOKEN):
+                status, headers, data = 401, {}, {"message": "Bad credentials"}
             return self.answer(status, headers, json.dumps(data).encode())
         name = path[1:].partition(".git/")[0]
         host.fetched.append(name)
@@ -84,4 +86,5 @@ class OwnerHost(HttpHost):
             return {"full_name": path, "clone_url": f"{self.url}/{path}.git", **facts}
         entry = {"id": facts["id"], "path_with_namespace": path, "archived": facts.get("archived")}
         entry["visibility"] = "internal" if facts["private"] else "public"
+        entry |= facts.get("gitlab", {})
         return entry | ({"forked_from_project": {"id": 99}} if facts.get("fork") else {})

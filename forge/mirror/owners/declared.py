@@ -15,6 +15,7 @@ from forge.db.owners import states as owners
 from forge.mirror.declared_names import blaming
 from forge.mirror.logins import CREDENTIAL_KEYS, reference
 from forge.mirror.owners.options import owner_options
+from forge.mirror.owners.tokens import pass_new_tokens_on
 from forge.mirror.registry import Choices
 from forge.records.owners import OwnerOptions
 from forge.store.folder import Store
@@ -77,6 +78,9 @@ def apply_owners(store: Store, declared: Mapping[str, OwnerOptions]) -> None:
         stored = {owner.key: owner.options for owner in owners.every(connection)}
     changed = [options for key, options in declared.items() if stored.get(key) != options]
     dropped = [key for key, each in stored.items() if each.is_declared and key not in declared]
+    for options in changed:
+        if options.key in stored:
+            pass_new_tokens_on(store, stored[options.key], options)
     if changed or dropped:
         with store.db.writing() as connection:
             for options in changed:

@@ -3,6 +3,7 @@
 Of the listing's addresses none is used: a repository is fetched from its path on the owner's site.
 """
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -23,7 +24,7 @@ from forge.mirror.aliases import refuse_if_taken
 from forge.mirror.names import clean_name
 from forge.mirror.owners.options import choices_for, inherited_choices, is_wanted
 from forge.mirror.progress import Report, as_sync_error
-from forge.records.addresses import Address
+from forge.records.addresses import Address, AddressKind, split_address
 from forge.records.hosts import Host
 from forge.records.mirrors import Mirror
 from forge.records.owners import Listed, OwnerNews, OwnerOptions, Tracked
@@ -32,6 +33,7 @@ from forge.upstreams.address import Upstream
 from forge.upstreams.owners import api_of
 
 _MOST_OUTAGES = 3  # in a row; each may have cost a timeout, so the rest wait for the next run
+_SEGMENT = re.compile(r"(?!\.+$)[\w.+~@-]+")
 
 
 class Following:
@@ -51,8 +53,10 @@ class Following:
                 if other.options.address.origin == options.address.origin:
                     self._known |= repositories.of(connection, other.key)
         self._known |= self._own
+        self._holders = {each.holder_id for each in self._known.values()}
         self._listed_holders = {t.holder_id for i, t in self._known.items() if i in self._listing}
-        self.news = OwnerNews([], [], [])
+        self._listed_places = {split_address(self._url(each.path)).place for each in listing}
+        self.news = OwnerNews([], [], [], listed=len(listing))
         self.errors: list[str] = []
 
     def update_known(self) -> list[Listed]:
@@ -94,9 +98,12 @@ class Following:
             return mirrors.find(connection, names[0]) if names else None
 
     def _upstream(self, listed: Listed) -> Upstream:
-        is_below = fold(listed.path).startswith(f"{fold(self._path)}/")
-        if clean_name(listed.path) != listed.path or not is_below:
-            raise InvalidInputError(f"its path is not that of a repository of {self._path}")
+        if not all(map(_SEGMENT.fullmatch, listed.path.split("/"))):
+            raise InvalidInputError("that is not a repository's path")
+        if not fold(listed.path).startswith(f"{fold(self._path)}/"):
+            raise InvalidInputError(
+                f"it is not below {self._path}; if the owner was renamed, follow its new address"
+            )
         return Upstream(self._url(listed.path), listed.path)
 
     def _url(self, path: str) -> str:
@@ -105,18 +112,19 @@ class Following:
         return f"{address.origin}/{quote(whole, safe='/+~@')}.git"
 
     def _existing(self, address: Address) -> Mirror | None:
-        """Over any protocol. The mirror of another listed repository does not count."""
+        """The mirror that fetches from this address, over any protocol."""
         host = Host.parse(address.host)
         with self._store.db.reading() as connection:
             found = mirrors.following(connection, [address])
-        for mirror in found:
-            if (
-                mirror.id not in self._listed_holders
-                and host
-                and host.serves(mirror.options.upstream)
-            ):
-                return mirror
-        return None
+        on_host = (each for each in found if host and host.serves(each.options.upstream))
+        return next((each for each in on_host if not self._is_of_another(each, address)), None)
+
+    def _is_of_another(self, mirror: Mirror, address: Address) -> bool:
+        """A mirror is also found at its former addresses, which a new repository may have taken."""
+        place = mirror.options.upstream.place
+        if place == address.place:
+            return mirror.id in self._listed_holders
+        return mirror.id in self._holders or place in self._listed_places
 
     def _fetch(self, listed: Listed, upstream: Upstream, report: Report) -> Mirror | None:
         """A public one with no login, if the host allows that."""
@@ -131,13 +139,14 @@ class Following:
                 needs_host=_starts_with_a_host(listed.path),
             )
 
+        _refuse_unfit_name(upstream)
         if self._outages >= _MOST_OUTAGES:
             raise SyncError(Cause.UNREACHABLE, "not tried, since the host does not answer")
+        was_anonymous = not (listed.is_private or self._choices.private)
         try:
-            mirror = attempt(with_login=listed.is_private or bool(self._choices.private))
+            mirror = attempt(with_login=not was_anonymous)
         except SyncError as error:
             self._outages += error.cause in (Cause.UNREACHABLE, Cause.TIMEOUT)
-            was_anonymous = not (listed.is_private or self._choices.private)
             if not (error.cause is Cause.DENIED and was_anonymous and self._choices.credential):
                 raise
             mirror = attempt(with_login=True)
@@ -149,9 +158,18 @@ class Following:
         for earlier in self._own.values():
             if earlier.holder_id == mirror.id and earlier.host_id != listed.host_id:
                 if listed.is_private and not earlier.is_private:
-                    self._make_private(mirror)
+                    mirror = self._make_private(mirror)
                 self._drop(earlier)
+        # With a login of its own, it is public only because the operator said so.
+        if listed.is_private and not self._has_login(mirror):
+            self._make_private(mirror)
         self._save(Tracked(listed.host_id, listed.path, listed.is_private, mirror.id))
+
+    def _has_login(self, mirror: Mirror) -> bool:
+        options, typed = mirror.options, logins.typed_login(self._store, mirror)
+        return (
+            bool(options.credential or typed.username) or options.upstream.kind is AddressKind.SSH
+        )
 
     def _update(self, listed: Listed, known: Tracked, mirror: Mirror) -> None:
         if listed.is_private and not known.is_private:
@@ -171,7 +189,8 @@ class Following:
         with self._store.db.writing() as connection:  # or a public parent could publish it again
             submodule_states.stop_inheriting(connection, mirror.id, ["private"])
         editing.set_options(self._store, mirror, options, login)
-        self.news.notes.append(f"{mirror.name} is private, since its upstream now is.")
+        if not mirror.options.private:
+            self.news.notes.append(f"{mirror.name} is private, since its upstream now is.")
         return replace(mirror, options=options)
 
     def _rename(self, mirror: Mirror, old_path: str, new: Upstream) -> None:
@@ -229,6 +248,16 @@ class Following:
             self._save(known._replace(error=error, vanished_at=None))
 
 
+def _refuse_unfit_name(upstream: Upstream) -> None:
+    try:
+        clean_name(f"{upstream.address.hostname}/{upstream.path}")
+    except InvalidInputError:
+        raise InvalidInputError(
+            "its path cannot be a mirror's name; exclude it, or run "
+            f"`forge add {upstream.url} --name NAME`"
+        ) from None
+
+
 def _starts_with_a_host(path: str) -> bool:
     """A name such as `github.com/a/b` would let this upstream answer in place of another."""
     host = Host.parse(path.partition("/")[0])
@@ -239,4 +268,4 @@ def _add_alias(connection: Connection, mirror: Mirror, name: str) -> None:
     if not _starts_with_a_host(name):
         with suppress(InvalidInputError):  # `/HOST/NAME` finds it all the same
             refuse_if_taken(connection, name)
-            aliases.add(connection, [Alias(name, mirror.id, is_learned=True)])
+            aliases.add(connection, [Alias(clean_name(name), mirror.id, is_learned=True)])

@@ -10,7 +10,7 @@ from forge.mirror.registry import Choices
 from forge.mirror.selection import passes
 from forge.records.owners import Listed, OwnerApi, OwnerOptions
 from forge.upstreams.address import Upstream
-from forge.upstreams.owners import api_of, guess_api, parse_owner
+from forge.upstreams.owners import api_of, parse_owner
 
 _FOR_ONE_MIRROR = {
     "description": "--description",
@@ -27,9 +27,7 @@ def owner_options(typed: str, choices: Choices, selection: Mapping[str, Any]) ->
             raise InvalidInputError(f"{flag} is for one mirror, not for all of an owner's")
     if (choices.credential or "").startswith("ssh_key:"):
         raise InvalidInputError("an owner is read over HTTP, so give a token, not --ssh-key")
-    address, api_url = parse_owner(typed), choices.api_url or ""
-    kind = OwnerApi(choices.api) if choices.api else guess_api(address, api_url)
-    api_of(address, kind, api_url)  # refuses a repository's address
+    address, kind = parse_owner(typed, choices.api, choices.api_url or "")
     if kind is OwnerApi.GITEA and (choices.releases or choices.assets):
         raise InvalidInputError("releases come from the API of GitHub or GitLab, not Gitea's")
     given = asdict(replace(choices, api=None)).items()
@@ -56,6 +54,8 @@ def choices_for(options: OwnerOptions, *, with_login: bool) -> Choices:
     imports = bool(
         choices.pulls or choices.releases or (choices.assets and choices.releases is None)
     )
+    # A mirror refuses API options that it has no use for. On a public host a token always has
+    # one: it serves to learn the true name.
     if options.api is OwnerApi.GITEA or not (imports or address.public_host):
         choices = replace(choices, api_url=None, api_credential=None)
     elif imports:
@@ -65,7 +65,8 @@ def choices_for(options: OwnerOptions, *, with_login: bool) -> Choices:
     if with_login:
         return replace(choices, private=True)
     api = api_of(address, options.api, choices.api_url or "") if choices.api else None
-    if api.is_host_of(address) if api else address.public_host:
+    is_api_on_own_host = api.is_host_of(address) if api else bool(address.public_host)
+    if is_api_on_own_host:
         choices = replace(choices, api_credential=choices.api_credential or choices.credential)
     return replace(choices, credential=None)
 

@@ -1,0 +1,31 @@
+"""Hands an owner's new token to the mirrors that inherited its old one."""
+
+from dataclasses import replace
+
+from forge.db import mirrors
+from forge.db.owners import repositories
+from forge.mirror import editing, logins
+from forge.records.owners import OwnerOptions
+from forge.store.folder import Store
+
+
+def pass_new_tokens_on(store: Store, old: OwnerOptions, new: OwnerOptions) -> None:
+    """Only where a token would go to the same host as the owner's own requests."""
+    pairs = ((old.inherited.get(key), new.inherited.get(key)) for key in logins.CREDENTIAL_KEYS)
+    successors = {before: after for before, after in pairs if before and after and before != after}
+    api_url = new.inherited.get("api_url")
+    if not successors or api_url != old.inherited.get("api_url"):
+        return
+    with store.db.reading() as connection:
+        holders = {each.holder_id for each in repositories.of(connection, new.key).values()}
+        held = [mirror for mirror in mirrors.every(connection) if mirror.id in holders]
+    for mirror in held:
+        options = mirror.options
+        if options.upstream.origin == new.address.origin and options.api_url in (None, api_url):
+            options = replace(
+                options,
+                credential=successors.get(options.credential, options.credential),
+                api_credential=successors.get(options.api_credential, options.api_credential),
+            )
+            if options != mirror.options:
+                editing.set_options(store, mirror, options, logins.typed_login(store, mirror))
