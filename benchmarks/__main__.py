@@ -15,6 +15,7 @@ from benchmarks import (
     code,
     first_byte,
     lfs,
+    many_mirrors,
     measure,
     memory,
     pages,
@@ -52,6 +53,7 @@ SECTIONS = {
     "submodules": submodules.run,
     "many": syncs.run_many,
     "scale": scale.run,
+    "many-mirrors": many_mirrors.run,
     "pins": pins.run,
     "lfs": lfs.run,
     "memory": memory.run,
@@ -59,6 +61,7 @@ SECTIONS = {
     "soak": soak.run,
     "cluster": cluster.run,
 }
+NEED_NO_LARGE_UPSTREAM = {"many-mirrors"}
 NEED_A_RELEASE = {"random-pages", "startup"}
 NEED_A_REAL_REPOSITORY = {"folders", "real-branches"}
 
@@ -67,6 +70,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"some of: {', '.join(SECTIONS)}")
     parser.add_argument("--branches", type=int, default=10_000)
+    parser.add_argument("--mirrors", type=int, default=Bench.mirrors, help="for many-mirrors")
     parser.add_argument("--soak-seconds", type=int, default=Bench.soak_seconds)
     parser.add_argument("--work", type=Path, help="a folder in which to keep the set-up for reuse")
     parser.add_argument("--real", type=Path, help="a clone of git's own repository")
@@ -74,6 +78,9 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"unknown sections: {', '.join(unknown)}")
+    if arguments.mirrors < 10:
+        parser.error("--mirrors must be 10 or more, since the smaller site has a tenth of them")
+    sections = arguments.sections or list(SECTIONS)
 
     # As an installation does. Under PYTHONDONTWRITEBYTECODE, each command would compile forge anew.
     for folder in ("forge", "migrations"):
@@ -84,14 +91,16 @@ def main() -> None:
         (work / "upstreams").mkdir(parents=True, exist_ok=True)
         top.chmod(0o755)  # Gitea may run as another user
         daemon = stack.enter_context(servers.git_daemon(work / "upstreams"))
-        bench = Bench(work, daemon.url, arguments.soak_seconds, arguments.release)
-        if not bench.large.exists():
+        bench = Bench(
+            work, daemon.url, arguments.soak_seconds, arguments.release, arguments.mirrors
+        )
+        if set(sections) - NEED_NO_LARGE_UPSTREAM and not bench.large.exists():
             upstreams.make_large(bench.large, arguments.branches)
         if arguments.real and not bench.real.exists():
             measure.run(["git", "clone", "-q", "--bare", str(arguments.real), str(bench.real)])
         measure.row("Work", "forge", "Beside", "Ratio")
         measure.row(*["---"] * 4)
-        for name in arguments.sections or SECTIONS:
+        for name in sections:
             if name in NEED_A_RELEASE and not bench.release:
                 print(f"Skipped {name}: it needs --release", file=sys.stderr)
             elif name in NEED_A_REAL_REPOSITORY and not bench.real.exists():

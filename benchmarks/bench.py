@@ -14,6 +14,7 @@ class Bench:
     daemon: str  # the URL under which `git daemon` serves the upstreams
     soak_seconds: int = 600
     release: Path | None = None  # the `forge` program of an earlier release
+    mirrors: int = 10_000  # of the larger site in `many_mirrors`
 
     @property
     def upstreams(self) -> Path:

@@ -1,5 +1,6 @@
 """Timing tools. The contenders take turns, so that a noisy minute affects them all alike."""
 
+import os
 import random
 import re
 import statistics
@@ -58,6 +59,15 @@ def peak_memory_so_far(process_id: int) -> Sample:
     """In MB, or 0 once the process has ended. Linux only."""
     found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process_id}/status").read_text())
     return Sample(int(found[1]) * 1024 / 1e6 if found else 0)
+
+
+def cpu_so_far(process_id: int) -> Sample:
+    """In seconds, of the process and its descendants, living or ended. Linux only."""
+    folder = Path(f"/proc/{process_id}")
+    fields = (folder / "stat").read_text().rpartition(")")[2].split()
+    own = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")  # from utime to cstime
+    children = " ".join(path.read_text() for path in folder.glob("task/*/children")).split()
+    return Sample(own + sum(cpu_so_far(int(child)).value for child in children))
 
 
 def shell_output(script: str) -> Sample:

@@ -65,12 +65,11 @@ def forge_command(data: Path, *arguments: str, program: Path | None = None) -> l
 
 @contextlib.contextmanager
 def forge(
-    data: Path, *arguments: str, program: Path | None = None, **options: Any
+    data: Path, *arguments: str, program: Path | None = None, syncs: bool = False, **options: Any
 ) -> Iterator[Server]:
     port = free_port()
-    command = forge_command(
-        data, "serve", "--port", str(port), "--no-sync", *arguments, program=program
-    )
+    flags = ["--port", str(port), *([] if syncs else ["--no-sync"])]
+    command = forge_command(data, "serve", *flags, *arguments, program=program)
     with running(command, port, **options) as pid:
         urllib.request.urlopen(f"http://127.0.0.1:{port}/-/healthz").close()
         yield Server(f"http://127.0.0.1:{port}", pid)
