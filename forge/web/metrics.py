@@ -27,6 +27,7 @@ from forge.web.status.gauges import site_gauges
 KIND_KEY = "forge.kind"
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
+_AGE, _FAILURES = "forge_mirror_last_success_age_seconds", "forge_mirror_sync_failures"
 _FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _REQUEST_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 _BUILD_BUCKETS = (0.1, 0.5, 1, 2.5, 10, 30, 120, 600)
@@ -99,16 +100,20 @@ class Metrics:
         finally:
             self._builds.labels(archive.format, outcome).observe(time.monotonic() - started)
 
-    def report(self, store: Store, kept: KeptSums, visitor: Callable[[], Token | None]) -> bytes:
+    def report(
+        self, store: Store, kept: KeptSums, visitor: Callable[[], Token | None], *, per_mirror: bool
+    ) -> bytes:
         """It answers without the database too, which is when it is most needed."""
         with self._reports.take():
             try:
-                of_mirrors = _from_database(store, kept, visitor())
+                token = visitor()
+                sums = _from_database(store, kept, token)
+                lines = _freshness(store, token) if per_mirror else ""
             except StorageError:
-                of_mirrors = []
-            up = GaugeMetricFamily("forge_database_up", "1 if it answers.", int(bool(of_mirrors)))
-            found = [*self._counted.collect(), *_disk_use(store), up, *of_mirrors]
-            return prometheus_client.generate_latest(_Found(found))
+                sums, lines = [], ""
+            up = GaugeMetricFamily("forge_database_up", "1 if it answers.", int(bool(sums)))
+            found = [*self._counted.collect(), *_disk_use(store), up, *sums]
+            return prometheus_client.generate_latest(_Found(found)) + lines.encode()
 
 
 class _Found(Collector):
@@ -131,7 +136,7 @@ def _from_database(store: Store, sums: KeptSums, token: Token | None) -> list[Me
     with store.db.reading() as connection:
         kept = sums.read(connection)
         of_site = site_gauges(store, connection, kept) if token and token.all_mirrors else []
-    return [*_kept_sizes(kept), *of_site, *_freshness(store, token)]
+    return [*_kept_sizes(kept), *of_site]
 
 
 def _kept_sizes(kept: KeptUsage) -> list[Metric]:
@@ -142,19 +147,19 @@ def _kept_sizes(kept: KeptUsage) -> list[Metric]:
     ]
 
 
-def _freshness(store: Store, token: Token | None) -> list[Metric]:
-    age = GaugeMetricFamily(
-        "forge_mirror_last_success_age_seconds",
-        "Time since the last successful sync, or since the mirror was added.",
-        labels=["mirror"],
-    )
-    failures = GaugeMetricFamily(
-        "forge_mirror_sync_failures", "Failed syncs in a row.", labels=["mirror"]
-    )
+def _freshness(store: Store, token: Token | None) -> str:
+    """Written here, because the library takes ten times as long over each line."""
     with store.db.reading() as connection:
         visible = mirrors.freshness(connection, token)
     now = int(time.time())
+    ages = [_heading(_AGE, "Time since the last successful sync, or since the mirror was added.")]
+    failures = [_heading(_FAILURES, "Failed syncs in a row.")]
     for name, since, failure_count in visible:
-        age.add_metric([name], max(0, now - since))
-        failures.add_metric([name], failure_count)
-    return [age, failures]
+        label = name.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
+        ages.append(f'{_AGE}{{mirror="{label}"}} {max(0, now - since)}.0\n')
+        failures.append(f'{_FAILURES}{{mirror="{label}"}} {failure_count}.0\n')
+    return "".join(ages + failures)
+
+
+def _heading(gauge: str, meaning: str) -> str:
+    return f"# HELP {gauge} {meaning}\n# TYPE {gauge} gauge\n"

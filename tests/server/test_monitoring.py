@@ -71,6 +71,18 @@ def test_metrics_tell_freshness_and_name_a_private_mirror_only_to_its_token(forg
         assert scrape(server, headers=token)["forge_mirror_sync_failures", "hidden"] == 2
 
 
+def test_a_scrape_can_leave_out_the_series_of_each_mirror(forge, upstream):
+    forge.run("add", upstream)
+    with forge.serve() as server:
+        whole = server.fetch("/-/metrics?per_mirror=true").text
+        brief = server.fetch("/-/metrics?per_mirror=false").text
+        assert "per_mirror" in server.fetch("/-/metrics?per_mirror=few", 400).text
+    types = [{f.name: f.type for f in text_string_to_metric_families(t)} for t in (whole, brief)]
+    left_out = types[0].items() - types[1].items()
+    assert left_out == {(AGE, "gauge"), ("forge_mirror_sync_failures", "gauge")}
+    assert "forge_database_up 1.0" in brief
+
+
 def test_the_plain_log_is_one_harmless_line_a_request(forge, upstream):
     forge.run("add", upstream)
     with forge.serve("--access-log", "plain") as server:

@@ -2,6 +2,7 @@
 
 from flask import Blueprint, Response, current_app, request
 
+from forge.config import values
 from forge.db import mirrors
 from forge.web import metrics
 from forge.web.access import visitor_token
@@ -69,6 +70,12 @@ def health() -> Response:
 
 @blueprint.get("/-/metrics")
 def report() -> Response:
+    try:
+        per_mirror = values.switch(request.args.get("per_mirror", "true"))
+    except ValueError:
+        return Response("per_mirror must be true or false\n", 400, mimetype="text/plain")
     with site().long_wait():
-        text = site().metrics.report(site().store, site().kept_sums, visitor_token)
+        text = site().metrics.report(
+            site().store, site().kept_sums, visitor_token, per_mirror=per_mirror
+        )
     return Response(text, content_type=metrics.CONTENT_TYPE, headers=_NEVER_STORED)
