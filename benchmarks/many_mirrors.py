@@ -26,11 +26,15 @@ _IDLE_SECONDS = 20
 _MIRROR = "owners/owner-0/project-0"
 _PAGES = {
     "The home page": "/",
+    "Its last page, by last sync": "/?sort=updated_desc&page=1000000",
+    "A search of it": "/?search=project-12",
     "A mirror's page": f"/{_MIRROR}",
     "Its branches": f"/{_MIRROR}/-/branches",
     "The status page": "/-/status",
     "A scrape of the metrics": "/-/metrics",
+    "A scrape with `per_mirror=false`": "/-/metrics?per_mirror=false",
 }
+_ALSO_UNCHANGED = ("/", f"/{_MIRROR}/-/branches")  # timed with no write in between, too
 
 
 @dataclass(frozen=True)
@@ -147,7 +151,8 @@ class _Visitor:
         self._token = token
 
     def get(self, path: str) -> Sample:
-        headers = {"Authorization": f"Bearer {self._token}"} if path == "/-/status" else {}
+        """Only the operator's pages are asked for with the token."""
+        headers = {"Authorization": f"Bearer {self._token}"} if path.startswith("/-/") else {}
         started = time.perf_counter()
         self._client.get(path, headers=headers).raise_for_status()
         return Sample(time.perf_counter() - started)
@@ -180,5 +185,6 @@ def _visiting(site: _Site) -> Iterator[_Visitor]:
 def _requests() -> Iterator[tuple[str, Callable[[_Visitor], Sample]]]:
     yield "A webhook", _Visitor.hook
     for title, path in _PAGES.items():
-        yield f"{title}, again", partial(_Visitor.get, path=path)
+        if path in _ALSO_UNCHANGED:
+            yield f"{title}, again", partial(_Visitor.get, path=path)
         yield f"{title}, after a write", partial(_Visitor.get_after_commit, path=path)
