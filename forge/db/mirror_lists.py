@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import unquote
 
 from sqlalchemy import ColumnElement, Connection, case, func, literal_column, or_, select, union_all
 
 from forge.base.text import fold
+from forge.db.engine import is_postgresql
 from forge.db.mirrors import SHOWN, from_row, visible_with
 from forge.db.rows import PAGE_SIZE, fetch_page
 from forge.db.search import Search
@@ -43,10 +45,11 @@ def page(
     size: int = PAGE_SIZE,
     total: int | None = None,
 ) -> Page[Mirror]:
-    """Picks the page's ids first, which the index `ix_mirrors_list` can do without the rows."""
+    """Picks the page's ids first, which an index can do without the rows."""
     chosen = mirrors.c[query.order_by]
-    # The engines disagree on where nulls sort, and NULLS FIRST needs SQLite 3.30.
-    keys = [chosen.is_not(None), chosen, mirrors.c.id] if chosen.nullable else [chosen]
+    keys: list[ColumnElement[Any]] = [chosen, mirrors.c.id] if chosen.nullable else [chosen]
+    if chosen.nullable and is_postgresql(connection):  # to sort nulls first, as SQLite does
+        keys.insert(0, chosen.is_not(None))
     order = [key.desc() if query.descending else key.asc() for key in keys]
     listed = select(mirrors.c.id).where(*_conditions(query))
     listed = listed.where(_IS_FAILING) if query.only_failing else listed

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import astuple, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
@@ -10,6 +10,7 @@ from sqlalchemy import (
     case,
     delete,
     func,
+    literal_column,
     null,
     select,
     true,
@@ -35,6 +36,24 @@ _OPTIONS = {
 _ADDRESS = ("upstream", "upstream_kind", "upstream_host", "upstream_path")
 _ROWS = select(*mirrors.c[*_ADDRESS, *_OPTIONS.values(), *_STATE])
 SHOWN = _ROWS.where(~mirrors.c.pending)
+# As text, because SQLite would get `pending = 1`, and then not use the partial index.
+_IS_PENDING: ColumnElement[bool] = literal_column("mirrors.pending")
+_IS_PRIVATE: ColumnElement[bool] = literal_column("mirrors.private")
+
+
+class SyncTimes(NamedTuple):
+    """What decides a sync's priority. Far quicker to read than a whole `Mirror`."""
+
+    name: str
+    interval: int | None
+    failure_count: int
+    last_success_at: int | None
+    next_sync_at: int
+
+    @classmethod
+    def of(cls, mirror: Mirror) -> "SyncTimes":
+        times = mirror.last_success_at, mirror.next_sync_at
+        return cls(mirror.name, mirror.options.interval, mirror.failure_count, *times)
 
 
 def from_row(row: Sequence[Any]) -> Mirror:
@@ -85,7 +104,7 @@ def find_by_any_name(connection: Connection, name: str) -> Mirror | None:
 
 
 def every(connection: Connection, *, pending: bool = False) -> list[Mirror]:
-    query = _ROWS.where(mirrors.c.pending == pending).order_by(mirrors.c.name_key)
+    query = (_ROWS.where(_IS_PENDING) if pending else SHOWN).order_by(mirrors.c.name_key)
     return [from_row(row) for row in connection.execute(query)]
 
 
@@ -126,13 +145,14 @@ def names(connection: Connection, mirror_id: int | None = None) -> list[str]:
     return list(connection.scalars(select(mirrors.c.name).where(*conditions)))
 
 
-def due(connection: Connection, now: int) -> list[Mirror]:
-    query = SHOWN.where(mirrors.c.next_sync_at <= now).order_by(*mirrors.c["next_sync_at", "id"])
-    return [from_row(row) for row in connection.execute(query)]
+def due(connection: Connection, now: int) -> list[SyncTimes]:
+    query = select(*mirrors.c[*SyncTimes._fields]).order_by(*mirrors.c["next_sync_at", "id"])
+    rows = connection.execute(query.where(mirrors.c.next_sync_at <= now, ~mirrors.c.pending))
+    return [*map(SyncTimes._make, rows.all())]
 
 
 def any_is_private(connection: Connection) -> bool:
-    return connection.scalar(select(mirrors.c.id).where(mirrors.c.private).limit(1)) is not None
+    return connection.scalar(select(mirrors.c.id).where(_IS_PRIVATE).limit(1)) is not None
 
 
 def freshness(connection: Connection, token: Token | None) -> list[tuple[str, int, int]]:
@@ -140,7 +160,7 @@ def freshness(connection: Connection, token: Token | None) -> list[tuple[str, in
     since = func.coalesce(mirrors.c.last_success_at, mirrors.c.created_at)
     query = select(mirrors.c.name, since, mirrors.c.failure_count).order_by(mirrors.c.id)
     rows = connection.execute(query.where(~mirrors.c.pending, visible_with(token)))
-    return [(name, at, failures) for name, at, failures in rows]
+    return [(name, at, failures) for name, at, failures in rows.all()]
 
 
 def create(

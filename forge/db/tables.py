@@ -41,7 +41,7 @@ def attempt_columns() -> list[Column[Any]]:
 
 
 def partial_index(name: str, *columns: str, where: str) -> Index:
-    """Holds only the few rows that the status page asks for."""
+    """Holds only the few rows that a query over all mirrors asks for."""
     return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
 
 
@@ -124,6 +124,9 @@ mirrors = Table(
     # All that the list of mirrors needs to count, filter and sort, unless it is searched.
     Index("ix_mirrors_list", "name_key", "pending", "private", "failure_count", "last_success_at"),
     Index("ix_mirrors_size", "repository_bytes", "id"),
+    Index("ix_mirrors_synced", "last_success_at", "id", "pending", "private"),
+    partial_index("ix_mirrors_pending", "name_key", where="pending"),
+    partial_index("ix_mirrors_private", "private", where="private"),
     partial_index("ix_mirrors_failing", "failure_count", "id", where="last_error IS NOT NULL"),
     partial_index("ix_mirrors_warned", "id", where="warning IS NOT NULL"),
     sqlite_autoincrement=True,  # an id names folders on disk, so it is never used twice

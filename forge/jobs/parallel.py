@@ -18,6 +18,8 @@ MAX_JOBS_AT_ONCE = 64
 IMPORTS_AT_ONCE = 2  # GitHub frowns on many requests at a time
 _TICK_SECONDS = 0.25
 _ASK_SECONDS = 1
+# Asking for more work takes longer when thousands of jobs wait, so it then happens less often.
+_WAITING_TO_DOUBLE_THE_PAUSE = 5000
 
 T = TypeVar("T")
 
@@ -83,6 +85,10 @@ class _Threads(Generic[T]):
     def is_idle(self) -> bool:
         return not (self._running or any(self._waiting.values()))
 
+    def seconds_between_asks(self) -> float:
+        waiting = sum(map(len, self._waiting.values()))
+        return _ASK_SECONDS * (1 + waiting / _WAITING_TO_DOUBLE_THE_PAUSE)
+
     def offer(self, jobs: Iterable[Job[T]]) -> None:
         """A job that is already waiting keeps its turn, unless its priority has changed."""
         known = {job.key: job for lane in self._waiting.values() for job in lane}
@@ -135,7 +141,7 @@ def run_jobs(
     threads.offer(jobs)
     asked_at = time.monotonic()
     while True:
-        if threads.is_idle() or time.monotonic() - asked_at > _ASK_SECONDS:
+        if threads.is_idle() or time.monotonic() - asked_at > threads.seconds_between_asks():
             threads.offer(more())
             asked_at = time.monotonic()
         if threads.is_idle():

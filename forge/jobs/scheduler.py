@@ -11,6 +11,7 @@ from functools import partial
 from forge.base.locks import is_free, locked, locked_if_free, shared
 from forge.config.settings import Settings
 from forge.db.engine import UnavailableError
+from forge.db.mirrors import SyncTimes
 from forge.jobs import syncs
 from forge.jobs.attempts import Attempts
 from forge.jobs.kinds import KINDS, SYNC, Body, Outcome, Work
@@ -144,7 +145,8 @@ class Scheduler:
         for mirror in chosen:
             work = Work(SYNC, mirror.name)
             run = partial(self.run_if_due if only_due else self._sync_now, work, body=body)
-            jobs.append(self._job(work, priority_of(mirror, self.store.settings), run))
+            priority = priority_of(SyncTimes.of(mirror), self.store.settings)
+            jobs.append(self._job(work, priority, run))
         return jobs
 
     def awaiting(self, works: Iterable[Work]) -> list[ScheduledJob]:

@@ -45,6 +45,8 @@ class DeclaredNames:
         self._store = store
         self.existing: list[tuple[Declaration, Mirror]] = []
         self.new: list[Declaration] = []
+        if not declarations:  # or every idle `sync --due` would read all mirrors
+            return
         with store.db.reading() as connection:
             self._mirrors = {fold(mirror.name): mirror for mirror in mirrors.every(connection)}
             self._typed = {

@@ -58,13 +58,13 @@ def delay_after_failure(interval: int, failures: int) -> int:
     return max(1, int(min(doubled, max(interval, LONGEST_RETRY)) * random.uniform(0.75, 1.0)))
 
 
-def priority_of(mirror: Mirror, settings: Settings) -> Priority:
+def priority_of(mirror: mirrors.SyncTimes, settings: Settings) -> Priority:
     if mirror.failure_count:
         return Priority.FAILING
     if mirror.last_success_at is None:
         return Priority.REGULAR
     # Only a request brings a sync nearer to the last one than `delay_after_success` can.
-    shortest = int(mirror.interval(settings.sync_interval) * _EARLIEST_SHARE)
+    shortest = int((mirror.interval or settings.sync_interval) * _EARLIEST_SHARE)
     is_early = mirror.next_sync_at - mirror.last_success_at < shortest
     return Priority.REQUESTED if is_early else Priority.REGULAR
 

@@ -42,6 +42,7 @@ def upgrade() -> None:
     _record_misses()
     _follow_owners()
     _index_for_status()
+    _index_for_many_mirrors()
 
 
 def _mirror_key() -> sa.Column[int]:
@@ -508,6 +509,12 @@ def _index_for_status() -> None:
         ("lfs_fetches", "failing", "mirror_id", "error IS NOT NULL"),
     ):
         op.execute(f"CREATE INDEX ix_{table}_{name} ON {table} ({columns}) WHERE {condition}")
+
+
+def _index_for_many_mirrors() -> None:
+    op.create_index("ix_mirrors_synced", "mirrors", ["last_success_at", "id", "pending", "private"])
+    op.execute("CREATE INDEX ix_mirrors_pending ON mirrors (name_key) WHERE pending")
+    op.execute("CREATE INDEX ix_mirrors_private ON mirrors (private) WHERE private")
 
 
 def _follow_owners() -> None:

@@ -144,3 +144,19 @@ def test_asking_whether_a_lock_is_free_keeps_nobody_from_it(tmp_path):
     assert is_free(lock)
     with locked(lock), locked_if_free(lock) as is_ours:
         assert not is_ours
+
+
+def test_a_long_queue_is_asked_for_more_less_often(monkeypatch):
+    """Each job takes longer than the usual pause, so at first there would be an ask for each."""
+    monkeypatch.setattr(parallel, "_ASK_SECONDS", 0.001)
+    monkeypatch.setattr(parallel, "_WAITING_TO_DOUBLE_THE_PAUSE", 1e-6)
+    ended, asked_after = [], []
+
+    def more():
+        asked_after.append(len(ended))
+        return []
+
+    jobs = [Job(name, lambda _report: time.sleep(0.005)) for name in "abcd"]
+    for each, _ in run_jobs(jobs, 1, ignore, more):
+        ended.append(each)
+    assert asked_after == [4]

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, exists, select
 
 from forge.db import mirrors as mirror_rows
 from forge.db.rows import batches
@@ -18,8 +18,8 @@ from forge.records.submodules import Gap, GapReason
 _LINKS = links.c
 _PARENTS = mirrors.alias("parents")
 # A parent's rows stay when its option is turned off, and then count for nothing.
-_IS_FOLLOWED = _LINKS.mirror_id.in_(
-    select(_PARENTS.c.id).where(_PARENTS.c.submodules, ~_PARENTS.c.pending)
+_IS_FOLLOWED = exists().where(
+    _PARENTS.c.id == _LINKS.mirror_id, _PARENTS.c.submodules, ~_PARENTS.c.pending
 )
 _CURED_BY_A_SYNC = {GapReason.UNREACHABLE, GapReason.NO_COMMIT, GapReason.FAILED}
 
@@ -67,7 +67,7 @@ def _mirrors(connection: Connection, ids: Iterable[int]) -> list[Mirror]:
 def gaps(connection: Connection, mirror_id: int, token: Token | None = None) -> list[Gap]:
     """As a visitor may know them: a mirror that the token does not open counts as absent."""
     visible = select(mirrors.c.id).where(mirror_rows.visible_with(token))
-    is_gap = _LINKS.reason.is_not(None) | _LINKS.holder_id.not_in(visible)
+    is_gap = _LINKS.reason.is_not(None) | ~exists(visible.where(mirrors.c.id == _LINKS.holder_id))
     current = _LINKS.mirror_id == mirror_id, _LINKS.is_current, _IS_FOLLOWED
     found = [link for _, link in submodule_links.where(connection, *current, is_gap)]
     seen: set[int] = set()
