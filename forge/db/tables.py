@@ -22,7 +22,12 @@ from sqlalchemy import (
 from forge.db.types import Integer, Name, Text
 
 # As text, because a database uses a partial index only for a query with the same constants.
-IS_LOST_TAG = "action IN ('rewritten', 'deleted') AND substr(ref, 1, 10) = 'refs/tags/'"
+# A ref is stored as bytes, which SQLite never finds equal to a text.
+_IS_LOSS = "action IN ('rewritten', 'deleted')"
+IS_LOST_TAG = {
+    "sqlite": text(f"{_IS_LOSS} AND CAST(substr(ref, 1, 10) AS TEXT) = 'refs/tags/'"),
+    "postgresql": text(f"{_IS_LOSS} AND substr(ref, 1, 10) = 'refs/tags/'"),
+}
 
 
 def mirror_id_column(*, primary_key: bool = True) -> Column[int]:
@@ -220,7 +225,12 @@ ref_changes = Table(
     Column("at", BigInteger, nullable=False),
     Index("ix_ref_changes_action", "mirror_id", "action", "at", "ref"),
     Index("ix_ref_changes_ref", "mirror_id", "ref"),
-    partial_index("ix_ref_changes_lost_tags", "sync_id", where=IS_LOST_TAG),
+    Index(
+        "ix_ref_changes_lost_tags",
+        "sync_id",
+        sqlite_where=IS_LOST_TAG["sqlite"],
+        postgresql_where=IS_LOST_TAG["postgresql"],
+    ),
 )
 
 kept_tips = Table(

@@ -33,6 +33,7 @@ from forge.web.pages import (
     releases,
     search,
     sign_in,
+    status,
     switcher,
     tags,
     tree,
@@ -45,7 +46,7 @@ from forge.web.routing import AnyPath, Encoded
 from forge.web.site import Site
 from forge.web.transfers import assets, clone, downloads, go_import, lfs_api, patches, pinned, raw
 
-_PAGES = (mirrors, branches, tags, history, sign_in, github_pages)
+_PAGES = (mirrors, branches, tags, history, sign_in, status, github_pages)
 _CODE_PAGES = (tree, file, log, commits, compare, switcher)
 _SEARCHES = (find_file, search)
 _RELEASE_PAGES = (releases, github_release_pages)

@@ -492,7 +492,10 @@ def _follow_submodules() -> None:
 def _index_for_status() -> None:
     op.add_column("mirrors", sa.Column("repository_bytes", sa.BigInteger))
     op.create_index("ix_mirrors_size", "mirrors", ["repository_bytes", "id"])
-    lost_tag = "action IN ('rewritten', 'deleted') AND substr(ref, 1, 10) = 'refs/tags/'"
+    prefix = "substr(ref, 1, 10)"
+    if op.get_bind().dialect.name == "sqlite":  # where bytes never equal a text
+        prefix = f"CAST({prefix} AS TEXT)"
+    lost_tag = f"action IN ('rewritten', 'deleted') AND {prefix} = 'refs/tags/'"
     either = "heads_error IS NOT NULL OR import_error IS NOT NULL"
     for table, name, columns, condition in (
         ("mirrors", "failing", "failure_count, id", "last_error IS NOT NULL"),

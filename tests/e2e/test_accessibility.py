@@ -7,11 +7,10 @@ from axe_playwright_python.sync_playwright import Axe
 
 from tests.support.effort import scaled
 from tests.support.github_api import GitHubApi
-from tests.support.hosts import http_host
 from tests.support.reference_pulls import add_reference_pulls
 from tests.support.release_hosts import GitHubReleases
 from tests.support.repos import SUBMODULE, Repo
-from tests.support.whole import make_gaps
+from tests.support.troubles import make_troubles
 
 README = """\
 # Title :rocket:
@@ -61,6 +60,7 @@ PAGES = [
     *(f"/acme/docs/-/merge_requests{page}" for page in PULLS),
     *(f"/team/holes{page}" for page in SUBMODULES),
 ]
+STATUS = ["/-/status", "/-/status?list=misses"]
 MENUS_OFF_THE_SCREEN = """[...document.querySelectorAll("details.menu")].filter((menu) => {
   menu.open = true;
   const { left, right } = menu.querySelector(".items").getBoundingClientRect();
@@ -74,7 +74,12 @@ LOOKS = scaled(
 
 
 @pytest.fixture(scope="module")
-def server(module_forge, tmp_path_factory):
+def operator(module_forge, tmp_path_factory):
+    return {"Private-Token": make_troubles(module_forge, tmp_path_factory.mktemp("troubles"))}
+
+
+@pytest.fixture(scope="module")
+def server(module_forge, operator, tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
     code, docs = Repo(folder / "up.git"), Repo(folder / "docs.git")
     code.git("tag", "-a", "-m", "The first version", "v1", code.commit(files=FILES))
@@ -92,20 +97,19 @@ def server(module_forge, tmp_path_factory):
         add_reference_pulls(api)
         options = (*api.options, "--api-token-env", "TOKEN")
         module_forge.run("add", docs, "--name", "acme/docs", *options, TOKEN="secret")
-    with http_host(folder) as host:
-        module_forge.run("add", make_gaps(host), "--submodules")
     with module_forge.serve() as server:
         server.fetch("/acme/up/archive/refs/tags/v1.tar.gz")  # so that its checksum is shown
         yield server
 
 
 @pytest.mark.parametrize(("width", "scheme", "locale"), LOOKS)
-def test_no_page_has_a_serious_finding(visit, server, width, scheme, locale):
+def test_no_page_has_a_serious_finding(visit, server, operator, width, scheme, locale):
     page = visit("/", viewport={"width": width, "height": 800}, color_scheme=scheme, locale=locale)
     requested, findings, axe = [], [], Axe()
     page.on("request", lambda request: requested.append(request.url))
     sync = server.page("/acme/up/-/history").select_one("a[href*='/history/']")["href"]
-    for url in (*PAGES, sync):
+    for url in (*PAGES, sync, *STATUS):
+        page.set_extra_http_headers(operator if url in STATUS else {})
         status = page.goto(url).status
         assert status == (404 if url.endswith(("missing", "tree/gone")) else 200), url
         page.evaluate("document.querySelector('details.gaps')?.setAttribute('open', '')")

@@ -1,6 +1,6 @@
 """What is running, and what upstreams have changed after publishing it."""
 
-from sqlalchemy import Connection, exists, false, literal, null, select, text, true, union_all
+from sqlalchemy import Connection, exists, false, literal, null, select, true, union_all
 
 from forge.db.lfs.tables import lfs_jobs
 from forge.db.owners.tables import owners
@@ -38,7 +38,7 @@ _CHANGE = ref_changes.c
 _TAGS = (
     select(of_mirror(_CHANGE.mirror_id), of_mirror(_CHANGE.mirror_id, "freeze_tags"))
     .add_columns(*_CHANGE["ref", "at", "action", "frozen", "commit_id", "new_commit_id"])
-    .where(text(IS_LOST_TAG), ~_CHANGE.excluded, is_shown(_CHANGE.mirror_id))
+    .where(~_CHANGE.excluded, is_shown(_CHANGE.mirror_id))
     .order_by(_CHANGE.sync_id.desc(), _CHANGE.ref)
 )
 
@@ -75,5 +75,9 @@ def _tag_change(row: AnyRow) -> TagChange:
     )
 
 
-CHANGED_TAGS = Listing(_TAGS, _tag_change)
+def changed_tags(connection: Connection, window: Window) -> Page[TagChange]:
+    query = _TAGS.where(IS_LOST_TAG[connection.dialect.name])
+    return Listing(query, _tag_change).page(connection, window)
+
+
 CHANGED_ASSETS = Listing(_ASSETS, AssetChange._make)
