@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import threading
 
 import pytest
 
@@ -358,3 +359,23 @@ def test_a_restored_site_goes_on_following(forge, host, tmp_path):
     restored.run("restore", tmp_path / "backup")
     restored.run("sync")
     assert field(restored, "private") == {"acme/secret": True}
+
+
+def test_a_backup_made_during_a_listing_lists_again(forge, host, tmp_path):
+    forge.run("add", *host.options)
+    is_asked, is_backed_up = threading.Event(), threading.Event()
+
+    def hold(_query):
+        is_asked.set()
+        is_backed_up.wait(60)
+
+    host.fault = hold
+    with forge.spawn("sync"):
+        assert is_asked.wait(60)
+        forge.run("backup", tmp_path / "backup")
+        is_backed_up.set()
+    host.create("acme/new")
+    restored = Forge(tmp_path / "restored")
+    restored.run("restore", tmp_path / "backup")
+    restored.run("sync", "--due")
+    assert list(restored.mirrors()) == ["acme/new"]
