@@ -37,14 +37,14 @@ def test_a_new_login_is_passed_on_and_none_publishes_nothing(forge, host):
 
     host.password = "hunter2"
     forge.run("add", address(), "--submodules", "--public")
-    host.password = "changed"
+    host.password = "hunter3"
     forge.run("edit", "o/one", "--upstream", address())
     forge.run("sync", "o/lib")
     assert not forge.files_holding("hunter2")
     host.password = None
     forge.run("edit", "o/one", "--credential", "")
     forge.run("sync", "o/one")
-    assert not forge.files_holding("changed")
+    assert not forge.files_holding("hunter3")
     assert is_private(forge)
 
 
