@@ -155,6 +155,23 @@ def test_a_failing_import_counts_only_while_its_option_is_on(forge, upstream, si
     assert "All is well" in site.fetch(STATUS).text
 
 
+def test_a_frozen_tag_and_a_changed_checksum(forge, upstream, site):
+    upstream.set("refs/tags/v1", upstream.commit())
+    forge.run("edit", "up", "--freeze-tags")
+    forge.run("sync")
+    upstream.set("refs/tags/v1", upstream.commit())
+    forge.run("sync")
+    site.fetch("/up/archive/refs/tags/v1.tar.gz")
+    forge.sql("UPDATE checksums SET first_sha256 = ?", "0" * 64)
+    page = site.page(STATUS)
+    [tag], [archive] = rows(page, "changed_tags"), rows(page, "checksums")
+    assert "the mirror did not follow" in tag
+    assert "up-1.tar.gz" in archive
+    [command] = [code.text for code in page.select(".command code")]
+    forge.run(*shlex.split(command)[1:])
+    assert "All is well" in site.fetch(STATUS).text
+
+
 def test_a_long_list_is_cut_and_paged_and_every_reason_has_words(forge, site):
     now, reasons = int(time.time()), list(Reason)
     new = [

@@ -39,8 +39,8 @@ class Listing(Generic[T]):
 
     @cached_property
     def _ones(self) -> Query:
-        ones = self._query.with_only_columns(literal_column("1"), maintain_column_froms=True)
-        return ones.order_by(None)
+        one: ColumnElement[int] = literal_column("1")
+        return self._query.with_only_columns(one, maintain_column_froms=True).order_by(None)
 
     def count(self, connection: Connection, most: int | None = None) -> int:
         counting = select(func.count()).select_from(self._ones.limit(most).subquery())
