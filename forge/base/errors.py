@@ -178,7 +178,7 @@ class Cause(StrEnum):
     MASS_DELETION = "mass_deletion"
     CUT_OFF = "cut_off"
     QUOTA = "quota"  # of Git LFS
-    TOO_LARGE = "too_large"  # for a limit on Git LFS objects
+    TOO_LARGE = "too_large"  # for a limit on a download, or on mirrors made on demand
     OTHER = "other"
 
 
@@ -200,6 +200,29 @@ class NotFetchedError(ForgeError):
         self.reason = reason
         self.seconds = seconds
         self.cause = cause
+
+
+DemandRefusal = Literal["slow", "unattended", "unreachable", "failed", "rate", "size", "disk"]
+
+
+class DemandError(ForgeError):
+    """What a request needs could be fetched on demand, but is not here."""
+
+    def __init__(self, reason: DemandRefusal, seconds: int | None = None, limit: str = "") -> None:
+        """`seconds` is when to try again. `limit` is the value of the setting that refuses it."""
+        message = {
+            "slow": "this is still being fetched from the upstream",
+            "unattended": "no sync or worker has begun to fetch this from the upstream",
+            "unreachable": "this is not mirrored yet, and its upstream cannot be reached",
+            "failed": "this could not be fetched from the upstream; the site's log has the cause",
+            "rate": f"this site has made as many new mirrors as on_demand_rate allows, {limit}",
+            "size": f"this repository is larger than on_demand_max_size allows, {limit}",
+            "disk": f"this would take more of the disk than on_demand_disk allows, {limit}",
+        }[reason]
+        super().__init__(f"{message}; try again in {seconds} seconds" if seconds else message)
+        self.reason = reason
+        self.seconds = seconds
+        self.limit = limit
 
 
 class NoLfsContentError(ForgeError):

@@ -152,7 +152,9 @@ def _state(mirror: Mirror, default_interval: int) -> str:
 def _row(mirror: Mirror, default_interval: int, kept_bytes: int) -> tuple[str, ...]:
     return (
         mirror.name,
-        _state(mirror, default_interval) + (", private" if mirror.options.private else ""),
+        _state(mirror, default_interval)
+        + ", private" * mirror.options.private
+        + ", on demand" * mirror.is_on_demand,
         f"{mirror.branch_count:,}",
         f"{mirror.tag_count:,}",
         "-" if mirror.repository_bytes is None else file_size(mirror.repository_bytes + kept_bytes),
@@ -185,6 +187,8 @@ def _fields(
         "description": options.description,
         "upstream_description": mirror.upstream_description,
         "private": options.private,
+        "on_demand": mirror.is_on_demand,
+        "last_demand_at": _iso(mirror.last_demand_at),
         "interval": mirror.interval(default_interval),
         "branch_filter": options.branches,
         "tag_filter": options.tags,

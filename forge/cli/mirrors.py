@@ -21,6 +21,7 @@ from forge.jobs.parallel import Job, run_jobs
 from forge.mirror import declared, editing, registry, true_name
 from forge.mirror import forget as forgetting
 from forge.mirror.adding import add_mirror
+from forge.mirror.demand import takeover
 from forge.mirror.list_names import names_with_hosts
 from forge.mirror.owners.options import owner_options
 from forge.mirror.registry import Choices
@@ -83,6 +84,8 @@ def add(
                 raise SystemExit(1)
             return
         parsed = parse_upstream(upstream or "")
+        if name is None and _take_over(store, [parsed], choices, terminal):
+            return
         try:
             report = partial(terminal.progress, name or parsed.default_name)
             mirror = add_mirror(store, parsed, name, choices, report)
@@ -115,6 +118,7 @@ def add_missing(
     store: Store, upstreams: list[tuple[str, Upstream]], choices: Choices, terminal: Terminal
 ) -> bool:
     """Adds the upstreams that are not mirrored yet, in parallel. Returns whether all succeeded."""
+    _take_over(store, [upstream for _, upstream in upstreams], choices, terminal)
     missing = registry.not_yet_mirrored(store, (upstream for _, upstream in upstreams))
     names = names_with_hosts(store, (each for _, each in upstreams if each.url in missing))
     jobs: dict[object, Job[Mirror]] = {}
@@ -133,6 +137,18 @@ def add_missing(
             added.append(result)
     _run_imports(store, added, terminal)
     return len(added) == len(jobs)
+
+
+def _take_over(
+    store: Store, upstreams: list[Upstream], choices: Choices, terminal: Terminal
+) -> bool:
+    """Tells whether any of them had been mirrored on demand."""
+    found = takeover.made_on_demand(store, upstreams)
+    for upstream, mirror in found:
+        editing.edit_mirror(store, mirror, upstream if upstream.needs_login else None, choices)
+        takeover.take_over(store, mirror)
+        terminal.news(f"{mirror.name} was made on demand, and is now like any other mirror.")
+    return bool(found)
 
 
 def _run_imports(store: Store, added: list[Mirror], terminal: Terminal) -> None:

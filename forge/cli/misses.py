@@ -18,6 +18,7 @@ from forge.upstreams.strangers import ForbiddenAddressError, WebAddress, parse_w
 
 _HEADINGS = ("REQUESTS", "REASON", "FIRST", "LAST", "REPOSITORY")
 # Not an IP address in any spelling, and not this machine.
+_CURED_BY_ADDING = (Reason.NO_MIRROR, Reason.OVER_RATE, Reason.TOO_LARGE, Reason.OVER_DISK)
 _HOST_NAME = re.compile(r"([a-z0-9][a-z0-9-]*\.)+(?!localhost$)[a-z][a-z0-9-]*")
 
 
@@ -95,7 +96,7 @@ def _print_groups(groups: list[MissedRepository]) -> None:
 def _lines_to_add(groups: list[MissedRepository], default: WebAddress | None) -> Iterator[str]:
     seen = set()
     for group in groups:
-        if group.reason is Reason.NO_MIRROR:
+        if group.reason in _CURED_BY_ADDING:
             line = _line_to_add(group.repository, default)
             if fold(line) not in seen:
                 seen.add(fold(line))

@@ -41,7 +41,7 @@ def serve(upstreams: tuple[str, ...], submodules: bool, lfs: bool, **flags: obje
     """Serve the mirrors, after adding any UPSTREAM that is not mirrored yet."""
     if (submodules or lfs) and not upstreams:
         raise click.UsageError("--submodules and --lfs need an UPSTREAM; or see `forge edit`")
-    choices = Choices(submodules=submodules, lfs=lfs)
+    choices = Choices(submodules=submodules or None, lfs=lfs or None)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     parsed = [("", parse_upstream(upstream)) for upstream in upstreams]
     with contextlib.ExitStack() as running:

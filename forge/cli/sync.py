@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import click
 
@@ -24,11 +24,12 @@ from forge.db.engine import UnavailableError
 from forge.db.owners import states as owners
 from forge.jobs import syncs
 from forge.jobs.config_file import ConfigFollower
-from forge.jobs.kinds import LFS_AHEAD, SUBMODULES, SYNC, Outcome, Work
+from forge.jobs.kinds import DEMANDS, KINDS, LFS_AHEAD, SUBMODULES, SYNC, Kind, Outcome, Work
 from forge.jobs.parallel import run_jobs
 from forge.jobs.scheduler import ScheduledJob, Scheduler
 from forge.mirror import registry, true_name
 from forge.mirror.lfs.timetable import end_back_off
+from forge.records.demands import DemandMet, without_hash
 from forge.records.lfs import LfsFetched
 from forge.records.mirrors import Mirror
 from forge.records.owners import OwnerNews
@@ -53,6 +54,7 @@ from forge.store.folder import Store
     "-v", "--verbose", is_flag=True, help="Print a line for each mirror, as on a terminal."
 )
 @click.option("--for-server", is_flag=True, hidden=True)
+@click.option("--for-demands", is_flag=True, hidden=True)
 @data_dir_option
 def sync(
     names: tuple[str, ...],
@@ -61,6 +63,7 @@ def sync(
     reread_pulls: bool,
     verbose: bool,
     for_server: bool,
+    for_demands: bool,
 ) -> None:
     """Sync the named mirrors, or all of them, now.
 
@@ -69,6 +72,9 @@ def sync(
     if (allow_deletions or reread_pulls) and not names:
         flag = "--allow-deletions" if allow_deletions else "--reread-pulls"
         raise click.UsageError(f"{flag} needs the name of the mirror that it is for")
+    if for_demands:
+        _meet_demands()
+        return
     terminal, errors = Terminal(verbose=verbose, quiet=for_server), []
 
     def on_error(message: str) -> None:
@@ -102,6 +108,19 @@ def sync(
         if not (jobs or has_owners):
             terminal.news("No mirror is due." if due else "No mirrors yet. See `forge add`.")
     raise SystemExit(0 if succeeded and not errors else 1)
+
+
+def _meet_demands() -> None:
+    from forge.jobs.standby import stand_by  # late: it loads all that a sync can need
+
+    terminal = Terminal(verbose=False, quiet=True)
+    with (
+        data_folder() as store,
+        scheduling(store, terminal.error, for_server=True, kinds=DEMANDS) as scheduler,
+        ConfigFollower(store, lambda _: None, scheduler.use_settings).running(),
+    ):
+        for job, result in stand_by(scheduler):
+            report_result(job.name, job.on_failure, result, terminal)
 
 
 def _choose(store: Store, names: tuple[str, ...]) -> list[Mirror]:
@@ -169,6 +188,9 @@ def report_result(name: str, title: str, result: Outcome | Exception, terminal: 
         submodules.tell(name, result, terminal)
     elif isinstance(result, OwnerNews):
         _report_owner(name, result, terminal)
+    elif isinstance(result, DemandMet):
+        tell = terminal.error if result.is_trouble else terminal.news
+        tell(f"on demand: {without_hash(name)}: {result.text}")
     elif isinstance(result, Asset):
         terminal.news(f"{name}: fetched {result.tag}/{result.name}, {result.size:,} bytes")
     elif isinstance(result, LfsFetched):
@@ -202,10 +224,14 @@ def _report_lfs(name: str, result: LfsFetched, terminal: Terminal) -> None:
 
 @contextlib.contextmanager
 def scheduling(
-    store: Store, on_error: Callable[[str], None], *, for_server: bool = False
+    store: Store,
+    on_error: Callable[[str], None],
+    *,
+    for_server: bool = False,
+    kinds: Collection[Kind] = KINDS.values(),
 ) -> Iterator[Scheduler]:
     """A scheduler that stops in good order on Ctrl-C, on SIGTERM, or when its server ends."""
-    scheduler = Scheduler(store, on_error, outlives_outages=for_server)
+    scheduler = Scheduler(store, on_error, outlives_outages=for_server, kinds=kinds)
 
     def end_by_signal(number: int, _frame: object) -> None:
         signal.signal(number, signal.SIG_DFL)

@@ -12,6 +12,7 @@ from forge.base.rates import Rate
 from forge.config import network, values
 from forge.config.database import database_url, salvage_database_url
 from forge.config.files import parse_value, read_toml, refuse_unknown_keys
+from forge.config.prefixes import Prefixes, prefixes
 
 CONFIG_FILE = "forge.toml"
 _TABLES = ("mirrors", "owners", "credentials")
@@ -59,6 +60,11 @@ class Settings:
     download_max_size: int = _setting(values.size, "32GiB")
     lfs_mirror_size: int = _setting(values.size, "200GiB")
     allowed_networks: tuple[network.Network, ...] = _setting(network.networks, "")
+    on_demand: Prefixes = _setting(prefixes, "")
+    on_demand_wait: int = _setting(values.duration, "5m")
+    on_demand_rate: Rate | None = _setting(values.rate, "1000/1h")
+    on_demand_max_size: int = _setting(values.size, "10GiB")
+    on_demand_disk: int = _setting(values.size, "200GiB")
     keep_tips: int | None = _setting(values.duration_or_forever, "forever")
     webhook_secret_file: str = _setting(values.text, "")
 

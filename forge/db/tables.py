@@ -125,6 +125,7 @@ mirrors = Table(
     Column("lfs", Boolean, nullable=False, server_default=false()),
     Column("lfs_url", Text),
     Column("repository_bytes", BigInteger),
+    Column("last_demand_at", BigInteger),
     *attempt_columns(),
     # All that the list of mirrors needs to count, filter and sort, unless it is searched.
     Index("ix_mirrors_list", "name_key", "pending", "private", "failure_count", "last_success_at"),
@@ -133,6 +134,14 @@ mirrors = Table(
     partial_index("ix_mirrors_pending", "name_key", where="pending"),
     partial_index("ix_mirrors_private", "private", where="private"),
     partial_index("ix_mirrors_failing", "failure_count", "id", where="last_error IS NOT NULL"),
+    partial_index(
+        "ix_mirrors_on_demand",
+        "created_at",
+        "pending",
+        "repository_bytes",
+        "last_demand_at",
+        where="last_demand_at IS NOT NULL",
+    ),
     partial_index("ix_mirrors_warned", "id", where="warning IS NOT NULL"),
     sqlite_autoincrement=True,  # an id names folders on disk, so it is never used twice
 )

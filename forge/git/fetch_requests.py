@@ -1,8 +1,11 @@
-"""Reads a request to `git upload-pack` far enough to tell which other requests are the same."""
+"""Reads a request to `git upload-pack` far enough to tell what it is for, and its equals."""
 
 import hashlib
 import re
 from typing import NamedTuple
+
+from forge.base.text import from_bytes
+from forge.records.pulls import PULL_REF
 
 LARGEST_SHARED_BYTES = 8 * 2**20  # 160,000 wanted objects; sorting more would stall the pages
 
@@ -12,6 +15,10 @@ _FLUSH, _DELIMITER = b"0000", b"0001"
 _ABOUT_THE_CLIENT = (b"agent=", b"session-id=")
 # Git collects these lines. Of any other that is repeated, the last one may count.
 _COLLECTED = {b"want", b"have", b"shallow", b"deepen-not", b"want-ref", b"ref-prefix"}
+_WANT = re.compile("want ([0-9a-f]{40})")
+# Git tries a name below each of its usual folders, even a name that starts with refs/.
+_SHORT_NAME = re.compile("refs/(?:heads|tags)/(?!refs/)(.*[^/])")
+_MOST_NAMED = 16
 _LIMITING = (b"have ", b"shallow ", b"deepen")
 
 
@@ -20,6 +27,14 @@ class FetchRequest(NamedTuple):
     body: bytes | None  # None asks for the advertisement
     digest: str | None  # equal for requests that one answer serves; None if that is not known
     is_for_all_history: bool = False
+
+
+class Named(NamedTuple):
+    """What a fetch names, unless that is much: then it has taken it from our own list."""
+
+    object_ids: list[str]
+    refs: list[str]  # each may be a tag or a branch
+    pulls: list[int]
 
 
 class _Section(NamedTuple):
@@ -51,6 +66,19 @@ def read_request(protocol: str, body: bytes | None) -> FetchRequest:
         first[0] = b" ".join((first[0], *capabilities))
     is_limited = any(line.startswith(_LIMITING) for lines, _ in sections for line in lines)
     return FetchRequest(protocol, _encoded(sections), digest.hexdigest(), not is_limited)
+
+
+def named_in(body: bytes) -> Named:
+    sections = _sections(body) if len(body) <= LARGEST_SHARED_BYTES else None
+    lines = [from_bytes(line) for section in sections or () for line in section.lines]
+    object_ids = {match[1] for match in map(_WANT.match, lines) if match}
+    prefixes = [line.partition(" ")[2] for line in lines if line.startswith("ref-prefix ")]
+    pulls = {int(match[1]) for match in map(PULL_REF.fullmatch, prefixes) if match}
+    refs = {match[1] for match in map(_SHORT_NAME.fullmatch, prefixes) if match}
+    refs = {name for name in refs if name != "HEAD" and not PULL_REF.fullmatch(name)}
+    if max(len(object_ids), len(refs), len(pulls)) > _MOST_NAMED:
+        return Named([], [], [])
+    return Named(sorted(object_ids), sorted(refs), sorted(pulls))
 
 
 def _sections(body: bytes) -> list[_Section] | None:

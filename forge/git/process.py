@@ -19,6 +19,7 @@ from forge.base.text import printable, to_bytes
 from forge.git.activity import Activity
 
 _LOOKS = 5
+_TICK_SECONDS = 0.25
 _STDERR_TAIL_BYTES = 8192
 _BUFFER_BYTES = 2**18  # each read gives up the GIL, and getting it back can take milliseconds
 # The group's leader. Its input closes when we die, even by SIGKILL, and it then ends the group.
@@ -34,6 +35,8 @@ class Limits:
     on_stderr: Callable[[bytes], None] | None = None
     niceness: int = 0
     memory: int | None = None  # bytes that each program may allocate; mapped packs do not count
+    # Called a few times a second, and at the end. What it raises ends the programs, and is raised.
+    check: Callable[[], None] | None = None
 
 
 class _Supervisor(threading.Thread):
@@ -47,14 +50,15 @@ class _Supervisor(threading.Thread):
         self._finished = False
         self.tail = b""
         self.expired = ""
+        self.objection: Exception | None = None
 
     def run(self) -> None:
-        started = heard = looked = time.monotonic()
+        started = heard = looked = checked = time.monotonic()
         silence, activity = self._limits.silence, Activity(self._group)
         with selectors.PollSelector() as selector:
             selector.register(self._reader, selectors.EVENT_READ)
             while not self.expired:
-                if selector.select(timeout=0.25):
+                if selector.select(timeout=_TICK_SECONDS):
                     if not self._read():
                         return
                     heard = time.monotonic()
@@ -64,6 +68,9 @@ class _Supervisor(threading.Thread):
                 if silence and time.monotonic() - max(heard, looked) >= silence / _LOOKS:
                     looked = time.monotonic()
                     heard = looked if activity.has_worked() else heard
+                if self._limits.check and time.monotonic() - checked >= _TICK_SECONDS:
+                    checked = time.monotonic()
+                    self._run_check(self._limits.check)
                 self._check_time(time.monotonic() - started, time.monotonic() - heard)
 
     def _read(self) -> bool:
@@ -72,6 +79,12 @@ class _Supervisor(threading.Thread):
         if chunk and self._limits.on_stderr:
             self._limits.on_stderr(chunk)
         return bool(chunk)
+
+    def _run_check(self, check: Callable[[], None]) -> None:
+        try:
+            check()
+        except Exception as objection:
+            self.objection, self.expired = objection, "was stopped"
 
     def _check_time(self, running: float, silent: float) -> None:
         if running > self._limits.seconds:
@@ -202,6 +215,10 @@ def pipeline(
             supervisor.finish()
     if feeder and feeder.failure:  # it is noted before the input is closed
         raise feeder.failure
+    if supervisor.objection:
+        raise supervisor.objection
+    if limits.check:
+        limits.check()
     for command, status in zip(commands, statuses, strict=True):
         if status not in success:
             raise _failure(command[0], status, supervisor)

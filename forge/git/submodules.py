@@ -51,6 +51,10 @@ class SubmoduleReader:
             if entry.kind == "submodule" and entry.path in declared
         )
 
+    def addresses(self, repository: Repository, commit_id: str) -> set[str]:
+        """All that `.gitmodules` gives, whether or not the tree has a submodule for it."""
+        return {section.url for section in self._declared_in(repository, commit_id).values()}
+
     def described(
         self, repository: Repository, commit_id: str, entries: Iterable[Entry]
     ) -> list[Submodule]:

@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from forge.config.settings import Settings
-from forge.jobs import lfs, owners, releases, syncs
+from forge.jobs import demands, lfs, owners, releases, syncs
 from forge.jobs.parallel import IMPORTS_AT_ONCE
 from forge.mirror import bitmaps
+from forge.mirror.demand import timetable as demand_work
 from forge.mirror.lfs.timetable import LfsTimetable
 from forge.mirror.owners import timetable as owner_work
 from forge.mirror.progress import Report
 from forge.mirror.releases.timetables import FetchTimetable, ReleasesTimetable
 from forge.mirror.schedule import ImportTimetable, SyncTimetable, Timetable
 from forge.mirror.submodules import timetable as submodule_work
+from forge.records.demands import DemandLane, DemandMet
 from forge.records.fetching import Lane
 from forge.records.lfs import LfsFetched
 from forge.records.owners import OwnerNews
@@ -26,7 +28,15 @@ from forge.store.folder import Store
 
 # None if there was nothing to do.
 Outcome = (
-    syncs.Synced | PullsState | ReleasesState | Asset | LfsFetched | Followed | OwnerNews | None
+    syncs.Synced
+    | PullsState
+    | ReleasesState
+    | Asset
+    | LfsFetched
+    | Followed
+    | OwnerNews
+    | DemandMet
+    | None
 )
 Body = Callable[[Store, str, Report], Outcome]  # pickled when it runs in a process of its own
 
@@ -62,7 +72,7 @@ RELEASES = Kind(
     queue="releases",
     title="{}: releases",
     timetable=ReleasesTimetable(),
-    lock=releases.import_lock,
+    lock=Store.releases_lock,
     places=lambda _: IMPORTS_AT_ONCE,
     body=releases.run_import,
 )
@@ -119,9 +129,32 @@ def _fetching_lfs(lane: Lane, places: int) -> Kind:
 LFS_AHEAD = _fetching_lfs(Lane.AHEAD, 2)
 # git-lfs downloads eight objects at once.
 LFS_FETCHES = (_fetching_lfs(Lane.SMALL, 4), _fetching_lfs(Lane.LARGE, 8), LFS_AHEAD)
+
+
+def _meeting(lane: DemandLane, places: Callable[[Settings], int]) -> Kind:
+    timetable = demand_work.DemandTimetable(lane)
+    queue, body = f"demanded {lane}", demands.run_demand
+    return Kind(queue, "{}", timetable, demand_work.lock, places, body, is_awaited=False)
+
+
+DEMANDS = (
+    _meeting(DemandLane.MIRRORS, lambda settings: settings.sync_jobs),
+    _meeting(DemandLane.REFS, lambda _: 8),
+    _meeting(DemandLane.FILES, lambda _: 8),
+)
 KINDS = {
     kind.queue: kind
-    for kind in (SYNC, IMPORT, RELEASES, BITMAPS, SUBMODULES, OWNERS, *FETCHES, *LFS_FETCHES)
+    for kind in (
+        SYNC,
+        IMPORT,
+        RELEASES,
+        BITMAPS,
+        SUBMODULES,
+        OWNERS,
+        *FETCHES,
+        *LFS_FETCHES,
+        *DEMANDS,
+    )
 }
 
 

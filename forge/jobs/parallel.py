@@ -74,9 +74,12 @@ class Places:
 class _Threads(Generic[T]):
     """The jobs of one call of `run_jobs`."""
 
-    def __init__(self, limit: int, show: Callable[[str, Progress], None]) -> None:
+    def __init__(
+        self, limit: int, show: Callable[[str, Progress], None], ask_seconds: float
+    ) -> None:
         self._limit = limit
         self._show = show
+        self._ask_seconds = ask_seconds
         self._waiting: dict[str, deque[Job[T]]] = {}  # by lane
         self._places: dict[str, Places] = {}
         self._running: set[tuple[str, str]] = set()
@@ -87,7 +90,7 @@ class _Threads(Generic[T]):
 
     def seconds_between_asks(self) -> float:
         waiting = sum(map(len, self._waiting.values()))
-        return _ASK_SECONDS * (1 + waiting / _WAITING_TO_DOUBLE_THE_PAUSE)
+        return self._ask_seconds * (1 + waiting / _WAITING_TO_DOUBLE_THE_PAUSE)
 
     def offer(self, jobs: Iterable[Job[T]]) -> None:
         """A job that is already waiting keeps its turn, unless its priority has changed."""
@@ -119,7 +122,7 @@ class _Threads(Generic[T]):
 
     def next_ended(self) -> tuple[Job[T], T | Exception] | None:
         try:
-            job, result = self._ended.get(timeout=_TICK_SECONDS)
+            job, result = self._ended.get(timeout=min(_TICK_SECONDS, self._ask_seconds))
         except queue.Empty:
             return None
         self._places[job.lane.name].leave(job.name)
@@ -132,12 +135,13 @@ def run_jobs(
     limit: int,
     show: Callable[[str, Progress], None],
     more: Callable[[], Iterable[Job[T]]] = tuple,
+    ask_seconds: float | None = None,
 ) -> Iterator[tuple[Job[T], T | Exception]]:
     """Yields each job's result or failure as it ends. `more` is asked for work meanwhile.
 
     `limit` is the number of places for jobs whose lane names none.
     """
-    threads: _Threads[T] = _Threads(limit, show)
+    threads: _Threads[T] = _Threads(limit, show, ask_seconds or _ASK_SECONDS)
     threads.offer(jobs)
     asked_at = time.monotonic()
     while True:

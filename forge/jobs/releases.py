@@ -10,10 +10,6 @@ from forge.records.releases import Asset, ReleasesState
 from forge.store.folder import Store
 
 
-def import_lock(store: Store, name: str) -> Path:
-    return store.lock(f"{name}/-/releases")
-
-
 def fetch_lock(store: Store, name: str) -> Path:
     return store.lock(f"{name}/-/fetch")
 

@@ -14,7 +14,7 @@ from forge.db.engine import UnavailableError
 from forge.db.mirrors import SyncTimes
 from forge.jobs import syncs
 from forge.jobs.attempts import Attempts
-from forge.jobs.kinds import KINDS, SYNC, Body, Outcome, Work
+from forge.jobs.kinds import KINDS, SYNC, Body, Kind, Outcome, Work
 from forge.jobs.parallel import Job, Lane
 from forge.mirror import registry
 from forge.mirror.progress import Progress, Report
@@ -35,11 +35,17 @@ def _everything(_work: Work) -> bool:
 
 class Scheduler:
     def __init__(
-        self, store: Store, on_error: Callable[[str], None], *, outlives_outages: bool = False
+        self,
+        store: Store,
+        on_error: Callable[[str], None],
+        *,
+        outlives_outages: bool = False,
+        kinds: Collection[Kind] = KINDS.values(),
     ) -> None:
         """With `outlives_outages`, work waits for a database that is away, and does not fail."""
         self.store = store
         self._on_error = on_error
+        self._kinds = kinds
         self._outlives_outages = outlives_outages
         self._attempts = Attempts(outlives_outages=outlives_outages)
         self._resting_until: dict[Work, float] = {}
@@ -56,7 +62,7 @@ class Scheduler:
         with self.store.db.reading() as connection:
             marked = [
                 Work(kind, name)
-                for kind in KINDS.values()
+                for kind in self._kinds
                 for name in kind.timetable.ledger.running(connection)
             ]
         recovered = []
@@ -83,7 +89,7 @@ class Scheduler:
         with self.store.db.reading() as connection:
             found = [
                 (Work(kind, name), priority)
-                for kind in KINDS.values()
+                for kind in self._kinds
                 for name, priority in kind.timetable.due(connection, self.store.settings)
             ]
         return dict(sorted(found, key=lambda each: -each[1]))

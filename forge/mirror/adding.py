@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from forge.base.errors import Cause, InvalidInputError, SyncError
 from forge.base.locks import locked
 from forge.db import mirrors
+from forge.db.demand import mirrors as demand_mirrors
 from forge.db.submodules import states as submodule_states
 from forge.git.remote import Remote
 from forge.git.transport import Login
@@ -37,6 +39,7 @@ def add_mirror(
     *,
     is_name_made_up: bool = False,
     parent: Mirror | None = None,
+    is_on_demand: bool = False,
 ) -> Mirror:
     """Registers a mirror and syncs it. If that fails, nothing of it is left.
 
@@ -54,6 +57,10 @@ def add_mirror(
         options = choices.for_new_mirror(upstream)
         mirror = create_pending(store, name, options, choices.aliases, is_named)
         try:
+            if is_on_demand:
+                mirror = replace(mirror, last_demand_at=mirror.created_at)
+                with store.db.writing() as connection:
+                    demand_mirrors.mark(connection, mirror.id, mirror.created_at)
             logins.save_typed_login(store, mirror.id, upstream.address, upstream.login)
             sync_locked(store, mirror, report)
             with store.db.writing() as connection:
@@ -79,6 +86,7 @@ def add_under_free_name(
     *,
     needs_host: bool = False,
     parent: Mirror | None = None,
+    is_on_demand: bool = False,
 ) -> Mirror | None:
     """Under the upstream's own path or, if that is taken or it `needs_host`, under HOST/PATH.
 
@@ -88,7 +96,16 @@ def add_under_free_name(
     def add_as(name: str | None) -> Mirror | None:
         try:
             if not is_mirrored():
-                return add_mirror(store, upstream, name, choices, report, parent=parent)
+                return add_mirror(
+                    store,
+                    upstream,
+                    name,
+                    choices,
+                    report,
+                    is_name_made_up=is_on_demand,
+                    parent=parent,
+                    is_on_demand=is_on_demand,
+                )
         except InvalidInputError:
             if not is_mirrored():  # else it waited for the name while that mirror was added
                 raise

@@ -15,6 +15,7 @@ from forge.db import mirrors
 from forge.db.submodules import states as submodule_states
 from forge.mirror import aliases, editing, logins, registry
 from forge.mirror.declared_names import Declaration, DeclaredNames, blaming
+from forge.mirror.demand.takeover import take_over
 from forge.mirror.logins import CREDENTIAL_KEYS
 from forge.mirror.names import clean_name
 from forge.mirror.owners.declared import apply_owners, read_owners
@@ -147,6 +148,7 @@ def _update_options(store: Store, declaration: Declaration, mirror: Mirror) -> N
     options = declaration.choices.for_new_mirror(declaration.upstream, private=is_private)
     login = editing.login_after_move(store, mirror, declaration.upstream)
     editing.set_options(store, mirror, options, login)
+    take_over(store, mirror)
 
 
 def _register(store: Store, declaration: Declaration) -> bool:

@@ -33,6 +33,7 @@ class Wanted:
     with_login: bool = False  # never for a stranger's request
     is_operators: bool = False  # the operator typed the URL, so its host may be a private one
     commit_id: str = ""  # if `forge forget` of that commit must remove an unfinished download
+    max_bytes: int | None = None  # if less than the site's limit is left for it
 
 
 @contextmanager
@@ -121,7 +122,7 @@ def _reach(store: Store, mirror: Mirror, wanted: Wanted, address: WebAddress) ->
         own_hosts=own_hosts | ({address.host} if wanted.is_operators else set()),
         allowed_networks=settings.allowed_networks,
         logins=_logins(store, mirror) if wanted.with_login else {},
-        max_bytes=settings.download_max_size,
+        max_bytes=min(filter(None, (settings.download_max_size, wanted.max_bytes)), default=0),
         seconds=settings.sync_timeout,
     )
 

@@ -10,6 +10,7 @@ from forge.base.errors import ForgeError, InvalidInputError, NotFoundError
 from forge.base.text import printable
 from forge.db import checksums, generations, history, pins, served_patches
 from forge.db import forgotten as forgotten_ids
+from forge.db.demand import demands
 from forge.db.engine import Connection
 from forge.db.pulls import heads as pull_heads
 from forge.db.pulls import states as pull_states
@@ -106,6 +107,7 @@ def forget(store: Store, mirror: Mirror, typed_id: str, now: int) -> Forgotten:
         history.keep(connection, mirror.id, behind - served.kept - broken, now)
         forgotten_ids.add(connection, mirror.id, doomed)
         misses.erase_commits(connection, doomed)
+        demands.erase_of(connection, mirror.id)  # one may name such a commit
         releases = choose_releases(connection, mirror.id, doomed)
     forgotten = Forgotten(target, len(doomed) - 1, doomed[target], releases=releases)
     _destroy(store, mirror, _Plan(released, forgotten, pinned_but_lost))

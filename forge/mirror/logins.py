@@ -187,6 +187,12 @@ def typed_login(store: Store, mirror: Mirror) -> Login:
     return Login(saved.username, saved.password) if is_for_this_host else Login()
 
 
+def has_login(store: Store, mirror: Mirror) -> bool:
+    options = mirror.options
+    is_named = options.credential or options.api_credential
+    return bool(is_named) or not options.upstream.is_web or typed_login(store, mirror) != Login()
+
+
 def saved_login_problems(store: Store, mirror: Mirror) -> Iterator[str]:
     try:
         typed_login(store, mirror)

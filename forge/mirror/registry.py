@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields, replace
 from forge.base.errors import InvalidInputError, NotFoundError
 from forge.base.locks import locked, locked_if_free
 from forge.db import mirrors, misses
+from forge.db.engine import Connection
 from forge.db.owners import repositories as owner_repositories
 from forge.mirror import aliases
 from forge.mirror.names import clean_name
@@ -101,14 +102,13 @@ def all_mirrors(store: Store) -> list[Mirror]:
 
 def not_yet_mirrored(store: Store, upstreams: Iterable[Upstream]) -> set[str]:
     """The URLs of those that no mirror follows, however its address was spelled."""
-    missing = set()
     with store.db.reading() as connection:
-        for upstream in upstreams:
-            meanings = [upstream.address, *map(split_address, upstream.candidates)]
-            found = mirrors.following(connection, meanings)
-            if not any(_follows(mirror, meanings) for mirror in found):
-                missing.add(upstream.url)
-    return missing
+        return {each.url for each in upstreams if not following(connection, each)}
+
+
+def following(connection: Connection, upstream: Upstream) -> list[Mirror]:
+    meanings = [upstream.address, *map(split_address, upstream.candidates)]
+    return [each for each in mirrors.following(connection, meanings) if _follows(each, meanings)]
 
 
 def _follows(mirror: Mirror, meanings: list[Address]) -> bool:

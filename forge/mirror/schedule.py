@@ -24,6 +24,7 @@ from forge.upstreams.api import find_api
 
 FIRST_RETRY = 5 * 60
 LONGEST_RETRY = 6 * 3600
+LONGEST_REST = 86400
 
 # An attempt is "cut off" when its process dies. That ends every attempt in the process, whichever
 # was to blame, so each further cut-off keeps the work further from others before it is blamed.
@@ -73,11 +74,19 @@ def retry_time(mirror: Mirror, settings: Settings, failures: int) -> int:
     return int(time.time()) + delay_after_failure(mirror.interval(settings.sync_interval), failures)
 
 
+def _interval_while_unused(mirror: Mirror, settings: Settings, now: int) -> int:
+    """A mirror made on demand rests for a quarter of the time since a build last used it."""
+    interval = mirror.interval(settings.sync_interval)
+    if mirror.last_demand_at is None or mirror.options.interval:
+        return interval
+    return max(interval, min((now - mirror.last_demand_at) // 4, LONGEST_REST))
+
+
 def record_success(
     connection: Connection, settings: Settings, mirror: Mirror, started_at: int
 ) -> None:
     """`mirror` is as it was before the sync, so that a request made since then still stands."""
-    delay = delay_after_success(mirror.interval(settings.sync_interval))
+    delay = delay_after_success(_interval_while_unused(mirror, settings, started_at))
     next_sync_at = max(started_at + delay, int(time.time()) + 1)
     mirrors.record_success(connection, mirror, started_at, next_sync_at)
 

@@ -28,6 +28,8 @@ from forge.mirror import (
     schedule,
     selection,
 )
+from forge.mirror.demand.invitations import invite_submodules
+from forge.mirror.demand.room import size_check
 from forge.mirror.freezing import FrozenTags
 from forge.mirror.lfs import index as lfs_index
 from forge.mirror.lfs.timetable import request_fetch
@@ -45,12 +47,15 @@ from forge.upstreams.api import find_api
 LEAST_FREE_BYTES = 16 * 2**20
 
 
-def upstream_limits(store: Store, report: Report) -> Limits:
+def upstream_limits(store: Store, report: Report, mirror: Mirror | None = None) -> Limits:
+    """With a mirror, they include any limit on its size."""
+
     def relay(chunk: bytes) -> None:
         lines = chunk.decode("utf-8", "replace").splitlines()
         report(Progress(printable(lines[-1].strip()), on_upstream=True))
 
-    return Limits(store.settings.sync_timeout, store.settings.stall_timeout, relay)
+    check = size_check(store, mirror) if mirror else None
+    return Limits(store.settings.sync_timeout, store.settings.stall_timeout, relay, check=check)
 
 
 def sync_locked(
@@ -94,7 +99,7 @@ def _sync(
     ref_files.create_repository(path)
     lfs_index.catch_up(store, mirror)
     login = logins.upstream_login(store, mirror)
-    remote = Remote(mirror.options.upstream, login, upstream_limits(store, report))
+    remote = Remote(mirror.options.upstream, login, upstream_limits(store, report, mirror))
     summary = _Run(store, mirror, remote, report, started, allow_deletions, with_repair).run()
     forget.finish_if_cut_off(store, mirror)
     forget.expire_tips(store, mirror, started)
@@ -175,6 +180,8 @@ class _Run:
         fetched = frozen.to_fetch(usable.refs)
         fetching.complete_history(self.remote, self.path, fetched, self._limits, was_shallow)
         inquiry.record()
+        if mirror.is_on_demand:
+            invite_submodules(store, mirror, set(fetched.values()) - set(served.refs.values()))
 
         update = self._move_repository(served, usable, frozen, recount=was_shallow)
         gaps = fetching.describe_gaps(self.path, listing.refs, refused)

@@ -177,7 +177,8 @@ def _adopt(connection: Connection, mirror: Mirror, name: str | None) -> None:
     mirror_names.settle_archive_name(connection, mirror.id, name or mirror.archive_name)
     # An alias such as `github.com/a/b` would let one upstream answer in place of another.
     host = Host.parse((name or "").partition("/")[0])
-    if name and not (host and host.is_certain):
+    # Nor may a stranger's request choose which host a name without one stands for.
+    if name and not (host and host.is_certain) and not mirror.is_on_demand:
         with suppress(InvalidInputError):
             refuse_if_taken(connection, name)
             aliases.add(connection, [Alias(name, mirror.id, is_learned=True)])

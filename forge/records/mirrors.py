@@ -69,6 +69,11 @@ class Mirror:
     generation: int  # rises whenever commits are destroyed
     warning: str | None  # what the last successful sync could not get
     repository_bytes: int | None  # None until a sync has measured it
+    last_demand_at: int | None  # only if a request made it: about when a build last used it
+
+    @property
+    def is_on_demand(self) -> bool:
+        return self.last_demand_at is not None
 
     @property
     def description(self) -> str:
@@ -111,3 +116,6 @@ class Token(NamedTuple):
     all_mirrors: bool
     created_at: int
     other_ids: tuple[int, ...] = ()  # of further tokens with which the same browser signed in
+
+
+SEES_ALL = Token(0, "operator", all_mirrors=True, created_at=0)

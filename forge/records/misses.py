@@ -21,6 +21,9 @@ class Reason(StrEnum):
     LFS_OFF = "lfs_off"
     OTHER_CHECKSUM = "other_checksum"
     NOT_FETCHED = "not_fetched"
+    OVER_RATE = "over_rate"
+    TOO_LARGE = "too_large"
+    OVER_DISK = "over_disk"
 
 
 class Miss(NamedTuple):

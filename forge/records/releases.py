@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from forge.base.errors import Cause
 
+UNLISTED = 0  # the `host_id` of an asset that a request has brought, and no API has listed
+
 
 @dataclass(frozen=True)
 class Asset:
@@ -49,7 +51,7 @@ class Asset:
 
     @property
     def description(self) -> str:
-        return f"the asset {self.tag}/{self.name}"
+        return f"the asset {self.tag}/{self.name}" if self.tag else f"the file {self.place}"
 
     @property
     def slot(self) -> str:

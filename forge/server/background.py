@@ -2,6 +2,7 @@
 
 That work runs in a child, `forge sync --for-server`. In this process, indexing would hold the
 interpreter's lock against the pages. A child's memory also goes back to the system when it ends.
+With `on_demand`, a second child stands by for what requests are waiting for.
 """
 
 import contextlib
@@ -9,10 +10,11 @@ import logging
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from forge.base.errors import ForgeError
 from forge.jobs.config_file import ConfigFollower
+from forge.jobs.kinds import DEMANDS, KINDS
 from forge.jobs.scheduler import Scheduler
 from forge.store.folder import Store
 
@@ -36,17 +38,18 @@ def following_config(store: Store) -> contextlib.AbstractContextManager[None]:
 
 
 class _Launcher(threading.Thread):
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, flag: str, has_work: Callable[[], object]) -> None:
         super().__init__(name="launcher", daemon=True)
-        self._scheduler = Scheduler(store, _log_error)
+        self._flag = flag
+        self._has_work = has_work
         self._data_dir = str(store.settings.data_dir)
         self.stopping = threading.Event()
 
     def run(self) -> None:
-        pause = _POLL_SECONDS
+        pause = 0.0
         while not self.stopping.wait(pause):
             try:
-                succeeded = self._run_child() if self._scheduler.due_jobs() else True
+                succeeded = self._run_child() if self._has_work() else True
             except (ForgeError, OSError) as error:
                 log.error("cannot start the background sync: %s", error)
                 succeeded = False
@@ -55,7 +58,7 @@ class _Launcher(threading.Thread):
     def _run_child(self) -> bool:
         # -P: a folder named `forge` in the working directory must not be imported.
         forge = [sys.executable, "-P", "-m", "forge"]
-        command = [*forge, "sync", "--data-dir", self._data_dir, "--for-server"]
+        command = [*forge, "sync", "--data-dir", self._data_dir, self._flag]
         # The child ends when its input closes, which it does however this process ends.
         with subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0) as child:
             while child.poll() is None and not self.stopping.wait(0.1):
@@ -67,10 +70,18 @@ class _Launcher(threading.Thread):
 
 @contextlib.contextmanager
 def background_sync(store: Store) -> Iterator[None]:
-    launcher = _Launcher(store)
-    launcher.start()
+    stands_by = bool(store.settings.on_demand)
+    kinds = [kind for kind in KINDS.values() if not (stands_by and kind in DEMANDS)]
+    scheduler = Scheduler(store, _log_error, kinds=kinds)
+    launchers = [_Launcher(store, "--for-server", scheduler.due_jobs)]
+    if stands_by:
+        launchers.append(_Launcher(store, "--for-demands", lambda: True))
+    for launcher in launchers:
+        launcher.start()
     try:
         yield
     finally:
-        launcher.stopping.set()
-        launcher.join()
+        for launcher in launchers:
+            launcher.stopping.set()
+        for launcher in launchers:
+            launcher.join()

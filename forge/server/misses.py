@@ -8,8 +8,9 @@ from contextlib import contextmanager
 
 from forge.base.errors import ForgeError
 from forge.db import generations, misses
+from forge.db.demand import mirrors as demand_mirrors
 from forge.db.engine import Connection
-from forge.records.mirrors import Token
+from forge.records.mirrors import SEES_ALL
 from forge.records.misses import Miss
 from forge.store.finding import Finder
 from forge.store.folder import Store
@@ -17,7 +18,6 @@ from forge.store.misses import Notes, Tally, without_forgotten
 from forge.web import addresses
 
 _SECONDS_FOR_LAST_WRITE = 3
-_SEES_ALL = Token(0, "", all_mirrors=True, created_at=0)
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 class Recorder:
     def __init__(self, store: Store, notes: Notes) -> None:
         self._db = store.db
+        self._interval = store.settings.sync_interval
         self._notes = notes
         self._waiting = Tally()
         self._last_error = ""
@@ -37,6 +38,8 @@ class Recorder:
             if (minute := time.time() // 60) != written_in:
                 written_in = minute
                 self.attempt(self.write)
+                self.attempt(self.write_uses)
+        self.attempt(self.write_uses)
         self.attempt(self.screen)
         self.attempt(self.write)
 
@@ -57,7 +60,7 @@ class Recorder:
             return
         try:
             with self._db.reading() as connection:
-                finder = Finder(connection, _SEES_ALL)
+                finder = Finder(connection, SEES_ALL)
                 new = [each for each in new if each.mirror_id or not _has_mirror(finder, each)]
         except ForgeError:
             self._notes.missed.add(new)
@@ -83,6 +86,12 @@ class Recorder:
             del self._notes.served_at[address]
         self.watch()
 
+    def write_uses(self) -> None:
+        if used := self._notes.used_ids.copy():
+            with self._db.writing() as connection:
+                demand_mirrors.note_use(connection, used, int(time.time()), self._interval)
+            self._notes.used_ids -= used
+
     def watch(self) -> None:
         """Learns which addresses any process has missed, so as to notice when one is served."""
         with self._db.reading() as connection:
@@ -92,7 +101,10 @@ class Recorder:
 def _has_mirror(finder: Finder, miss: Miss) -> bool:
     escaped = miss.address.partition("?")[0].split("/")[1:]
     segments = [each for each in addresses.decode("/".join(escaped)).split("/") if each]
-    return any(each.mirror for each in addresses.meanings(finder, segments, escaped))
+    # A mirror with a shorter name is one in which the repository nests.
+    length = len(miss.repository.split("/"))
+    meanings = addresses.meanings(finder, segments, escaped)
+    return any(each.mirror and len(each.spelling) >= length for each in meanings)
 
 
 def _fit_to_keep(connection: Connection, new: list[Miss]) -> list[Miss]:

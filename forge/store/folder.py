@@ -59,6 +59,9 @@ class Store:
         """Separate from the mirror's own lock, so that an import never delays a sync."""
         return self.lock(f"{name}/-/import")
 
+    def releases_lock(self, name: str) -> Path:
+        return self.lock(f"{name}/-/releases")
+
     @cached_property
     def cache(self) -> Cache:
         return _cache_of(self.settings)

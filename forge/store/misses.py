@@ -49,6 +49,7 @@ class Notes:
         self.missed = Tally()
         self.watched: set[int] = set()  # hashes of the addresses that have been missed
         self.served_at: dict[str, int] = {}  # only for those, so it is bounded too
+        self.used_ids: set[int] = set()  # of mirrors made on demand
 
     def note_served(self, address: str, now: int) -> None:
         if hash(address) in self.watched:

@@ -40,6 +40,11 @@ class WrongBytesError(SyncError):
         super().__init__(Cause.OTHER, message)
 
 
+class TooLargeDownloadError(SyncError):
+    def __init__(self, message: str) -> None:
+        super().__init__(Cause.OTHER, message)
+
+
 class NotGivenError(RefusedError):
     """The host answered with a status in place of the file."""
 
@@ -154,7 +159,7 @@ class Download:
         if size and size > self.reach.max_bytes:
             self.draft.empty()
             limit = f"{self.reach.max_bytes:,} bytes, the setting download_max_size"
-            raise SyncError(Cause.OTHER, f"{self.address} is larger than {limit}")
+            raise TooLargeDownloadError(f"{self.address} is larger than {limit}")
         if size and self.size is not None and size > self.size:
             self.draft.empty()
             raise WrongBytesError(f"{self.address} gave more than the {self.size:,} bytes expected")

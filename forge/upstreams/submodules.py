@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
+from forge.config.prefixes import Prefixes
 from forge.records.addresses import Address, AddressKind, split_address
 from forge.records.hosts import Host
 from forge.records.submodules import GapReason, Submodule
@@ -67,11 +68,21 @@ def parse_git_address(text: str, base: Address) -> GitAddress:
     return GitAddress(kind, match["host"].lower(), port or "", path, is_as_git)
 
 
-def judge(address: GitAddress, upstream: Address) -> Address | GapReason:
+def judge(
+    address: GitAddress, upstream: Address, prefixes: Prefixes | None = None
+) -> Address | GapReason:
     """From where forge may fetch a submodule of that upstream's by itself, or else why not.
 
-    Only the path is the stranger's. The protocol, host, port and account are the upstream's own.
+    Only the path is the stranger's. The protocol, host, port and account are the upstream's own, or
+    else those of a prefix of `on_demand`.
     """
+    prefix = prefixes.covering(split_address(address.url)) if prefixes else None
+    if prefix and not prefix.host.serves(upstream):
+        return split_address(f"{prefix.origin}/{_escaped(address.path.removeprefix('/'))}")
+    return _on_own_host(address, upstream)
+
+
+def _on_own_host(address: GitAddress, upstream: Address) -> Address | GapReason:
     if upstream.kind is AddressKind.FOLDER:
         return GapReason.FOLDER
     host = Host(address.hostname.removeprefix("www."))

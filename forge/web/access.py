@@ -7,7 +7,7 @@ from urllib.parse import unquote_plus
 from flask import g, request
 
 from forge.records.files import Digest
-from forge.records.mirrors import Token
+from forge.records.mirrors import SEES_ALL, Token
 from forge.store.tokens import recognise_token
 from forge.web.site import site
 
@@ -16,7 +16,6 @@ MAX_TOKENS_IN_COOKIE = 20
 OPERATOR = "forge.operator"  # a key of the WSGI environment, which no header can set
 
 _SECRET_ARGUMENTS = ("private_token", "access_token", "job_token")  # GitLab accepts these
-_OPERATORS_TOKEN = Token(0, "operator", all_mirrors=True, created_at=0)
 
 
 @dataclass
@@ -89,7 +88,7 @@ def _sent_secrets() -> list[str]:
 def visitor_token() -> Token | None:
     """An unknown token is ignored, because scripts often still send the upstream's token."""
     if is_operator():
-        return _OPERATORS_TOKEN
+        return SEES_ALL
     if "token" not in g:
         g.token = None  # set first, so that a database error's own page does not query again
         known = (recognise_token(site().store, secret) for secret in _sent_secrets())

@@ -4,6 +4,7 @@ from flask import Flask
 
 from forge.base.resources import resource_dir
 from forge.web.access import take_secrets_from_query
+from forge.web.demand.answering import answer
 from forge.web.display.language import install_translations
 from forge.web.display.rendering import configure_templates
 from forge.web.errors import install_error_handlers
@@ -44,7 +45,7 @@ from forge.web.pulls import page as pull_page
 from forge.web.pulls import patches as pull_patches
 from forge.web.routing import AnyPath, Encoded
 from forge.web.site import Site
-from forge.web.transfers import assets, clone, downloads, go_import, lfs_api, patches, pinned, raw
+from forge.web.transfers import assets, clone, downloads, lfs_api, patches, raw
 
 _PAGES = (mirrors, branches, tags, history, sign_in, status, github_pages)
 _CODE_PAGES = (tree, file, log, commits, compare, switcher)
@@ -75,8 +76,7 @@ def create_app(site: Site) -> Flask:
     app.url_map.redirect_defaults = False
     app.url_map.converters.update(path=AnyPath, encoded=Encoded)
     app.before_request(take_secrets_from_query)
-    app.before_request(pinned.route_or_answer)
-    app.before_request(go_import.answer_if_asked)
+    app.before_request(answer)
     app.after_request(finish_response)
     app.teardown_request(note_kind)
     install_translations(app)

@@ -22,6 +22,9 @@ from forge.web.transfers import clone, go_import, lfs_api
 
 RETRY_AFTER_SECONDS = 10
 
+_TIMED = (errors.OverRateError, errors.NotFetchedError, errors.DemandError)
+_DEMAND_STATUSES = {"unreachable": 502, "failed": 502, "rate": 429, "size": 403, "disk": 507}
+
 log = logging.getLogger(__name__)
 
 
@@ -50,6 +53,8 @@ def _status_of(error: Exception) -> int:
             return 412
         case errors.OverRateError():
             return 429
+        case errors.DemandError():
+            return _DEMAND_STATUSES.get(error.reason, 503)
         case errors.NotFetchedError():  # whoever fetches logs the cause
             if error.reason == "slow" or error.cause is errors.Cause.TIMEOUT:
                 return 504
@@ -89,6 +94,7 @@ def _respond(error: Exception) -> Response:
         response = clone.missing_mirror()
     elif clone.is_git_request():
         is_explained = isinstance(error, HTTPException) and status == 400
+        is_explained |= isinstance(error, errors.DemandError)
         response = clone.refusal(status, str(error) if is_explained else HTTP_STATUS_CODES[status])
     else:
         try:
@@ -97,7 +103,7 @@ def _respond(error: Exception) -> Response:
             return _respond(outage)
     if status == 503:
         response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
-    if isinstance(error, errors.OverRateError | errors.NotFetchedError):
+    if isinstance(error, _TIMED) and error.seconds:
         response.headers["Retry-After"] = str(error.seconds)
     if isinstance(error, MethodNotAllowed | RequestedRangeNotSatisfiable):
         response.headers.extend(pair for pair in error.get_headers() if pair[0] != "Content-Type")

@@ -92,7 +92,7 @@ def _segments(path: str) -> list[str]:
 
 
 def route_request() -> None:
-    """An address with no route does not raise here, so a later `before_request` may answer it."""
+    """An address with no route does not raise here, since a pin or Go's tag may answer it."""
     path = request_path()
     segments = _segments(path)
     if len(path) + len(request.query_string) > MAX_URL_BYTES or len(segments) > MAX_URL_SEGMENTS:

@@ -42,6 +42,7 @@ def upgrade() -> None:
     _record_misses()
     _follow_owners()
     _index_for_status()
+    _mirror_on_demand()
     _index_for_many_mirrors()
 
 
@@ -598,3 +599,29 @@ def _record_misses() -> None:
         sa.Column("place_key", _TEXT),
         *_columns(sa.BigInteger, "requests first_at last_at"),
     )
+
+
+def _mirror_on_demand() -> None:
+    op.add_column("mirrors", sa.Column("last_demand_at", sa.BigInteger))
+    op.execute(
+        "CREATE INDEX ix_mirrors_on_demand ON mirrors"
+        " (created_at, pending, repository_bytes, last_demand_at) WHERE last_demand_at IS NOT NULL"
+    )
+    op.create_table(
+        "demands",
+        sa.Column("key", _TEXT, primary_key=True),
+        sa.Column("mirror_id", _INTEGER, sa.ForeignKey("mirrors.id", ondelete="CASCADE")),
+        *_columns(_TEXT, "want lane origin"),
+        *_columns(sa.LargeBinary, "subject"),
+        *_columns(sa.JSON, "sources"),
+        *_columns(sa.BigInteger, "wished_at expires_at held_until", nullable=True),
+        *_columns(sa.Boolean, "has_answer met_silence"),
+        sa.Column("ending", _TEXT),
+        *_columns(_INTEGER, "runs"),
+        sa.Column("is_running", sa.Boolean, nullable=False, server_default=sa.false()),
+        sa.Column("cut_offs", _INTEGER, nullable=False, server_default="0"),
+    )
+    for name in ("mirror_id", "wished_at", "expires_at", "met_silence", "is_running"):
+        op.create_index(f"ix_demands_{name}", "demands", [name])
+    op.create_table("invitations", _mirror_key(), sa.Column("key", _TEXT, primary_key=True))
+    op.create_index("ix_invitations_key", "invitations", ["key"])

@@ -107,6 +107,12 @@ def test_a_site_comes_back_whole_without_its_upstream(request, tmp_path, upstrea
         "INSERT INTO misses VALUES ('k', '/a', 'no_mirror', 'a', NULL, 'a', 'a', NULL, 1, 2, ?)",
         2**40,
     )
+    old.sql("INSERT INTO invitations VALUES (2, '127.0.0.1/o/sub')")
+    old.sql(
+        "INSERT INTO demands (key, mirror_id, want, lane, subject, sources, origin, has_answer,"
+        " runs, met_silence) VALUES ('k', 2, 'ref', 'refs', ?, '[]', 'o', true, 1, false)",
+        b"v2",
+    )
     old.run("add", upstream, "--name", "removed")
     old.run("remove", "removed")
     before, refs = rows(old), old.repository("up").refs()

@@ -10,6 +10,7 @@ from forge.cache import ahead as room_ahead
 from forge.config import files as config_files
 from forge.config import pins_file
 from forge.db import search
+from forge.db.demand import mirrors as demand_mirrors
 from forge.git import (
     changes,
     diffs,
@@ -31,7 +32,7 @@ from forge.mirror import names, sync
 from forge.mirror.lfs import index as lfs_index
 from forge.mirror.releases import listing as release_listing
 from forge.mirror.submodules import following, reading
-from forge.records import fetching, mirrors, submodules
+from forge.records import demands, fetching, mirrors, submodules
 from forge.server import http
 from forge.upstreams import address, client, download, owner_listing, paging, strangers, values
 from forge.upstreams.http.client import SILENCE_SECONDS
@@ -105,6 +106,13 @@ LIMITS = {
         [patches.MAX_PATCH_BYTES],
         [trees.MAX_LISTING_BYTES],
         [gate.MAX_GIT_MEMORY_BYTES],
+    ],
+    "build-tools.md": [
+        *[[]] * 4,  # settings
+        [demands.MAX_OPEN_DEMANDS],
+        [demand_mirrors.MAX_INVITATIONS],
+        [demands.SECONDS_REMEMBERED, demands.SECONDS_AFTER_FAILURE],
+        [fetching.SECONDS_TO_START, fetching.SECONDS_TO_ANSWER],
     ],
     "links.md": [
         [local_links.MOST_ADDRESSES, local_links.MOST_MIRRORS],

@@ -11,7 +11,7 @@ from forge.upstreams import owner_listing
 from forge.upstreams.owners import parse_owner
 from tests.cli.test_imports import imported_by
 from tests.jobs.runners import running
-from tests.support.hosts import http_host
+from tests.support.hosts import free_port, http_host
 from tests.support.owner_hosts import TOKEN, OwnerHost
 from tests.support.site import Forge
 from tests.support.tools import wait_until
@@ -218,6 +218,20 @@ def test_a_declared_owners_credential_may_be_renamed(forge, host, login):
         )
         forge.run("sync")
     assert field(forge, "state") == {"acme/a": "ok"}
+
+
+def test_an_owners_old_host_does_not_get_the_token_of_its_new_one(forge, host, login, tmp_path):
+    host.create("acme/a", private=True)
+    (tmp_path / "new").write_text("for-the-new-host")
+    new_host = f"http://localhost:{free_port()}"
+    for url, file in ((host.url, login[1]), (new_host, tmp_path / "new")):
+        forge.configure(
+            f'[credentials.bot]\ntoken_file = "{file}"\n'
+            f'[[owners]]\nurl = "{url}/acme"\napi = "github"\ncredential = "bot"\n'
+        )
+        forge.attempt("sync")
+    assert forge.sql("SELECT name, credential FROM mirrors") == [("acme/a", None)]
+    assert field(forge, "private") == {"acme/a": True}
 
 
 def test_a_repository_whose_path_is_no_name_is_adopted_under_another(forge, host):

@@ -51,6 +51,22 @@ class Part:
         return any(each.survey.substitutes for each in self.with_inner())
 
 
+class Lack(NamedTuple):
+    """A submodule whose commit is not here."""
+
+    address: Address
+    commit_id: str
+    holders: list[Mirror]  # that stand for it, and that the visitor may see
+
+
+class LackingPartsError(IncompleteError):
+    """Its message names the first, but it knows all that can be told without having that."""
+
+    def __init__(self, first: IncompleteError, lacks: list[Lack]) -> None:
+        super().__init__(first.reason, first.path, first.detail)
+        self.lacks = lacks
+
+
 class _Question(NamedTuple):
     mirror_id: int
     generation: int  # a commit stays for as long as this does
@@ -152,7 +168,14 @@ class _Search:
     def _filled(self, part: Part, needs: _Needs, address: Address, depth: int) -> Part:
         if needs.submodules and depth >= MAX_DEPTH:
             raise UnarchivableError("nesting", f"{MAX_DEPTH}")
-        inner = {each.path: self._inner(part, address, each, depth) for each in needs.submodules}
+        inner, failures = {}, []
+        for each in needs.submodules:
+            try:
+                inner[each.path] = self._inner(part, address, each, depth)
+            except LackingPartsError as failure:
+                failures.append(failure)
+        if failures:
+            raise LackingPartsError(failures[0], [lack for each in failures for lack in each.lacks])
         return replace(part, submodules=inner, lfs_files=needs.lfs_files)
 
     def _inner(self, parent: Part, reached_at: Address, submodule: Submodule, depth: int) -> Part:
@@ -160,7 +183,7 @@ class _Search:
             raise UnarchivableError("submodules", f"{MAX_SUBMODULES:,}")
         path, commit_id = parent.folder + submodule.path, submodule.commit_id
         if not (address := submodule.address(reached_at)):
-            raise IncompleteError("no address", path)
+            raise LackingPartsError(IncompleteError("no address", path), [])
         with self.finder.store.db.reading() as connection:
             holders = mirrors_for(
                 Finder(connection, self.token), parent.mirror, reached_at, submodule
@@ -175,7 +198,9 @@ class _Search:
             elif needs:
                 part = Part(mirror, commit_id, needs.survey, f"{path}/")
                 return self._filled(part, needs, address, depth + 1)
-        raise failure or IncompleteError("no mirror", path, shown)
+        failure = failure or IncompleteError("no mirror", path, shown)
+        lacks = [] if failure.reason == "no lfs" else [Lack(address, commit_id, holders)]
+        raise LackingPartsError(failure, lacks)
 
 
 def _refuse_if_too_large(top: Part, max_size: int) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, Table, insert, literal, select, text
 
 from forge.base.errors import InvalidInputError
+from forge.db.demand import tables as demand_tables
 from forge.db.engine import StorageError, is_postgresql
 from forge.db.lfs import tables as lfs_tables
 from forge.db.owners import tables as owner_tables
@@ -16,7 +17,14 @@ from forge.db.submodules import tables as submodule_tables
 from forge.db.tables import metadata, mirrors, syncs, tokens
 
 # Importing these adds their tables to `metadata`.
-_SCHEMA_PARTS = (lfs_tables, owner_tables, pull_tables, release_tables, submodule_tables)
+_SCHEMA_PARTS = (
+    demand_tables,
+    lfs_tables,
+    owner_tables,
+    pull_tables,
+    release_tables,
+    submodule_tables,
+)
 TABLES = metadata.sorted_tables  # all of them, each after those that it refers to
 
 _NUMBERED = (mirrors, syncs, tokens)

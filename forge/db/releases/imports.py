@@ -10,7 +10,7 @@ from forge.db.releases import fetches, queries, states
 from forge.db.releases.queries import ASSET_COLUMNS, RELEASE_COLUMNS
 from forge.db.releases.tables import assets, releases
 from forge.db.rows import batches
-from forge.records.releases import Asset, Listed, Release
+from forge.records.releases import UNLISTED, Asset, Listed, Release
 
 
 def _is_release(mirror_id: int, tag: str) -> ColumnElement[bool]:
@@ -77,10 +77,10 @@ def _store_assets(
 def _is_same_file(old: Asset, listed: Asset) -> bool:
     if old.known_sha256 and listed.stated_sha256:
         return old.known_sha256 == listed.stated_sha256
-    if listed.link_type:
+    if listed.link_type and old.host_id != UNLISTED:
         return (old.host_id, old.url) == (listed.host_id, listed.url)
     sizes = {old.size, listed.size} - {None}
-    return old.host_id == listed.host_id and len(sizes) < 2
+    return old.host_id in (listed.host_id, UNLISTED) and len(sizes) < 2
 
 
 def _update_asset(connection: Connection, mirror_id: int, old: Asset, listed: Asset) -> None:
@@ -102,6 +102,11 @@ def _insert_assets(connection: Connection, mirror_id: int, new: list[Asset]) -> 
     ]
     connection.execute(insert(assets), rows)
     return {asset.slot: asset_id for asset_id, asset in numbered.items()}
+
+
+def add_asset(connection: Connection, mirror_id: int, asset: Asset) -> None:
+    """One that has its id already, and may have no release."""
+    connection.execute(insert(assets), {**_values(asset, ASSET_COLUMNS), "mirror_id": mirror_id})
 
 
 def _mark_gone(connection: Connection, mirror_id: int, asset_ids: list[int], now: int) -> None:

@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection, exists, false, literal, null, select, true, union_all
 
+from forge.db.demand.tables import demands
 from forge.db.lfs.tables import lfs_jobs
 from forge.db.owners.tables import owners
 from forge.db.pulls.tables import pull_states
@@ -9,6 +10,7 @@ from forge.db.releases.tables import asset_fetches, assets, release_states
 from forge.db.status.lists import AnyRow, Listing, Window, is_shown, of_mirror
 from forge.db.submodules.tables import submodule_states
 from forge.db.tables import IS_LOST_TAG, bitmap_states, mirrors, ref_changes
+from forge.records.demands import without_hash
 from forge.records.pages import Page
 from forge.records.refs import TAGS, Action
 from forge.records.status import AssetChange, TagChange, Work
@@ -26,6 +28,9 @@ _RUNNING = union_all(
         mirrors.c.is_running == true()
     ),
     select(owners.c.url, literal("owner"), false(), null()).where(owners.c.is_running == true()),
+    select(demands.c.key, literal("demand"), false(), demands.c.wished_at).where(
+        demands.c.is_running == true()
+    ),
     *(
         select(of_mirror(table.c.mirror_id), literal(kind), is_shown(table.c.mirror_id), null())
         .select_from(table)
@@ -57,7 +62,9 @@ _ASSETS = (
 
 def running(connection: Connection, window: Window) -> Page[Work]:
     """There are never more rows than jobs can run at once, so all are read."""
-    return Page.of(sorted(map(Work._make, connection.execute(_RUNNING))), *window)
+    found = map(Work._make, connection.execute(_RUNNING))
+    named = (w._replace(name=without_hash(w.name)) if w.kind == "demand" else w for w in found)
+    return Page.of(sorted(named, key=lambda work: (work.name, work.kind)), *window)
 
 
 def _tag_change(row: AnyRow) -> TagChange:

@@ -19,13 +19,13 @@ _FAILED_WISHES_SHOW_FOR = 86400
 def plan_ahead(store: Store, mirror: Mirror) -> None:
     """It holds no lock, so it looks its findings up again as it writes them."""
     with store.db.reading() as connection:
-        tips = _tips(connection, mirror.id)
+        tips = _tips(connection, mirror)
         basis = f"{pointers.count(connection, mirror.id)} {' '.join(sorted(tips))}"
         digest = hashlib.sha256(basis.encode()).hexdigest()
         is_planned = digest == pointers.plan_digest(connection, mirror.id)
         sought = set() if is_planned else pointers.blob_ids(connection, mirror.id, unless_held=True)
     limits = Limits(store.settings.sync_timeout, niceness=_NICENESS)
-    found = sought and blobs_in_trees(store.repository(mirror.id), tips, sought, limits)
+    found = sought and tips and blobs_in_trees(store.repository(mirror.id), tips, sought, limits)
     now = int(time.time())
     with store.db.writing() as connection:
         fetches.drop_failed_wishes(connection, mirror.id, now - _FAILED_WISHES_SHOW_FOR)
@@ -35,10 +35,11 @@ def plan_ahead(store: Store, mirror: Mirror) -> None:
             pointers.set_plan_digest(connection, mirror.id, digest)
 
 
-def _tips(connection: Connection, mirror_id: int) -> set[str]:
-    return {
-        *(branch.commit.id for branch in branches.by_name(connection, mirror_id).values()),
-        *(tag.object_id for tag in tags.by_name(connection, mirror_id).values()),
-        *pins.commit_ids(connection, mirror_id),
-        *submodules.needed_in(connection, mirror_id),
+def _tips(connection: Connection, mirror: Mirror) -> set[str]:
+    needed = pins.commit_ids(connection, mirror.id) | submodules.needed_in(connection, mirror.id)
+    if mirror.is_on_demand:  # it gets only what is asked for
+        return needed
+    return needed | {
+        *(branch.commit.id for branch in branches.by_name(connection, mirror.id).values()),
+        *(tag.object_id for tag in tags.by_name(connection, mirror.id).values()),
     }

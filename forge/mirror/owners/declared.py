@@ -15,7 +15,7 @@ from forge.db.owners import states as owners
 from forge.mirror.declared_names import blaming
 from forge.mirror.logins import CREDENTIAL_KEYS, reference
 from forge.mirror.owners.options import owner_options
-from forge.mirror.owners.tokens import pass_new_tokens_on
+from forge.mirror.owners.tokens import pass_new_tokens_on, withdraw_reused_tokens
 from forge.mirror.registry import Choices
 from forge.records.owners import OwnerOptions
 from forge.store.folder import Store
@@ -81,6 +81,8 @@ def apply_owners(store: Store, declared: Mapping[str, OwnerOptions]) -> None:
     for options in changed:
         if options.key in stored:
             pass_new_tokens_on(store, stored[options.key], options)
+    for key in dropped:
+        withdraw_reused_tokens(store, stored[key], changed)
     if changed or dropped:
         with store.db.writing() as connection:
             for options in changed:

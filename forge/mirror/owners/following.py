@@ -21,6 +21,7 @@ from forge.db.submodules import states as submodule_states
 from forge.mirror import editing, logins
 from forge.mirror.adding import add_under_free_name
 from forge.mirror.aliases import refuse_if_taken
+from forge.mirror.demand.takeover import take_over
 from forge.mirror.names import clean_name
 from forge.mirror.owners.options import choices_for, inherited_choices, is_wanted
 from forge.mirror.progress import Report, as_sync_error
@@ -160,6 +161,7 @@ class Following:
                 if listed.is_private and not earlier.is_private:
                     mirror = self._make_private(mirror)
                 self._drop(earlier)
+        take_over(self._store, mirror)
         # With a login of its own, it is public only because the operator said so.
         if listed.is_private and not self._has_login(mirror):
             self._make_private(mirror)

@@ -116,9 +116,7 @@ def _fetch(store: Store, mirror: Mirror, asset: Asset, report: Report, with_logi
             if wanted.with_login:
                 _spend_a_request(store, mirror)
             with download(store, mirror, wanted, report, offering) as draft:
-                if _is_web_page(asset, draft):
-                    draft.empty()
-                    raise RefusedError(403, _WEB_PAGE)
+                refuse_web_page(asset, draft)
                 return _keep(store, mirror, asset, draft)
         except RefusedError as refusal:
             refusals.append(refusal)
@@ -153,6 +151,12 @@ def _spend_a_request(store: Store, mirror: Mirror) -> None:
 def _rate_limited(limit: RateLimitedError) -> RefusedError:
     minutes = max(1, round((limit.until - time.time()) / 60))
     return RefusedError(429, f"the API's rate limit is used up for about {minutes} min")
+
+
+def refuse_web_page(asset: Asset, draft: Draft) -> None:
+    if _is_web_page(asset, draft):
+        draft.empty()
+        raise RefusedError(403, _WEB_PAGE)
 
 
 def _is_web_page(asset: Asset, draft: Draft) -> bool:

@@ -6,6 +6,7 @@ import msgspec
 
 from forge.db.engine import Connection
 from forge.db.releases import imports, queries
+from forge.records.releases import UNLISTED
 
 
 class ForgottenReleases(msgspec.Struct):
@@ -20,6 +21,9 @@ def choose_releases(
     connection: Connection, mirror_id: int, commit_ids: Collection[str]
 ) -> ForgottenReleases:
     chosen = ForgottenReleases()
+    # Nothing tells whether the upstream still has these. If it does, a request brings them back.
+    unlisted = queries.assets_by_host_id(connection, mirror_id, UNLISTED)
+    chosen.assets |= {a.id: f"{a.tag}/{a.name}" for a in unlisted if a.commit_id in commit_ids}
     for release in imports.made_from(connection, mirror_id, commit_ids):
         if release.deleted_at and release.commit_id in commit_ids:
             chosen.tags.append(release.tag)

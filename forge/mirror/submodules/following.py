@@ -100,7 +100,7 @@ class _Run:
         """The links of one submodule, which differ only in their commits and paths."""
         first, parent = group[0], self._parent
         above = self._holders[first.trail[-1]] if first.trail else parent
-        source = mirroring.source_of(first, parent, above)
+        source = mirroring.source_of(first, parent, above, self._store.settings.on_demand)
         group = [source.noted_in(link) for link in group]
         found = mirroring.find(self._store, first, parent, above)
         for holder in found:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from forge.base.errors import Cause, SyncError
 from forge.base.text import printable
+from forge.config.prefixes import Prefixes
 from forge.db.submodules import queries as submodules
 from forge.db.submodules import states as submodule_states
 from forge.git.transport import Login
@@ -15,7 +16,7 @@ from forge.mirror.progress import Report
 from forge.mirror.registry import Choices
 from forge.records.addresses import Address, AddressKind, split_address
 from forge.records.hosts import Host
-from forge.records.mirrors import Mirror, Token
+from forge.records.mirrors import SEES_ALL, Mirror
 from forge.records.submodule_links import Link
 from forge.records.submodules import GapReason, beside
 from forge.store.finding import Finder
@@ -25,8 +26,6 @@ from forge.upstreams.address import Upstream
 from forge.upstreams.api import NO_API
 from forge.upstreams.strangers import ForbiddenAddressError
 from forge.upstreams.submodules import judge, parse_git_address
-
-_SEES_ALL = Token(0, "", all_mirrors=True, created_at=0)
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ def base_of(link: Link, parent: Mirror) -> Address:
     return split_address(link.base) if link.trail else parent.options.upstream
 
 
-def source_of(link: Link, parent: Mirror, above: Mirror) -> Source:
+def source_of(link: Link, parent: Mirror, above: Mirror, prefixes: Prefixes) -> Source:
     """`above` is the mirror whose `.gitmodules` names the link."""
     base = base_of(link, parent)
     if link.submodule.is_relative and base.kind is AddressKind.FOLDER:
@@ -62,7 +61,7 @@ def source_of(link: Link, parent: Mirror, above: Mirror) -> Source:
         address = parse_git_address(link.url, base)
     except ForbiddenAddressError as error:
         return Source(GapReason.BAD_ADDRESS, detail=str(error))
-    verdict = judge(address, parent.options.upstream)
+    verdict = judge(address, parent.options.upstream, prefixes)
     # As forge would add it: over SSH it would need a key, and its mirror would be private.
     to_add = verdict if isinstance(verdict, Address) else address
     return Source(verdict, address.url, shlex.join(("forge", "add", to_add.url)))
@@ -71,7 +70,7 @@ def source_of(link: Link, parent: Mirror, above: Mirror) -> Source:
 def find(store: Store, link: Link, parent: Mirror, above: Mirror) -> list[Mirror]:
     """Public ones first, since more visitors can use those."""
     with store.db.reading() as connection:
-        finder = Finder(connection, _SEES_ALL)
+        finder = Finder(connection, SEES_ALL)
         found = mirrors_for(finder, above, base_of(link, parent), link.submodule)
     return sorted(found, key=lambda mirror: mirror.options.private)
 
@@ -110,7 +109,8 @@ def add(
         try:
             return attempt(Login(), anonymous)
         except SyncError as error:
-            if error.cause not in (Cause.DENIED, Cause.MISSING) or not _has_login(store, parent):
+            may_log_in = address.origin == options.upstream.origin and _has_login(store, parent)
+            if error.cause not in (Cause.DENIED, Cause.MISSING) or not may_log_in:
                 raise
     logins.upstream_login(store, parent)  # raises if the credential is now for another host
     with_login = replace(anonymous, credential=options.credential, private=True)

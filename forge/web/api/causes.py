@@ -4,6 +4,7 @@ from forge.base.errors import (
     BadObjectError,
     CannotResumeError,
     CommandError,
+    DemandError,
     IncompleteError,
     NoLfsContentError,
     NotFetchedError,
@@ -14,6 +15,7 @@ from forge.base.text import printable
 
 _EXPLAINED = (
     CannotResumeError,
+    DemandError,
     IncompleteError,
     NoLfsContentError,
     NotFetchedError,

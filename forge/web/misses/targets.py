@@ -67,4 +67,9 @@ def repository_of(address: str) -> str | None:
 
 def _named(prefix: str, escaped: str) -> str | None:
     name = unquote(escaped).removesuffix(".git")
-    return prefix + name if _NAME.fullmatch(name) else None
+    return prefix + name if is_repository_name(name) else None
+
+
+def is_repository_name(path: str) -> bool:
+    """It has no `..`, and nothing that would need escaping apart from letters."""
+    return bool(_NAME.fullmatch(path))

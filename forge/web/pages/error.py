@@ -1,18 +1,23 @@
 """The page that says what went wrong and offers a way on."""
 
 import re
+from urllib.parse import quote
 
-from flask import g
+from flask import g, request
 from flask_babel import gettext as _
 from werkzeug.exceptions import BadRequest
 from werkzeug.http import HTTP_STATUS_CODES
 
 from forge.base import errors
+from forge.web.demand.sources import repository_of_page
 from forge.web.display.lfs_notes import explain_absence
 from forge.web.display.rendering import render
+from forge.web.misses.noting import request_address
+from forge.web.misses.targets import repository_of
 from forge.web.pages.earlier_archives import earlier_archives
 from forge.web.pages.missing_refs import MissingRef, explain_missing_ref
 from forge.web.routing import request_path
+from forge.web.urls import absolute
 
 _LONGEST_NAME_SHOWN = 300
 
@@ -36,6 +41,7 @@ def error_page(error: Exception, status: int) -> str:
         ref=ref,
         earlier_archives=ref and was_tag and earlier_archives(g.mirror, ref.name),
         revision=g.get("revision"),
+        url_on_demand=_url_on_demand() if missing and missing.kind == "mirror" else None,
         raw_form=_raw_form() if status == 422 and not stops_raw_form else None,
     )
 
@@ -86,7 +92,32 @@ def _explain(error: Exception) -> tuple[str, str] | None:
         case errors.NotFetchedError():
             retry = _("Try again in %(seconds)s s.", seconds=error.seconds)
             return _("This file is not here yet"), f"{_explain_not_fetched(error)} {retry}"
+        case errors.DemandError():
+            retry = _("Try again in %(seconds)s s.", seconds=error.seconds) if error.seconds else ""
+            return _("This is not mirrored yet"), f"{_explain_demand(error)} {retry}".rstrip()
     return None
+
+
+def _explain_demand(error: errors.DemandError) -> str:
+    limit = error.limit
+    return {
+        "slow": _("It is still being fetched from the upstream."),
+        "unattended": _(
+            "It will be fetched from the upstream, but no sync or worker has begun on it."
+        ),
+        "unreachable": _("The upstream could not be reached."),
+        "failed": _("It could not be fetched from the upstream. The operator can see the cause."),
+        "rate": _("This site has made as many new mirrors as on_demand_rate allows."),
+        "size": _("The repository is larger than on_demand_max_size, %(limit)s.", limit=limit),
+        "disk": _("It does not fit in on_demand_disk, %(limit)s.", limit=limit),
+    }[error.reason]
+
+
+def _url_on_demand() -> str | None:
+    """What to clone so that the missing mirror is made, unless this request has just tried."""
+    if repository_of(request_address()) or not (repository := repository_of_page(request_path())):
+        return None
+    return absolute(f"{request.script_root}/{quote(repository, safe='/:+~')}.git")
 
 
 def _explain_not_fetched(error: errors.NotFetchedError) -> str:

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 
 from forge.cache.space import MOST_RESERVE_BYTES
+from forge.db.demand import mirrors as demand_mirrors
 from forge.db.engine import Connection
 from forge.db.status import usage
 from forge.records.status import KeptUsage
@@ -39,10 +40,16 @@ class Disk:
     database: int
     free: int
     capacity: int
+    on_demand: int
+    on_demand_limit: int | None  # None if nothing is fetched on demand
 
     @property
     def used(self) -> int:
         return self.repositories + self.kept.total + self.cache + self.database
+
+    @property
+    def refuses_demands(self) -> bool:
+        return self.on_demand_limit is not None and self.on_demand >= self.on_demand_limit
 
     @property
     def is_low(self) -> bool:
@@ -60,5 +67,7 @@ def disk_of(store: Store, connection: Connection, kept: KeptUsage) -> Disk:
         cache_limit=store.settings.cache_size,
         database=usage.database_bytes(connection),
         free=free,
+        on_demand=demand_mirrors.bytes_used(connection) if store.settings.on_demand else 0,
+        on_demand_limit=store.settings.on_demand_disk if store.settings.on_demand else None,
         capacity=capacity,
     )

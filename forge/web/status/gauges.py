@@ -12,6 +12,8 @@ from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
 from forge.db import misses
+from forge.db.demand import demands
+from forge.db.demand import mirrors as demand_mirrors
 from forge.db.engine import Connection
 from forge.db.status import troubles
 from forge.records.status import KeptUsage
@@ -34,8 +36,20 @@ def site_gauges(store: Store, connection: Connection, kept: KeptUsage) -> list[M
         _labelled("forge_missed_requests", "Requests in the record of misses.", "reason", missed),
         _labelled("forge_owners", "Owners that are followed.", "state", owners),
         GaugeMetricFamily("forge_vanished_repositories", "No longer listed by an owner.", vanished),
+        *_on_demand(connection),
         _labelled("forge_disk_bytes", "Size of what the site holds.", "kind", sizes),
         GaugeMetricFamily("forge_disk_free_bytes", "Room on the data folder's disk.", disk.free),
+    ]
+
+
+def _on_demand(connection: Connection) -> list[Metric]:
+    return [
+        GaugeMetricFamily(f"forge_on_demand_{name}", meaning, read(connection))
+        for name, meaning, read in (
+            ("mirrors", "Mirrors that requests have made.", demand_mirrors.count),
+            ("bytes", "What counts against on_demand_disk.", demand_mirrors.bytes_used),
+            ("waiting", "Fetches that requests have asked for.", demands.count_open),
+        )
     ]
 
 

@@ -64,7 +64,7 @@ def advertise(mirror: Mirror) -> Response:
 
 @blueprint.post("/git-upload-pack")
 def upload(mirror: Mirror) -> Response:
-    return _answer(mirror, _request_body(), "application/x-git-upload-pack-result")
+    return _answer(mirror, request_body(), "application/x-git-upload-pack-result")
 
 
 @blueprint.post("/git-receive-pack")
@@ -72,7 +72,7 @@ def refuse_push(mirror: Mirror) -> Response:
     return refusal(403, f"This is a read-only mirror. Push to {mirror.options.upstream}")
 
 
-def _request_body() -> bytes:
+def request_body() -> bytes:
     encoding = request.headers.get("Content-Encoding", "identity").lower()
     if encoding == "identity":
         return request.get_data()

@@ -91,6 +91,14 @@ def batch(mirror: Mirror) -> Response:
     return _json({"transfer": "basic", "objects": answers, "hash_algo": "sha256"})
 
 
+def unknown_in_batch(mirror: Mirror) -> list[str]:
+    """The ids of the objects that the request asks for, and that no commit here refers to."""
+    if (asked := _read_batch()).get("operation") != "download":
+        return []
+    absent = absences(site().store, mirror, _pointers_to_download(asked))
+    return sorted(each.oid for each, why in absent.items() if why.reason == "unknown")
+
+
 def _describe(
     pointer: Pointer, absence: NoLfsContentError | None, objects_url: str
 ) -> dict[str, Any]:

@@ -71,6 +71,8 @@ def _wish(mirror: Mirror, pointers: set[Pointer], *, even_if_held: bool = False)
     with site().store.db.writing() as connection:
         wanted = _to_fetch(connection, mirror, wanted, even_if_held)  # kept or forgotten meanwhile
         if new := _unwished(connection, mirror, wanted):
+            if mirror.is_on_demand:
+                wishes.refuse_if_over_disk(connection)
             charge_for_costly_work()
             now = int(time.time())
             fetches.wish(connection, mirror.id, new, now)

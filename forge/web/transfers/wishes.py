@@ -7,8 +7,11 @@ from contextlib import AbstractContextManager, contextmanager
 
 from flask import current_app
 
-from forge.base.errors import BusyError, Cause, NotFetchedError
+from forge.base.errors import BusyError, Cause, DemandError, NotFetchedError
 from forge.base.growing import Growing
+from forge.base.text import file_size
+from forge.db.demand import mirrors as demand_mirrors
+from forge.db.engine import Connection
 from forge.db.releases import fetches
 from forge.records.mirrors import Mirror
 from forge.records.releases import Asset, Fetch
@@ -31,9 +34,9 @@ class Wishes:
         self._counting = threading.Lock()
 
     @contextmanager
-    def waiting(self) -> Iterator[Callable[[], None]]:
+    def waiting(self, seconds: float) -> Iterator[Callable[[], None]]:
         """Gives the pause between two looks, which raises when the time is up."""
-        deadline = time.monotonic() + MOST_SECONDS
+        deadline = time.monotonic() + seconds
 
         def pause() -> None:
             if time.monotonic() > deadline:
@@ -56,9 +59,16 @@ class Wishes:
                 self._waiting -= 1
 
 
-def waiting() -> AbstractContextManager[Callable[[], None]]:
+def waiting(seconds: float | None = None) -> AbstractContextManager[Callable[[], None]]:
     wishes: Wishes = current_app.extensions["wishes"]
-    return wishes.waiting()
+    return wishes.waiting(seconds or MOST_SECONDS)
+
+
+def refuse_if_over_disk(connection: Connection) -> None:
+    """Before a request adds a mirror, or a file to a mirror that was made on demand."""
+    limit = site().store.settings.on_demand_disk
+    if demand_mirrors.bytes_used(connection) >= limit:
+        raise DemandError("disk", limit=file_size(limit))
 
 
 def failure(held_until: int | None, cause: Cause | None) -> NotFetchedError:
@@ -101,6 +111,8 @@ def _wish(mirror: Mirror, asset: Asset) -> Fetch | None:
         return fetch
     with site().store.db.writing() as connection:
         if not ((fetch := fetches.find(connection, mirror.id, asset.id)) and fetch.wished_at):
+            if mirror.is_on_demand:
+                refuse_if_over_disk(connection)
             charge_for_costly_work()
             fetches.wish(connection, mirror.id, asset.id, int(time.time()))
         return fetches.find(connection, mirror.id, asset.id)

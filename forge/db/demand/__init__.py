@@ -1,0 +1,1 @@
+"""What requests have asked for, and the mirrors that were made for them."""

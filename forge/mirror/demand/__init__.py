@@ -1,0 +1,1 @@
+"""Fetches what requests have found lacking."""

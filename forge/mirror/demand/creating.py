@@ -1,0 +1,110 @@
+"""Makes the mirror that a request has asked for, from the first source that has it."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+from forge.base.errors import Cause, InvalidInputError, SyncError
+from forge.db import aliases, mirrors, other_places
+from forge.db.aliases import Alias
+from forge.mirror.adding import add_under_free_name
+from forge.mirror.aliases import refuse_if_taken
+from forge.mirror.names import clean_name
+from forge.mirror.progress import Progress, Report
+from forge.mirror.registry import Choices
+from forge.records.addresses import Address, split_address
+from forge.records.demands import Demand
+from forge.records.hosts import Host
+from forge.records.mirrors import Mirror
+from forge.records.misses import split_host
+from forge.store.folder import Store
+from forge.upstreams.address import Upstream
+from forge.upstreams.gitlab.numbers import project_path
+from forge.upstreams.probe import find_repository
+
+# Its objects come only when they are asked for. Without this, a raw file would be a pointer.
+_CHOICES = Choices(lfs=True)
+_BY_NUMBER = re.compile("-/project/([0-9]+)")
+
+
+def create(store: Store, demand: Demand, report: Report, on_answer: Callable[[], None]) -> Mirror:
+    """A source that cannot be reached ends the search.
+
+    Otherwise an outage would give a name, for good, to whoever holds it on the next host.
+    """
+    is_bare = split_host(demand.subject)[0] is None
+    for url in demand.sources:
+        report(Progress(f"Looking for {url}", on_upstream=True))
+        try:
+            return _from_source(store, split_address(url), report, on_answer, is_bare=is_bare)
+        except SyncError as error:
+            if error.cause not in (Cause.MISSING, Cause.DENIED) or url == demand.sources[-1]:
+                raise
+    raise ValueError("a demand has at least one source")
+
+
+def _from_source(
+    store: Store, address: Address, report: Report, on_answer: Callable[[], None], *, is_bare: bool
+) -> Mirror:
+    prefixes = store.settings.on_demand
+    if number := _BY_NUMBER.fullmatch(address.path):
+        address = _numbered(store, address.origin, int(number[1]))
+    # Only the first entry that matches a path may give it its name without the host, unless the
+    # earlier ones have just said that they lack it.
+    first = next(prefixes.matching(address.path), None)
+    takes_name = is_bare or not first or first.host.serves(address)
+    takes_name = takes_name and split_host(address.path)[0] is None
+    if not (mirror := _existing(store, address)):
+        found = find_repository(address.url, lambda target: bool(prefixes.covering(target)))
+        on_answer()
+        mirror = _existing(store, found) or _add(store, address, found, report, takes_name)
+    if mirror.options.private:
+        raise SyncError(Cause.MISSING, f"{address} has a private mirror")
+    with store.db.writing() as connection:
+        if mirror.options.upstream.place != address.place:  # the upstream has been renamed
+            other_places.add(connection, mirror.id, address.key)
+        if number:
+            mirrors.set_upstream_id(connection, mirror.id, int(number[1]))
+        if takes_name:
+            with suppress(InvalidInputError):
+                refuse_if_taken(connection, name := clean_name(address.path))
+                aliases.add(connection, [Alias(name, mirror.id, is_learned=True)])
+    return mirror
+
+
+def _numbered(store: Store, origin: str, number: int) -> Address:
+    """The address of a GitLab's package holds only the project's number."""
+    address = split_address(f"{origin}/{clean_name(project_path(store, origin, number, ''))}")
+    if not store.settings.on_demand.covering(address):
+        raise SyncError(Cause.MISSING, f"{address} is not under a prefix of on_demand")
+    return address
+
+
+def _existing(store: Store, address: Address) -> Mirror | None:
+    host = Host.parse(address.host)
+    with store.db.reading() as connection:
+        found = mirrors.following(connection, [address])
+    served = (each for each in found if host and host.serves(each.options.upstream))
+    return min(served, key=lambda mirror: mirror.options.private, default=None)
+
+
+def _add(store: Store, asked: Address, found: Address, report: Report, takes_name: bool) -> Mirror:
+    """It follows the address that was found, so that the old one can pass to anyone."""
+    if not store.settings.on_demand.on_host_of(found):
+        raise SyncError(Cause.MISSING, f"{asked} is now {found}, which on_demand excludes")
+    # A request must not be able to claim the name that another entry would give.
+    first = next(store.settings.on_demand.matching(found.path), None)
+    is_renamed = found.place != asked.place
+    is_free = not (is_renamed and first and not first.host.serves(found))
+    added = add_under_free_name(
+        store,
+        Upstream(found.url, found.path),
+        _CHOICES,
+        report,
+        lambda: bool(_existing(store, found)),
+        needs_host=not (takes_name and is_free and split_host(found.path)[0] is None),
+        is_on_demand=True,
+    )
+    if not (mirror := added or _existing(store, found)):
+        raise SyncError(Cause.OTHER, f"the mirror of {found} was removed as it was being made")
+    return mirror

@@ -1,0 +1,79 @@
+"""Brings a mirror the branches, tags, commits and pull request heads that a request lacked."""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from forge.db.pulls import heads as pull_heads
+from forge.git import ref_files
+from forge.git.remote import BrokenTipError, Listing, Remote
+from forge.mirror import logins, loose_commits, registry, selection
+from forge.mirror.demand import room
+from forge.mirror.progress import Progress, Report
+from forge.mirror.pulls.heads import follow_heads
+from forge.mirror.sync import sync_locked, upstream_limits
+from forge.records.demands import Demand, Want
+from forge.records.mirrors import Mirror
+from forge.records.pulls import PULL_REF
+from forge.store import sizes
+from forge.store.folder import Store
+
+_SECONDS_OF_SILENCE = 60
+
+
+def bring(
+    store: Store, mirror: Mirror, demand: Demand, report: Report, on_answer: Callable[[], None]
+) -> None:
+    """The refs are listed without the mirror's lock, so that a sync under way delays no clone."""
+    limits = upstream_limits(store, report)
+    limits = replace(limits, silence=min(_SECONDS_OF_SILENCE, store.settings.stall_timeout))
+    remote = Remote(mirror.options.upstream, logins.upstream_login(store, mirror), limits)
+    report(Progress("Listing the upstream's refs", on_upstream=True))
+    listing = remote.list_refs(with_pulls=demand.want is Want.PULL)
+    on_answer()
+    if demand.want in (Want.NEWS, Want.REF) and not _has_news(store, mirror, listing):
+        return
+    with registry.holding(store, mirror.name) as mirror:
+        if _has_news(store, mirror, listing):  # unless the sync that had the lock has brought them
+            sync_locked(store, mirror, report)
+        mirror = registry.find_mirror(store, mirror.name)
+        if demand.want is Want.COMMITS:
+            _bring_commits(store, mirror, set(demand.subject.split()), report)
+        elif demand.want is Want.PULL and not mirror.options.pulls:
+            _bring_pull(store, mirror, int(demand.subject), listing.pulls, report)
+
+
+def _has_news(store: Store, mirror: Mirror, listing: Listing) -> bool:
+    if mirror.last_success_at is None:
+        return True
+    here = ref_files.read_refs(store.repository(mirror.id))
+    wanted = selection.wanted_refs(listing, mirror.options)
+    wanted |= listing.pulls if mirror.options.pulls else {}
+    return any(here.get(ref) != tip for ref, tip in wanted.items())
+
+
+def _bring_commits(store: Store, mirror: Mirror, commit_ids: set[str], report: Report) -> None:
+    is_filtered = mirror.options.branches or mirror.options.tags  # an id must not get round that
+    if is_filtered or loose_commits.present(store, mirror, commit_ids) == commit_ids:
+        return
+    room.bytes_left(store)
+    with suppress(BrokenTipError):  # the upstream lacks it
+        loose_commits.fetch_by_id(store, mirror, commit_ids, upstream_limits(store, report, mirror))
+
+
+def _bring_pull(
+    store: Store, mirror: Mirror, number: int, listed: Mapping[str, str], report: Report
+) -> None:
+    """Only that head, and those that were asked for before. There may be 100,000 others."""
+    with store.db.reading() as connection:
+        known = set(pull_heads.every(connection, mirror.id))
+    numbers = {match[0]: int(match[1]) for match in map(PULL_REF.fullmatch, listed) if match}
+    if number not in numbers.values():
+        return
+    room.bytes_left(store)
+    chosen = {ref: listed[ref] for ref, each in numbers.items() if each == number or each in known}
+    limits = upstream_limits(store, report, mirror)
+    remote = Remote(mirror.options.upstream, logins.upstream_login(store, mirror), limits)
+    follow_heads(store, mirror, remote, chosen, mirror.default_branch, int(time.time()))
+    sizes.record(store, mirror.id)

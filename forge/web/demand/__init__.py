@@ -1,0 +1,1 @@
+"""Has what a build lacks fetched, waits for it, and answers again."""
