@@ -22,6 +22,7 @@ from forge.cli.terminal import (
 )
 from forge.db.engine import UnavailableError
 from forge.db.owners import states as owners
+from forge.db.releases import fetches as asset_fetches
 from forge.jobs import syncs
 from forge.jobs.config_file import ConfigFollower
 from forge.jobs.kinds import DEMANDS, KINDS, LFS_AHEAD, SUBMODULES, SYNC, Kind, Outcome, Work
@@ -141,6 +142,9 @@ def _ask_afresh(store: Store, mirror: Mirror) -> None:
     if mirror.options.lfs:
         with store.db.writing() as connection:
             end_back_off(connection, mirror.id)
+    if mirror.options.releases:
+        with store.db.writing() as connection:
+            asset_fetches.end_back_off(connection, mirror.id, int(time.time()))
 
 
 def _until_idle(scheduler: Scheduler) -> Callable[[], list[ScheduledJob]]:

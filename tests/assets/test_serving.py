@@ -206,7 +206,8 @@ def test_a_failed_fetch_ahead_is_tried_again_later(github, mirror):
     doctor = up.forge.run("doctor", "--quick", up.name)
     assert "assets that could not be fetched: 1; cannot fetch v1/a.html" in doctor
     github.before = lambda request: None
-    up.sync()
+    up.forge.sql("UPDATE mirrors SET next_sync_at = 1 WHERE id = ?", up.id)
+    up.cron()  # a scheduled sync, which leaves the back-off alone
     assert len(github.downloads) == 1
     up.forge.sql("UPDATE asset_fetches SET ahead_at = 1 WHERE mirror_id = ?", up.id)
     up.cron()

@@ -16,6 +16,7 @@ from forge.store.folder import open_store
 from forge.web.status import disk
 from tests.server.test_monitoring import scrape
 from tests.support.hosts import silent_host
+from tests.support.release_hosts import GitHubReleases
 from tests.support.site import text_of
 from tests.support.tools import wait_until
 from tests.support.troubles import LFS_OBJECT, NEW_ASSET, OLD_ASSET, make_troubles
@@ -169,6 +170,24 @@ def test_a_frozen_tag_and_a_changed_checksum(forge, upstream, site):
     assert "up-1.tar.gz" in archive
     [command] = [code.text for code in page.select(".command code")]
     forge.run(*shlex.split(command)[1:])
+    assert "All is well" in site.fetch(STATUS).text
+
+
+@pytest.mark.parametrize("ahead", [True, False])
+def test_the_command_for_a_failing_asset_fetches_it_at_once(forge, upstream, site, ahead):
+    upstream.set("refs/tags/v1", upstream.commit())
+    with GitHubReleases() as host:
+        host.release("v1", {"f": b"asset"})
+        files, host.files = host.files, {}
+        forge.run("edit", "up", *host.options, "--assets", "*" if ahead else "other")
+        forge.attempt("sync")
+        if not ahead:  # as a request for it does
+            wish = "INSERT INTO asset_fetches (mirror_id, asset_id, wished_at, failures)"
+            forge.sql(f"{wish} SELECT mirror_id, id, 1, 0 FROM assets")
+            forge.attempt("sync")
+        [command] = commands(site.page(STATUS), "assets")
+        host.files = files
+        forge.run(*shlex.split(command)[1:])
     assert "All is well" in site.fetch(STATUS).text
 
 

@@ -178,6 +178,15 @@ def record_failure(
     )
 
 
+def end_back_off(connection: Connection, mirror_id: int, now: int) -> None:
+    """The operator may have mended the cause, so whatever failed is tried again."""
+    rows = update(asset_fetches).where(_ROWS.mirror_id == mirror_id, ~_ROWS.is_running)
+    connection.execute(rows.where(_ROWS.held_until > now).values(held_until=now))
+    connection.execute(rows.where(_ROWS.ahead_at > now).values(ahead_at=now))
+    given_up = rows.where(_ROWS.error.is_not(None), _ROWS.ahead_at.is_(None), ~_IS_WISHED)
+    connection.execute(given_up.values(wished_at=now, wait_until=now + SECONDS_TO_START))
+
+
 def put_off_ahead(connection: Connection, mirror_id: int, until: int) -> None:
     rows = update(asset_fetches).where(_ROWS.mirror_id == mirror_id, _ROWS.ahead_at < until)
     connection.execute(rows.values(ahead_at=until))
