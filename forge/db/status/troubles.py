@@ -43,8 +43,20 @@ def _errors(table: Table, option: str, error: str, cause: str | None = None) -> 
     return _by_mirror(table, option, column.is_not(None), column, table.c[cause] if cause else None)
 
 
-_CHECKSUMS = _by_mirror(
-    checksums, None, checksums.c.sha256 != checksums.c.first_sha256, checksums.c.file_name
+_SUMS, _EXAMPLE = checksums.c, checksums.alias("example").c
+# A subquery, because PostgreSQL has no `min` of bytes.
+_CHANGED_FILE = (
+    select(_EXAMPLE.file_name)
+    .where(_EXAMPLE.mirror_id == _SUMS.mirror_id, _EXAMPLE.sha256 != _EXAMPLE.first_sha256)
+    .order_by(_EXAMPLE.file_name)
+    .limit(1)
+)
+_CHECKSUMS = _listing(
+    select(of_mirror(_SUMS.mirror_id), _CHANGED_FILE.scalar_subquery(), null(), func.count())
+    .select_from(checksums)
+    .where(_SUMS.sha256 != _SUMS.first_sha256, is_shown(_SUMS.mirror_id))
+    .group_by(_SUMS.mirror_id)
+    .order_by(_SUMS.mirror_id)
 )
 _SYNCS = _listing(
     select(*_MIRRORS["name", "last_error", "last_cause", "failure_count", "last_success_at"])
