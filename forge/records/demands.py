@@ -10,6 +10,7 @@ from forge.base.text import fold, printable, to_bytes
 
 MAX_OPEN_DEMANDS = 2000  # of one lane
 SECONDS_REMEMBERED = 300
+SECONDS_REMEMBERED_IN_A_MIRROR = 60
 SECONDS_AFTER_FAILURE = 30
 
 # A clone does not say which tag it is for, so it waits this long for the upstream's list of refs.
@@ -82,7 +83,8 @@ class Demand:
             return 86400
         if ending is Ending.DONE and self.want is Want.MIRROR:  # it may be removed again
             return 3
-        return 60 if self.want is Want.NEWS else SECONDS_REMEMBERED
+        # A pipeline may be polling for a tag or an asset that is about to be published.
+        return SECONDS_REMEMBERED if self.want is Want.MIRROR else SECONDS_REMEMBERED_IN_A_MIRROR
 
 
 def without_hash(key: str) -> str:

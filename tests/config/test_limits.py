@@ -111,7 +111,11 @@ LIMITS = {
         *[[]] * 4,  # settings
         [demands.MAX_OPEN_DEMANDS],
         [demand_mirrors.MAX_INVITATIONS],
-        [demands.SECONDS_REMEMBERED, demands.SECONDS_AFTER_FAILURE],
+        [
+            demands.SECONDS_REMEMBERED,
+            demands.SECONDS_REMEMBERED_IN_A_MIRROR,
+            demands.SECONDS_AFTER_FAILURE,
+        ],
         [fetching.SECONDS_TO_START, fetching.SECONDS_TO_ANSWER],
     ],
     "links.md": [

@@ -8,6 +8,7 @@ import pytest
 
 from forge.config.settings import Settings
 from forge.db.demand import demands
+from forge.db.demand.mirrors import MAX_INVITATIONS
 from forge.records.demands import CHECKS_A_MINUTE
 from forge.store.folder import open_store
 from tests.demand.conftest import try_git
@@ -226,6 +227,15 @@ def test_an_archive_gets_its_submodules_but_not_from_another_host(forge, host, o
     site.fetch(f"/vendor/unrelated/{REFS}", 404)
     assert sorted(forge.mirrors()) == ["acme/app", "acme/lib", "vendor/base"]
     assert not other.requests
+
+
+def test_the_newest_submodules_are_invited_first(host, site):
+    tip, app = host.project("vendor/zlib").git("rev-parse", "v1"), host.project("acme/app")
+    former = {f"m{n}": (f"../../vendor/a{n}", tip) for n in range(MAX_INVITATIONS)}
+    point(app, former, "old", at=1_000_000_000)
+    point(app, {"zlib": ("../../vendor/zlib", tip)})
+    site.fetch(f"/acme/app/{REFS}")
+    site.fetch(f"/vendor/zlib/{REFS}")
 
 
 def test_a_commit_that_anyone_could_have_made_invites_no_submodule(forge, host, site, repo):

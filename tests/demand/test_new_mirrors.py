@@ -323,6 +323,22 @@ def test_the_work_survives_the_death_of_its_process(forge, host, site):
     forge.run("doctor")
 
 
+def test_a_mirror_may_be_removed_while_a_request_waits_for_its_tag(forge, host, site):
+    repo = host.project("acme/a")
+    site.fetch("/acme/a/archive/v1.zip")
+    repo.set("refs/tags/v2", repo.commit())
+    host.may_answer.clear()
+    asked = len(host.requests)
+    with ThreadPoolExecutor(1) as client:
+        answer = client.submit(site.fetch, "/acme/a/archive/v2.zip")
+        wait_until(lambda: host.requests[asked:])
+        forge.run("remove", "acme/a")
+        forge.sql("DELETE FROM demands")  # so that its making is no longer remembered
+        host.may_answer.set()
+        answer.result()
+    forge.run("doctor")
+
+
 def test_cron_meets_what_was_demanded_with_nobody_to_do_it(forge, host, start):
     site = start(sync=False, on_demand_wait="1s")
     host.project("acme/a")

@@ -1,6 +1,6 @@
 """The mirrors that requests have made: how many, how large, and when each was last used."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from sqlalchemy import Connection, case, func, select, update
 
@@ -61,10 +61,10 @@ def unmark(connection: Connection, mirror_id: int, now: int, interval: int) -> N
     connection.execute(update(mirrors).where(_row.id == mirror_id).values(last_demand_at=None))
 
 
-def invite(connection: Connection, mirror_id: int, keys: Collection[str]) -> None:
+def invite(connection: Connection, mirror_id: int, keys: Sequence[str]) -> None:
     query = select(invitations.c.key).where(invitations.c.mirror_id == mirror_id)
     known = set(connection.scalars(query))
-    new = sorted(set(keys) - known)[: MAX_INVITATIONS - len(known)]
+    new = [key for key in keys if key not in known][: MAX_INVITATIONS - len(known)]
     insert_all(connection, invitations, ({"mirror_id": mirror_id, "key": key} for key in new))
 
 

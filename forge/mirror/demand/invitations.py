@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from forge.base.errors import ForgeError
 from forge.db.demand import mirrors as demand_mirrors
-from forge.git.repository import open_repository
+from forge.git.repository import Repository, open_repository
 from forge.git.submodules import SubmoduleReader
 from forge.records.addresses import Address
 from forge.records.mirrors import Mirror
@@ -18,19 +18,32 @@ from forge.upstreams.submodules import judge, parse_git_address
 
 
 def invite_submodules(store: Store, mirror: Mirror, tips: Collection[str]) -> None:
+    """The newest tips go first, in case there are more submodules than may be invited."""
     reader, upstream = SubmoduleReader(), mirror.options.upstream
-    urls: set[str] = set()
+    keys: dict[str, None] = {}
+    seen: set[str] = set()
     with open_repository(store.repository(mirror.id)) as repository:
-        for commit_id in filter(repository.is_commit, map(repository.peel, tips)):
-            with suppress(ForgeError):  # an unreadable `.gitmodules` names nothing
-                urls |= reader.addresses(repository, commit_id)
-            if len(urls) > demand_mirrors.MAX_INVITATIONS * 10:  # many are spellings of one
+        commit_ids = set(filter(repository.is_commit, map(repository.peel, tips)))
+        naming = [each for each in commit_ids if _named(reader, repository, each)]
+        for commit_id in sorted(naming, key=lambda each: -repository.commit(each).committed_at):
+            new = sorted(_named(reader, repository, commit_id) - seen)
+            seen.update(new)
+            keys |= dict.fromkeys(filter(None, (_key_if_allowed(url, upstream) for url in new)))
+            if len(keys) >= demand_mirrors.MAX_INVITATIONS:
                 break
-    keys = set()
-    for url in urls:
-        with suppress(ForgeError):
-            if isinstance(verdict := judge(parse_git_address(url, upstream), upstream), Address):
-                keys.add(verdict.key)
     if keys:
         with store.db.writing() as connection:
-            demand_mirrors.invite(connection, mirror.id, keys)
+            demand_mirrors.invite(connection, mirror.id, [*keys])
+
+
+def _named(reader: SubmoduleReader, repository: Repository, commit_id: str) -> set[str]:
+    with suppress(ForgeError):  # an unreadable `.gitmodules` names nothing
+        return reader.addresses(repository, commit_id)
+    return set()
+
+
+def _key_if_allowed(url: str, upstream: Address) -> str | None:
+    with suppress(ForgeError):
+        if isinstance(verdict := judge(parse_git_address(url, upstream), upstream), Address):
+            return verdict.key
+    return None
