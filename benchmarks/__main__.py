@@ -13,6 +13,7 @@ from benchmarks import (
     clones,
     cluster,
     code,
+    exports,
     first_byte,
     lfs,
     many_mirrors,
@@ -54,6 +55,7 @@ SECTIONS = {
     "many": syncs.run_many,
     "scale": scale.run,
     "many-mirrors": many_mirrors.run,
+    "exports": exports.run,
     "pins": pins.run,
     "lfs": lfs.run,
     "memory": memory.run,
@@ -61,7 +63,7 @@ SECTIONS = {
     "soak": soak.run,
     "cluster": cluster.run,
 }
-NEED_NO_LARGE_UPSTREAM = {"many-mirrors"}
+NEED_NO_LARGE_UPSTREAM = {"many-mirrors", "exports"}
 NEED_A_RELEASE = {"random-pages", "startup"}
 NEED_A_REAL_REPOSITORY = {"folders", "real-branches"}
 

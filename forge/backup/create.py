@@ -1,18 +1,18 @@
 """Writes a backup under a hidden name beside its target, and renames it once it is whole."""
 
-import os
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from forge.backup import files, owners
+from forge.backup.drafts import draft_of, refuse_bad_target
 from forge.backup.manifest import DATA, Manifest, seal
 from forge.backup.mirrors import MirrorCopier, settle
 from forge.base import disk
-from forge.base.errors import ForgeError, InvalidInputError
-from forge.base.locks import is_free, locked_if_free
+from forge.base.errors import ForgeError
+from forge.base.locks import is_free
 from forge.config.settings import Settings
 from forge.db import mirrors
 from forge.db.admin.migrate import migrate
@@ -24,7 +24,6 @@ from forge.records.mirrors import Mirror
 from forge.store.adoption import OLD_ARCHIVES
 from forge.store.folder import CHOSEN_CACHE, SECRETS, Store
 
-_DRAFT = ".unfinished-forge-backup"
 # Copied with their mirrors, or not at all.
 _NOT_THE_OPERATORS = {kind.folder for kind in BELONGINGS} | {
     OLD_ARCHIVES,
@@ -43,11 +42,11 @@ class Written(NamedTuple):
 
 
 def create_backup(live: Store, target: Path, report: Report) -> Written:
-    _refuse_bad_target(live.settings.data_dir, target)
+    refuse_bad_target(live.settings.data_dir, target, "backup")
     if problem := live.db.find_damage(thorough=True):
         raise ForgeError(f"cannot back up: {problem}")
     started_at = datetime.now(UTC)
-    with files.explaining(f"cannot back up to {target}"), _draft_of(target) as draft:
+    with files.explaining(f"cannot back up to {target}"), draft_of(target, "backup") as draft:
         files.create(draft / DATA / SQLITE_FILE).close()  # SQLite would let others read it
         with closing(SqliteDatabase(draft / DATA / SQLITE_FILE)) as database:
             migrate(database)
@@ -61,39 +60,6 @@ def create_backup(live: Store, target: Path, report: Report) -> Written:
         warnings = _copy_operators_files(live, draft / DATA)
         report("Writing the checksums")
         return Written(seal(draft, started_at, count), warnings, damage)
-
-
-def _refuse_bad_target(data_dir: Path, target: Path) -> None:
-    if os.path.lexists(target):
-        raise InvalidInputError(f"{target} exists; name a new folder, such as {target}/DATE")
-    if not target.parent.is_dir():  # as when the disk for backups is not mounted
-        raise InvalidInputError(f"there is no folder {target.parent} to hold the backup")
-    if target.resolve().is_relative_to(data_dir.resolve()):
-        raise InvalidInputError(f"{target} is inside the data folder; choose a place outside it")
-
-
-def _lock_of(draft: Path) -> Path:
-    return draft.with_name(f"{draft.name}.lock")
-
-
-@contextmanager
-def _draft_of(target: Path) -> Iterator[Path]:
-    # Those of killed runs hold secrets and fill the disk, and no later run may have their name.
-    for other in target.parent.glob(f".*{_DRAFT}"):
-        with suppress(OSError), locked_if_free(_lock_of(other)) as is_abandoned:
-            if is_abandoned:
-                files.remove(other)
-    draft = target.with_name(f".{target.name}{_DRAFT}")
-    with locked_if_free(_lock_of(draft)) as is_ours:
-        if not is_ours:
-            raise InvalidInputError(f"another backup is being written to {target}")
-        draft.mkdir(mode=0o700)
-        try:
-            yield draft
-            draft.rename(target)
-        finally:
-            files.remove(draft)
-    disk.flush(target.parent)
 
 
 def _copy_mirrors(live: Store, copy: Store, report: Report) -> tuple[int, list[str]]:

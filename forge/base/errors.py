@@ -230,7 +230,7 @@ class NoLfsContentError(ForgeError):
 
     def __init__(
         self,
-        reason: Literal["off", "unsearched", "unknown", "unfetched", "failed"],
+        reason: Literal["off", "unsearched", "unknown", "unfetched", "unexported", "failed"],
         cause: Cause | None = None,
     ) -> None:
         """`cause` is why the last fetch failed. While it is `failed`, no other is tried."""
@@ -243,6 +243,7 @@ class NoLfsContentError(ForgeError):
             "off": "this mirror has no Git LFS content",
             "unsearched": "this mirror's Git LFS content can be had after its next sync",
             "unknown": "no commit of this mirror refers to this Git LFS object",
+            "unexported": "this Git LFS object was in no export that this site has imported",
             "unfetched": "this Git LFS object has not been fetched yet",
             "failed": f"this Git LFS object could not be fetched just now (cause: {cause})",
         }[reason]

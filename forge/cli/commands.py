@@ -54,6 +54,14 @@ _ENTRIES = {
         "restore",
         "Fill an empty data folder from the backup SOURCE, checking every file.",
     ),
+    "export": _Entry(
+        "exports",
+        "export",
+        "Write mirrors into the new folder TARGET, to be carried to another site.",
+    ),
+    "import": _Entry(
+        "exports", "import_", "Take in the mirrors of the export SOURCE, while the site runs."
+    ),
     "worker": _Entry(
         "worker",
         "worker",

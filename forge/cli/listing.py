@@ -154,13 +154,14 @@ def _row(mirror: Mirror, default_interval: int, kept_bytes: int) -> tuple[str, .
         mirror.name,
         _state(mirror, default_interval)
         + ", private" * mirror.options.private
-        + ", on demand" * mirror.is_on_demand,
+        + ", on demand" * mirror.is_on_demand
+        + f", imported {describe_time(mirror.imported_at)}" * mirror.is_imported,
         f"{mirror.branch_count:,}",
         f"{mirror.tag_count:,}",
         "-" if mirror.repository_bytes is None else file_size(mirror.repository_bytes + kept_bytes),
         describe_time(mirror.last_success_at),
         describe_time(mirror.last_attempt_at),
-        describe_time(max(mirror.next_sync_at, int(time.time()))),
+        describe_time(None if mirror.is_imported else max(mirror.next_sync_at, int(time.time()))),
         mirror.options.upstream.readable,
     )
 
@@ -202,7 +203,8 @@ def _fields(
         "state": _state(mirror, default_interval),
         "last_attempt_at": _iso(mirror.last_attempt_at),
         "last_success_at": _iso(mirror.last_success_at),
-        "next_sync_at": _iso(mirror.next_sync_at),
+        "next_sync_at": None if mirror.is_imported else _iso(mirror.next_sync_at),
+        "imported_at": _iso(mirror.imported_at),
         "failures": mirror.failure_count,
         "last_error": mirror.last_error,
         "warning": mirror.warning,

@@ -26,6 +26,7 @@ _EXPLANATIONS = {
     GapReason.NO_COMMIT: "its upstream lacks the commit {commit}",
     GapReason.FORGOTTEN: "`forge forget` has destroyed its commit {commit}",
     GapReason.REMOVED: "`forge remove` has deleted its mirror",
+    GapReason.UNEXPORTED: "no export has brought its commit {commit}",
     GapReason.UNREADABLE: "this file is malformed, or too large",
     GapReason.TOO_DEEP: f"submodules are nested more than {MAX_DEPTH} deep",
     GapReason.TOO_MANY: "the mirror has too many submodules",

@@ -23,7 +23,7 @@ from forge.db.attempts import no_sooner_than
 from forge.db.rows import insert_numbered
 from forge.db.tables import aliases, mirrors, other_places, token_mirrors
 from forge.records.addresses import Address, AddressKind, place_key
-from forge.records.mirrors import Mirror, MirrorOptions, Token
+from forge.records.mirrors import NEVER, Mirror, MirrorOptions, Token
 from forge.records.pulls import HostKind
 
 _STATE = [field.name for field in fields(Mirror) if field.name != "options"]
@@ -263,6 +263,19 @@ def record_success(connection: Connection, mirror: Mirror, at: int, next_sync_at
         last_cause=None,
         failure_count=0,
         next_sync_at=_unless_requested_since(mirror, next_sync_at),
+    )
+
+
+def record_settled(connection: Connection, mirror: Mirror) -> None:
+    """For an imported mirror, whose times of syncing are the other site's."""
+    due_at = _unless_requested_since(mirror, NEVER)
+    set_columns(
+        connection,
+        mirror.id,
+        last_error=None,
+        last_cause=None,
+        failure_count=0,
+        next_sync_at=due_at,
     )
 
 

@@ -126,6 +126,7 @@ mirrors = Table(
     Column("lfs_url", Text),
     Column("repository_bytes", BigInteger),
     Column("last_demand_at", BigInteger),
+    Column("imported_at", BigInteger),
     *attempt_columns(),
     # All that the list of mirrors needs to count, filter and sort, unless it is searched.
     Index("ix_mirrors_list", "name_key", "pending", "private", "failure_count", "last_success_at"),

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from forge.base.errors import ForgeError
-from forge.git.process import Limits, pipeline
+from forge.git.process import Input, Limits, pipeline
 
 OLDEST_GIT = (2, 34)
 QUICK = Limits(seconds=60)
@@ -51,7 +51,7 @@ class Git:
         self,
         *arguments: str,
         limits: Limits = QUICK,
-        stdin: bytes = b"",
+        stdin: Input = b"",
         through: Sequence[str] = (),
         success: Sequence[int] = (0,),
     ) -> AbstractContextManager[IO[bytes]]:
@@ -75,7 +75,7 @@ class Git:
         self,
         *arguments: str,
         limits: Limits = QUICK,
-        stdin: bytes = b"",
+        stdin: Input = b"",
         success: Sequence[int] = (0,),
     ) -> bytes:
         with self.stream(*arguments, limits=limits, stdin=stdin, success=success) as output:

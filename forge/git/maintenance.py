@@ -117,6 +117,15 @@ def drop_unreachable(path: Path, limits: Limits) -> None:
     extend_commit_graph(path, set(read_refs(path).values()), limits)
 
 
+def commits_and_tags(path: Path, limits: Limits) -> Iterator[str]:
+    """The ids of all that the repository has, whether or not a ref leads to them."""
+    listing = ("--batch-all-objects", "--unordered", "--batch-check=%(objecttype) %(objectname)")
+    with Git(path).stream("cat-file", *listing, "--buffer", limits=limits) as lines:
+        for kind, object_id in map(bytes.split, lines):
+            if kind in (b"commit", b"tag"):
+                yield object_id.decode()
+
+
 def unreached(
     path: Path, commit_ids: Collection[str], tips: Collection[str], limits: Limits
 ) -> set[str]:

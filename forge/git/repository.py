@@ -93,11 +93,15 @@ class Repository:
 
     def expand(self, prefix: str) -> str | None:
         """A quicker `find_commit`, which gives None if any other object has the same prefix."""
+        object_id = self.only_object(prefix)
+        return object_id if object_id and self.is_commit(object_id) else None
+
+    def only_object(self, prefix: str) -> str | None:
+        """The full id, if exactly one object of any type starts so."""
         try:
-            object_id = str(self._handle.expand_id(prefix))
+            return str(self._handle.expand_id(prefix))
         except (KeyError, ValueError):
             return None
-        return object_id if self.is_commit(object_id) else None
 
     def commit(self, commit_id: str) -> Commit:
         return _commit(commit_id, *self._read(commit_id))

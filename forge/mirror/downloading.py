@@ -49,6 +49,7 @@ def download(
     What arrived before a failure stays for a week, and the next attempt goes on from there.
     `around` wraps both the download and the caller's block.
     """
+    logins.refuse_if_imported(mirror)
     address = parse_web_address(wanted.url)
     reach = _reach(store, mirror, wanted, address)
     name = f"{address.url} {wanted.size} {wanted.digest}"

@@ -9,6 +9,7 @@ from forge.base.errors import InvalidInputError
 from forge.base.text import fold
 from forge.db import aliases as alias_rows
 from forge.db import mirrors
+from forge.db.exports import receipts
 from forge.db.lfs import pointers as lfs_pointers
 from forge.db.pulls import states as pull_states
 from forge.db.releases import fetches
@@ -45,6 +46,9 @@ def edit_mirror(
         chosen = {each for each in submodule_states.INHERITED if getattr(choices, each) is not None}
         chosen |= {"private"} if upstream or choices.credential else set()
         submodule_states.stop_inheriting(connection, mirror.id, chosen)
+        if upstream and mirror.is_imported:
+            receipts.end(connection, mirror.id)
+            mirrors.request_sync(connection, mirror.id, int(time.time()))
     set_options(store, mirror, options, login)
     if name != mirror.name:
         aliases.rename(store, mirror.id, name, on_wait)

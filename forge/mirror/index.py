@@ -1,10 +1,10 @@
 """Moves a mirror to new branches and tags, and works out the rows that describe them."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from forge.db import branches, history, mirrors, tags
 from forge.db.engine import Connection
@@ -18,7 +18,7 @@ from forge.mirror.refset import Served
 from forge.mirror.rows import Describer
 from forge.mirror.selection import passes, under
 from forge.records.mirrors import Mirror, MirrorOptions
-from forge.records.refs import HEADS, TAGS, Action, Branch, RefChange, SyncSummary, Tag
+from forge.records.refs import HEADS, TAGS, Action, Branch, Drift, RefChange, SyncSummary, Tag
 from forge.store.folder import Store
 
 Row = TypeVar("Row", Branch, Tag)
@@ -33,6 +33,27 @@ class Update:
     tags: dict[str, Tag]
     changes: list[RefChange]
     summary: SyncSummary
+
+
+class BareBranch(NamedTuple):
+    """All of a branch's row that git cannot tell from its tip."""
+
+    commit_id: str
+    has_earlier_tips: bool
+
+    @classmethod
+    def of(cls, branch: Branch) -> "BareBranch":
+        return cls(branch.commit.id, branch.has_earlier_tips)
+
+
+class BareTag(NamedTuple):
+    object_id: str
+    moved_at: int | None
+    drift: Drift | None
+
+    @classmethod
+    def of(cls, tag: Tag) -> "BareTag":
+        return cls(tag.object_id, tag.moved_at, tag.drift)
 
 
 def move_repository(
@@ -189,20 +210,34 @@ def _count(changes: list[RefChange], now: int) -> SyncSummary:
 
 def described_afresh(store: Store, mirror: Mirror, update: Update) -> Update:
     """The same refs, read anew from git. Only their past is kept, which git cannot tell."""
-    nothing = Served({}, {}, set(), {}, {})
-    heads = {name: branch.commit.id for name, branch in update.branches.items()}
+    heads = {name: BareBranch.of(branch) for name, branch in update.branches.items()}
+    bare_tags = {name: BareTag.of(tag) for name, tag in update.tags.items()}
+    fresh = describe(store, mirror, update.default_branch, heads, bare_tags)
+    return replace(update, branches=fresh.branches, tags=fresh.tags)
+
+
+def describe(
+    store: Store,
+    mirror: Mirror,
+    default_branch: str | None,
+    bare_branches: Mapping[str, BareBranch],
+    bare_tags: Mapping[str, BareTag],
+    known: Iterable[Branch | Tag] = (),
+) -> Update:
+    """The rows for refs whose objects are present. It writes nothing, and records no change."""
+    heads = {name: each.commit_id for name, each in bare_branches.items()}
     refs = {HEADS + name: tip for name, tip in heads.items()}
-    comparison = _compare(store, mirror, nothing, refs, update.default_branch, set())
+    comparison = _compare(store, mirror, Served({}, {}, set(), {}, {}), refs, default_branch, set())
     with open_repository(store.repository(mirror.id)) as repository:
-        describer = Describer(repository, ())
-        describer.read_tips(heads, update.default_branch)
-        marked = {name for name, branch in update.branches.items() if branch.has_earlier_tips}
+        describer = Describer(repository, known)
+        describer.read_tips(heads, default_branch)
+        marked = {name for name, each in bare_branches.items() if each.has_earlier_tips}
         branch_rows = describer.branches(heads, comparison, marked)
         tag_rows = {
             name: describer.tag(name, tag.object_id, tag.moved_at)._replace(drift=tag.drift)
-            for name, tag in update.tags.items()
+            for name, tag in bare_tags.items()
         }
-    return replace(update, branches=branch_rows, tags=tag_rows)
+    return Update(default_branch, branch_rows, tag_rows, [], SyncSummary(0))
 
 
 def write_rows(connection: Connection, mirror: Mirror, served: Served, update: Update) -> None:

@@ -60,7 +60,14 @@ def login_for(store: Store, credential: str | None, typed: Login) -> Login:
     )
 
 
+def refuse_if_imported(mirror: Mirror) -> None:
+    if mirror.is_imported:
+        raise SyncError(Cause.MISSING, f"{mirror.name} is imported, so it never asks its upstream")
+
+
 def upstream_login(store: Store, mirror: Mirror) -> Login:
+    """Whatever talks to an upstream over git or Git LFS asks for this first."""
+    refuse_if_imported(mirror)
     login = login_for(store, mirror.options.credential, typed_login(store, mirror))
     _refuse_if_moved(store, mirror, mirror.options.credential)
     _refuse_if_parent_moved(store, mirror)

@@ -21,6 +21,7 @@ from forge.mirror import (
     bitmaps,
     fetching,
     forget,
+    imported,
     index,
     logins,
     refset,
@@ -45,6 +46,11 @@ from forge.store.folder import Store
 from forge.upstreams.api import find_api
 
 LEAST_FREE_BYTES = 16 * 2**20
+
+_NO_REPAIR = (
+    "an imported mirror has no upstream to repair it from; "
+    "restore a backup, or remove it and import a full export"
+)
 
 
 def upstream_limits(store: Store, report: Report, mirror: Mirror | None = None) -> Limits:
@@ -93,6 +99,11 @@ def _sync(
     store: Store, mirror: Mirror, report: Report, allow_deletions: bool, with_repair: bool
 ) -> SyncSummary:
     started, path = int(time.time()), store.repository(mirror.id)
+    if mirror.is_imported:
+        if with_repair:
+            raise SyncError(Cause.OTHER, _NO_REPAIR)
+        imported.settle(store, mirror)
+        return SyncSummary(started)
     with store.db.writing() as connection:
         mirrors.record_attempt(connection, mirror.id, started)
     maintenance.clear_leftovers(path)

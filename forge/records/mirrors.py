@@ -8,6 +8,7 @@ from forge.records.addresses import Address
 from forge.records.pulls import HostKind
 
 MAX_NAME_SEGMENTS = 20
+NEVER = 253402300799  # as the time of a next sync
 LEAST_GRACE = 600  # seconds by which a sync may be late, however short its interval
 
 
@@ -70,6 +71,16 @@ class Mirror:
     warning: str | None  # what the last successful sync could not get
     repository_bytes: int | None  # None until a sync has measured it
     last_demand_at: int | None  # only if a request made it: about when a build last used it
+    imported_at: int | None  # only if it comes from exports: when the last one was imported
+
+    @property
+    def is_imported(self) -> bool:
+        """Then it never asks its upstream."""
+        return self.imported_at is not None
+
+    @property
+    def fetches_assets(self) -> bool:
+        return self.options.releases and not self.is_imported
 
     @property
     def is_on_demand(self) -> bool:

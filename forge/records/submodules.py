@@ -40,6 +40,7 @@ class GapReason(StrEnum):
     NO_COMMIT = "no_commit"  # the submodule's upstream lacks the commit
     FORGOTTEN = "forgotten"  # `forge forget` has destroyed the commit
     REMOVED = "removed"  # `forge remove` has deleted its mirror
+    UNEXPORTED = "unexported"  # the parent is imported, and no export has brought the commit
     UNREADABLE = "unreadable"  # the `.gitmodules` at this path is malformed, or too large
     TOO_DEEP = "too_deep"
     TOO_MANY = "too_many"

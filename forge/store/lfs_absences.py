@@ -21,6 +21,8 @@ def absences(
     with store.db.reading() as connection:
         if not (absent := set(pointers) - lfs.held_among(connection, mirror.id, pointers)):
             return {}
+        if mirror.is_imported:
+            return dict.fromkeys(absent, NoLfsContentError("unexported"))
         referred = index.referred(connection, mirror.id, absent)
         pending = fetches.among(connection, mirror.id, referred)
         is_indexed = index.is_indexed(connection, mirror.id)
@@ -41,4 +43,4 @@ def is_lasting(absence: NoLfsContentError) -> bool:
     """Whether asking for the object now would be of no use."""
     if absence.reason == "failed":
         return absence.cause in LASTING_CAUSES
-    return absence.reason in ("off", "unknown")
+    return absence.reason in ("off", "unknown", "unexported")

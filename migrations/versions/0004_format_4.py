@@ -43,6 +43,7 @@ def upgrade() -> None:
     _follow_owners()
     _index_for_status()
     _mirror_on_demand()
+    _import_exports()
     _index_for_many_mirrors()
 
 
@@ -625,3 +626,16 @@ def _mirror_on_demand() -> None:
         op.create_index(f"ix_demands_{name}", "demands", [name])
     op.create_table("invitations", _mirror_key(), sa.Column("key", _TEXT, primary_key=True))
     op.create_index("ix_invitations_key", "invitations", ["key"])
+
+
+def _import_exports() -> None:
+    op.add_column("mirrors", sa.Column("imported_at", sa.BigInteger))
+    op.create_table(
+        "receipts",
+        _mirror_key(),
+        *_columns(_TEXT, "source_id source_name digest"),
+        *_columns(sa.BigInteger, "exported_at_ms"),
+        *_columns(sa.LargeBinary, "inventory"),
+        *_columns(sa.Boolean, "may_hold_forgotten"),
+    )
+    op.create_index("ix_receipts_source_id", "receipts", ["source_id"])

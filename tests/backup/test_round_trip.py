@@ -107,6 +107,7 @@ def test_a_site_comes_back_whole_without_its_upstream(request, tmp_path, upstrea
         "INSERT INTO misses VALUES ('k', '/a', 'no_mirror', 'a', NULL, 'a', 'a', NULL, 1, 2, ?)",
         2**40,
     )
+    old.sql("INSERT INTO receipts VALUES (2, 'id', 'up', 'digest', 1, ?, false)", b"")
     old.sql("INSERT INTO invitations VALUES (2, '127.0.0.1/o/sub')")
     old.sql(
         "INSERT INTO demands (key, mirror_id, want, lane, subject, sources, origin, has_answer,"

@@ -18,7 +18,7 @@ LEFT_EMPTY |= {"releases", "assets", "asset_fetches", "release_states", "kept_fi
 LEFT_EMPTY |= {"served_patches", "forgotten_commits", "pull_facts", "pull_refusals"}
 LEFT_EMPTY |= {"bitmap_states"}  # only for a large repository
 LEFT_EMPTY |= {"lfs_pointers", "lfs_tips", "lfs_states", "lfs_fetches", "lfs_jobs"}
-LEFT_EMPTY |= {"archive_parts", "demands", "invitations"}
+LEFT_EMPTY |= {"archive_parts", "demands", "invitations", "receipts"}
 LEFT_EMPTY |= {"owners", "owner_repositories"}
 LEFT_EMPTY |= {"submodule_states", "submodule_layouts", "submodule_links", "submodule_mirrors"}
 

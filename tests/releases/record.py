@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import sys
 import tarfile
 import tempfile
@@ -162,12 +163,34 @@ def _record_on_postgresql(commit, python, folder):
     _pack(f"{commit}-postgresql", folder, "data", "dump.sql")
 
 
-def record(commit, scratch, *, data_only):
+def _record_exports(commit, forge, folder, facts):
+    """A full one, and one with what is new after a forced push."""
+    names, lib = list(facts["mirrors"]), Repo(folder / "upstreams/lib.git")
+    pinned = "/acme/lib/archive/refs/tags/v1.0.tar.gz"
+    url = upstreams.LIB.removesuffix(".git") + pinned.removeprefix("/acme/lib")
+    forge.run("pin", url, facts["archives"][pinned])
+    forge.run("export", folder / "week1", *names)
+    with upstreams.serving(folder / "upstreams") as hosts:
+        lib.rewrite("main")
+        forge.run("sync", **hosts.env)
+    forge.run("export", folder / "week2", *names, "--since", folder / "week1")
+    refs = {name: forge.repository(name).refs() for name in names}
+    told = {"archives": facts["archives"], "refs": refs, "pins": [url]}
+    (folder / "facts.json").write_text(json.dumps(told, indent=1))
+    _pack(f"{commit}-exports", folder, "week1", "week2")
+
+
+def record(commit, scratch, *, data_only, exports_only):
     python, folder = _install(commit, scratch), scratch / "sqlite"
     folder.mkdir()
     forge = Release(python, folder / "data")
     commands = surface.commands(forge)
     facts = _live_a_little(forge, folder, has_pulls="forge add --pulls" in commands)
+    if "forge export" in commands:
+        copy = shutil.copytree(folder, scratch / "exports")
+        _record_exports(commit, Release(python, copy / "data"), copy, facts)
+    if exports_only:
+        return
     _pack(f"{commit}-sqlite", folder, "data")
     if "forge backup" in commands:
         forge.run("backup", folder / "backup")
@@ -183,9 +206,15 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="scripts/record-release")
     parser.add_argument("commit")
     parser.add_argument("--data-only", action="store_true", help="for a commit that is no release")
+    parser.add_argument("--exports-only", action="store_true", help="for a new format of those")
     arguments = parser.parse_args()
     for name in [name for name in os.environ if name.startswith("FORGE_")]:
         del os.environ[name]
     with tempfile.TemporaryDirectory() as scratch:
         commit = git("rev-parse", "--short=7", f"{arguments.commit}^{{commit}}").decode().strip()
-        record(commit, Path(scratch), data_only=arguments.data_only)
+        record(
+            commit,
+            Path(scratch),
+            data_only=arguments.data_only,
+            exports_only=arguments.exports_only,
+        )

@@ -16,7 +16,8 @@ from tests.releases.record import RECORDED
 from tests.support.repos import Repo
 from tests.support.site import Forge, text_of
 
-RECORDINGS = sorted(file.name.removesuffix(".tar.xz") for file in RECORDED.glob("*.tar.xz"))
+_NAMES = sorted(file.name.removesuffix(".tar.xz") for file in RECORDED.glob("*.tar.xz"))
+RECORDINGS = [name for name in _NAMES if not name.endswith("-exports")]
 
 # Bookkeeping, and a search index that was derived from other tables. Every other value must stay.
 _MAY_CHANGE = {"alembic_version", "sqlite_sequence", "procrastinate_applied", "pull_blocks"}

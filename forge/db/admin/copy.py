@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Row, Table, insert, literal, select, text
 from forge.base.errors import InvalidInputError
 from forge.db.demand import tables as demand_tables
 from forge.db.engine import StorageError, is_postgresql
+from forge.db.exports import tables as export_tables
 from forge.db.lfs import tables as lfs_tables
 from forge.db.owners import tables as owner_tables
 from forge.db.pulls import tables as pull_tables
@@ -18,6 +19,7 @@ from forge.db.tables import metadata, mirrors, syncs, tokens
 
 # Importing these adds their tables to `metadata`.
 _SCHEMA_PARTS = (
+    export_tables,
     demand_tables,
     lfs_tables,
     owner_tables,

@@ -46,7 +46,7 @@ def store(connection: Connection, mirror_id: int, listed: Iterable[Listed], now:
             connection.execute(update(releases).where(_is_release(mirror_id, tag)).values(values))
         if knows_assets:
             _store_assets(connection, mirror_id, release, old.assets if old else (), now)
-    _recount(connection, mirror_id)
+    recount(connection, mirror_id)
 
 
 def _store_assets(
@@ -123,7 +123,7 @@ def mark_deleted(connection: Connection, mirror_id: int, tag: str, now: int) -> 
         connection.execute(row.values(deleted_at=now, is_latest=False))
         standing = [asset.id for asset in release.assets if not asset.gone_at]
         _mark_gone(connection, mirror_id, standing, now)
-        _recount(connection, mirror_id)
+        recount(connection, mirror_id)
 
 
 def set_latest(connection: Connection, mirror_id: int, tag: str | None) -> None:
@@ -146,7 +146,7 @@ def standing(connection: Connection, mirror_id: int) -> dict[str, int]:
     return dict(connection.execute(query).all())
 
 
-def _recount(connection: Connection, mirror_id: int) -> None:
+def recount(connection: Connection, mirror_id: int) -> None:
     count = connection.scalar(select(func.count()).where(_is_standing(mirror_id)))
     mirrors.set_release_count(connection, mirror_id, count or 0)
 

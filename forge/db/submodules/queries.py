@@ -74,10 +74,12 @@ def gaps(connection: Connection, mirror_id: int, token: Token | None = None) -> 
     for ids in batches({each for link in found for each in (*link.trail, link.holder_id) if each}):
         seen.update(connection.scalars(visible.where(mirrors.c.id.in_(ids))))
 
+    is_imported = bool(found) and any(m.is_imported for m in _mirrors(connection, [mirror_id]))
+
     def as_seen(link: Link) -> Link:
         if link.holder_id in seen or (not link.holder_id and link.reason is not GapReason.REMOVED):
             return replace(link, detail="")
-        reason = link.objection or GapReason.UNAVAILABLE
+        reason = GapReason.UNEXPORTED if is_imported else link.objection or GapReason.UNAVAILABLE
         return replace(link, holder_id=None, reason=reason, detail="")
 
     shown = [as_seen(link) for link in found if seen.issuperset(link.trail)]
@@ -103,7 +105,7 @@ def _as_gaps(connection: Connection, parent_id: int, lacking: list[Link]) -> lis
 
 
 def _cure(link: Link, parent: Mirror) -> str:
-    if link.reason in (GapReason.FORGOTTEN, GapReason.TOO_DEEP):
+    if link.reason in (GapReason.FORGOTTEN, GapReason.TOO_DEEP) or parent.is_imported:
         return ""
     if link.holder_id or link.reason in _CURED_BY_A_SYNC:
         return shlex.join(("forge", "sync", parent.name))

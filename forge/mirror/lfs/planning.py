@@ -36,6 +36,8 @@ def plan_ahead(store: Store, mirror: Mirror) -> None:
 
 
 def _tips(connection: Connection, mirror: Mirror) -> set[str]:
+    if mirror.is_imported:
+        return set()
     needed = pins.commit_ids(connection, mirror.id) | submodules.needed_in(connection, mirror.id)
     if mirror.is_on_demand:  # it gets only what is asked for
         return needed

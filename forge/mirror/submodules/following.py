@@ -137,6 +137,9 @@ class _Run:
         self, links: list[Link], source: Source, found: list[Mirror], above: Mirror
     ) -> None:
         """From the mirrors that stand for the submodule, or else from a new one."""
+        if self._parent.is_imported:
+            self._record_gaps(links, next(iter(found), None), _Lack(GapReason.UNEXPORTED))
+            return
         holder, lack = None, _Lack(GapReason.NO_COMMIT)
         for holder in found:
             links, lack = self._fetch_into(holder, links)

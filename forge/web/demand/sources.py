@@ -23,6 +23,8 @@ _LONGEST_PATH = 150  # with its host, it must be fit for a mirror's name
 def is_fillable(mirror: Mirror) -> bool:
     """Whether a request may have it fetch what it lacks."""
     prefixes, upstream = site().store.settings.on_demand, mirror.options.upstream
+    if mirror.is_imported:
+        return False
     return bool((prefixes.on_host_of if mirror.is_on_demand else prefixes.covering)(upstream))
 
 

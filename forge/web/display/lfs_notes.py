@@ -23,6 +23,7 @@ def explain_absence(absence: NoLfsContentError) -> str:
         "off": _("This mirror has only the pointer. Its operator can add the content with --lfs."),
         "unsearched": _("The content can be had after this mirror's next sync."),
         "unknown": _("No sync of this mirror has found this pointer, so it is not fetched."),
+        "unexported": _("The content was in no export that this site has imported."),
         "unfetched": _("The content has not been fetched yet. Opening the raw file fetches it."),
     }[absence.reason]
 

@@ -143,7 +143,7 @@ def _row(mirror: Mirror, asset: Asset, versions: list[Asset], has_failed: bool) 
     url = None
     if asset.is_external:
         url = None if asset.gone_at else asset.url
-    elif asset.sha256 or (mirror.options.releases and not asset.gone_at):
+    elif asset.sha256 or (mirror.fetches_assets and not asset.gone_at):
         url = links.asset(asset) if asset is first else links.asset_version(asset)
     if asset.gone_at:
         is_replaced = any(other.id > asset.id or not other.gone_at for other in versions)

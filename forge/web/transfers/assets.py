@@ -107,7 +107,7 @@ def send_asset(mirror: Mirror, name: str, lookup: Lookup) -> Response:
         with site().store.db.reading() as connection:
             versions = [each for each in lookup(connection) if not each.is_external]
         asset = _with_digest(versions, wanted) if wanted else first_choice(versions)
-        may_fetch = mirror.options.releases and not is_operator() and fetches_left
+        may_fetch = mirror.fetches_assets and not is_operator() and fetches_left
         if asset and asset.sha256:
             if not wanted:
                 _refuse_resume_of_spoiled_part(mirror, asset)

@@ -62,7 +62,7 @@ def obtain_or_follow(
 
 def _wish(mirror: Mirror, pointers: set[Pointer], *, even_if_held: bool = False) -> set[Pointer]:
     """Returns those to wait for. Only a request that makes a new wish is charged."""
-    if not mirror.options.lfs or is_operator():
+    if not mirror.options.lfs or mirror.is_imported or is_operator():
         return set()
     with site().store.db.reading() as connection:
         wanted = _to_fetch(connection, mirror, pointers, even_if_held)

@@ -1,0 +1,1 @@
+"""Carries mirrors across an air gap: `forge export` and `forge import`."""

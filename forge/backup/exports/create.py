@@ -1,0 +1,106 @@
+"""Writes an export: chooses the mirrors, and goes through them in turn."""
+
+import time
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from forge import __version__
+from forge.backup import files
+from forge.backup.drafts import draft_of, refuse_bad_target
+from forge.backup.exports import manifest as manifests
+from forge.backup.exports.archives import CarriedArchives
+from forge.backup.exports.manifest import FORMAT, MANIFEST, Entry, Label, Manifest
+from forge.backup.exports.packing import Packer, source_id
+from forge.backup.exports.target import Target
+from forge.base.errors import ForgeError, NotFoundError
+from forge.base.text import printable
+from forge.db.engine import StorageError
+from forge.db.submodules import queries as submodules
+from forge.mirror import registry
+from forge.records.mirrors import Mirror
+from forge.store.folder import Store
+
+
+class Exported(NamedTuple):
+    mirrors: int
+    changed: int
+    size: int
+    warnings: list[str]
+    failures: list[str]  # of mirrors that are left out, or are as in the earlier export
+
+
+def create_export(
+    store: Store,
+    target: Path,
+    names: Iterable[str],
+    earlier: Manifest | None,
+    report: Callable[[str], None],
+    *,
+    with_archives: bool,
+) -> Exported:
+    refuse_bad_target(store.settings.data_dir, target, "export")
+    # An import goes by this order, so it must hold even if the clock has been set back.
+    started = max(time.time_ns() // 10**6, earlier.export.started_at_ms + 1 if earlier else 0)
+    before = {entry.id: entry for entry in earlier.mirrors} if earlier else {}
+    warnings: list[str] = []
+    chosen = _choose(store, names, before, warnings.append)
+    archives = CarriedArchives(store, chosen, warnings.append, may_build=with_archives)
+    with (
+        files.explaining(f"cannot export to {target}"),
+        draft_of(target, "export") as draft,
+        closing(archives),
+    ):
+        packer = Packer(store, folder := Target(draft), archives)
+        entries, failures = _pack_each(packer, chosen, before, report)
+        label, since = Label(printable(target.name), started), earlier.export if earlier else None
+        manifest = Manifest(FORMAT, __version__, label, since, archives.other_recipes(), entries)
+        with folder.writing(MANIFEST) as file:
+            file.write(manifests.encode(manifest))
+        size = folder.seal(is_private=any(mirror.options.private for mirror in chosen))
+    changed = sum(entry.items_path in folder.sums for entry in entries)
+    return Exported(len(entries), changed, size, warnings, failures)
+
+
+def _choose(
+    store: Store, names: Iterable[str], before: dict[str, Entry], warn: Callable[[str], None]
+) -> list[Mirror]:
+    """With their submodules. A private mirror goes only if it is named."""
+    named = {each.id: each for each in (registry.find_mirror(store, name) for name in names)}
+    every = [] if named else registry.all_mirrors(store)
+    chosen = named or {each.id: each for each in every if not each.options.private}
+    for mirror in every:
+        if mirror.options.private and source_id(mirror) in before:
+            warn(f"{mirror.name} was in the earlier export, but is private; name it to export it")
+    with store.db.reading() as connection:
+        for parent in [each for each in chosen.values() if each.options.submodules]:
+            for holder in submodules.holders_of(connection, parent.id):
+                if not holder.options.private:
+                    chosen.setdefault(holder.id, holder)
+                elif holder.id not in chosen:
+                    warn(f"{parent.name} needs {holder.name}, which is private; name it too")
+    for mirror in chosen.values():
+        if mirror.last_success_at is None:
+            warn(f"{mirror.name} has never been synced, and is left out")
+    return [each for each in chosen.values() if each.last_success_at is not None]
+
+
+def _pack_each(
+    packer: Packer, chosen: list[Mirror], before: dict[str, Entry], report: Callable[[str], None]
+) -> tuple[list[Entry], list[str]]:
+    """One damaged mirror does not keep the others from crossing."""
+    entries, failures = [], []
+    for number, mirror in enumerate(chosen, start=1):
+        report(f"Exporting {mirror.name} ({number:,} of {len(chosen):,})")
+        earlier = before.get(source_id(mirror))
+        try:
+            entries.append(packer.pack(mirror, earlier))
+        except StorageError:
+            raise
+        except NotFoundError:  # it has been removed meanwhile
+            continue
+        except ForgeError as error:
+            failures.append(f"cannot export {mirror.name}: {error}")
+            entries += [earlier] if earlier else []
+    return entries, failures

@@ -1,0 +1,85 @@
+"""What an imported mirror has in place of a sync: its repository is made to agree with its rows.
+
+An import takes effect in one transaction, which also makes this due. So if the import is killed
+after that, cron or the server finishes it. No upstream is asked.
+"""
+
+import time
+from pathlib import Path
+
+from forge.db import forgotten, mirrors
+from forge.db.exports import receipts
+from forge.db.exports.kinds import KEPT_TIP
+from forge.git import maintenance, ref_files, shallow
+from forge.git.process import Limits
+from forge.git.repository import open_repository
+from forge.mirror import bitmaps, forget, refset
+from forge.mirror.submodules import timetable as submodule_work
+from forge.records.exports import key_hash, unpacked
+from forge.records.mirrors import Mirror
+from forge.records.refs import KEPT
+from forge.store import keeping, sizes
+from forge.store.folder import Store
+
+
+def settle(store: Store, mirror: Mirror) -> None:
+    """The caller holds the mirror's lock."""
+    path = store.repository(mirror.id)
+    maintenance.clear_leftovers(path)
+    publish_rows(store, mirror)
+    forget.finish_if_cut_off(store, mirror)
+    with store.db.reading() as connection:
+        receipt = receipts.of(connection, mirror.id)
+    if receipt and receipt.may_hold_forgotten:
+        _forget_likewise(store, mirror, receipt.inventory)
+    forget.expire_tips(store, mirror, int(time.time()))
+    keeping.sweep(store, mirror.id)
+    maintenance.merge_packs(path, _limits(store))
+    size = sizes.measure(store, mirror.id)
+    with store.db.writing() as connection:
+        mirrors.set_repository_bytes(connection, mirror.id, size)
+        receipts.amend(connection, mirror.id, may_hold_forgotten=False)
+        submodule_work.note_new_tips(connection, mirror)
+        mirrors.record_settled(connection, mirror)
+    bitmaps.request_if_wanted(store, mirror)
+
+
+def publish_rows(store: Store, mirror: Mirror) -> None:
+    """The other site has kept what its refs lost. A tip that only this site had is kept here."""
+    path, served = store.repository(mirror.id), refset.read_served(store, mirror.id)
+    shallow.uncover_history(path, _limits(store))
+    on_disk = {tip for ref, tip in ref_files.read_refs(path).items() if not ref.startswith(KEPT)}
+    left = on_disk - served.tips
+    reached = left - maintenance.unreached(path, left, served.tips, _limits(store))
+    refset.publish(
+        store, mirror.id, served, served.all_refs, mirror.default_branch, released=reached
+    )
+
+
+def _limits(store: Store) -> Limits:
+    return Limits(store.settings.sync_timeout)
+
+
+def _forget_likewise(store: Store, mirror: Mirror, inventory: bytes) -> None:
+    """An export has only hashes of their ids. One that a sync has brought back over there stays."""
+    path, served = store.repository(mirror.id), refset.read_served(store, mirror.id)
+    with store.db.reading() as connection:
+        everything = maintenance.commits_and_tags(path, _limits(store))
+        named = forgotten.among(connection, mirror.id, everything)
+    listed = unpacked(inventory)
+    theirs = {tip for tip in served.kept if key_hash(KEPT_TIP, [tip]) in listed}
+    theirs.update(served.all_refs.values())
+    doomed = maintenance.unreached(path, named - theirs, theirs, _limits(store))
+    for object_id in _roots(path, doomed, served.kept):
+        with open_repository(path) as repository:
+            is_left = repository.has(object_id)
+        if is_left:
+            forget.forget(store, mirror, object_id, int(time.time()))
+
+
+def _roots(path: Path, doomed: set[str], kept: set[str]) -> list[str]:
+    """A commit takes its descendants with it. A tag object can be named only as a kept tip."""
+    with open_repository(path) as repository:
+        commits = set(filter(repository.is_commit, doomed))
+        roots = [c for c in commits if commits.isdisjoint(repository.full_commit(c).parents)]
+    return [*sorted(roots), *sorted((doomed - commits) & kept)]
