@@ -106,8 +106,13 @@ LIMITS = {
         [patches.MAX_PATCH_BYTES],
         [trees.MAX_LISTING_BYTES],
         [gate.MAX_GIT_MEMORY_BYTES],
+        [local_links.MOST_ADDRESSES, local_links.MOST_MIRRORS],
+        [local_links.MOST_IMAGES],
+        [references.MOST_REFERENCES, references.MOST_PROJECTS],
     ],
-    "build-tools.md": [
+    "mirroring.md": [
+        [owner_listing.MAX_REPOSITORIES, owner_listing.MAX_PAGES],
+        [],  # the heading of the next table
         *[[]] * 4,  # settings
         [demands.MAX_OPEN_DEMANDS],
         [demand_mirrors.MAX_INVITATIONS],
@@ -118,12 +123,6 @@ LIMITS = {
         ],
         [fetching.SECONDS_TO_START, fetching.SECONDS_TO_ANSWER],
     ],
-    "links.md": [
-        [local_links.MOST_ADDRESSES, local_links.MOST_MIRRORS],
-        [local_links.MOST_IMAGES],
-        [references.MOST_REFERENCES, references.MOST_PROJECTS],
-    ],
-    "mirroring.md": [[owner_listing.MAX_REPOSITORIES, owner_listing.MAX_PAGES]],
     "pins.md": [
         [pins_file.MAX_LINE_CHARS],
         [strangers.MAX_URL_CHARS],
