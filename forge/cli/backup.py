@@ -8,15 +8,13 @@ import click
 from forge.backup.create import create_backup
 from forge.backup.manifest import Manifest
 from forge.backup.restore import restore_backup
-from forge.base.errors import ForgeError, InvalidInputError
-from forge.cli.common import data_folder_without_settings
+from forge.base.errors import ForgeError
+from forge.cli.common import data_folder_without_settings, require_data_folder
 from forge.cli.data_dir import data_dir_option, given_data_dir
 from forge.cli.terminal import Terminal, counted
 from forge.config.database import database_url
 from forge.config.files import parse_value
 from forge.config.settings import find_data_dir
-from forge.db.admin.opening import ID_FILE, SQLITE_FILE
-from forge.mirror.progress import Progress
 
 _URL_VARIABLE = "FORGE_DATABASE_URL"
 
@@ -38,15 +36,11 @@ def backup(target: Path) -> None:
     The folder appears once it is whole. It holds secrets, so only its owner can read it. The
     exit status is 1 if a file that was copied does not match its checksum.
     """
-    folder, terminal = _data_dir(), Terminal()
-    # Otherwise a mistyped folder would be created, and the backup would succeed but be empty.
-    if not any((folder / name).exists() for name in (SQLITE_FILE, ID_FILE)):
-        raise InvalidInputError(f"there is nothing to back up in {folder}; check --data-dir")
+    require_data_folder(_data_dir(), "back up")
+    terminal = Terminal()
     with data_folder_without_settings() as store:
         manifest, warnings, damage = create_backup(
-            store,
-            target.absolute(),
-            lambda text: terminal.progress("backup", Progress(text, False)),
+            store, target.absolute(), terminal.steps_of("backup")
         )
     for warning in warnings:
         terminal.error(f"warning: {warning}")
@@ -71,10 +65,6 @@ def restore(source: Path, sqlite: bool) -> None:
     if url and sqlite:
         raise click.UsageError(f"give --sqlite or set {_URL_VARIABLE}, not both")
     folder, terminal = _data_dir(), Terminal(verbose=True)
-    manifest = restore_backup(
-        source.absolute(),
-        folder,
-        "" if sqlite else url or None,
-        lambda text: terminal.progress("restore", Progress(text, False)),
-    )
+    chosen_url = "" if sqlite else (url or None)  # None leaves it to the backup's forge.toml
+    manifest = restore_backup(source.absolute(), folder, chosen_url, terminal.steps_of("restore"))
     terminal.news(f"Restored {_describe(manifest)} as of {manifest.started_at} into {folder}")

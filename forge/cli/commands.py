@@ -17,7 +17,7 @@ _ENTRIES = {
     "serve": _Entry(
         "serve", "serve", "Serve the mirrors, after adding any UPSTREAM that is not mirrored yet."
     ),
-    "add": _Entry("mirrors", "add", "Mirror a repository, and run its first sync."),
+    "add": _Entry("adding", "add", "Mirror a repository, and run its first sync."),
     "sync": _Entry("sync", "sync", "Sync the named mirrors, or all of them, now."),
     "list": _Entry("listing", "list_mirrors", "Show the mirrors and how fresh they are."),
     "owners": _Entry(

@@ -6,7 +6,7 @@ from functools import partial
 
 import click
 
-from forge.archives import selftest
+from forge.archives import kept, selftest
 from forge.archives.spec import Recipe
 from forge.base.errors import NotFoundError, SyncError
 from forge.base.text import printable
@@ -16,9 +16,10 @@ from forge.cli.terminal import Terminal
 from forge.git.command import require_git
 from forge.mirror import belongings, health, registry
 from forge.mirror.checks import Depth
+from forge.mirror.disk_room import LEAST_FREE_BYTES
 from forge.mirror.lfs.mending import mend_objects
 from forge.mirror.rebuild import rebuild_index
-from forge.mirror.sync import LEAST_FREE_BYTES, sync_locked
+from forge.mirror.sync import sync_locked
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
 
@@ -65,7 +66,7 @@ def doctor(
             try:
                 with registry.holding(store, name) as mirror:
                     if accept_checksums:
-                        health.accept_checksums(store, mirror)
+                        kept.accept_changes(store, mirror.id)
                     healthy &= _check_mirror(store, mirror, depth, repair=repair, rebuild=rebuild)
             except NotFoundError:
                 if names:  # else it was removed while the others were being checked
@@ -102,17 +103,22 @@ def _check_mirror(
     if repair and health.needs_repair(store, mirror, depth):
         with suppress(SyncError):  # it is on record, and is printed among the warnings
             sync_locked(store, mirror, report, with_repair=True)
-    mends_lfs = repair and mirror.options.lfs
-    if mends_lfs and (why := mend_objects(store, mirror, report, with_hashes=depth > Depth.QUICK)):
-        click.echo(printable(f"warn  {mirror.name}: Git LFS: {why}"))
+    if repair and mirror.options.lfs:
+        failure = mend_objects(store, mirror, report, with_hashes=depth > Depth.QUICK)
+        if failure:
+            _warn(mirror, f"Git LFS: {failure}")
     if rebuild:
         for tip in sorted(rebuild_index(store, registry.find_mirror(store, mirror.name))):
-            click.echo(f"warn  {mirror.name}: gave up the kept tip {tip}, which lacks objects")
+            _warn(mirror, f"gave up the kept tip {tip}, which lacks objects")
     mirror = registry.find_mirror(store, mirror.name)
     for warning in health.warnings(store, mirror):
-        click.echo(printable(f"warn  {mirror.name}: {warning}"))
+        _warn(mirror, warning)
     problems = health.problems(store, mirror, depth)
     return _report(mirror.name, problems, "the repository and its index agree")
+
+
+def _warn(mirror: Mirror, text: str) -> None:
+    click.echo(printable(f"warn  {mirror.name}: {text}"))
 
 
 def _report(subject: str, problems: list[str], good_news: str = "") -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import time
-from datetime import UTC, datetime
+from dataclasses import dataclass
 
 import click
 
@@ -17,13 +17,14 @@ from forge.cli.terminal import (
     describe_pulls,
     describe_releases,
     describe_time,
+    iso_time,
     print_table,
 )
 from forge.db import aliases, kept_files
 from forge.db.aliases import Alias
 from forge.db.owners import repositories as owner_repositories
-from forge.jobs.releases import releases_state
-from forge.jobs.syncs import pulls_state
+from forge.db.pulls import queries as pull_queries
+from forge.db.releases import states as release_states
 from forge.mirror import declared, registry, true_name
 from forge.records.lfs import LfsState
 from forge.records.mirrors import Mirror
@@ -36,6 +37,21 @@ from forge.upstreams.api import find_api
 _HEADINGS = ("NAME", "STATE", "BRANCHES", "TAGS", "SIZE", "SUCCESS", "ATTEMPT", "NEXT", "UPSTREAM")
 
 
+@dataclass(frozen=True)
+class _Entry:
+    """All that is shown of one mirror, apart from its submodules."""
+
+    mirror: Mirror
+    aliases: list[Alias]
+    kept_bytes: int
+    owner_url: str | None
+    vanished_at: int | None
+    # Each of these is None if the mirror lacks that option.
+    pulls: PullsState | None
+    releases: ReleasesState | None
+    lfs: LfsState | None
+
+
 @click.command("list")
 @click.option("--json", "as_json", is_flag=True, help="Print every field, for programs.")
 @data_dir_option
@@ -44,68 +60,74 @@ def list_mirrors(as_json: bool) -> None:
     with data_folder() as store:
         is_valid = _apply_declarations(store, Terminal())
         mirrors, interval = registry.all_mirrors(store), store.settings.sync_interval
-        pulls = {each.id: pulls_state(store, each) for each in mirrors if each.options.pulls}
-        releases = {m.id: releases_state(store, m) for m in mirrors if m.options.releases}
-        with store.db.reading() as connection:
-            owners = owner_repositories.by_mirror(connection)
-            other_names = aliases.by_mirror(connection)
-            kept = kept_files.bytes_by_mirror(connection)
-            objects = {m.id: lfs.state_of(connection, m.id) for m in mirrors if m.options.lfs}
+        entries = _read_entries(store, mirrors)
         parts = submodules.Listing(store, mirrors)
     if as_json:
-        described = [
-            _fields(m, other_names.get(m.id, []), interval, pulls.get(m.id), releases.get(m.id))
-            | {"lfs_objects": _lfs_fields(objects.get(m.id))}
-            | {"repository_bytes": m.repository_bytes, "kept_bytes": kept.get(m.id, 0)}
-            | _owner_fields(*owners.get(m.id, (None, None)))
-            | parts.fields(m)
-            for m in mirrors
-        ]
+        described = [_fields(each, interval) | parts.fields(each.mirror) for each in entries]
         click.echo(json.dumps(described, indent=2))
-    elif mirrors:
+    elif entries:
         notes = {
-            n: _notes(m, pulls.get(m.id), releases.get(m.id))
-            + _lfs_notes(objects.get(m.id))
-            + _owner_notes(*owners.get(m.id, (None, None)))
-            + parts.notes(m)
-            for n, m in enumerate(mirrors, 1)
+            number: _notes(each) + parts.notes(each.mirror)
+            for number, each in enumerate(entries, start=1)
         }
-        rows = (_row(mirror, interval, kept.get(mirror.id, 0)) for mirror in mirrors)
-        print_table([_HEADINGS, *rows], notes)
+        print_table([_HEADINGS, *(_row(each, interval) for each in entries)], notes)
     else:
         click.echo("No mirrors yet. Add one with `forge add UPSTREAM`.")
     raise SystemExit(0 if is_valid else 1)
 
 
-def _notes(mirror: Mirror, pulls: PullsState | None, releases: ReleasesState | None) -> list[str]:
-    notes = [f"error: {mirror.last_error}"] if mirror.last_error else []
-    notes += [f"warning: {text}" for text in (mirror.warning, true_name.warning(mirror)) if text]
-    if pulls:
-        notes += [f"pull requests: {e}" for e in (pulls.heads_error, pulls.import_error) if e]
-        notes += [describe_pulls(pulls)] if pulls.paused_until else []
-    if releases:
-        notes += [f"releases: {e}" for e in (releases.import_error, releases.asset_error) if e]
-        notes += [describe_releases(releases)] if releases.paused_until else []
+def _read_entries(store: Store, mirrors: list[Mirror]) -> list[_Entry]:
+    entries = []
+    with store.db.reading() as connection:
+        owners = owner_repositories.by_mirror(connection)
+        other_names = aliases.by_mirror(connection)
+        kept = kept_files.bytes_by_mirror(connection)
+        for mirror in mirrors:
+            options = mirror.options
+            owner_url, vanished_at = owners.get(mirror.id, (None, None))
+            entry = _Entry(
+                mirror=mirror,
+                aliases=other_names.get(mirror.id, []),
+                kept_bytes=kept.get(mirror.id, 0),
+                owner_url=owner_url,
+                vanished_at=vanished_at,
+                pulls=pull_queries.state_of(connection, mirror.id) if options.pulls else None,
+                releases=release_states.state_of(connection, mirror.id)
+                if options.releases
+                else None,
+                lfs=lfs.state_of(connection, mirror.id) if options.lfs else None,
+            )
+            entries.append(entry)
+    return entries
+
+
+def _notes(entry: _Entry) -> list[str]:
+    mirror = entry.mirror
+    notes = _labelled("error", mirror.last_error)
+    notes += _labelled("warning", mirror.warning, true_name.warning(mirror))
+    if pulls := entry.pulls:
+        notes += _labelled("pull requests", pulls.heads_error, pulls.import_error)
+        if pulls.paused_until:
+            notes.append(describe_pulls(pulls))
+    if releases := entry.releases:
+        notes += _labelled("releases", releases.import_error, releases.asset_error)
+        if releases.paused_until:
+            notes.append(describe_releases(releases))
+    if objects := entry.lfs:
+        if objects.waiting or objects.failing:
+            notes.append(describe_lfs(objects))
+        notes += _labelled("Git LFS", objects.index_error, objects.error)
+    if entry.vanished_at:
+        notes.append(f"vanished from {entry.owner_url} {describe_time(entry.vanished_at)}")
     return notes
 
 
-def _owner_notes(url: str | None, vanished_at: int | None) -> list[str]:
-    return [f"vanished from {url} {describe_time(vanished_at)}"] if vanished_at else []
+def _labelled(label: str, *texts: str | None) -> list[str]:
+    return [f"{label}: {text}" for text in texts if text]
 
 
-def _owner_fields(url: str | None, vanished_at: int | None) -> dict[str, object]:
-    return {"owner": url, "vanished_at": _iso(vanished_at)}
-
-
-def _lfs_notes(state: LfsState | None) -> list[str]:
-    if not state:
-        return []
-    notes = [describe_lfs(state)] if state.waiting or state.failing else []
-    return notes + [f"Git LFS: {error}" for error in (state.index_error, state.error) if error]
-
-
-def _lfs_fields(state: LfsState | None) -> dict[str, object] | None:
-    return state and {
+def _lfs_fields(state: LfsState) -> dict[str, object]:
+    return {
         "held": state.held,
         "bytes": state.held_bytes,
         "waiting": state.waiting,
@@ -122,8 +144,8 @@ def _release_fields(mirror: Mirror, releases: ReleasesState) -> dict[str, object
         "assets_waiting": releases.assets_waiting,
         "assets_failing": releases.assets_failing,
         "asset_error": releases.asset_error,
-        "imported_at": _iso(releases.imported_at),
-        "paused_until": _iso(releases.paused_until),
+        "imported_at": iso_time(releases.imported_at),
+        "paused_until": iso_time(releases.paused_until),
         "last_error": releases.import_error,
     }
 
@@ -135,8 +157,8 @@ def _pull_fields(mirror: Mirror, pulls: PullsState) -> dict[str, object]:
         "api": api and api.kind,
         "api_url": api and api.url,
         "unread": pulls.unread if api else None,
-        "imported_at": _iso(pulls.imported_at),
-        "paused_until": _iso(pulls.paused_until),
+        "imported_at": iso_time(pulls.imported_at),
+        "paused_until": iso_time(pulls.paused_until),
         "last_error": pulls.heads_error or pulls.import_error,
     }
 
@@ -149,13 +171,18 @@ def _state(mirror: Mirror, default_interval: int) -> str:
     return "ok" if mirror.last_success_at else "new"
 
 
-def _row(mirror: Mirror, default_interval: int, kept_bytes: int) -> tuple[str, ...]:
+def _row(entry: _Entry, default_interval: int) -> tuple[str, ...]:
+    mirror, kept_bytes = entry.mirror, entry.kept_bytes
+    states = [_state(mirror, default_interval)]
+    if mirror.options.private:
+        states.append("private")
+    if mirror.is_on_demand:
+        states.append("on demand")
+    if mirror.is_imported:
+        states.append(f"imported {describe_time(mirror.imported_at)}")
     return (
         mirror.name,
-        _state(mirror, default_interval)
-        + ", private" * mirror.options.private
-        + ", on demand" * mirror.is_on_demand
-        + f", imported {describe_time(mirror.imported_at)}" * mirror.is_imported,
+        ", ".join(states),
         f"{mirror.branch_count:,}",
         f"{mirror.tag_count:,}",
         "-" if mirror.repository_bytes is None else file_size(mirror.repository_bytes + kept_bytes),
@@ -166,22 +193,12 @@ def _row(mirror: Mirror, default_interval: int, kept_bytes: int) -> tuple[str, .
     )
 
 
-def _iso(seconds: int | None) -> str | None:
-    return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()
-
-
-def _fields(
-    mirror: Mirror,
-    other_names: list[Alias],
-    default_interval: int,
-    pulls: PullsState | None,
-    releases: ReleasesState | None,
-) -> dict[str, object]:
-    options = mirror.options
+def _fields(entry: _Entry, default_interval: int) -> dict[str, object]:
+    mirror, options = entry.mirror, entry.mirror.options
     return {
         "id": mirror.id,
         "name": mirror.name,
-        "aliases": [alias.name for alias in other_names],
+        "aliases": [alias.name for alias in entry.aliases],
         "archive_name": mirror.archive_name,
         "true_name": mirror.true_name,
         "upstream": printable(options.upstream.url),
@@ -189,7 +206,7 @@ def _fields(
         "upstream_description": mirror.upstream_description,
         "private": options.private,
         "on_demand": mirror.is_on_demand,
-        "last_demand_at": _iso(mirror.last_demand_at),
+        "last_demand_at": iso_time(mirror.last_demand_at),
         "interval": mirror.interval(default_interval),
         "branch_filter": options.branches,
         "tag_filter": options.tags,
@@ -201,15 +218,20 @@ def _fields(
         "branches": mirror.branch_count,
         "tags": mirror.tag_count,
         "state": _state(mirror, default_interval),
-        "last_attempt_at": _iso(mirror.last_attempt_at),
-        "last_success_at": _iso(mirror.last_success_at),
-        "next_sync_at": None if mirror.is_imported else _iso(mirror.next_sync_at),
-        "imported_at": _iso(mirror.imported_at),
+        "last_attempt_at": iso_time(mirror.last_attempt_at),
+        "last_success_at": iso_time(mirror.last_success_at),
+        "next_sync_at": None if mirror.is_imported else iso_time(mirror.next_sync_at),
+        "imported_at": iso_time(mirror.imported_at),
         "failures": mirror.failure_count,
         "last_error": mirror.last_error,
         "warning": mirror.warning,
-        "pulls": pulls and _pull_fields(mirror, pulls),
-        "releases": releases and _release_fields(mirror, releases),
+        "pulls": _pull_fields(mirror, entry.pulls) if entry.pulls else None,
+        "releases": _release_fields(mirror, entry.releases) if entry.releases else None,
+        "lfs_objects": _lfs_fields(entry.lfs) if entry.lfs else None,
+        "repository_bytes": mirror.repository_bytes,
+        "kept_bytes": entry.kept_bytes,
+        "owner": entry.owner_url,
+        "vanished_at": iso_time(entry.vanished_at),
     }
 
 

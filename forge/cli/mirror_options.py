@@ -116,7 +116,10 @@ def mirror_options(command: Command) -> Command:
         )
         command(choices=choices, **given)
 
-    return functools.reduce(lambda f, option: option(f), reversed(_MIRROR_OPTIONS), with_choices)
+    decorated: Command = with_choices
+    for option in reversed(_MIRROR_OPTIONS):  # as if they were stacked above it
+        decorated = option(decorated)
+    return decorated
 
 
 def _interval(typed: str | None) -> int | None:
@@ -140,7 +143,8 @@ def _parsed(parse: Callable[[object], str], typed: str | None, flag: str) -> str
 
 
 def _credential(given: dict[str, Any], prefix: str, kinds: tuple[str, ...]) -> str | None:
-    sources = {kind.replace("credential", "name"): given.pop(prefix + kind) for kind in kinds}
+    """Takes these options out of `given`. None if none was given, and "" to remove the login."""
+    sources = {kind: given.pop(prefix + kind) for kind in kinds}
     chosen = [(kind, value) for kind, value in sources.items() if value is not None]
     if len(chosen) > 1:
         flags = ", ".join(f"--{prefix}{kind}".replace("_", "-") for kind in kinds)
@@ -148,4 +152,6 @@ def _credential(given: dict[str, Any], prefix: str, kinds: tuple[str, ...]) -> s
     if not chosen:
         return None
     kind, value = chosen[0]
-    return value and reference(kind, str(value.absolute() if isinstance(value, Path) else value))
+    if isinstance(value, Path):
+        return reference(kind, str(value.absolute()))
+    return reference("name" if kind == "credential" else kind, value) if value else ""

@@ -3,22 +3,21 @@
 import json
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 import click
 
 from forge.base.text import fold
 from forge.cli.common import data_folder_without_settings
 from forge.cli.data_dir import data_dir_option
-from forge.cli.terminal import counted, describe_time, print_table
+from forge.cli.terminal import counted, describe_time, iso_time, print_table
 from forge.db import misses as record
 from forge.records.hosts import Host
 from forge.records.misses import Miss, MissedRepository, Reason, split_host
 from forge.upstreams.strangers import ForbiddenAddressError, WebAddress, parse_web_address
 
 _HEADINGS = ("REQUESTS", "REASON", "FIRST", "LAST", "REPOSITORY")
-# Not an IP address in any spelling, and not this machine.
 _CURED_BY_ADDING = (Reason.NO_MIRROR, Reason.OVER_RATE, Reason.TOO_LARGE, Reason.OVER_DISK)
+# Not an IP address in any spelling, and not this machine.
 _HOST_NAME = re.compile(r"([a-z0-9][a-z0-9-]*\.)+(?!localhost$)[a-z][a-z0-9-]*")
 
 
@@ -35,7 +34,7 @@ def misses(as_json: bool, to_add: bool, host: str | None, clear: bool) -> None:
       forge misses --to-add --host github.com > missing.txt
       forge add --from missing.txt    # read it first: any client can put a line there
     """
-    if as_json + to_add + clear > 1 or (host is not None and not to_add):
+    if [as_json, to_add, clear].count(True) > 1 or (host is not None and not to_add):
         raise click.UsageError("give only one of --json, --to-add [--host HOST] and --clear")
     default = None if host is None else _parse_host(host)
     with data_folder_without_settings() as store:
@@ -48,7 +47,7 @@ def misses(as_json: bool, to_add: bool, host: str | None, clear: bool) -> None:
             every = record.top(connection) if as_json else []
             groups = [] if as_json else record.top_repositories(connection)
     if as_json:
-        click.echo(json.dumps([*map(_fields, every)], indent=2))
+        click.echo(json.dumps([_fields(miss) for miss in every], indent=2))
     elif to_add:
         for line in _lines_to_add(groups, default):
             click.echo(line)
@@ -69,14 +68,13 @@ def _parse_host(typed: str) -> WebAddress:
 
 
 def _fields(miss: Miss) -> dict[str, object]:
-    first_at, last_at = (datetime.fromtimestamp(at, UTC) for at in (miss.first_at, miss.last_at))
     return {
         "address": miss.address,
         "reason": miss.reason,
         "repository": miss.repository,
         "requests": miss.requests,
-        "first_at": first_at.isoformat(),
-        "last_at": last_at.isoformat(),
+        "first_at": iso_time(miss.first_at),
+        "last_at": iso_time(miss.last_at),
     }
 
 

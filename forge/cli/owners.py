@@ -3,15 +3,15 @@
 import json
 import time
 from collections.abc import Collection
-from datetime import UTC, datetime
 
 import click
 
 from forge.base.errors import ForgeError, InvalidInputError
 from forge.cli.common import data_folder
 from forge.cli.data_dir import data_dir_option
-from forge.cli.sync import report_result, scheduling
-from forge.cli.terminal import Terminal, counted, describe_time, print_table
+from forge.cli.results import report_result
+from forge.cli.running import scheduling
+from forge.cli.terminal import Terminal, counted, describe_time, iso_time, print_table
 from forge.db.owners import repositories
 from forge.db.owners import states as owners
 from forge.git.transport import Login
@@ -48,8 +48,10 @@ def follow(store: Store, options: OwnerOptions, terminal: Terminal) -> OwnerNews
         raise ForgeError(f"cannot list {options.url}: {cause}")
     if earlier:
         pass_new_tokens_on(store, earlier.options, options)
-    # A running server may have done the work.
-    news = result if isinstance(result, OwnerNews) else OwnerNews([], [], [], bool(owner.error))
+    if isinstance(result, OwnerNews):
+        news = result
+    else:  # a running server has done the work
+        news = OwnerNews([], [], [], has_failures=bool(owner.error))
     report_result(job.name, job.on_failure, news, terminal)
     if owner.error and not news.warnings:
         terminal.error(f"{owner.key}: cannot follow {owner.error}")
@@ -137,13 +139,17 @@ def _count_mirrors(tracked: Collection[Tracked]) -> int:
 
 
 def _state(owner: Owner) -> str:
-    return "failing" if owner.error else "ok" if owner.listed_at else "new"
+    if owner.error:
+        return "failing"
+    return "ok" if owner.listed_at else "new"
 
 
 def _repository_state(tracked: Tracked) -> str:
     if tracked.is_removed:
         return "removed"
-    return "vanished" if tracked.vanished_at else "failing" if tracked.error else "ok"
+    if tracked.vanished_at:
+        return "vanished"
+    return "failing" if tracked.error else "ok"
 
 
 def _row(owner: Owner, tracked: list[Tracked]) -> tuple[str, ...]:
@@ -158,15 +164,12 @@ def _row(owner: Owner, tracked: list[Tracked]) -> tuple[str, ...]:
 
 
 def _notes(owner: Owner, tracked: list[Tracked]) -> list[str]:
-    return ([f"error: {owner.error}"] if owner.failures else []) + [
-        ": ".join(filter(None, (state, each.path, each.error)))
-        for each in tracked
-        if (state := _repository_state(each)) != "ok"
-    ]
-
-
-def _iso(seconds: int | None) -> str | None:
-    return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()
+    notes = [f"error: {owner.error}"] if owner.failures else []
+    for each in tracked:
+        state = _repository_state(each)
+        if state != "ok":
+            notes.append(": ".join(filter(None, (state, each.path, each.error))))
+    return notes
 
 
 def _fields(owner: Owner, tracked: list[Tracked]) -> dict[str, object]:
@@ -180,8 +183,8 @@ def _fields(owner: Owner, tracked: list[Tracked]) -> dict[str, object]:
         "archived": options.archived,
         "mirror_options": options.inherited,
         "state": _state(owner),
-        "listed_at": _iso(owner.listed_at),
-        "next_listing_at": _iso(owner.due_at),
+        "listed_at": iso_time(owner.listed_at),
+        "next_listing_at": iso_time(owner.due_at),
         "last_error": owner.error,
         "repositories": [
             {

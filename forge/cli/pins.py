@@ -12,17 +12,18 @@ import click
 
 from forge.base.errors import ForgeError
 from forge.cli import submodules
+from forge.cli.adding import announce
 from forge.cli.common import data_folder
 from forge.cli.data_dir import data_dir_option
 from forge.cli.mirror_options import mirror_options
-from forge.cli.mirrors import announce
-from forge.cli.sync import finish_submodules, run_and_report, scheduling
+from forge.cli.running import finish_submodules, run_and_report, scheduling
 from forge.cli.terminal import Terminal, counted
 from forge.config.pins_file import BadLine, Entry, clean_url, parse_digest, read_pins
 from forge.db import pins
 from forge.mirror import declared, registry
 from forge.mirror.registry import Choices
 from forge.records.mirrors import Mirror
+from forge.records.pins import Pin
 from forge.store.folder import Store
 from forge.upstreams.links import without_tokens
 
@@ -75,7 +76,8 @@ def pin(source: tuple[str, ...], check: bool, lists: bool, as_json: bool, choice
 
 def _read(source: tuple[str, ...]) -> list[Entry | BadLine]:
     if len(source) == 2:
-        url, typed = source if ":/" in source[0] or "." in source[0] else reversed(source)
+        is_url_first = ":/" in source[0] or "." in source[0]
+        url, typed = source if is_url_first else reversed(source)
         return [Entry("", clean_url(url), parse_digest(typed))]
     if "://" in source[0] and not os.path.lexists(source[0]):
         url, _, typed = source[0].partition("#")
@@ -95,6 +97,7 @@ class _Failures:
         }
 
     def sift(self, results: Iterable[tuple[Entry, T | Exception]]) -> Iterable[T]:
+        """Notes the failures, and yields the other results."""
         for entry, result in results:
             if not isinstance(result, Exception):
                 yield result
@@ -104,8 +107,9 @@ class _Failures:
                 self.found[entry] = f"{without_tokens(entry.url)}: unexpected failure: {result!r}"
 
     def tell(self, terminal: Terminal) -> None:
-        for line in filter(self.found.__contains__, self._lines):
-            terminal.error(f"{line.where}: {self.found[line]}".removeprefix(": "))
+        for line in self._lines:
+            if line in self.found:
+                terminal.error(f"{line.where}: {self.found[line]}".removeprefix(": "))
 
 
 def _pin(work: "PinList", choices: Choices, failures: _Failures, terminal: Terminal) -> str:
@@ -142,17 +146,23 @@ def _list(store: Store, as_json: bool) -> None:
     with store.db.reading() as connection:
         found = [(each, pin) for each in holders for pin in pins.every(connection, each.id)]
     if as_json:
-        fields = ("url", "sha256", "sha512", "size", "origin")
-        rows = [
-            {name: getattr(pin, name) for name in fields}
-            | {"mirror": mirror.name, "commits": pin.commit_ids}
-            | {"pinned_at": f"{datetime.fromtimestamp(pin.pinned_at, UTC):%Y-%m-%dT%H:%M:%SZ}"}
-            for mirror, pin in found
-        ]
-        click.echo(json.dumps(rows, indent=2))
+        click.echo(json.dumps([_fields(mirror, pin) for mirror, pin in found], indent=2))
     else:  # in the layout of a pins file, so that another site can be given the same
         for _, pin in found:
             click.echo(f"{pin.sha256}  {pin.url}")
+
+
+def _fields(mirror: Mirror, pin: Pin) -> dict[str, object]:
+    return {
+        "url": pin.url,
+        "sha256": pin.sha256,
+        "sha512": pin.sha512,
+        "size": pin.size,
+        "origin": pin.origin,
+        "mirror": mirror.name,
+        "commits": pin.commit_ids,
+        "pinned_at": f"{datetime.fromtimestamp(pin.pinned_at, UTC):%Y-%m-%dT%H:%M:%SZ}",
+    }
 
 
 @click.command()

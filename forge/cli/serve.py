@@ -7,9 +7,9 @@ import sys
 
 import click
 
+from forge.cli.adding import add_missing
 from forge.cli.common import data_folder
 from forge.cli.data_dir import data_dir_option
-from forge.cli.mirrors import add_missing
 from forge.cli.terminal import Terminal
 from forge.config.files import read_secret
 from forge.config.settings import Settings

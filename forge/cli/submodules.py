@@ -35,10 +35,11 @@ _EXPLANATIONS = {
 
 
 def describe_gap(gap: Gap) -> str:
-    text = f"submodule {gap.path}" + (f" ({gap.address})" if gap.address else "")
-    text += f" is missing: {_EXPLANATIONS[gap.reason].format(commit=gap.commit_id)}"
-    text += f" [{gap.detail}]" if gap.detail else ""
-    return text + (f"; to mend it, run: {gap.cure}" if gap.cure else "")
+    address = f" ({gap.address})" if gap.address else ""
+    why = _EXPLANATIONS[gap.reason].format(commit=gap.commit_id)
+    detail = f" [{gap.detail}]" if gap.detail else ""
+    cure = f"; to mend it, run: {gap.cure}" if gap.cure else ""
+    return f"submodule {gap.path}{address} is missing: {why}{detail}{cure}"
 
 
 def tell(name: str, followed: Followed, terminal: Terminal) -> None:
@@ -49,7 +50,8 @@ def tell(name: str, followed: Followed, terminal: Terminal) -> None:
     new = set(followed.new_gaps)
     gaps = sorted(followed.gaps, key=lambda gap: gap not in new)
     for gap in gaps[:_MOST_GAPS_TOLD]:
-        (terminal.error if gap in new else terminal.news)(f"{name}: {describe_gap(gap)}")
+        say = terminal.error if gap in new else terminal.news
+        say(f"{name}: {describe_gap(gap)}")
     if rest := gaps[_MOST_GAPS_TOLD:]:
         terminal.news(f"{name}: `forge list` names {counted(len(rest), 'more missing submodule')}")
     if followed.error:
@@ -63,7 +65,7 @@ def standing(store: Store, parent: Mirror) -> Followed:
 
 
 def parents_among(store: Store, chosen: list[Mirror]) -> list[Mirror]:
-    """Those with the option, and those others that one of the chosen has made due."""
+    """The chosen that have `--submodules`, and the due parents whose gaps they may close."""
     with store.db.reading() as connection:
         due = set(submodule_states.due(connection, int(time.time())))
         others = timetable.possible_parents(connection, chosen) if due else []
@@ -87,12 +89,6 @@ def due_with_pins(store: Store) -> list[Mirror]:
         names = submodule_states.due(connection, int(time.time()))
         due = [mirrors.find(connection, name) for name in names]
     return [mirror for mirror in due if mirror and mirror.has_pins]
-
-
-def retry_gaps(store: Store, mirror: Mirror) -> None:
-    if mirror.options.submodules:
-        with store.db.writing() as connection:
-            timetable.retry_gaps(connection, mirror)
 
 
 def hints(store: Store, mirror: Mirror) -> Iterator[str]:

@@ -4,6 +4,8 @@ import shutil
 import sys
 import threading
 import time
+from collections.abc import Callable
+from datetime import UTC, datetime
 
 import click
 
@@ -30,9 +32,9 @@ class Terminal:
             with self._lock:
                 click.echo(_ERASE_LINE + line, nl=False, err=True)
 
-    def clear(self) -> None:
-        if self._is_watched:
-            click.echo(_ERASE_LINE, nl=False, err=True)
+    def steps_of(self, name: str) -> Callable[[str], None]:
+        """Shows the progress of work that asks no upstream."""
+        return lambda text: self.progress(name, Progress(text, on_upstream=False))
 
     def news(self, text: str) -> None:
         if self._is_watched or self._verbose:
@@ -43,18 +45,21 @@ class Terminal:
 
     def _line(self, text: str, *, err: bool) -> None:
         with self._lock:
-            self.clear()
+            if self._is_watched:
+                click.echo(_ERASE_LINE, nl=False, err=True)
             click.echo(printable(text), err=err)
 
 
 def counted(number: int, singular: str, plural: str = "") -> str:
-    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+    plural = plural or f"{singular}s"
+    return f"{number:,} {singular if number == 1 else plural}"
 
 
 def describe_size(mirror: Mirror) -> str:
     parts = [counted(mirror.branch_count, "branch", "branches"), counted(mirror.tag_count, "tag")]
-    pulls = [counted(mirror.pull_count, "pull request head")] if mirror.options.pulls else []
-    return ", ".join(parts + pulls)
+    if mirror.options.pulls:
+        parts.append(counted(mirror.pull_count, "pull request head"))
+    return ", ".join(parts)
 
 
 def describe_sync(summary: SyncSummary) -> str:
@@ -73,8 +78,10 @@ def describe_pulls(state: PullsState) -> str:
 
 def describe_releases(state: ReleasesState) -> str:
     parts = [counted(state.count, "release")]
-    parts += [f"{counted(state.assets_held, 'asset')} held"] if state.assets_held else []
-    parts += [f"{counted(state.assets_waiting, 'asset')} to fetch"] if state.assets_waiting else []
+    if state.assets_held:
+        parts.append(f"{counted(state.assets_held, 'asset')} held")
+    if state.assets_waiting:
+        parts.append(f"{counted(state.assets_waiting, 'asset')} to fetch")
     text = ", ".join(parts)
     if state.paused_until:
         return f"{text}; the API's rate limit ends {describe_time(state.paused_until)}"
@@ -83,8 +90,10 @@ def describe_releases(state: ReleasesState) -> str:
 
 def describe_lfs(state: LfsState) -> str:
     parts = [f"{counted(state.held, 'Git LFS object')} held ({counted(state.held_bytes, 'byte')})"]
-    parts += [f"{state.waiting:,} to fetch"] if state.waiting else []
-    parts += [f"{state.failing:,} failed"] if state.failing else []
+    if state.waiting:
+        parts.append(f"{state.waiting:,} to fetch")
+    if state.failing:
+        parts.append(f"{state.failing:,} failed")
     return ", ".join(parts)
 
 
@@ -96,6 +105,11 @@ def describe_time(seconds: int | None) -> str:
         if count := abs(distance) // length:
             return f"in {count}{unit}" if distance > 0 else f"{count}{unit} ago"
     return "now"
+
+
+def iso_time(seconds: int | None) -> str | None:
+    """For `--json`."""
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()
 
 
 def print_table(rows: list[tuple[str, ...]], notes: dict[int, list[str]] | None = None) -> None:

@@ -7,7 +7,7 @@ import click
 from forge.base.errors import InvalidInputError
 from forge.cli.common import current_settings, data_folder
 from forge.cli.data_dir import data_dir_option
-from forge.cli.sync import report_result
+from forge.cli.results import report_result
 from forge.cli.terminal import Terminal
 from forge.db.admin.opening import missing_extra
 from forge.jobs.kinds import Outcome, Work

@@ -1,4 +1,4 @@
-"""The body of a look at an owner. The caller holds the lock that `kinds.py` names."""
+"""Lists an owner, and adds its repositories. The caller holds the lock that `kinds.py` names."""
 
 import time
 from functools import partial
@@ -53,9 +53,9 @@ def _follow(store: Store, owner: Owner, report: Report) -> OwnerNews:
         if isinstance(result, Exception):
             raise result
     errors = sorted(following.errors)
-    error = (
-        errors[0] + (f" (and {len(errors) - 1:,} more)" if errors[1:] else "") if errors else None
-    )
+    error = errors[0] if errors else None
+    if len(errors) > 1:
+        error = f"{error} (and {len(errors) - 1:,} more)"
     due_at = int(time.time()) + delay_after_success(interval_of(owner, store.settings))
     with store.db.writing() as connection:
         owners.record_end(connection, owner.key, due_at, error=error, failures=0)

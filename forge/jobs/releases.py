@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from forge.db.releases import fetches, states
+from forge.db.releases import fetches
 from forge.mirror import registry
 from forge.mirror.progress import Progress, Report
-from forge.records.mirrors import Mirror
 from forge.records.releases import Asset, ReleasesState
 from forge.store.folder import Store
 
@@ -36,8 +35,3 @@ def run_small_fetch(store: Store, name: str, report: Report) -> Asset | None:
     """
     report(Progress("Fetching", on_upstream=True))
     return run_fetch(store, name, lambda _progress: None)
-
-
-def releases_state(store: Store, mirror: Mirror) -> ReleasesState:
-    with store.db.reading() as connection:
-        return states.state_of(connection, mirror.id)

@@ -156,7 +156,7 @@ class Scheduler:
         return jobs
 
     def awaiting(self, works: Iterable[Work]) -> list[ScheduledJob]:
-        """Each waits for whichever process is running its work, and then runs it if it is due."""
+        """Jobs that wait for any process which is running their work, and then run it if due."""
         return [self._job(w, Priority.REQUESTED, partial(self._await, w)) for w in works]
 
     def _await(self, work: Work, report: Report) -> Outcome:

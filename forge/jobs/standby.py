@@ -26,8 +26,10 @@ def stand_by(scheduler: Scheduler) -> Iterator[tuple[ScheduledJob, Outcome | Exc
         try:
             # Time counts too, since nothing is committed when another process dies.
             state = scheduler.store.db.change_stamp(), int(time.monotonic())
-            is_same, seen = state == seen, state
-            return [] if is_same else scheduler.due_jobs()
+            if state == seen:
+                return []
+            seen = state
+            return scheduler.due_jobs()
         except UnavailableError:  # the server reports it
             return []
 

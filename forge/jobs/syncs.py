@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from forge.base.errors import ForgeError
-from forge.db.pulls import imports as pull_imports
 from forge.db.pulls import queries as pulls
 from forge.mirror import registry
 from forge.mirror.progress import Report
@@ -45,15 +44,8 @@ def run_submodules(store: Store, name: str, report: Report) -> Followed:
 
 
 def heads_problem(store: Store, mirror: Mirror) -> str | None:
-    error = pulls_state(store, mirror).heads_error if mirror.options.pulls else None
-    return error and f"branches and tags are up to date, but not all pull requests' heads: {error}"
-
-
-def reread_pulls(store: Store, mirror: Mirror) -> None:
-    with store.db.writing() as connection:
-        pull_imports.mark_unread(connection, mirror.id, None)
-
-
-def pulls_state(store: Store, mirror: Mirror) -> PullsState:
+    if not mirror.options.pulls:
+        return None
     with store.db.reading() as connection:
-        return pulls.state_of(connection, mirror.id)
+        error = pulls.state_of(connection, mirror.id).heads_error
+    return error and f"branches and tags are up to date, but not all pull requests' heads: {error}"

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 
 from forge.base.errors import InvalidInputError, NotFoundError
 from forge.base.locks import locked_if_free, locked_if_unshared
@@ -9,7 +10,7 @@ from forge.base.text import fold, printable
 from forge.db import aliases, mirror_names, mirrors
 from forge.db.aliases import Alias
 from forge.db.engine import Connection
-from forge.mirror.names import TakenNames
+from forge.mirror.names import TakenNames, clean_name
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
 
@@ -30,6 +31,14 @@ def add(connection: Connection, mirror_id: int, names: Iterable[str]) -> None:
             aliases.remove(connection, mirror_id, [name])
             refuse_if_taken(connection, name)
             aliases.add(connection, [Alias(name, mirror_id)])
+
+
+def learn_if_free(connection: Connection, mirror_id: int, path: str) -> None:
+    """Makes an upstream's path a learned alias, unless it is taken or cannot be a name."""
+    with suppress(InvalidInputError):
+        name = clean_name(path)
+        refuse_if_taken(connection, name)
+        aliases.add(connection, [Alias(name, mirror_id, is_learned=True)])
 
 
 def make_way_for(store: Store, names: Iterable[str]) -> None:
@@ -54,7 +63,8 @@ def to_drop(store: Store, mirror: Mirror, typed: Collection[str], new_name: str)
             raise InvalidInputError(f"'{new_name}' is the mirror's name; --name changes that")
         if fold(name) not in {*present, fold(mirror.name)}:
             raise InvalidInputError(f"'{printable(name)[:80]}' is not an alias of {mirror.name}")
-    return {fold(name) for name in typed if name} | (present if "" in typed else set())
+    named = {fold(name) for name in typed if name}
+    return named | present if "" in typed else named
 
 
 def _current_name(connection: Connection, mirror_id: int) -> str:

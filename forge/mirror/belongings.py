@@ -109,7 +109,7 @@ class _KeptFiles(Belonging):
 
 
 class _CachedFiles(Belonging):
-    """Other machines have caches of their own. Their servers go by the mirror's generation."""
+    """Only this machine's. Other servers empty their caches when the mirror's generation rises."""
 
     folder = folder.CACHE
 
@@ -142,7 +142,7 @@ def owner_of(path: Path) -> int | None:
 
 
 def owned_paths(store: Store) -> Iterator[tuple[int, Path]]:
-    """Those that are named by the id of a mirror that there is or has been."""
+    """Each file or folder that is named by a mirror's id, with that id."""
     for name in (folder.REPOSITORIES, folder.SECRETS, OLD_ARCHIVES):
         for path in sorted((store.settings.data_dir / name).glob("*")):
             if (owner := owner_of(path)) is not None:

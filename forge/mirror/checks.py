@@ -96,7 +96,7 @@ def _are_rows_right(store: Store, mirror: Mirror, served: Served) -> bool:
 
 
 def _facts(rows: Mapping[str, Branch | Tag]) -> dict[str, tuple[object, ...]]:
-    """Without `omits`, whose value depends on how many refs one sync had to look at."""
+    """The rows without `omits`, whose value depends on how many refs one sync had to look at."""
     return {
         name: row._replace(commit=row.commit._replace(omits=0)) if row.commit else row
         for name, row in rows.items()

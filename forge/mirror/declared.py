@@ -1,6 +1,5 @@
-"""Mirrors listed in a file: the `[[mirrors]]` of forge.toml, or a plain list of addresses."""
+"""Reads and applies the `[[mirrors]]` of forge.toml."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -9,24 +8,22 @@ from forge.base.locks import locked, locked_if_free
 from forge.base.text import fold
 from forge.config import values
 from forge.config.credentials import read_credentials
-from forge.config.files import parse_value, read_text, refuse_unknown_keys
-from forge.config.settings import SETTING_NAMES, read_config
 from forge.db import mirrors
 from forge.db.submodules import states as submodule_states
 from forge.mirror import aliases, editing, logins, registry
-from forge.mirror.declared_names import Declaration, DeclaredNames, blaming
+from forge.mirror.declared_names import Declaration, DeclaredNames
+from forge.mirror.declared_tables import Parsers, blaming, read_tables
 from forge.mirror.demand.takeover import take_over
-from forge.mirror.logins import CREDENTIAL_KEYS
 from forge.mirror.names import clean_name
 from forge.mirror.owners.declared import apply_owners, read_owners
 from forge.mirror.registry import Choices
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
-from forge.upstreams.address import Upstream, parse_upstream
+from forge.upstreams.address import parse_upstream
 from forge.upstreams.api import clean_api_kind, clean_api_url
 from forge.upstreams.lfs.servers import clean_lfs_url
 
-_PARSERS = {
+_PARSERS: Parsers = {
     "upstream": values.text,
     "name": values.text,
     "aliases": values.patterns,
@@ -54,42 +51,27 @@ Stamp = tuple[int, ...]
 
 def read_declarations(config_file: Path) -> dict[str, Declaration]:
     """By folded name and alias. One mistake refuses the whole file, so none is half applied."""
-    tables = read_config(config_file).get("mirrors", [])
-    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-        raise InvalidInputError(f"{config_file}: start each mirror with a line [[mirrors]]")
-    credentials = read_credentials(config_file)
+    read_credentials(config_file)  # refuses a mistake in one that no table names, too
     declared: dict[str, Declaration] = {}
-    for number, table in enumerate(tables, start=1):
-        where = f"{config_file}, mirror {number}"
-        declaration = _declaration(table, where, config_file.parent)
-        for key in CREDENTIAL_KEYS:
-            if table.get(key) and table[key].strip() not in credentials:
-                raise InvalidInputError(f"{where}, key '{key}': no such [credentials.NAME] table")
+    for where, given in read_tables(config_file, "mirror", _PARSERS, required="upstream"):
+        declaration = _declaration(given, where, config_file.parent)
         for name in declaration.names:
             if declared.setdefault(fold(name), declaration) is not declaration:
                 raise InvalidInputError(f"{where}: the name '{name}' is used twice")
     return declared
 
 
-def _declaration(table: dict[str, object], where: str, folder: Path) -> Declaration:
-    for key in table.keys() & SETTING_NAMES:
-        raise InvalidInputError(f"{where}: '{key}' is a setting; move it above the first table")
-    refuse_unknown_keys(table, _PARSERS, where)
-    given: dict[str, Any] = {
-        key: parse_value(_PARSERS[key], value, f"{where}, key '{key}'")
-        for key, value in table.items()
-    }
-    if "upstream" not in given:
-        raise InvalidInputError(f"{where}: the key 'upstream' is missing")
+def _declaration(given: dict[str, Any], where: str, folder: Path) -> Declaration:
     with blaming(where):
         upstream = parse_upstream(given.pop("upstream"), folder)
         is_named = "name" in given
         name = clean_name(given.pop("name")) if is_named else registry.default_name(upstream)
-        others = map(clean_name, (*given.pop("alias", ()), *given.pop("aliases", ())))
-        given["aliases"] = tuple({fold(n): n for n in others if fold(n) != fold(name)}.values())
-        given |= {k: logins.reference("name", given[k]) for k in CREDENTIAL_KEYS if given.get(k)}
-        Choices(**given).for_new_mirror(upstream)  # refuses options that conflict
-    return Declaration(name, is_named, upstream, Choices(**given), where)
+        typed = [*given.pop("alias", ()), *given.pop("aliases", ())]
+        others = {fold(alias): alias for alias in map(clean_name, typed)}
+        others.pop(fold(name), None)
+        choices = Choices(**given, aliases=tuple(others.values()))
+        choices.for_new_mirror(upstream)  # refuses options that conflict
+    return Declaration(name, is_named, upstream, choices, where)
 
 
 def stamp_of(config_file: Path) -> Stamp:
@@ -137,9 +119,10 @@ def _stop_inheriting(store: Store, declared: list[Mirror]) -> None:
     with store.db.reading() as connection:
         added = submodule_states.added(connection) & {mirror.id for mirror in declared}
         inherited = {each: submodule_states.inherited_options(connection, each) for each in added}
-    for mirror_id in filter(inherited.get, inherited):
-        with store.db.writing() as connection:
-            submodule_states.stop_inheriting(connection, mirror_id, inherited[mirror_id])
+    for mirror_id, options in inherited.items():
+        if options:
+            with store.db.writing() as connection:
+                submodule_states.stop_inheriting(connection, mirror_id, options)
 
 
 def _update_options(store: Store, declaration: Declaration, mirror: Mirror) -> None:
@@ -176,22 +159,3 @@ def _register(store: Store, declaration: Declaration) -> bool:
 def refuse_if_declared(store: Store, name: str) -> None:
     if declaration := read_declarations(store.settings.config_file).get(fold(name)):
         raise InvalidInputError(f"'{name}' is declared in {declaration.where}; change it there")
-
-
-def read_address_list(path: Path) -> list[tuple[str, Upstream]]:
-    """Each address in the file, with the place where it stands."""
-    found = []
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
-        where = f"{path}, line {number}"
-        address = re.sub(r"(^|\s)#.*", "", line).strip().strip(",;").strip()
-        if not address.strip("\ufeff\u200b\x1a"):
-            continue
-        with blaming(where):
-            if re.search(r"://\S*\s+\S|[,;]\S*://", address):
-                raise InvalidInputError(
-                    "expected one address on a line, and nothing else; write a space in it as %20"
-                )
-            found.append((where, parse_upstream(address, path.parent)))
-    if not found:
-        raise InvalidInputError(f"{path} lists no address")
-    return found

@@ -1,7 +1,6 @@
 """Gives the mirrors of forge.toml their declared names and aliases."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from forge.base.errors import InvalidInputError
@@ -10,6 +9,7 @@ from forge.db import aliases as alias_rows
 from forge.db import mirrors, other_places
 from forge.db.engine import Connection
 from forge.mirror import aliases
+from forge.mirror.declared_tables import blaming
 from forge.mirror.names import TakenNames
 from forge.mirror.registry import Choices
 from forge.records.mirrors import Mirror
@@ -30,12 +30,12 @@ class Declaration:
         return self.name, *self.choices.aliases
 
 
-@contextmanager
-def blaming(where: str) -> Iterator[None]:
-    try:
-        yield
-    except InvalidInputError as error:
-        raise InvalidInputError(f"{where}: {error}") from None
+@dataclass(frozen=True)
+class _AliasChange:
+    where: str
+    mirror_id: int
+    dropped: set[str]
+    added: set[str]
 
 
 class DeclaredNames:
@@ -77,7 +77,7 @@ class DeclaredNames:
 
     def _refuse_collisions(self) -> None:
         """Judges the names as they will be, so that an alias may pass to another mirror."""
-        declared = {mirror.id: {*map(fold, each.names)} for each, mirror in self.existing}
+        declared = {mirror.id: set(map(fold, each.names)) for each, mirror in self.existing}
         staying = {
             alias: mirror.name
             for mirror in self._mirrors.values()
@@ -85,11 +85,10 @@ class DeclaredNames:
             if mirror.id not in declared or fold(alias) in declared[mirror.id]
         }
         taken = TakenNames((mirror.name for mirror in self._mirrors.values()), staying)
-        for each, mirror in (*self.existing, *((each, None) for each in self.new)):
-            own = {*map(fold, (mirror.name, *self._typed.get(mirror.id, ())))} if mirror else set()
-            with blaming(each.where):
-                for name in (name for name in each.names if fold(name) not in own):
-                    taken.take(name, alias_of=None if name == each.name else each.name)
+        for each, mirror in self.existing:
+            _take_names(taken, each, held=[mirror.name, *self._typed.get(mirror.id, ())])
+        for each in self.new:
+            _take_names(taken, each, held=[])
 
     def apply(self) -> bool:
         """Returns False if a rename must wait for work on its mirror. Till then it is an alias."""
@@ -105,14 +104,24 @@ class DeclaredNames:
         changes = []
         for each, mirror in self.existing:
             wanted = {name for name in each.names if fold(name) != fold(mirror.name)}
-            if wanted != (held := self._typed.get(mirror.id, set())):
-                changes.append((each, mirror.id, held - wanted, wanted - held))
+            held = self._typed.get(mirror.id, set())
+            if wanted != held:
+                changes.append(_AliasChange(each.where, mirror.id, held - wanted, wanted - held))
         if not changes:
             return
-        aliases.make_way_for(self._store, (name for *_, added in changes for name in added))
+        aliases.make_way_for(self._store, (name for change in changes for name in change.added))
         with self._store.db.writing() as connection:
-            for _, mirror_id, dropped, _ in changes:
-                alias_rows.remove(connection, mirror_id, dropped)
-            for each, mirror_id, _, added in changes:
-                with blaming(each.where):
-                    aliases.add(connection, mirror_id, added)
+            for change in changes:  # first, so that an alias may pass to another mirror
+                alias_rows.remove(connection, change.mirror_id, change.dropped)
+            for change in changes:
+                with blaming(change.where):
+                    aliases.add(connection, change.mirror_id, change.added)
+
+
+def _take_names(taken: TakenNames, declaration: Declaration, held: list[str]) -> None:
+    """Those that its mirror does not hold already."""
+    own = set(map(fold, held))
+    with blaming(declaration.where):
+        for name in declaration.names:
+            if fold(name) not in own:
+                taken.take(name, alias_of=None if name == declaration.name else declaration.name)

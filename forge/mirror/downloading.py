@@ -1,6 +1,5 @@
 """Downloads a file for a mirror: with its login, within the site's limits, onto the data disk."""
 
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -10,8 +9,8 @@ from forge.base import disk
 from forge.base.errors import Cause, SyncError
 from forge.files.draft import Draft
 from forge.mirror import logins
+from forge.mirror.disk_room import free_bytes, make_room
 from forge.mirror.progress import Progress, Report
-from forge.mirror.sync import LEAST_FREE_BYTES
 from forge.records.addresses import split_address
 from forge.records.files import Digest
 from forge.records.mirrors import Mirror
@@ -87,21 +86,11 @@ def within_disk(store: Store, name: str, draft: Draft, report: Report) -> Iterat
         raise _disk_full(name, draft) from None
 
 
-def make_room(store: Store, size: int) -> bool:
-    """For a kept file. The cache gives way, but the database keeps the disk's last megabytes."""
-    store.cache.space.make_room_on_disk(size)
-    return _free_bytes(store) - size >= LEAST_FREE_BYTES
-
-
-def _free_bytes(store: Store) -> int:
-    return shutil.disk_usage(store.files.folder).free
-
-
 def _before_writing(
     store: Store, name: str, draft: Draft, report: Report, step: int, total: int | None
 ) -> None:
     needed = total - draft.size if total else step
-    can_never_fit = needed > _free_bytes(store) + store.cache.space.used()
+    can_never_fit = needed > free_bytes(store) + store.cache.space.used()
     if can_never_fit or not make_room(store, min(needed, step)):
         raise _disk_full(name, draft)
     of_total = f" of {total / 2**20:,.0f}" if total else ""
@@ -118,9 +107,11 @@ def _reach(store: Store, mirror: Mirror, wanted: Wanted, address: WebAddress) ->
     api = known_api(mirror.options, mirror.archive_name)
     origins = [mirror.options.upstream.web_origin, api and api.root]
     own_hosts = {split_address(origin).host for origin in origins if origin}
+    if wanted.is_operators:
+        own_hosts.add(address.host)
     settings = store.settings
     return Reach(
-        own_hosts=own_hosts | ({address.host} if wanted.is_operators else set()),
+        own_hosts=own_hosts,
         allowed_networks=settings.allowed_networks,
         logins=_logins(store, mirror) if wanted.with_login else {},
         max_bytes=min(filter(None, (settings.download_max_size, wanted.max_bytes)), default=0),
@@ -135,6 +126,8 @@ def _logins(store: Store, mirror: Mirror) -> dict[str, list[str]]:
         found[split_address(api.root).origin] = [f"Bearer {api.token}"]
     login, upstream = logins.upstream_login(store, mirror), mirror.options.upstream
     if upstream.is_web and (token := login.password or login.username):
-        values = [f"Bearer {token}"] * token.isascii() + [basic_login(login)]
-        found[upstream.origin] = [*dict.fromkeys(found.get(upstream.origin, []) + values)]
+        values = found.setdefault(upstream.origin, [])
+        if token.isascii() and f"Bearer {token}" not in values:
+            values.append(f"Bearer {token}")
+        values.append(basic_login(login))
     return found

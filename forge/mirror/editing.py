@@ -44,7 +44,8 @@ def edit_mirror(
     with store.db.writing() as connection:
         aliases.add(connection, mirror.id, [name, *choices.aliases])
         chosen = {each for each in submodule_states.INHERITED if getattr(choices, each) is not None}
-        chosen |= {"private"} if upstream or choices.credential else set()
+        if upstream or choices.credential:
+            chosen.add("private")
         submodule_states.stop_inheriting(connection, mirror.id, chosen)
         if upstream and mirror.is_imported:
             receipts.end(connection, mirror.id)
@@ -92,7 +93,12 @@ def login_after_move(store: Store, mirror: Mirror, upstream: Upstream | None) ->
     return logins.typed_login(store, mirror)
 
 
-def set_options(store: Store, mirror: Mirror, options: MirrorOptions, login: Login) -> None:
+def set_options(
+    store: Store, mirror: Mirror, options: MirrorOptions, login: Login | None = None
+) -> None:
+    """Also makes due whatever the change may affect. With no `login`, the saved one stays."""
+    if login is None:
+        login = logins.typed_login(store, mirror)
     if mirror.options.submodules:
         _pass_login_on(store, mirror, options, login)
     logins.save_typed_login(store, mirror.id, options.upstream, login)
@@ -114,14 +120,14 @@ def set_options(store: Store, mirror: Mirror, options: MirrorOptions, login: Log
 
 
 def _pass_login_on(store: Store, parent: Mirror, options: MirrorOptions, login: Login) -> None:
-    """To the mirrors of its submodules that were given its old one, if the host stays the same."""
+    """Gives a parent's new login to the submodules' mirrors that were given its old one."""
     origin = parent.options.upstream.origin
+    if options.upstream.origin != origin:
+        return
     with suppress(InvalidInputError):  # a damaged login is being replaced, and cannot be compared
         old = parent.options.credential, logins.typed_login(store, parent)
-        if (
-            old in ((options.credential, login), (None, Login()))
-            or options.upstream.origin != origin
-        ):
+        is_unchanged, had_none = old == (options.credential, login), old == (None, Login())
+        if is_unchanged or had_none:
             return
         with store.db.reading() as connection:
             added = submodule_states.added_for(connection, parent.id)

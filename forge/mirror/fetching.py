@@ -16,7 +16,7 @@ _MOST_REFS_NAMED = 5
 
 
 class Fetcher:
-    """One tip that cannot be had does not hold up the rest."""
+    """Fetches tips by id, so that one which cannot be had does not hold up the rest."""
 
     def __init__(
         self, path: Path, remote: Remote, retries: int, blames_a_tip: Callable[[SyncError], bool]

@@ -61,7 +61,7 @@ def expire_tips(store: Store, mirror: Mirror, now: int) -> None:
             return
         expired = history.kept(connection, mirror.id, before=now - retention)
     served = refset.read_served(store, mirror.id)
-    staying = set(served.all_refs.values()) | served.kept - expired
+    staying = set(served.all_refs.values()) | (served.kept - expired)
     _refuse_if_damaged(store, mirror, staying)
     if needed := needed_beyond(store, mirror, staying):
         keep_as_tips(store, mirror, needed)
@@ -87,11 +87,11 @@ def forget(store: Store, mirror: Mirror, typed_id: str, now: int) -> Forgotten:
         tips = {tip: repository.peel(tip) for tip in served.tips}
         commits = set(filter(repository.is_commit, tips.values()))
         with store.db.reading() as connection:
-            pinned_but_lost = set(
-                filterfalse(repository.has, pins.commit_ids(connection, mirror.id))
-            )
+            pinned = pins.commit_ids(connection, mirror.id)
+        pinned_but_lost = set(filterfalse(repository.has, pinned))
 
-    # Each doomed object, with those behind it. They were served too, and stay.
+    # Each doomed object, with those behind it, which were served too and so stay. The typed id
+    # names either a tag object, which goes alone, or a commit, which takes its descendants.
     doomed = {tip: [commit_id] for tip in tips if tip != commit_id and tip.startswith(typed_id)}
     target = next(iter(doomed), commit_id)
     if not doomed:
@@ -119,7 +119,7 @@ def is_cut_off(store: Store, mirror: Mirror) -> bool:
 
 
 def finish_if_cut_off(store: Store, mirror: Mirror) -> Forgotten | None:
-    """Once its objects are gone, a commit cannot be named again to have its archives removed."""
+    """Works from the saved plan, since a commit whose objects are gone cannot be named again."""
     if not is_cut_off(store, mirror):
         return None
     plan = msgspec.json.decode(store.destruction_plan(mirror.id).read_bytes(), type=_Plan)
@@ -157,7 +157,7 @@ def _refuse_if_followed(store: Store, mirror: Mirror, released: set[str]) -> Non
 def _refuse_if_current(holders: list[str], mirror: Mirror) -> None:
     if not holders:
         return
-    shown = printable(", ".join(sorted(holders)[:5])) + (" and more" if holders[5:] else "")
+    shown = printable(", ".join(sorted(holders)[:5])) + (" and more" if len(holders) > 5 else "")
     way_out = "remove it upstream or filter those refs out"
     if mirror.options.freeze_tags and any(ref.startswith(TAGS) for ref in holders):
         way_out = (

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import accumulate
 
 from forge.base.text import printable
 from forge.db import history
@@ -43,7 +42,7 @@ class FrozenTags:
     def to_fetch(self, upstream: Refs) -> dict[str, str]:
         """A moved tag's new target is fetched once only, so that it can expire or be forgotten."""
         drifts = {(ref, tag.drift.target) for ref, tag in self.tags.items() if tag.drift}
-        return dict(each for each in upstream.items() if each not in drifts)
+        return {ref: tip for ref, tip in upstream.items() if (ref, tip) not in drifts}
 
     def to_serve(self, upstream: Refs) -> dict[str, str]:
         blocked = self._blocked(upstream)
@@ -108,4 +107,5 @@ class FrozenTags:
 
 
 def _folders_of(ref: str) -> list[str]:
-    return list(accumulate(ref.split("/")[:-1], "{}/{}".format))
+    parts = ref.split("/")
+    return ["/".join(parts[:length]) for length in range(1, len(parts))]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from forge.archives import kept
 from forge.base.text import printable
 from forge.db import checksums
 from forge.db.pulls import queries as pulls
@@ -16,17 +15,14 @@ from forge.store.folder import Store
 
 
 def problems(store: Store, mirror: Mirror, depth: Depth) -> list[str]:
-    is_cut_off = forget.is_cut_off(store, mirror)
-    return [
-        *(
-            ["a `forge forget` or an expiry was cut off; run it again, or sync"]
-            if is_cut_off
-            else []
-        ),
-        *belongings.problems(store, mirror, depth),
-        *_changed_checksums(store, mirror),
-        *(() if mirror.last_error else _import_failures(store, mirror)),
-    ]
+    found = []
+    if forget.is_cut_off(store, mirror):
+        found.append("a `forge forget` or an expiry was cut off; run it again, or sync")
+    found += belongings.problems(store, mirror, depth)
+    found += _changed_checksums(store, mirror)
+    if not mirror.last_error:  # otherwise the upstream may be away, so they are only warnings
+        found += _import_failures(store, mirror)
+    return found
 
 
 def warnings(store: Store, mirror: Mirror) -> Iterator[str]:
@@ -43,10 +39,6 @@ def warnings(store: Store, mirror: Mirror) -> Iterator[str]:
 
 def needs_repair(store: Store, mirror: Mirror, depth: Depth) -> bool:
     return forget.is_cut_off(store, mirror) or any(checks.repository_problems(store, mirror, depth))
-
-
-def accept_checksums(store: Store, mirror: Mirror) -> None:
-    kept.accept_changes(store, mirror.id)
 
 
 def _changed_checksums(store: Store, mirror: Mirror) -> Iterator[str]:

@@ -155,8 +155,8 @@ def _tag_rows(
         # Deleting a tag and making it anew moves it just as well.
         old_target = old.object_id if old else served.deleted_tags.get(TAGS + name, target)
         has_moved = repository.peel(old_target) != repository.peel(target)
-        moved_at = now if has_moved else old.moved_at if old else None
-        rows[name] = describer.tag(name, target, moved_at)
+        moved_earlier_at = old.moved_at if old else None
+        rows[name] = describer.tag(name, target, now if has_moved else moved_earlier_at)
     return rows
 
 
@@ -243,7 +243,8 @@ def describe(
 def write_rows(connection: Connection, mirror: Mirror, served: Served, update: Update) -> None:
     branches.replace(connection, mirror.id, *_differences(served.branches, update.branches))
     tags.replace(connection, mirror.id, *_differences(served.tags, update.tags))
-    if update.summary != SyncSummary(update.summary.at):
+    has_news = update.summary != SyncSummary(update.summary.at)
+    if has_news:
         history.record(connection, mirror.id, update.summary, update.changes)
     default = update.branches.get(update.default_branch or "")
     mirrors.set_index(

@@ -33,7 +33,7 @@ def erase_from_parents(store: Store, mirror: Mirror) -> None:
 
 @contextmanager
 def _holding(store: Store, mirror_id: int) -> Iterator[None]:
-    """It gives up in the end, since two mirrors may be submodules of each other."""
+    """Holds a parent's lock. The wait is limited, as two mirrors may be each other's submodules."""
     deadline = time.monotonic() + store.settings.sync_timeout
     while True:
         with store.db.reading() as connection:

@@ -19,7 +19,7 @@ from forge.config.settings import read_config
 from forge.db.submodules import states as submodule_states
 from forge.git.transport import Login
 from forge.mirror.names import clean_name
-from forge.records.addresses import Address, split_address
+from forge.records.addresses import Address, AddressKind, split_address
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
 from forge.upstreams.address import parse_upstream
@@ -115,8 +115,10 @@ def _refuse_if_moved(store: Store, mirror: Mirror, credential: str | None) -> No
     kind, _, name = (credential or "").partition(":")
     config_file, options = store.settings.config_file, mirror.options
     tables = read_config(config_file).get("mirrors") if kind == "name" else None
+    if not isinstance(tables, list):
+        return
     known = options.upstream.origin, split_address(options.api_url or "").origin
-    for table in tables if isinstance(tables, list) else ():
+    for table in tables:
         if _declared_origins(table, name, mirror, config_file.parent) not in (None, known):
             message = f"{config_file} now names another host; the next sync will use it"
             raise SyncError(Cause.OTHER, message)
@@ -195,9 +197,11 @@ def typed_login(store: Store, mirror: Mirror) -> Login:
 
 
 def has_login(store: Store, mirror: Mirror) -> bool:
+    """Whether git logs in to the mirror's upstream. A token for the API alone does not count."""
     options = mirror.options
-    is_named = options.credential or options.api_credential
-    return bool(is_named) or not options.upstream.is_web or typed_login(store, mirror) != Login()
+    if options.credential or options.upstream.kind is AddressKind.SSH:
+        return True
+    return typed_login(store, mirror) != Login()
 
 
 def saved_login_problems(store: Store, mirror: Mirror) -> Iterator[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from forge.base.errors import SyncError
 from forge.db import forgotten, history, mirrors, pins
+from forge.db.engine import Connection
 from forge.db.submodules import queries as submodules
 from forge.git import maintenance, ref_files, walks
 from forge.git.process import Limits
@@ -33,22 +34,31 @@ def keep_as_tips(store: Store, mirror: Mirror, commit_ids: Collection[str]) -> N
 
 
 def present(store: Store, mirror: Mirror, commit_ids: Collection[str]) -> set[str]:
+    """Those that the repository has. A declared mirror may have no repository yet."""
     path = store.repository(mirror.id)
-    if not (
-        commit_ids and (path / "HEAD").exists()
-    ):  # a declared mirror may never have been synced
+    if not (commit_ids and (path / "HEAD").exists()):
         return set()
     with open_repository(path) as repository:
         return set(filter(repository.is_commit, commit_ids))
 
 
+def destroyed_among(store: Store, mirror: Mirror, commit_ids: Collection[str]) -> set[str]:
+    """Those that `forge forget` has destroyed, unless a sync has brought them back."""
+    with store.db.reading() as connection:
+        destroyed = forgotten.among(connection, mirror.id, commit_ids)
+    return destroyed - present(store, mirror, destroyed)
+
+
+def needed(connection: Connection, mirror_id: int) -> set[str]:
+    """The mirror's commits that its pins, or the submodules of other mirrors, refer to."""
+    return pins.commit_ids(connection, mirror_id) | submodules.needed_in(connection, mirror_id)
+
+
 def needed_beyond(store: Store, mirror: Mirror, tips: Collection[str]) -> set[str]:
     """The needed commits that the repository has, but would lose if it had only these tips."""
     with store.db.reading() as connection:
-        needed = pins.commit_ids(connection, mirror.id) | submodules.needed_in(
-            connection, mirror.id
-        )
-    return _unreached(store, mirror, present(store, mirror, needed), tips)
+        wanted = needed(connection, mirror.id)
+    return _unreached(store, mirror, present(store, mirror, wanted), tips)
 
 
 def keep_if_unreached(store: Store, mirror: Mirror, commit_ids: set[str]) -> None:
@@ -81,7 +91,8 @@ def fetch_by_id(store: Store, mirror: Mirror, commit_ids: Collection[str], limit
         failure = _fetch_all_possible(remote, scratch, missing)
         with open_repository(scratch) as repository:
             arrived = set(filter(repository.is_commit, missing))
-        if arrived := arrived - _refuse_forgotten(store, mirror, scratch, arrived):
+        arrived -= _refuse_forgotten(store, mirror, scratch, arrived)
+        if arrived:
             Remote(split_address(str(scratch)), Login(), limits).fetch(path, arrived)
             keep_as_tips(store, mirror, arrived)
             sizes.record(store, mirror.id)
@@ -115,9 +126,7 @@ def _refuse_forgotten(
     refused, limits = set(), Limits(store.settings.sync_timeout)
     for commit_id in commit_ids:
         ancestry = walks.log(scratch, walks.LogQuery([commit_id]), 0, -1, limits)
-        with store.db.reading() as connection:
-            destroyed = forgotten.among(connection, mirror.id, ancestry)
-        if destroyed - present(store, mirror, destroyed):  # else a sync has brought them back
+        if destroyed_among(store, mirror, ancestry):
             refused.add(commit_id)
     with store.db.writing() as connection:
         forgotten.add(connection, mirror.id, refused)

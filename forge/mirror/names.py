@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from forge.base.errors import InvalidInputError
 from forge.base.text import fold, printable
+from forge.records.hosts import Host
 from forge.records.mirrors import MAX_NAME_SEGMENTS
 
 MAX_NAME_CHARS = 200
@@ -42,13 +43,20 @@ def clean_name(typed: str) -> str:
     return name
 
 
+def starts_with_a_host(path: str) -> bool:
+    """As a name, `github.com/a/b` would let one upstream answer in place of another."""
+    host = Host.parse(path.partition("/")[0])
+    return bool(host and host.is_certain)
+
+
 def _problem(name: str) -> str | None:
     segments = fold(name).split("/")
     if len(name) > MAX_NAME_CHARS or len(segments) > MAX_NAME_SEGMENTS:
         return f"the limit is {MAX_NAME_CHARS} characters and {MAX_NAME_SEGMENTS} parts"
     if not all(segment.strip(".") for segment in segments):
         return "no part of it may be empty, '.' or '..'"
-    if not all(map(_SEGMENT.fullmatch, [*segments, *name.split("/")])):
+    as_typed_and_folded = [*name.split("/"), *segments]
+    if not all(map(_SEGMENT.fullmatch, as_typed_and_folded)):
         return "use letters, digits and . _ - + ~ @ between slashes, and start no part with '-'"
     if any(segment.endswith(".git") for segment in segments):
         return "no part of it may end in '.git'"
@@ -74,7 +82,8 @@ class TakenNames:
             if mirror := self._mirror_of.get(other):
                 raise InvalidInputError(f"'{other}' is already an alias of the mirror '{mirror}'")
             raise InvalidInputError(f"there is already a mirror named '{other}'")
-        for other in (self._shadowed.get(key), *map(self._names.get, _owners_of_its_urls(key))):
+        above = [self._names.get(shorter) for shorter in _owners_of_its_urls(key)]
+        for other in (self._shadowed.get(key), *above):
             if other:
                 raise InvalidInputError(
                     f"the URLs of '{name}' would collide with those of '{other}'"

@@ -9,6 +9,8 @@ from forge.base.errors import Cause, ForgeError, SyncError
 from forge.base.text import printable
 from forge.db.engine import UnavailableError
 
+OUTAGES = (Cause.UNREACHABLE, Cause.TIMEOUT)  # the host is at fault, not one repository
+
 log = logging.getLogger(__name__)
 
 

@@ -14,6 +14,7 @@ from forge.mirror import aliases
 from forge.mirror.names import clean_name
 from forge.mirror.submodules import timetable as submodule_work
 from forge.records.addresses import Address, split_address
+from forge.records.hosts import Host
 from forge.records.mirrors import Mirror, MirrorOptions
 from forge.records.pulls import HostKind
 from forge.store.folder import Store
@@ -51,13 +52,13 @@ class Choices:
         given = {field.name: getattr(self, field.name, None) for field in fields(options)}
         options = replace(options, **{k: v for k, v in given.items() if v is not None})
         needs_login = upstream and upstream.needs_login
-        implied = self.private is None and bool(self.credential or needs_login)
+        implies_private = self.private is None and bool(self.credential or needs_login)
         options = replace(
             options,
             upstream=upstream.address if upstream else options.upstream,
             interval=options.interval or None,
             credential=options.credential or None,
-            private=options.private or implied,
+            private=options.private or implies_private,
             api=options.api or None,
             api_url=options.api_url or None,
             api_credential=options.api_credential or None,
@@ -78,7 +79,7 @@ class Choices:
         # On a public host, a token for the API also serves to learn the true name.
         has_idle_token = self.api_credential and not options.upstream.public_host
         is_set_up = self.api_url or has_idle_token or self.api in list(HostKind)
-        is_switched_off = False in (self.pulls, self.releases) or self.api == NO_API
+        is_switched_off = self.pulls is False or self.releases is False or self.api == NO_API
         if is_set_up and not is_switched_off:
             raise InvalidInputError(
                 "the API's options need pull requests or releases to be on and, for a host other "
@@ -106,7 +107,16 @@ def not_yet_mirrored(store: Store, upstreams: Iterable[Upstream]) -> set[str]:
         return {each.url for each in upstreams if not following(connection, each)}
 
 
+def mirrors_at(store: Store, address: Address) -> list[Mirror]:
+    """Those that `/HOST/PATH` finds for this web address: over any protocol, or after a rename."""
+    host = Host.parse(address.host)
+    with store.db.reading() as connection:
+        found = mirrors.following(connection, [address])
+    return [each for each in found if host and host.serves(each.options.upstream)]
+
+
 def following(connection: Connection, upstream: Upstream) -> list[Mirror]:
+    """The mirrors of any meaning of what the operator typed, over the same protocol and port."""
     meanings = [upstream.address, *map(split_address, upstream.candidates)]
     return [each for each in mirrors.following(connection, meanings) if _follows(each, meanings)]
 
@@ -114,11 +124,9 @@ def following(connection: Connection, upstream: Upstream) -> list[Mirror]:
 def _follows(mirror: Mirror, meanings: list[Address]) -> bool:
     """For a mirror that was found by these addresses' places, which ignore protocol and port."""
     own = mirror.options.upstream
-    is_renamed = all(each.place != own.place for each in meanings)
-    return any(
-        each.origin == own.origin if is_renamed else each.identity == own.identity
-        for each in meanings
-    )
+    if all(each.place != own.place for each in meanings):  # found by a former or newer name
+        return any(each.origin == own.origin for each in meanings)
+    return any(each.identity == own.identity for each in meanings)
 
 
 @contextlib.contextmanager

@@ -56,7 +56,8 @@ def delay_after_success(interval: int) -> int:
 def delay_after_failure(interval: int, failures: int) -> int:
     """Doubles with each failure in a row, up to a cap: no mirror is ever given up on."""
     doubled = min(interval, FIRST_RETRY) << min(failures - 1, 20)
-    return max(1, int(min(doubled, max(interval, LONGEST_RETRY)) * random.uniform(0.75, 1.0)))
+    capped = min(doubled, max(interval, LONGEST_RETRY))
+    return max(1, int(capped * random.uniform(0.75, 1.0)))
 
 
 def priority_of(mirror: mirrors.SyncTimes, settings: Settings) -> Priority:
@@ -164,6 +165,7 @@ class Timetable(ABC):
             return None
         message = f"cut off {count} times: its process was killed, as when memory runs out"
         error = SyncError(Cause.CUT_OFF, message)
+        # The cut-offs that may have been other work's fault do not lengthen the back-off.
         blamed = count - (CUT_OFFS_TO_RUN_APART if died_alone else CUT_OFFS_TO_TAKE_TURNS)
         retry_at = self._back_off(connection, settings, name, error, blamed)
         # Held, or each webhook of a busy upstream would kill another process.

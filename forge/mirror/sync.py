@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import shutil
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -31,6 +31,7 @@ from forge.mirror import (
 )
 from forge.mirror.demand.invitations import invite_submodules
 from forge.mirror.demand.room import size_check
+from forge.mirror.disk_room import LEAST_FREE_BYTES, with_room
 from forge.mirror.freezing import FrozenTags
 from forge.mirror.lfs import index as lfs_index
 from forge.mirror.lfs.timetable import request_fetch
@@ -44,8 +45,6 @@ from forge.records.refs import HEADS, SyncSummary
 from forge.store import sizes
 from forge.store.folder import Store
 from forge.upstreams.api import find_api
-
-LEAST_FREE_BYTES = 16 * 2**20
 
 _NO_REPAIR = (
     "an imported mirror has no upstream to repair it from; "
@@ -75,24 +74,11 @@ def sync_locked(
     """Syncs a mirror whose lock the caller holds, and records the outcome."""
     run = partial(_sync, store, mirror, report, allow_deletions, with_repair)
     try:
-        return _with_room(store, run)
+        return with_room(store, run)
     except Exception as error:
         failure = as_sync_error(error)
         _record_failure(store, mirror, failure)
         raise failure from None
-
-
-def _with_room(store: Store, run: Callable[[], SyncSummary]) -> SyncSummary:
-    """The cache can be made again, so it gives way to a sync on the same disk."""
-    store.cache.space.make_room_on_disk()
-    try:
-        return run()
-    except Exception as error:
-        if as_sync_error(error).cause is not Cause.DISK_FULL:
-            raise
-        if not store.cache.space.empty_if_on_disk_of(store.settings.data_dir):
-            raise
-    return run()
 
 
 def _sync(
@@ -136,6 +122,10 @@ class _Run:
     def path(self) -> Path:
         return self.store.repository(self.mirror.id)
 
+    @property
+    def _limits(self) -> Limits:
+        return Limits(self.store.settings.sync_timeout)
+
     def run(self) -> SyncSummary:
         listing = self._list()
         inquiry = Inquiry(self.store, self.mirror, listing.redirected_to)
@@ -169,10 +159,13 @@ class _Run:
         """Covers the repository's own refs too, so that any damage to them is mended."""
         lines = [f"{target} {ref}" for ref, target in (listing.refs | listing.pulls).items()]
         lines += [listing.head_branch or "", ref_files.fingerprint(self.path)]
-        if self.mirror.options.pulls:  # without an API, the sync has to follow merges itself
-            lines += ["pulls" if find_api(self.mirror.options, self.mirror.name) else "heads"]
-        lines += ["frozen", *self.mirror.options.tags] if self.mirror.options.freeze_tags else []
-        lines += ["submodules"] if self.mirror.options.submodules else []
+        options = self.mirror.options
+        if options.pulls:  # without an API, the sync has to follow merges itself
+            lines += ["pulls" if find_api(options, self.mirror.name) else "heads"]
+        if options.freeze_tags:
+            lines += ["frozen", *options.tags]
+        if options.submodules:
+            lines += ["submodules"]
         return hashlib.sha256(to_bytes("\n".join(lines))).hexdigest()
 
     def _follow(self, listing: Listing, inquiry: Inquiry) -> SyncSummary:
@@ -226,10 +219,6 @@ class _Run:
         refs = frozen.to_serve(listing.refs)
         update = index.move_repository(store, mirror, served, refs, listing.head_branch, now)
         return frozen.noted_in(store, mirror.id, update, listing.refs)
-
-    @property
-    def _limits(self) -> Limits:
-        return Limits(self.store.settings.sync_timeout)
 
     def _repair(self, listing: Listing, frozen: FrozenTags) -> None:
         self.report(Progress("Repairing the repository", on_upstream=True))

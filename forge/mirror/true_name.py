@@ -14,14 +14,12 @@ from typing import TYPE_CHECKING
 
 from forge.base.errors import ForgeError, InvalidInputError
 from forge.base.text import fold
-from forge.db import aliases, mirror_names, mirrors, other_places
-from forge.db.aliases import Alias
+from forge.db import mirror_names, mirrors, other_places
 from forge.db.engine import Connection
 from forge.mirror import logins
-from forge.mirror.aliases import refuse_if_taken
-from forge.mirror.names import clean_name
+from forge.mirror.aliases import learn_if_free
+from forge.mirror.names import clean_name, starts_with_a_host
 from forge.records.addresses import Address, place_key, split_address
-from forge.records.hosts import Host
 from forge.records.mirrors import Mirror, MirrorOptions
 from forge.store.folder import Store
 from forge.upstreams.api import Api, known_api
@@ -73,13 +71,17 @@ class Inquiry:
             answer.set_exception(error)
 
     def _name_from_redirect(self) -> str | None:
-        """None unless it is news. A GitLab that is installed below a path puts that before it."""
+        """None if the name is known already.
+
+        Only the end is compared, since a GitLab that is installed below a path redirects there.
+        """
         name = self._redirect and _usable(self._redirect.path)
         return name if name and not f"/{name}".endswith(f"/{self._mirror.true_name}") else None
 
     def record(self) -> None:
         """Call this before a new mirror is first served."""
-        mirror, (identity, next_check_in) = self._mirror, self._wait()
+        mirror = self._mirror
+        identity, next_check_in = self._wait()
         name = (identity and _usable(identity.name)) or self._name_from_redirect()
         if not (name or next_check_in or mirror.awaits_true_name):
             return
@@ -110,7 +112,7 @@ class Inquiry:
         except Exception as error:  # the name is not worth a failed sync, whatever the cause
             log.debug("%s: the API did not tell the true name: %r", self._mirror.name, error)
             return None, SECONDS_TO_RETRY
-        return identity, identity and SECONDS_BETWEEN_CHECKS
+        return identity, SECONDS_BETWEEN_CHECKS if identity else None
 
 
 def ask_at_next_sync(store: Store, mirror: Mirror) -> None:
@@ -145,7 +147,7 @@ def _ask_api(store: Store, mirror: Mirror) -> "Identity | None":
 
 
 def _telling_redirect(upstream: Address, url: str | None) -> Address | None:
-    """One that only adds `.git` tells no name. Nor does one to some other host, such as a cache."""
+    """The redirect's target, unless it only adds `.git` or is on another host, such as a cache."""
     if url is None or (target := split_address(url)).path == upstream.path:
         return None
     return target if _is_same_host(target, upstream) or target.public_host else None
@@ -175,13 +177,9 @@ def _add_place(connection: Connection, mirror: Mirror, name: str, redirect: Addr
 def _adopt(connection: Connection, mirror: Mirror, name: str | None) -> None:
     """Settles what a new mirror's archives are named after, and makes that an alias if it can."""
     mirror_names.settle_archive_name(connection, mirror.id, name or mirror.archive_name)
-    # An alias such as `github.com/a/b` would let one upstream answer in place of another.
-    host = Host.parse((name or "").partition("/")[0])
-    # Nor may a stranger's request choose which host a name without one stands for.
-    if name and not (host and host.is_certain) and not mirror.is_on_demand:
-        with suppress(InvalidInputError):
-            refuse_if_taken(connection, name)
-            aliases.add(connection, [Alias(name, mirror.id, is_learned=True)])
+    # A stranger's request must not choose which host a name without one stands for.
+    if name and not starts_with_a_host(name) and not mirror.is_on_demand:
+        learn_if_free(connection, mirror.id, name)
 
 
 def _source(options: MirrorOptions) -> tuple[object, ...]:

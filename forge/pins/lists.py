@@ -104,7 +104,7 @@ class PinList:
         return place
 
     def _each(self, work: Callable[[Entry, Report], T]) -> Iterator[tuple[Entry, T | Exception]]:
-        """A URL that stands twice is taken in the order of its lines, so the first one counts."""
+        """Lines with the same URL are taken one after another, so that the first one counts."""
         groups: dict[str, list[Entry]] = {}
         for entry in self.entries:
             groups.setdefault(entry.url, []).append(entry)

@@ -30,7 +30,7 @@ def locate(store: Store, site: LocalSite, link: Link) -> Located | None:
                 if owner := mirrors.find(connection, name):
                     return Located(link, owner, pin.key, url_key, pin)
     # A mirror named `a` is not the repository of `/a/b/archive/...`.
-    below = len(rest) - (rest[0] in ("-", "raw") if rest else 0)
+    below = len(rest) - 1 if rest and rest[0] in ("-", "raw") else len(rest)
     if mirror and key and below <= link.path.count("/") + 1:
         return Located(link, mirror, key, url_key, None)
     return None

@@ -7,11 +7,12 @@ from enum import Enum, auto
 from urllib.parse import parse_qs
 
 from forge.base.errors import DiskFullError, ForgeError, InvalidInputError, SyncError
-from forge.db import forgotten, pins
+from forge.db import pins
 from forge.db.engine import StorageError
 from forge.files.draft import Draft
 from forge.mirror import loose_commits
-from forge.mirror.downloading import Wanted, download, make_room
+from forge.mirror.disk_room import make_room
+from forge.mirror.downloading import Wanted, download
 from forge.mirror.lfs.timetable import request_fetch
 from forge.mirror.progress import Progress, Report
 from forge.mirror.releases import assets
@@ -71,9 +72,7 @@ class Pinning:
     def _refuse_forgotten_commits(self) -> None:
         """Hosts go on sending such a commit by its id, and an old list may still name it."""
         mirror, named = self.place.mirror, self.place.link.commit_ids
-        with self.store.db.reading() as connection:
-            destroyed = [each for each in named if forgotten.has(connection, mirror.id, each)]
-        if gone := set(destroyed) - set(self._present(destroyed)):  # else a sync brought it back
+        if gone := loose_commits.destroyed_among(self.store, mirror, named):
             raise InvalidInputError(f"`forge forget` has destroyed the commit {min(gone)}")
 
     def _what_site_gives(self) -> str:
@@ -131,11 +130,10 @@ class Pinning:
         return Answer((), _TEXT if is_text else BINARY, None, self._commits_in_url())
 
     def _commits_in_url(self) -> list[str]:
-        return self._present(self.place.link.commit_ids)
-
-    def _present(self, commit_ids: list[str]) -> list[str]:
-        here = loose_commits.present(self.store, self.place.mirror, commit_ids)
-        return [each for each in commit_ids if each in here]
+        """Those that the mirror has, in the URL's order."""
+        named = self.place.link.commit_ids
+        here = loose_commits.present(self.store, self.place.mirror, named)
+        return [each for each in named if each in here]
 
     def _keep(self, draft: Draft, answer: Answer, origin: Origin) -> None:
         place = self.place
@@ -164,7 +162,7 @@ class Pinning:
 
 
 def _newest_commit(answer: Answer) -> str:
-    """`forge forget` of any of its commits destroys this one, and so finds a draft named by it."""
+    """Names the draft. Forgetting any of the commits destroys the newest, and so the draft too."""
     return answer.commit_ids[-1] if answer.commit_ids else ""
 
 

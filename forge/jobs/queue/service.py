@@ -26,6 +26,8 @@ from forge.store.folder import Store
 
 GRACE_SECONDS = 5
 
+# A round of dispatching costs more when thousands of jobs wait, so it then comes less often.
+_WAITING_JOBS_A_SECOND = 3000
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _TEMPORARY_ERRORS = (ForgeError, OSError, ConnectorException, OperationalError)
 
@@ -125,8 +127,7 @@ class _Service:
                 self._complaint = ""
             except Exception as error:  # whatever it is, a worker must not go quietly idle
                 self._complain(error)
-            # A round costs more when thousands of jobs wait, so it then comes less often.
-            await asyncio.sleep(POLL_SECONDS + waiting / 3000)
+            await asyncio.sleep(POLL_SECONDS + waiting / _WAITING_JOBS_A_SECOND)
 
     def _complain(self, error: Exception) -> None:
         cause = error.__cause__ if isinstance(error, ConnectorException) else error

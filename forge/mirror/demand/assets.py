@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from forge.base.errors import Cause, SyncError
 from forge.db.releases import imports, queries, states
-from forge.mirror import editing, logins, registry
+from forge.mirror import editing, registry
 from forge.mirror.demand import room
 from forge.mirror.downloading import Wanted, download
 from forge.mirror.progress import Report
@@ -21,7 +21,7 @@ from forge.upstreams.download import TooLargeDownloadError
 
 
 def bring_asset(store: Store, mirror: Mirror, wanted: UnlistedAsset, report: Report) -> None:
-    """From its own address. Without a token, GitHub's API would allow 60 requests an hour."""
+    """Downloads it from its own address, since GitHub's API allows only 60 requests an hour."""
     name, now = (wanted.path or wanted.place).rpartition("/")[2], int(time.time())
     left = room.bytes_left(store)
     with store.db.reading() as connection:
@@ -77,5 +77,5 @@ def bring_releases(store: Store, mirror: Mirror, api_kind: str, report: Report) 
 
 def _with_options(store: Store, mirror: Mirror, chosen: MirrorOptions) -> Mirror:
     options = replace(mirror.options, releases=chosen.releases, api=chosen.api)
-    editing.set_options(store, mirror, options, logins.typed_login(store, mirror))
+    editing.set_options(store, mirror, options)
     return replace(mirror, options=options)

@@ -2,19 +2,17 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 
-from forge.base.errors import Cause, InvalidInputError, SyncError
-from forge.db import aliases, mirrors, other_places
-from forge.db.aliases import Alias
+from forge.base.errors import Cause, SyncError
+from forge.db import mirrors, other_places
+from forge.mirror import registry
 from forge.mirror.adding import add_under_free_name
-from forge.mirror.aliases import refuse_if_taken
+from forge.mirror.aliases import learn_if_free
 from forge.mirror.names import clean_name
 from forge.mirror.progress import Progress, Report
 from forge.mirror.registry import Choices
 from forge.records.addresses import Address, split_address
 from forge.records.demands import Demand
-from forge.records.hosts import Host
 from forge.records.mirrors import Mirror
 from forge.records.misses import split_host
 from forge.store.folder import Store
@@ -22,7 +20,7 @@ from forge.upstreams.address import Upstream
 from forge.upstreams.gitlab.numbers import project_path
 from forge.upstreams.probe import find_repository
 
-# Its objects come only when they are asked for. Without this, a raw file would be a pointer.
+# Without Git LFS, a raw file would be a pointer. Objects are fetched only when asked for.
 _CHOICES = Choices(lfs=True)
 _BY_NUMBER = re.compile("-/project/([0-9]+)")
 
@@ -32,7 +30,7 @@ def create(store: Store, demand: Demand, report: Report, on_answer: Callable[[],
 
     Otherwise an outage would give a name, for good, to whoever holds it on the next host.
     """
-    is_bare = split_host(demand.subject)[0] is None
+    is_bare = _names_no_host(demand.subject)
     for url in demand.sources:
         report(Progress(f"Looking for {url}", on_upstream=True))
         try:
@@ -49,11 +47,8 @@ def _from_source(
     prefixes = store.settings.on_demand
     if number := _BY_NUMBER.fullmatch(address.path):
         address = _numbered(store, address.origin, int(number[1]))
-    # Only the first entry that matches a path may give it its name without the host, unless the
-    # earlier ones have just said that they lack it.
-    first = next(prefixes.matching(address.path), None)
-    takes_name = is_bare or not first or first.host.serves(address)
-    takes_name = takes_name and split_host(address.path)[0] is None
+    # A request without a host comes here only after the earlier entries have lacked the path.
+    takes_name = (is_bare or _is_first_source(store, address)) and _names_no_host(address.path)
     if not (mirror := _existing(store, address)):
         found = find_repository(address.url, lambda target: bool(prefixes.covering(target)))
         on_answer()
@@ -66,10 +61,20 @@ def _from_source(
         if number:
             mirrors.set_upstream_id(connection, mirror.id, int(number[1]))
         if takes_name:
-            with suppress(InvalidInputError):
-                refuse_if_taken(connection, name := clean_name(address.path))
-                aliases.add(connection, [Alias(name, mirror.id, is_learned=True)])
+            learn_if_free(connection, mirror.id, address.path)
     return mirror
+
+
+def _names_no_host(path: str) -> bool:
+    """As `web/demand` reads a request, in which a lone `three.js` is a repository."""
+    host, _ = split_host(path)
+    return host is None
+
+
+def _is_first_source(store: Store, address: Address) -> bool:
+    """Only the first entry of `on_demand` that matches a path may give it a name with no host."""
+    first = next(store.settings.on_demand.matching(address.path), None)
+    return not first or first.host.serves(address)
 
 
 def _numbered(store: Store, origin: str, number: int) -> Address:
@@ -81,28 +86,24 @@ def _numbered(store: Store, origin: str, number: int) -> Address:
 
 
 def _existing(store: Store, address: Address) -> Mirror | None:
-    host = Host.parse(address.host)
-    with store.db.reading() as connection:
-        found = mirrors.following(connection, [address])
-    served = (each for each in found if host and host.serves(each.options.upstream))
-    return min(served, key=lambda mirror: mirror.options.private, default=None)
+    """A public mirror, if there is one."""
+    found = registry.mirrors_at(store, address)
+    return min(found, key=lambda mirror: mirror.options.private, default=None)
 
 
 def _add(store: Store, asked: Address, found: Address, report: Report, takes_name: bool) -> Mirror:
-    """It follows the address that was found, so that the old one can pass to anyone."""
+    """After a redirect the mirror follows `found`, since anyone may take over the old address."""
     if not store.settings.on_demand.on_host_of(found):
         raise SyncError(Cause.MISSING, f"{asked} is now {found}, which on_demand excludes")
-    # A request must not be able to claim the name that another entry would give.
-    first = next(store.settings.on_demand.matching(found.path), None)
-    is_renamed = found.place != asked.place
-    is_free = not (is_renamed and first and not first.host.serves(found))
+    if found.place != asked.place and not _is_first_source(store, found):
+        takes_name = False  # a redirect must not claim the name that another entry would give
     added = add_under_free_name(
         store,
         Upstream(found.url, found.path),
         _CHOICES,
         report,
         lambda: bool(_existing(store, found)),
-        needs_host=not (takes_name and is_free and split_host(found.path)[0] is None),
+        needs_host=not (takes_name and _names_no_host(found.path)),
         is_on_demand=True,
     )
     if not (mirror := added or _existing(store, found)):

@@ -20,7 +20,7 @@ from forge.upstreams.submodules import judge, parse_git_address
 def invite_submodules(store: Store, mirror: Mirror, tips: Collection[str]) -> None:
     """The newest tips go first, in case there are more submodules than may be invited."""
     reader, upstream = SubmoduleReader(), mirror.options.upstream
-    keys: dict[str, None] = {}
+    keys: dict[str, None] = {}  # a set that keeps its order
     seen: set[str] = set()
     with open_repository(store.repository(mirror.id)) as repository:
         commit_ids = set(filter(repository.is_commit, map(repository.peel, tips)))
@@ -28,12 +28,14 @@ def invite_submodules(store: Store, mirror: Mirror, tips: Collection[str]) -> No
         for commit_id in sorted(naming, key=lambda each: -repository.commit(each).committed_at):
             new = sorted(_named(reader, repository, commit_id) - seen)
             seen.update(new)
-            keys |= dict.fromkeys(filter(None, (_key_if_allowed(url, upstream) for url in new)))
+            for url in new:
+                if key := _key_if_allowed(url, upstream):
+                    keys[key] = None
             if len(keys) >= demand_mirrors.MAX_INVITATIONS:
                 break
     if keys:
         with store.db.writing() as connection:
-            demand_mirrors.invite(connection, mirror.id, [*keys])
+            demand_mirrors.invite(connection, mirror.id, list(keys))
 
 
 def _named(reader: SubmoduleReader, repository: Repository, commit_id: str) -> set[str]:

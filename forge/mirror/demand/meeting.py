@@ -12,14 +12,14 @@ from forge.db.engine import StorageError
 from forge.mirror import logins
 from forge.mirror.demand import assets, creating, refs
 from forge.mirror.demand.room import NoRoomError
-from forge.mirror.progress import Report, as_sync_error
+from forge.mirror.progress import OUTAGES, Report, as_sync_error
 from forge.records.demands import Demand, DemandMet, Ending, UnlistedAsset, Want
-from forge.records.mirrors import SEES_ALL
+from forge.records.mirrors import SEES_ALL, Mirror
 from forge.store.folder import Store
 
 _ENDINGS = {
     **dict.fromkeys((Cause.MISSING, Cause.DENIED), Ending.MISSING),
-    **dict.fromkeys((Cause.UNREACHABLE, Cause.TIMEOUT), Ending.UNREACHABLE),
+    **dict.fromkeys(OUTAGES, Ending.UNREACHABLE),
 }
 
 
@@ -29,7 +29,7 @@ def meet(store: Store, key: str, report: Report) -> DemandMet | None:
         if not (demand := demands.find(connection, key)):
             return None
 
-    @cache
+    @cache  # only the first call writes
     def on_answer() -> None:
         with store.db.writing() as connection:
             demands.note_answer(connection, key)
@@ -60,9 +60,10 @@ def _fetch(store: Store, demand: Demand, report: Report, on_answer: Callable[[],
     if not mirror:
         raise SyncError(Cause.MISSING, "its mirror has been removed")
     if demand.want is Want.ASSET:
-        if not assets.is_offered(store, mirror, wanted := UnlistedAsset.of(demand)):
+        wanted = UnlistedAsset.of(demand)
+        if not assets.is_offered(store, mirror, wanted):
             assets.bring_asset(store, mirror, wanted, report)
-    elif logins.has_login(store, mirror) and not mirror.options.private:
+    elif not (mirror.options.private or _is_anonymous(store, mirror)):
         return "not fetched, since a stranger's request must not spend the mirror's login"
     elif demand.want is Want.RELEASES:
         with locked(store.releases_lock(mirror.name)):
@@ -70,3 +71,10 @@ def _fetch(store: Store, demand: Demand, report: Report, on_answer: Callable[[],
     else:
         refs.bring(store, mirror, demand, report, on_answer)
     return "done"
+
+
+def _is_anonymous(store: Store, mirror: Mirror) -> bool:
+    """Whether both git and the API are asked over the web, with no login."""
+    options = mirror.options
+    has_login = options.api_credential or logins.has_login(store, mirror)
+    return options.upstream.is_web and not has_login

@@ -11,11 +11,10 @@ from forge.git.remote import BrokenTipError, Listing, Remote
 from forge.mirror import logins, loose_commits, registry, selection
 from forge.mirror.demand import room
 from forge.mirror.progress import Progress, Report
-from forge.mirror.pulls.heads import follow_heads
+from forge.mirror.pulls.heads import follow_heads, pull_numbers
 from forge.mirror.sync import sync_locked, upstream_limits
 from forge.records.demands import Demand, Want
 from forge.records.mirrors import Mirror
-from forge.records.pulls import PULL_REF
 from forge.store import sizes
 from forge.store.folder import Store
 
@@ -49,7 +48,8 @@ def _has_news(store: Store, mirror: Mirror, listing: Listing) -> bool:
         return True
     here = ref_files.read_refs(store.repository(mirror.id))
     wanted = selection.wanted_refs(listing, mirror.options)
-    wanted |= listing.pulls if mirror.options.pulls else {}
+    if mirror.options.pulls:
+        wanted |= listing.pulls
     return any(here.get(ref) != tip for ref, tip in wanted.items())
 
 
@@ -57,7 +57,7 @@ def _bring_commits(store: Store, mirror: Mirror, commit_ids: set[str], report: R
     is_filtered = mirror.options.branches or mirror.options.tags  # an id must not get round that
     if is_filtered or loose_commits.present(store, mirror, commit_ids) == commit_ids:
         return
-    room.bytes_left(store)
+    room.refuse_if_full(store)
     with suppress(BrokenTipError):  # the upstream lacks it
         loose_commits.fetch_by_id(store, mirror, commit_ids, upstream_limits(store, report, mirror))
 
@@ -68,10 +68,10 @@ def _bring_pull(
     """Only that head, and those that were asked for before. There may be 100,000 others."""
     with store.db.reading() as connection:
         known = set(pull_heads.every(connection, mirror.id))
-    numbers = {match[0]: int(match[1]) for match in map(PULL_REF.fullmatch, listed) if match}
+    numbers = pull_numbers(listed)
     if number not in numbers.values():
         return
-    room.bytes_left(store)
+    room.refuse_if_full(store)
     chosen = {ref: listed[ref] for ref, each in numbers.items() if each == number or each in known}
     limits = upstream_limits(store, report, mirror)
     remote = Remote(mirror.options.upstream, logins.upstream_login(store, mirror), limits)

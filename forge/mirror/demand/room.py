@@ -31,6 +31,10 @@ def bytes_left(store: Store) -> int:
     return left
 
 
+def refuse_if_full(store: Store) -> None:
+    bytes_left(store)
+
+
 def size_check(store: Store, mirror: Mirror) -> Callable[[], None] | None:
     """For `Limits.check`. A mirror that exists may go on syncing when the total is reached."""
     if not mirror.is_on_demand:

@@ -11,11 +11,16 @@ from forge.upstreams.address import Upstream
 
 
 def made_on_demand(store: Store, upstreams: Iterable[Upstream]) -> list[tuple[Upstream, Mirror]]:
+    """Each such mirror once, with one of the upstreams that it follows."""
+    found = {}
     with store.db.reading() as connection:
         if not demand_mirrors.count(connection):
             return []
-        pairs = ((u, m) for u in upstreams for m in registry.following(connection, u))
-        return list({m.id: (upstream, m) for upstream, m in pairs if m.is_on_demand}.values())
+        for upstream in upstreams:
+            for mirror in registry.following(connection, upstream):
+                if mirror.is_on_demand:
+                    found[mirror.id] = upstream, mirror
+    return list(found.values())
 
 
 def take_over(store: Store, mirror: Mirror) -> None:

@@ -25,7 +25,7 @@ class DemandTimetable(Timetable):
         return bool(state and not state.ending)
 
     def _make_due(self, connection: Connection, name: str) -> None:
-        """It has never stopped being due."""
+        """A demand stays due until it has an ending, so there is nothing to write."""
 
     def _back_off(
         self, connection: Connection, settings: Settings, name: str, error: SyncError, failures: int

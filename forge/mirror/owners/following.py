@@ -6,27 +6,25 @@ Of the listing's addresses none is used: a repository is fetched from its path o
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from urllib.parse import quote
 
 from forge.base.errors import Cause, InvalidInputError, SyncError
 from forge.base.text import fold
-from forge.db import aliases, mirrors, other_places
-from forge.db.aliases import Alias
-from forge.db.engine import Connection, StorageError
+from forge.db import mirrors, other_places
+from forge.db.engine import StorageError
 from forge.db.owners import repositories
 from forge.db.owners import states as owners
 from forge.db.submodules import states as submodule_states
-from forge.mirror import editing, logins
+from forge.mirror import editing, logins, registry
 from forge.mirror.adding import add_under_free_name
-from forge.mirror.aliases import refuse_if_taken
+from forge.mirror.aliases import learn_if_free
 from forge.mirror.demand.takeover import take_over
-from forge.mirror.names import clean_name
+from forge.mirror.names import clean_name, starts_with_a_host
 from forge.mirror.owners.options import choices_for, inherited_choices, is_wanted
-from forge.mirror.progress import Report, as_sync_error
-from forge.records.addresses import Address, AddressKind, split_address
-from forge.records.hosts import Host
+from forge.mirror.progress import OUTAGES, Report, as_sync_error
+from forge.records.addresses import Address, split_address
 from forge.records.mirrors import Mirror
 from forge.records.owners import Listed, OwnerNews, OwnerOptions, Tracked
 from forge.store.folder import Store
@@ -55,7 +53,9 @@ class Following:
                     self._known |= repositories.of(connection, other.key)
         self._known |= self._own
         self._holders = {each.holder_id for each in self._known.values()}
-        self._listed_holders = {t.holder_id for i, t in self._known.items() if i in self._listing}
+        self._listed_holders = {
+            each.holder_id for each in self._known.values() if each.host_id in self._listing
+        }
         self._listed_places = {split_address(self._url(each.path)).place for each in listing}
         self.news = OwnerNews([], [], [], listed=len(listing))
         self.errors: list[str] = []
@@ -114,11 +114,8 @@ class Following:
 
     def _existing(self, address: Address) -> Mirror | None:
         """The mirror that fetches from this address, over any protocol."""
-        host = Host.parse(address.host)
-        with self._store.db.reading() as connection:
-            found = mirrors.following(connection, [address])
-        on_host = (each for each in found if host and host.serves(each.options.upstream))
-        return next((each for each in on_host if not self._is_of_another(each, address)), None)
+        found = registry.mirrors_at(self._store, address)
+        return next((each for each in found if not self._is_of_another(each, address)), None)
 
     def _is_of_another(self, mirror: Mirror, address: Address) -> bool:
         """A mirror is also found at its former addresses, which a new repository may have taken."""
@@ -128,7 +125,7 @@ class Following:
         return mirror.id in self._holders or place in self._listed_places
 
     def _fetch(self, listed: Listed, upstream: Upstream, report: Report) -> Mirror | None:
-        """A public one with no login, if the host allows that."""
+        """Adds its mirror. A public one is fetched with no login, if the host allows that."""
 
         def attempt(*, with_login: bool) -> Mirror | None:
             return add_under_free_name(
@@ -137,7 +134,7 @@ class Following:
                 choices_for(self._options, with_login=with_login),
                 report,
                 lambda: bool(self._existing(upstream.address)),
-                needs_host=_starts_with_a_host(listed.path),
+                needs_host=starts_with_a_host(listed.path),
             )
 
         _refuse_unfit_name(upstream)
@@ -147,7 +144,8 @@ class Following:
         try:
             mirror = attempt(with_login=not was_anonymous)
         except SyncError as error:
-            self._outages += error.cause in (Cause.UNREACHABLE, Cause.TIMEOUT)
+            if error.cause in OUTAGES:
+                self._outages += 1
             if not (error.cause is Cause.DENIED and was_anonymous and self._choices.credential):
                 raise
             mirror = attempt(with_login=True)
@@ -163,15 +161,9 @@ class Following:
                 self._drop(earlier)
         take_over(self._store, mirror)
         # With a login of its own, it is public only because the operator said so.
-        if listed.is_private and not self._has_login(mirror):
+        if listed.is_private and not logins.has_login(self._store, mirror):
             self._make_private(mirror)
         self._save(Tracked(listed.host_id, listed.path, listed.is_private, mirror.id))
-
-    def _has_login(self, mirror: Mirror) -> bool:
-        options, typed = mirror.options, logins.typed_login(self._store, mirror)
-        return (
-            bool(options.credential or typed.username) or options.upstream.kind is AddressKind.SSH
-        )
 
     def _update(self, listed: Listed, known: Tracked, mirror: Mirror) -> None:
         if listed.is_private and not known.is_private:
@@ -183,7 +175,7 @@ class Following:
             self._save(tracked)
 
     def _make_private(self, mirror: Mirror) -> Mirror:
-        """It gains the owner's login, unless it has one or is fetched from another origin."""
+        """The mirror also gains the owner's login, unless it has one or is on another origin."""
         options, login = mirror.options, logins.typed_login(self._store, mirror)
         is_own = options.upstream.origin == self._options.address.origin
         offered = self._choices.credential if is_own and not login.username else None
@@ -196,15 +188,13 @@ class Following:
         return replace(mirror, options=options)
 
     def _rename(self, mirror: Mirror, old_path: str, new: Upstream) -> None:
-        """It moves to the new address, since the old one may be given to another repository."""
+        """Moves the mirror to the new address, as the old one may pass to another repository."""
         with self._store.db.writing() as connection:
             other_places.add(connection, mirror.id, new.address.key)
-            _add_alias(connection, mirror, new.path)
-        if mirror.options.upstream.identity == Upstream(self._url(old_path), "").address.identity:
-            options = replace(mirror.options, upstream=new.address)
-            editing.set_options(
-                self._store, mirror, options, logins.typed_login(self._store, mirror)
-            )
+            if not starts_with_a_host(new.path):
+                learn_if_free(connection, mirror.id, new.path)
+        if mirror.options.upstream.identity == split_address(self._url(old_path)).identity:
+            editing.set_options(self._store, mirror, replace(mirror.options, upstream=new.address))
         self.news.notes.append(f"{mirror.name} is now called {new.path} by its upstream.")
 
     def _mark_vanished(self, tracked: Tracked) -> None:
@@ -243,10 +233,9 @@ class Following:
             self.errors.append(f"{listed.path}: {error}")
             if not (known and known.error):
                 self.news.warnings.append(f"cannot follow {listed.path}: {error}")
-            if not (known and self._holder(known)):
+            if known is None or not self._holder(known):
                 is_removed = bool(known and known.is_removed)
                 known = Tracked(listed.host_id, listed.path, listed.is_private, None, is_removed)
-            assert known
             self._save(known._replace(error=error, vanished_at=None))
 
 
@@ -258,16 +247,3 @@ def _refuse_unfit_name(upstream: Upstream) -> None:
             "its path cannot be a mirror's name; exclude it, or run "
             f"`forge add {upstream.url} --name NAME`"
         ) from None
-
-
-def _starts_with_a_host(path: str) -> bool:
-    """A name such as `github.com/a/b` would let this upstream answer in place of another."""
-    host = Host.parse(path.partition("/")[0])
-    return bool(host and host.is_certain)
-
-
-def _add_alias(connection: Connection, mirror: Mirror, name: str) -> None:
-    if not _starts_with_a_host(name):
-        with suppress(InvalidInputError):  # `/HOST/NAME` finds it all the same
-            refuse_if_taken(connection, name)
-            aliases.add(connection, [Alias(clean_name(name), mirror.id, is_learned=True)])

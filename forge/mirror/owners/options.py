@@ -30,8 +30,11 @@ def owner_options(typed: str, choices: Choices, selection: Mapping[str, Any]) ->
     address, kind = parse_owner(typed, choices.api, choices.api_url or "")
     if kind is OwnerApi.GITEA and (choices.releases or choices.assets):
         raise InvalidInputError("releases come from the API of GitHub or GitLab, not Gitea's")
-    given = asdict(replace(choices, api=None)).items()
-    inherited = {k: list(v) if isinstance(v, tuple) else v for k, v in given if v}
+    inherited = {
+        name: list(value) if isinstance(value, tuple) else value  # as JSON will give it back
+        for name, value in asdict(replace(choices, api=None)).items()
+        if value
+    }
     if choices.releases is False:  # which overrules what `assets` implies
         inherited["releases"] = False
     options = OwnerOptions(address.url, kind, inherited=inherited, **selection)

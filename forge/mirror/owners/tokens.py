@@ -27,7 +27,7 @@ def pass_new_tokens_on(store: Store, old: OwnerOptions, new: OwnerOptions) -> No
                 api_credential=successors.get(options.api_credential, options.api_credential),
             )
             if options != mirror.options:
-                editing.set_options(store, mirror, options, logins.typed_login(store, mirror))
+                editing.set_options(store, mirror, options)
 
 
 def withdraw_reused_tokens(store: Store, old: OwnerOptions, others: Iterable[OwnerOptions]) -> None:
@@ -41,7 +41,7 @@ def withdraw_reused_tokens(store: Store, old: OwnerOptions, others: Iterable[Own
             credential=None if options.credential in reused else options.credential,
             api_credential=None if options.api_credential in reused else options.api_credential,
         )
-        editing.set_options(store, mirror, options, logins.typed_login(store, mirror))
+        editing.set_options(store, mirror, options)
 
 
 def _held_by(store: Store, owner: OwnerOptions) -> list[Mirror]:

@@ -1,6 +1,6 @@
 """The step of a sync that updates pull requests' heads. It runs after branches and tags."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from forge.base.errors import Cause, SyncError
 from forge.db import branches, mirrors
@@ -71,18 +71,9 @@ def follow_heads(
             for number, head in heads.items()
             if head != old.get(number) and head.commit_id in present
         }
-    refs = {head.ref: head.commit_id for head in heads.values()}
     # Not judged by the rows: if the repository was lost, refs are missing but no row changes.
-    if any(on_disk.get(ref) != tip and tip in present for ref, tip in refs.items()):
-        served = refset.read_served(store, mirror.id)
-        refset.publish(
-            store,
-            mirror.id,
-            served,
-            served.refs | refs,
-            default_branch,
-            fast_forwards=_fast_forwards(old, heads),
-        )
+    if any(h.commit_id in present and on_disk.get(h.ref) != h.commit_id for h in heads.values()):
+        _publish(store, mirror, old, heads, default_branch)
 
     known = present | fetcher.refused
     settled = [number for number, commit_id in sought.items() if commit_id in known]
@@ -101,15 +92,35 @@ def follow_heads(
         raise failure
 
 
+def pull_numbers(refs: Iterable[str]) -> dict[str, int]:
+    """The number of each ref that is a pull request's head."""
+    return {match[0]: int(match[1]) for match in map(PULL_REF.fullmatch, refs) if match}
+
+
+def _publish(
+    store: Store,
+    mirror: Mirror,
+    old: Mapping[int, Head],
+    heads: Mapping[int, Head],
+    default_branch: str | None,
+) -> None:
+    served = refset.read_served(store, mirror.id)
+    refs = served.refs | {head.ref: head.commit_id for head in heads.values()}
+    moves = _fast_forwards(old, heads)
+    refset.publish(store, mirror.id, served, refs, default_branch, fast_forwards=moves)
+
+
 def _numbered(listed: Mapping[str, str], mirror: Mirror) -> tuple[str, dict[int, str]]:
     """The prefix of the upstream's pull refs, and each number's head.
 
     A project that moved from GitHub to GitLab has both kinds of ref, and GitLab's are the current
     ones.
     """
-    numbers = {match[0]: int(match[1]) for match in map(PULL_REF.fullmatch, listed) if match}
-    is_gitlab = any(ref.startswith(GITLAB_REFS) for ref in numbers)
-    is_gitlab |= not numbers and mirror.host_kind is HostKind.GITLAB
+    numbers = pull_numbers(listed)
+    if numbers:
+        is_gitlab = any(ref.startswith(GITLAB_REFS) for ref in numbers)
+    else:
+        is_gitlab = mirror.host_kind is HostKind.GITLAB
     prefix = GITLAB_REFS if is_gitlab else GITHUB_REFS
     return prefix, {n: listed[ref] for ref, n in numbers.items() if ref.startswith(prefix)}
 

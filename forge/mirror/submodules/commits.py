@@ -3,20 +3,18 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from forge.base.errors import Cause, SyncError
+from forge.base.errors import SyncError
 from forge.db.submodules import links as submodule_links
 from forge.git import maintenance
 from forge.git.repository import open_repository
 from forge.mirror import forget, loose_commits, registry
 from forge.mirror.lfs.timetable import request_fetch
-from forge.mirror.progress import Progress, Report
+from forge.mirror.progress import OUTAGES, Progress, Report
 from forge.mirror.submodules.reading import LinkReader
 from forge.mirror.sync import sync_locked, upstream_limits
 from forge.records.mirrors import Mirror
 from forge.records.submodule_links import Link
 from forge.store.folder import Store
-
-OUTAGES = (Cause.UNREACHABLE, Cause.TIMEOUT)
 
 
 def bring(
@@ -37,12 +35,13 @@ def bring(
 def hold(
     store: Store, parent: Mirror, holder: Mirror, links: list[Link], reader: LinkReader, base: str
 ) -> list[Link]:
-    """Records those whose commit the mirror has as held, with their own submodules.
+    """Marks as held the links whose commit `holder` has, and adds their own submodules.
 
-    It holds the mirror's lock, so that no commit can expire between the look and the record.
+    The holder's lock is held throughout, so that no commit expires before it is recorded.
     """
     with registry.holding(store, holder.name) as holder:
-        maintenance.clear_leftovers(path := store.repository(holder.id))
+        path = store.repository(holder.id)
+        maintenance.clear_leftovers(path)
         forget.finish_if_cut_off(store, holder)
         here = loose_commits.present(store, holder, {link.commit_id for link in links})
         loose_commits.keep_if_unreached(store, holder, here)

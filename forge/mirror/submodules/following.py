@@ -19,7 +19,7 @@ from forge.db.submodules import queries as submodules
 from forge.db.submodules import states as submodule_states
 from forge.git.remote import BrokenTipError
 from forge.mirror import loose_commits
-from forge.mirror.progress import Progress, Report, as_sync_error
+from forge.mirror.progress import OUTAGES, Progress, Report, as_sync_error
 from forge.mirror.schedule import retry_time
 from forge.mirror.submodules import commits, mirroring
 from forge.mirror.submodules.mirroring import Source
@@ -28,14 +28,14 @@ from forge.records.addresses import Address, split_address
 from forge.records.hosts import Host
 from forge.records.mirrors import Mirror
 from forge.records.submodule_links import Followed, Link
-from forge.records.submodules import GapReason
+from forge.records.submodules import Gap, GapReason
 from forge.store.folder import Store
 
 MAX_ADDED_MIRRORS = 500  # for one parent; Boost has about 170
 
 _MOST_OUTAGES = 3  # in a row; each may have cost a timeout, so the rest wait for the next run
 _REASONS = {
-    **dict.fromkeys(commits.OUTAGES, GapReason.UNREACHABLE),
+    **dict.fromkeys(OUTAGES, GapReason.UNREACHABLE),
     **dict.fromkeys((Cause.MISSING, Cause.DENIED), GapReason.UNAVAILABLE),
 }
 _WORTH_RETRYING = {*_REASONS.values(), GapReason.NO_COMMIT, GapReason.FAILED}
@@ -51,7 +51,7 @@ class _Lack(Exception):
 def follow_locked(store: Store, parent: Mirror, report: Report) -> Followed:
     """The caller holds `timetable.lock`. A failure is returned, since the parent is up to date."""
     with store.db.reading() as connection:
-        before = {gap[:3] for gap in submodules.gaps_for_operator(connection, parent.id)}
+        before = {_identity(gap) for gap in submodules.gaps_for_operator(connection, parent.id)}
     run, error = _Run(store, parent, report), None
     try:
         retry_at = run.run()
@@ -64,7 +64,12 @@ def follow_locked(store: Store, parent: Mirror, report: Report) -> Followed:
         submodule_links.sweep(connection, parent.id)
         submodule_states.record_end(connection, parent.id, error, retry_at)
         gaps = submodules.gaps_for_operator(connection, parent.id)
-    return Followed(run.added, gaps, [gap for gap in gaps if gap[:3] not in before], error)
+    return Followed(run.added, gaps, [gap for gap in gaps if _identity(gap) not in before], error)
+
+
+def _identity(gap: Gap) -> tuple[str, str, GapReason]:
+    """A gap that differs only in its commit or its detail is no news."""
+    return gap.path, gap.address, gap.reason
 
 
 class _Run:
@@ -113,16 +118,17 @@ class _Run:
 
     def _is_private(self, link: Link) -> bool:
         """Whether only a private mirror says that this submodule exists."""
-        return any(
-            m.options.private for m in (self._parent, *map(self._holders.__getitem__, link.trail))
-        )
+        above = [self._parent, *(self._holders[mirror_id] for mirror_id in link.trail)]
+        return any(mirror.options.private for mirror in above)
 
     def _take_from(self, holder: Mirror, links: list[Link]) -> list[Link]:
         """Returns those whose commit the mirror lacks. It asks no upstream."""
         self._holders[holder.id] = holder
         here = loose_commits.present(self._store, holder, {link.commit_id for link in links})
         done = {
-            x.key for x in links if x.is_held and x.holder_id == holder.id and x.commit_id in here
+            link.key
+            for link in links
+            if link.is_held and link.holder_id == holder.id and link.commit_id in here
         }
         if new := [link for link in links if link.commit_id in here and link.key not in done]:
             self._report(Progress(f"Keeping commits of {holder.name}", on_upstream=True))
@@ -150,9 +156,9 @@ class _Run:
             except _Lack as failure:
                 lack = lack if found else failure
             else:
-                for holder in (
-                    mirror for mirror in find() if mirror.id not in {m.id for m in found}
-                ):
+                tried = {mirror.id for mirror in found}
+                arrived = [mirror for mirror in find() if mirror.id not in tried]
+                for holder in arrived:
                     links, lack = self._fetch_into(holder, self._take_from(holder, links))
         self._record_gaps(links, holder, lack)
 
@@ -207,7 +213,7 @@ class _Run:
             raise
         except Exception as error:
             failure = as_sync_error(error)
-            if failure.cause in commits.OUTAGES:
+            if failure.cause in OUTAGES:
                 self._outages = outages + 1
             raise _Lack(_reason_for(failure), printable(str(failure))) from None
 
@@ -215,7 +221,9 @@ class _Run:
         if not links:
             return
         # One time for all, so that the commits of one submodule are tried again together.
-        failures = min(link.failures for link in links) + lack.was_tried
+        failures = min(link.failures for link in links)
+        if lack.was_tried:
+            failures += 1
         retry_at = retry_time(self._parent, self._store.settings, max(1, failures))
         with self._store.db.writing() as connection:
             for link in links:

@@ -12,10 +12,10 @@ from forge.db.submodules import states as submodule_states
 from forge.git.transport import Login
 from forge.mirror import editing, logins, registry
 from forge.mirror.adding import add_under_free_name
+from forge.mirror.names import starts_with_a_host
 from forge.mirror.progress import Report
 from forge.mirror.registry import Choices
 from forge.records.addresses import Address, AddressKind, split_address
-from forge.records.hosts import Host
 from forge.records.mirrors import SEES_ALL, Mirror
 from forge.records.submodule_links import Link
 from forge.records.submodules import GapReason, beside
@@ -90,18 +90,14 @@ def add(
     anonymous = Choices(interval=options.interval, lfs=options.lfs, private=is_private, api=api)
 
     def attempt(login: Login, choices: Choices) -> Mirror | None:
-        other = address.url.removesuffix(".git") + ".git" * (not address.url.endswith(".git"))
-        candidates = (address.url, other) if address.is_web else (address.url,)
-        upstream = Upstream(address.url, address.path, candidates, login)
-        # A name such as `github.com/a/b` would let this upstream answer in place of another.
-        host = Host.parse(upstream.default_name.partition("/")[0])
+        upstream = Upstream(address.url, address.path, _spellings(address), login)
         return add_under_free_name(
             store,
             upstream,
             choices,
             report,
             is_mirrored,
-            needs_host=bool(host and host.is_certain),
+            needs_host=starts_with_a_host(upstream.default_name),
             parent=parent,
         )
 
@@ -109,7 +105,8 @@ def add(
         try:
             return attempt(Login(), anonymous)
         except SyncError as error:
-            may_log_in = address.origin == options.upstream.origin and _has_login(store, parent)
+            is_on_parents_host = address.origin == options.upstream.origin
+            may_log_in = is_on_parents_host and logins.has_login(store, parent)
             if error.cause not in (Cause.DENIED, Cause.MISSING) or not may_log_in:
                 raise
     logins.upstream_login(store, parent)  # raises if the credential is now for another host
@@ -117,8 +114,12 @@ def add(
     return attempt(logins.typed_login(store, parent), with_login)
 
 
-def _has_login(store: Store, mirror: Mirror) -> bool:
-    return bool(mirror.options.credential) or logins.typed_login(store, mirror) != Login()
+def _spellings(address: Address) -> tuple[str, ...]:
+    """A web host may know the repository only with `.git`, or only without."""
+    url = address.url
+    if not address.is_web:
+        return (url,)
+    return url, url.removesuffix(".git") if url.endswith(".git") else f"{url}.git"
 
 
 def pass_options_on(store: Store, parent: Mirror, holder: Mirror, *, is_public_use: bool) -> None:
@@ -139,4 +140,4 @@ def pass_options_on(store: Store, parent: Mirror, holder: Mirror, *, is_public_u
         is_own = options.upstream.origin == parent.options.upstream.origin
         options = replace(options, private=options.private and not is_own)
     if options != holder.options:
-        editing.set_options(store, holder, options, logins.typed_login(store, holder))
+        editing.set_options(store, holder, options)

@@ -50,7 +50,7 @@ class LinkReader:
         return [self._links[within, submodule] for submodule in found]
 
     def note_mention(self, links: Collection[Link]) -> None:
-        """A new row will hold their keys."""
+        """Counts links whose keys a new row will hold, towards `_MAX_MENTIONS`."""
         self._mentions += len(links)
 
 
@@ -107,7 +107,10 @@ def _group_by_layout(
         with open_repository(store.repository(parent.id)) as repository:
             for commit_id in filter(repository.is_commit, sorted(commit_ids)):
                 links = reader.links_in(repository, commit_id)
-                if (key := key_of(link.key for link in links)) not in groups:
+                key = key_of(link.key for link in links)
+                if key not in groups:
                     reader.note_mention(links)
-                groups.setdefault(key, (links, []))[1].append(commit_id)
+                    groups[key] = links, []
+                _, members = groups[key]
+                members.append(commit_id)
     return groups

@@ -88,8 +88,12 @@ def note_destruction(connection: Connection, mirror: Mirror, exists: Callable[[s
         return GapReason.FORGOTTEN if is_forgotten else GapReason.NO_COMMIT
 
     submodule_links.erase_unless(connection, mirror.id, exists)
-    held = (each for each in submodule_links.into(connection, mirror.id) if each[1].is_held)
-    _lose(connection, [each for each in held if not exists(each[1].commit_id)], reason_for)
+    lost = [
+        (parent_id, link)
+        for parent_id, link in submodule_links.into(connection, mirror.id)
+        if link.is_held and not exists(link.commit_id)
+    ]
+    _lose(connection, lost, reason_for)
 
 
 def _lose(
