@@ -92,7 +92,10 @@ def _idle_first(live: Store, every: list[Mirror]) -> Iterator[Mirror]:
 
 
 def _copy_operators_files(live: Store, target: Path) -> list[str]:
-    """All that is not ours: a key or a secret may be named only in the server's environment."""
+    """Copies every file that forge did not write, and returns warnings.
+
+    Nothing here tells which are needed: a key may be named only in the server's environment.
+    """
     folder = live.settings.data_dir
 
     def is_ours(path: Path) -> bool:

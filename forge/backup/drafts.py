@@ -30,7 +30,7 @@ def _lock_of(draft: Path) -> Path:
 @contextmanager
 def draft_of(target: Path, copy: Copy) -> Iterator[Path]:
     suffix = f".unfinished-forge-{copy}"
-    # Those of killed runs hold secrets and fill the disk, and no later run may have their name.
+    # Remove the drafts of killed runs, whatever their target: they hold secrets and fill the disk.
     for other in target.parent.glob(f".*{suffix}"):
         with suppress(OSError), locked_if_free(_lock_of(other)) as is_abandoned:
             if is_abandoned:

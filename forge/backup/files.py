@@ -32,7 +32,7 @@ def copy_file(
     """Returns the original's status. Its time is kept, so that rsync can skip what it has."""
     with source.open("rb", buffering=0) as original:
         info = os.fstat(original.fileno())
-        with create(target, 0o600 | info.st_mode & stat.S_IXUSR) as copy:
+        with create(target, 0o600 | (info.st_mode & stat.S_IXUSR)) as copy:
             while piece := original.read(_PIECE_BYTES):
                 observe(piece)
                 copy.write(piece)
@@ -42,8 +42,9 @@ def copy_file(
 
 def finish(top: Path) -> None:
     """Flushes a file or a whole tree, and closes to others what git's modules wrote in it."""
-    for path in top.iterdir() if top.is_dir() else ():
-        finish(path)
+    if top.is_dir():
+        for path in top.iterdir():
+            finish(path)
     if (mode := top.stat().st_mode) & (stat.S_IRWXG | stat.S_IRWXO):
         top.chmod(mode & stat.S_IRWXU)
     disk.flush(top)
@@ -58,7 +59,7 @@ def remove(path: Path) -> None:
 
 @contextmanager
 def explaining(failure: str) -> Iterator[None]:
-    """An error of `write` names no file, and would not say which disk is full."""
+    """Puts `failure` before an OSError, which alone might not say which disk is full."""
     try:
         yield
     except OSError as error:

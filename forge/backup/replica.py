@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from forge.backup import files
 from forge.base import disk
@@ -13,7 +14,11 @@ _MOST_PASSES = 50
 # Packs, loose objects, commit-graphs and kept files are named by a hash, and never edited.
 _HASH = re.compile("[0-9a-f]{38}")
 
-_Version = tuple[int, ...]
+
+class _Version(NamedTuple):
+    size: int
+    inode: int = 0
+    modified_ns: int = 0
 
 
 def _is_immutable(path: Path) -> bool:
@@ -21,8 +26,9 @@ def _is_immutable(path: Path) -> bool:
 
 
 def _version(path: Path, info: os.stat_result) -> _Version:
-    # Git touches a pack that holds an object which it is asked to write.
-    return (info.st_size,) if _is_immutable(path) else (info.st_size, info.st_ino, info.st_mtime_ns)
+    if _is_immutable(path):  # its time says nothing: git touches a pack when it reuses an object
+        return _Version(info.st_size)
+    return _Version(info.st_size, info.st_ino, info.st_mtime_ns)
 
 
 class Replica:
@@ -37,12 +43,14 @@ class Replica:
 
     def bytes_behind(self, paths: Iterable[Path]) -> int:
         found = _versions(paths).items()
-        return sum(version[0] for path, version in found if self._copied.get(path) != version)
+        return sum(version.size for path, version in found if self._copied.get(path) != version)
 
     def catch_up(self, list_paths: Callable[[], Iterable[Path]]) -> None:
         """Until a pass finds nothing new: a `git gc` run by hand takes no lock of ours."""
-        if all(self._update(list_paths()) for _ in range(_MOST_PASSES)):
-            raise ForgeError("another program keeps changing its files")
+        for _ in range(_MOST_PASSES):
+            if not self._update(list_paths()):
+                return
+        raise ForgeError("another program keeps changing its files")
 
     def copied_from(self, folder: Path) -> list[Path]:
         return [path for path in self._copied if path.is_relative_to(folder)]

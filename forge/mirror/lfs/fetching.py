@@ -63,7 +63,7 @@ class _Job:
                 self._fetch({each.pointer: each for each in alike}, with_login)
 
     def note_failure(self, failure: SyncError, failed: Collection[ObjectFetch]) -> None:
-        """One that is repeated is not worth a mail from cron."""
+        """Keeps the first failure that is new. A repeated one is not worth a mail from cron."""
         if not failed or any(each.cause != failure.cause for each in failed):
             self.new_error = self.new_error or str(failure)
 
@@ -84,7 +84,7 @@ class _Job:
             return fetches.due(connection, self._mirror.id, self._part, started, _OBJECTS_A_ROUND)
 
     def _may_use_login(self, fetch: ObjectFetch) -> bool:
-        """Whoever can ask a private mirror for anything has a token, and is no stranger."""
+        """A stranger's wish spends no login. Whoever can ask a private mirror has a token."""
         is_due_ahead = fetch.ahead_at is not None and fetch.ahead_at <= time.time()
         return self._mirror.options.private or is_due_ahead
 
@@ -107,8 +107,9 @@ class _Job:
                 chosen[oid] = fetch
                 left -= needed
         self._record_failures(refused)
-        # git-lfs asks for the largest of a batch first.
-        return [*chosen.values()][:: 1 if self._is_ahead else -1]
+        if self._is_ahead:
+            return list(chosen.values())
+        return list(reversed(chosen.values()))  # git-lfs asks for the largest of a batch first
 
     def _room(self, connection: Connection) -> int:
         _, used = kept_files.totals(connection, self._mirror.id, LFS)

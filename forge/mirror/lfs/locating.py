@@ -30,7 +30,8 @@ def folder_of(mirror: Mirror) -> Path | None:
     if upstream.kind is not AddressKind.FOLDER or mirror.options.lfs_url:
         return None
     if upstream.url.startswith("file://"):
-        return objects_folder(Path(unquote(upstream.url[7:], errors="surrogateescape")))
+        path = unquote(upstream.url.removeprefix("file://"), errors="surrogateescape")
+        return objects_folder(Path(path))
     return objects_folder(Path(upstream.url))
 
 

@@ -17,12 +17,12 @@ def mend_objects(store: Store, mirror: Mirror, report: Report, *, with_hashes: b
     """
     with store.db.reading() as connection:
         holdings = kept_files.held_by(connection, mirror.id)
-    broken = [
-        pointer
-        for holding in holdings
-        if holding.holder == (pointer := Pointer(holding.sha256, holding.size)).holder
-        and keeping.fault_of(store, holding, with_hashes=with_hashes)
-    ]
+    broken = []
+    for holding in holdings:
+        pointer = Pointer(holding.sha256, holding.size)
+        is_lfs_object = holding.holder == pointer.holder
+        if is_lfs_object and keeping.fault_of(store, holding, with_hashes=with_hashes):
+            broken.append(pointer)
     try:
         errors = [error for _, error in fetch_objects(store, mirror, broken, report) if error]
     except SyncError as error:

@@ -3,12 +3,12 @@
 import hashlib
 import time
 
-from forge.db import branches, pins, tags
+from forge.db import branches, tags
 from forge.db.engine import Connection
 from forge.db.lfs import fetches, pointers
-from forge.db.submodules import queries as submodules
 from forge.git.pointer_search import blobs_in_trees
 from forge.git.process import Limits
+from forge.mirror import loose_commits
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store
 
@@ -17,7 +17,7 @@ _FAILED_WISHES_SHOW_FOR = 86400
 
 
 def plan_ahead(store: Store, mirror: Mirror) -> None:
-    """It holds no lock, so it looks its findings up again as it writes them."""
+    """No lock is held, so the pointers are looked up again in the transaction that plans them."""
     with store.db.reading() as connection:
         tips = _tips(connection, mirror)
         basis = f"{pointers.count(connection, mirror.id)} {' '.join(sorted(tips))}"
@@ -25,7 +25,8 @@ def plan_ahead(store: Store, mirror: Mirror) -> None:
         is_planned = digest == pointers.plan_digest(connection, mirror.id)
         sought = set() if is_planned else pointers.blob_ids(connection, mirror.id, unless_held=True)
     limits = Limits(store.settings.sync_timeout, niceness=_NICENESS)
-    found = sought and tips and blobs_in_trees(store.repository(mirror.id), tips, sought, limits)
+    path = store.repository(mirror.id)
+    found = blobs_in_trees(path, tips, sought, limits) if sought and tips else set()
     now = int(time.time())
     with store.db.writing() as connection:
         fetches.drop_failed_wishes(connection, mirror.id, now - _FAILED_WISHES_SHOW_FOR)
@@ -38,7 +39,7 @@ def plan_ahead(store: Store, mirror: Mirror) -> None:
 def _tips(connection: Connection, mirror: Mirror) -> set[str]:
     if mirror.is_imported:
         return set()
-    needed = pins.commit_ids(connection, mirror.id) | submodules.needed_in(connection, mirror.id)
+    needed = loose_commits.needed(connection, mirror.id)
     if mirror.is_on_demand:  # it gets only what is asked for
         return needed
     return needed | {

@@ -59,9 +59,8 @@ def fetch_objects(
             yield pointer, SyncError(Cause.OTHER, f"the object is larger than {limit}")
     if not wanted:
         return
-    with closing(
-        _Fetch(store, mirror, report, around, check, with_login).outcomes(wanted)
-    ) as outcomes:
+    fetch = _Fetch(store, mirror, report, around, check, with_login)
+    with closing(fetch.outcomes(wanted)) as outcomes:
         in_a_row = 0
         for pointer, error in outcomes:
             in_a_row = in_a_row + 1 if error and error.cause in _OUTAGES else 0
@@ -116,7 +115,8 @@ class _Fetch:
             self.around(pointer, draft),
         ):
             if not _is_whole(draft, pointer):  # an earlier attempt may have failed only to keep it
-                with within_disk(store, name[:31], draft, report) as before_writing:
+                short_name = f"the Git LFS object {pointer.oid[:12]}"
+                with within_disk(store, short_name, draft, report) as before_writing:
                     fill(draft, before_writing)
             with keeping.keep(store, self.mirror, draft, pointer.holder, name) as connection:
                 self.check(connection, pointer)

@@ -130,8 +130,8 @@ class _Import:
             outcome.failure, outcome.completed_at = failure, None
         sent = self.client.budget.requests_sent
         outcome.has_asked = sent > 0
-        if outcome.paused_until or outcome.again_at:
-            outcome.had_turn &= sent > 1  # the first page alone is no turn
+        if (outcome.paused_until or outcome.again_at) and sent <= 1:
+            outcome.had_turn = False  # the first page alone is no turn
         return outcome
 
     def _run_steps(self, outcome: ImportOutcome) -> None:
@@ -173,7 +173,8 @@ class _Import:
         # The sweep takes one of the spare requests. If there is only one, it takes it in turns.
         sweeps = self.lister.can_sweep and (spare > 1 or turn % 3 == 0)
         sent = budget.requests_sent
-        if (requests := spare - sweeps) > 0:
+        requests = spare - 1 if sweeps else spare
+        if requests > 0:
             with self.store.db.reading() as connection:
                 candidates = pull_imports.next_audited(
                     connection,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import TypeVar
 
-from forge.records.pulls import Conversation, Event, Kind, Part, Thread
+from forge.records.pulls import Conversation, Event, Kind, Part, Review, Thread
 
 T = TypeVar("T")
 _Keeper = Callable[[Conversation, Conversation], Conversation]
@@ -87,16 +87,16 @@ def _event_facts(new: Conversation, old: Conversation) -> Conversation:
 
 def _review_facts(new: Conversation, old: Conversation) -> Conversation:
     earlier = {each.comment.id: each for each in old.reviews}
-    reviews = (
-        replace(
+
+    def filled(review: Review) -> Review:
+        twin = earlier.get(review.comment.id, review)
+        return replace(
             review,
             commit_id=review.commit_id or twin.commit_id,
             dismissed_verdict=review.dismissed_verdict or twin.dismissed_verdict,
         )
-        for review in new.reviews
-        for twin in [earlier.get(review.comment.id, review)]
-    )
-    return replace(new, reviews=tuple(reviews))
+
+    return replace(new, reviews=tuple(map(filled, new.reviews)))
 
 
 def _thread_facts(new: Conversation, old: Conversation) -> Conversation:

@@ -110,7 +110,8 @@ class Lister:
             answer, size = self._page_size.read(page, self._client.get)
             listed, page = self._entries(answer, size)
             entries += listed
-            if listed and listed[0].updated_at >= listed[-1].updated_at < down_to:
+            is_newest_first = listed and listed[0].updated_at >= listed[-1].updated_at
+            if is_newest_first and listed[-1].updated_at < down_to:
                 break
         return entries
 
@@ -142,7 +143,8 @@ class Lister:
         if not sweep or not (page := sweep.next or sweep.start):
             return
         place = sweep.place
-        earlier = next((each for each in sweep.pages[place:][:1] if each.path == page.path), None)
+        is_remembered = place < len(sweep.pages) and sweep.pages[place].path == page.path
+        earlier = sweep.pages[place] if is_remembered else None
         etag = earlier.etag if earlier else ""
         try:
             answer, size = self._page_size.read(
@@ -159,8 +161,10 @@ class Lister:
         elif answer and place < _MOST_PAGES_REMEMBERED:
             sweep.pages[place : place + 1] = [SweptPage(page.path, answer.etag, following)]
         was_urgent = sweep.is_urgent
-        sweep.next, sweep.place = (following, place + 1) if following else (None, 0)
-        sweep.is_urgent &= following is not None
+        if following:
+            sweep.next, sweep.place = following, place + 1
+        else:  # the lap is over
+            sweep.next, sweep.place, sweep.is_urgent = None, 0, False
         with self._store.db.writing() as connection:
             news = store_entries(connection, self._mirror.id, listed, self._known_until)
             if news.has_renames and not was_urgent:
@@ -188,7 +192,7 @@ class Lister:
                 sweep.hurry()
             # Times are whole seconds, so the last import may have seen only part of its newest
             # second. Read past that second, unless a full page of it has nothing new.
-            overlap = int(news.has_unread or size < FULL_PAGE)
+            overlap = 1 if news.has_unread or size < FULL_PAGE else 0
             if following and min(times) + overlap > down_to:
                 bookmark.gaps.insert(0, Gap(following.path, down_to, size, following.earlier_count))
             if is_first and listed:

@@ -55,7 +55,9 @@ class Reader:
         """What went wrong in this import, or else an earlier refusal that still stands."""
         with self._store.db.reading() as connection:
             refusal = pull_refusals.any_failure(connection, self._mirror.id)
-        return self._failure or (refusal and RefusedError(refusal.status, refusal.message))
+        if self._failure or not refusal:
+            return self._failure
+        return RefusedError(refusal.status, refusal.message)
 
     def read_unread(self) -> None:
         while self._failures_in_a_row < MOST_FAILURES_IN_A_ROW:
@@ -72,7 +74,8 @@ class Reader:
             numbers = pull_imports.failed(connection, self._mirror.id)
         failures = 0
         for number in [each for each in numbers if each not in self._put_off]:
-            failures += not self._read_or_put_off(number)
+            if not self._read_or_put_off(number):
+                failures += 1
             if failures == MOST_FAILED_RETRIES:
                 return
 
@@ -92,12 +95,13 @@ class Reader:
             if self._is_given_now(number, refusal):
                 self._read_or_put_off(number)
             with self._store.db.writing() as connection:
-                if pull_refusals.send_to_the_back(
+                still_stands = pull_refusals.send_to_the_back(
                     connection, self._mirror.id, number, refusal.part
-                ):
-                    failures += 1
-                    if not refusal.is_failure:
-                        break
+                )
+            if still_stands:
+                failures += 1
+                if not refusal.is_failure:
+                    break
         return failures
 
     def _is_given_now(self, number: int, refusal: Refusal) -> bool:

@@ -19,12 +19,14 @@ def audit_order(snapshot: Snapshot, checked_at: float, blind_seconds: int) -> in
     which it must be checked once more.
     """
     now, updated_at = time.time(), snapshot.details.updated_at
-    if abs(checked_at - updated_at) <= blind_seconds > 0 and not snapshot.conversation.needs_token:
+    was_too_soon = blind_seconds > 0 and abs(checked_at - updated_at) <= blind_seconds
+    if was_too_soon and not snapshot.conversation.needs_token:
         return updated_at + blind_seconds + 2
-    is_lively = now - updated_at < _LATELY_SECONDS
-    is_lively |= snapshot.conversation.has_running_checks and snapshot.details.state is State.OPEN
-    if is_lively or snapshot.details.state is State.OPEN:
-        return int(1000 * (now + (0 if is_lively else _QUIET_DELAY)))
+    is_open = snapshot.details.state is State.OPEN
+    if now - updated_at < _LATELY_SECONDS or (is_open and snapshot.conversation.has_running_checks):
+        return int(1000 * now)
+    if is_open:
+        return int(1000 * (now + _QUIET_DELAY))
     return pull_imports.ENDED_TURNS + int(1000 * now)
 
 

@@ -55,14 +55,14 @@ def _by_api(api: Api, path: str) -> Wanted:
 
 
 def fetch_locked(store: Store, mirror: Mirror, asset_id: int, report: Report) -> Asset | None:
-    """Scheduled work. It gives None if the upstream turns out to have replaced the asset."""
+    """The caller holds the fetch's lock. None if the upstream has replaced the asset."""
     with store.db.reading() as connection:
         asset = queries.asset(connection, mirror.id, asset_id)
         fetch = fetches.find(connection, mirror.id, asset_id)
     if not (asset and fetch):
         return None
-    # Whoever can ask a private mirror for anything has a token, and is no stranger.
     is_ahead = fetch.ahead_at is not None and fetch.ahead_at <= time.time()
+    # A stranger's wish spends no login. Whoever can ask a private mirror has a token.
     with_login = mirror.options.private or is_ahead
     try:
         return _fetch(store, mirror, asset, _SignsOfLife(store, mirror, asset, report), with_login)

@@ -56,12 +56,15 @@ def import_locked(store: Store, mirror: Mirror, report: Report) -> ReleasesState
 
 
 def _matches(asset: Asset, patterns: Collection[str]) -> bool:
-    """A pattern with no slash is for the file's name in any release."""
-    whole = [
-        each if "/" in each else "!" * each.startswith("!") + "*/" + each.removeprefix("!")
-        for each in patterns
-    ]
+    whole = [_with_release(pattern) for pattern in patterns]
     return selection.passes(f"{asset.tag}/{asset.file_name}", whole)
+
+
+def _with_release(pattern: str) -> str:
+    """A pattern with no slash is for the file's name in any release."""
+    if "/" in pattern:
+        return pattern
+    return f"!*/{pattern[1:]}" if pattern.startswith("!") else f"*/{pattern}"
 
 
 def _run_at(store: Store, mirror: Mirror, report: Report, api: Api) -> ImportOutcome:

@@ -73,7 +73,7 @@ class Lister:
 
     def _read(self, index: int, page: Page, *, is_walking: bool) -> None:
         bookmark = self._bookmark
-        earlier = next(iter(bookmark.pages[index : index + 1]), None)
+        earlier = bookmark.pages[index] if index < len(bookmark.pages) else None
 
         def get(path: str) -> Answer | None:
             etag = earlier.etag if earlier and earlier.asked == path else ""
@@ -97,7 +97,8 @@ class Lister:
         if earlier and (earlier.tags, earlier.following) != (seen.tags, seen.following):
             self._note_shift(is_walking)
         bookmark.pages[index : index + 1] = [seen]
-        bookmark.must_ask_latest |= index == 0 or not is_walking
+        if index == 0 or not is_walking:
+            bookmark.must_ask_latest = True
         with self._store.db.writing() as connection:
             store_listed(connection, self._mirror, listed)
             self.save(connection)
