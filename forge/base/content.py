@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterator
 from functools import partial
 
+from forge.base import disk
+
 
 class Content(io.RawIOBase):
     """`size` bytes of a file, from `start` on. Closing it closes the file.
@@ -26,9 +28,7 @@ class Content(io.RawIOBase):
     def read(self, size: int = -1, /) -> bytes:
         left = max(0, self.size - self._position)
         wanted = left if size < 0 else min(size, left)
-        data = os.pread(self._file.fileno(), wanted, self._start + self._position)
-        if wanted and not data:
-            raise OSError("a file was cut short while it was being read")
+        data = disk.read_at(self._file, self._start + self._position, wanted)
         self._position += len(data)
         return data
 
@@ -44,7 +44,11 @@ class Content(io.RawIOBase):
         return digest.hexdigest()
 
     def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
-        self._position = offset + (0, self._position, self.size)[whence]
+        if whence == os.SEEK_CUR:
+            offset += self._position
+        elif whence == os.SEEK_END:
+            offset += self.size
+        self._position = offset
         return self._position
 
     def tell(self) -> int:

@@ -1,6 +1,7 @@
-"""Writes files so that they survive a power cut, and lists folders that others are changing."""
+"""Files and folders that a power cut, a full disk or another process may get at."""
 
 import errno
+import io
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,12 +13,32 @@ def is_full(error: BaseException) -> bool:
 
 
 def is_nearly_full(folder: Path) -> bool:
-    """For errors that do not say. A disk can also run out of inodes."""
+    """Whether the disk is out of bytes or inodes, for errors that do not name their cause."""
     try:
         status = os.statvfs(folder)
     except OSError:
         return False
     return status.f_bavail * status.f_frsize < 2**20 or (status.f_files > 0 and not status.f_favail)
+
+
+def open_private(path: Path, flags: int = 0) -> io.FileIO:
+    """Opens a file to read and write. If it is missing, it is made for this user alone."""
+    return io.FileIO(os.open(path, os.O_RDWR | os.O_CREAT | flags, 0o600), "r+")
+
+
+def open_if_present(path: Path) -> io.FileIO | None:
+    try:
+        return io.FileIO(path)
+    except FileNotFoundError:
+        return None
+
+
+def read_at(file: io.FileIO, position: int, most: int) -> bytes:
+    """For bytes that the file is known to have had. Raises if there are none."""
+    data = os.pread(file.fileno(), most, position)
+    if most and not data:
+        raise OSError("a file was cut short while it was being read")
+    return data
 
 
 def flush(path: Path) -> None:
@@ -53,8 +74,13 @@ def files_under(top: Path, skip: Callable[[Path], bool] = lambda _path: False) -
             return
         raise
     for name, is_folder in found:
-        if not skip(path := top / name):
-            yield from files_under(path, skip) if is_folder else (path,)
+        path = top / name
+        if skip(path):
+            continue
+        if is_folder:
+            yield from files_under(path, skip)
+        else:
+            yield path
 
 
 def files_in(folder: Path | str) -> Iterator[tuple[str, os.stat_result]]:

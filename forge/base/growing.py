@@ -6,7 +6,9 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
-# A smaller file is about to end, and is better sent whole, with its length.
+from forge.base import disk
+
+# A file is followed only from this size on. One that ends sooner is sent whole, with its length.
 FIRST_BYTES = 2**17
 
 _SHORTEST_PAUSE_SECONDS = 0.002
@@ -36,10 +38,11 @@ class Growing:
 
     def read_at(self, position: int, most: int) -> bytes:
         """Only for bytes that `progress` has reported."""
-        if not (data := os.pread(self._file.fileno(), most, self._start + position)):
+        try:
+            return disk.read_at(self._file, self._start + position, most)
+        except OSError:
             self._is_whole()  # raises the cause, if the writer has given one
-            raise OSError("a file was cut short while it was being read")
-        return data
+            raise
 
     def wait(self, least_bytes: int = FIRST_BYTES, least_seconds: float = 0) -> Progress:
         """Blocks until the file is whole, or until both amounts are reached."""

@@ -34,7 +34,7 @@ def is_unlocked(file: IO[bytes]) -> bool:
 def _lock_unless_held(file: IO[bytes]) -> bool:
     """Takes the lock unless another holds it.
 
-    It waits for probes, which hold it only to test it.
+    A caller of `is_unlocked` holds it for a moment, only to test it, and is waited for.
     """
     deadline = time.monotonic() + _LONGEST_PROBE_SECONDS
     while not try_lock(file):

@@ -28,7 +28,7 @@ class RateLimit:
         self._salt = os.urandom(16)
         # For each client, the time at which its allowance will be full again. There is no lock,
         # because a killed worker would never release it. A race only lets one more request through.
-        self._whole_at = memoryview(mmap.mmap(-1, 8 * _PLACES)).cast("q")
+        self._full_at = memoryview(mmap.mmap(-1, 8 * _PLACES)).cast("q")
 
     def charge(self, client: str) -> None:
         if self._rate is None:
@@ -36,7 +36,7 @@ class RateLimit:
         digest = hashlib.blake2b(client.encode(), key=self._salt, digest_size=8).digest()
         place, now = int.from_bytes(digest) % _PLACES, time.monotonic_ns()
         period = self._rate.seconds * _NANOSECONDS
-        whole_at = max(self._whole_at[place], now) + period // self._rate.requests
-        if (excess := whole_at - now - period) > 0:
+        full_at = max(self._full_at[place], now) + period // self._rate.requests
+        if (excess := full_at - now - period) > 0:
             raise OverRateError(math.ceil(excess / _NANOSECONDS))
-        self._whole_at[place] = whole_at
+        self._full_at[place] = full_at

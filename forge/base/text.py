@@ -38,5 +38,7 @@ def fold(text: str) -> str:
 
 
 def file_size(size: int) -> str:
-    power = min(max(size.bit_length() - 1, 0) // 10, 3)
-    return f"{size / 1024**power:.1f} {'KMG'[power - 1]}iB" if power else f"{size} B"
+    for unit, unit_bytes in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if size >= unit_bytes:
+            return f"{size / unit_bytes:.1f} {unit}"
+    return f"{size} B"

@@ -15,8 +15,14 @@ def idle_before() -> int:
 
 def share_left(cache: Cache) -> int:
     """How many more bytes may be built ahead, once what has waited too long is removed."""
-    files = [each for each in cache.space.finished_files() if each[0].endswith(AHEAD_SUFFIX)]
-    limit = idle_before()
-    cache.space.remove(path for path, status in files if status.st_ctime_ns < limit)
-    waiting = sum(status.st_size for _, status in files if status.st_ctime_ns >= limit)
-    return cache.space.limit * SHARE_PERCENT // 100 - waiting
+    oldest_kept = idle_before()
+    expired, waiting_bytes = [], 0
+    for path, status in cache.space.finished_files():
+        if not path.endswith(AHEAD_SUFFIX):
+            continue
+        if status.st_ctime_ns < oldest_kept:
+            expired.append(path)
+        else:
+            waiting_bytes += status.st_size
+    cache.space.remove(expired)
+    return cache.space.limit * SHARE_PERCENT // 100 - waiting_bytes

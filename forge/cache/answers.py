@@ -42,9 +42,11 @@ class Answer:
     def __init__(self, cache: Cache, key: Key) -> None:
         self._cache = cache
         self._key = key
-        self._first, self._again, self._spare, self._lock = (
-            Path(f"{cache.draft_path(key)}{suffix}") for suffix in (FIRST, AGAIN, SPARE, ".lock")
-        )
+        draft = cache.draft_path(key)
+        self._first = Path(f"{draft}{FIRST}")
+        self._again = Path(f"{draft}{AGAIN}")
+        self._spare = Path(f"{draft}{SPARE}")
+        self._lock = Path(f"{draft}.lock")
 
     def join_or_begin(self) -> "Content | Growing | Recording":
         with self._locked():
@@ -53,12 +55,11 @@ class Answer:
 
     def _locked(self) -> contextlib.AbstractContextManager[bool]:
         if not self._lock.parent.exists():  # the cache may be deleted at any moment
-            self._cache.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lock.parent.mkdir(exist_ok=True)
+            self._cache.make_drafts_folder()
         return locked(self._lock)
 
     def _promote_spare(self) -> Content | None:
-        if not (file := _open(self._spare)):
+        if not (file := disk.open_if_present(self._spare)):
             return None
         if (content := sealed_content(file, self._key.name)) and is_intact(file):
             os.fsync(file.fileno())
@@ -69,7 +70,7 @@ class Answer:
 
     def _join(self) -> Growing | None:
         for path in (self._first, self._again):
-            if not (file := _open(path)):
+            if not (file := disk.open_if_present(path)):
                 continue
             if not is_unlocked(file):
                 with contextlib.suppress(FileNotFoundError):  # the cache was deleted
@@ -84,8 +85,7 @@ class Answer:
             path.unlink(missing_ok=True)
         path = self._again if earlier else self._first
         with contextlib.ExitStack() as cleanup:
-            flags = os.O_RDWR | os.O_CREAT | os.O_EXCL
-            file = cleanup.enter_context(io.FileIO(os.open(path, flags, 0o600), "r+"))
+            file = cleanup.enter_context(disk.open_private(path, os.O_EXCL))
             fcntl.flock(file, fcntl.LOCK_EX)
             recording = Recording(self, file, self._cache)
             cleanup.pop_all()
@@ -95,7 +95,7 @@ class Answer:
         return is_at(file, self._first)
 
     def withdraw_if_unshared(self, file: io.FileIO) -> bool:
-        """After this nobody can join it, so stopping it harms nobody."""
+        """Tells whether it did. Nobody can join a withdrawn answer, so its writer may stop."""
         if not self.is_unshared(file):
             return False
         with self._locked():
@@ -105,6 +105,7 @@ class Answer:
             return is_unshared
 
     def keep(self, file: io.FileIO, seal: Callable[[str], None]) -> None:
+        """Shelves a shared answer. Another becomes a spare if there is room, or else is dropped."""
         size = os.fstat(file.fileno()).st_size
         if self._cache.space.has_spare_room(size) or not self.withdraw_if_unshared(file):
             seal(self._key.name)  # most are never used, and so need not reach the disk
@@ -121,11 +122,12 @@ class Answer:
         paths = self._first, self._again  # in this order, since a joiner may rename it meanwhile
         if any(is_at(file, path) for path in paths):
             with self._locked():
-                for path in filter(partial(is_at, file), paths):
-                    path.unlink(missing_ok=True)
+                for path in paths:
+                    if is_at(file, path):
+                        path.unlink(missing_ok=True)
 
     def _publish(self, file: io.FileIO, path: Path) -> None:
-        """It replaces the answers for other states of the refs, which nobody can ask for now."""
+        """Also removes the answers for other states of the refs, which nobody can ask for now."""
         own_state = self._key.name.rpartition("-")[0]
         others = self._cache.path(self._key).parent.glob(f"{_PREFIX}*")
         self._cache.space.remove(str(old) for old in others if not old.name.startswith(own_state))
@@ -161,9 +163,7 @@ class Recording(Draft):
         return True
 
     def read_at(self, position: int, most: int) -> bytes:
-        if not (data := os.pread(self._file.fileno(), most, HEADER_BYTES + position)):
-            raise OSError("a file was cut short while it was being read")
-        return data
+        return disk.read_at(self._file, HEADER_BYTES + position, most)
 
     def stop_if_unshared(self) -> bool:
         return self._answer.withdraw_if_unshared(self._file)
@@ -176,20 +176,13 @@ class Recording(Draft):
         self._answer.keep(self._file, self.seal_unflushed)
 
     def release(self) -> None:
-        """If it has not ended, this makes its followers fail. It can still be read."""
+        """Unlocks the file, which stays readable. Without an earlier `end`, its followers fail."""
         with contextlib.suppress(OSError):  # a file that is left counts as one whose writer died
             self._answer.discard(self._file)
         fcntl.flock(self._file, fcntl.LOCK_UN)
 
     def close(self) -> None:
         self._file.close()
-
-
-def _open(path: Path) -> io.FileIO | None:
-    try:
-        return io.FileIO(path)
-    except FileNotFoundError:
-        return None
 
 
 def _is_whole(file: io.FileIO) -> bool:

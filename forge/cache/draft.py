@@ -45,7 +45,8 @@ class Draft:
         self._file = file
         self._space = space
         self._crc32 = 0
-        self._room_until = self._flushed = 0
+        self._room_until = 0  # the size up to which room has been made
+        self._flushed = 0
         self.size = 0
         # What a build may say of its result.
         self.sha256: str | None = None
@@ -78,13 +79,12 @@ class Draft:
     def read_back(self) -> Iterator[bytes]:
         return _pieces(self._file, self.size)
 
-    def seal(self, name: str, *, is_checked_when_read: bool = False) -> None:
-        if not is_checked_when_read:
-            os.fsync(self._file.fileno())  # or after a power cut the header could vouch for a hole
+    def seal(self, name: str) -> None:
+        os.fsync(self._file.fileno())  # or after a power cut the header could vouch for a hole
         self.seal_unflushed(name)
 
     def seal_unflushed(self, name: str) -> None:
-        """Whoever is to serve such a file checks it first, with `is_intact`."""
+        """For a file whose reader checks the content first, as `is_intact` does."""
         write_header(self._file, Whole(name, self.size, self._crc32, self.sha256, self.substitutes))
         os.utime(self._file.fileno(), (_SEALED_AT, _SEALED_AT))
 
@@ -95,15 +95,16 @@ class Draft:
 
     def _append_all(self, chunk: bytes) -> None:
         self._crc32 = zlib_ng.crc32(chunk, self._crc32)
-        end = self.size + len(chunk)
-        while self.size < end:  # a write may be partial
-            self._making_room(partial(self._append, memoryview(chunk)[self.size - end :]))
+        start = self.size
+        while self.size < start + len(chunk):  # a write may be partial
+            unwritten = memoryview(chunk)[self.size - start :]
+            self._making_room(partial(self._append, unwritten))
 
     def _append(self, data: memoryview) -> None:
         self.size += os.pwrite(self._file.fileno(), data, HEADER_BYTES + self.size)
 
     def _making_room(self, write: Callable[[], None]) -> None:
-        """A quota, or another program's writing, can fill the disk with no warning."""
+        """Evicts and tries again, since a quota or another program can fill the disk unnoticed."""
         while True:
             try:
                 return write()
@@ -158,7 +159,7 @@ def sealed_content(file: io.FileIO, name: str) -> Content | None:
 
 
 def is_intact(file: io.FileIO) -> bool:
-    """Reads all of it, and so also finds damage that the disk itself has done."""
+    """Reads the whole file, and so also finds damage that the disk itself has done."""
     header = read_header(file)
     if not isinstance(header, Whole):
         return False

@@ -56,7 +56,7 @@ class Key(NamedTuple):
 
     @property
     def file_name(self) -> str:
-        return self.name + AHEAD_SUFFIX * self.is_ahead
+        return self.name + AHEAD_SUFFIX if self.is_ahead else self.name
 
 
 class Cache:
@@ -68,9 +68,7 @@ class Cache:
     def find(self, key: Key, *, is_use: bool = True) -> Content | None:
         """A file that has been cut or written to is removed, so that it is built again."""
         path = self.path(key)
-        try:
-            file = io.FileIO(path)
-        except FileNotFoundError:
+        if not (file := disk.open_if_present(path)):
             return None
         if content := sealed_content(file, key.name):
             if is_use:
@@ -101,11 +99,11 @@ class Cache:
     def get(self, key: Key, build: Build, is_wanted: Callable[[Shelf], bool]) -> Content:
         """The file, once we or someone else have built it. A failed build raises for all."""
         try:
-            while not (found := self.find(key) or self._build_or_wait(key, build, is_wanted)):
-                pass  # the build that we waited for was abandoned; one of us starts the next
+            while True:  # if the build that we wait for is abandoned, one of us starts the next
+                if found := self.find(key) or self._build_or_wait(key, build, is_wanted):
+                    return found
         except OSError as error:
             raise self._explained(error) from error
-        return found
 
     def follow(
         self, key: Key, build: Build, is_wanted: Callable[[Shelf], bool], least_seconds: float = 0
@@ -137,13 +135,12 @@ class Cache:
                 draft = Draft(file, self.space)
                 draft.begin()
                 yield draft
-                draft.seal(key.name, is_checked_when_read=True)
+                draft.seal_unflushed(key.name)
                 if is_wanted(key.shelf):
                     self.discard(key)
-                    self.publish(file, key, self.draft_path(key))
+                    self.publish(file, key, path)
             finally:
-                if is_at(file, path):
-                    path.unlink(missing_ok=True)
+                self._drop_draft(file, key)
 
     def _build_or_wait(
         self, key: Key, build: Build, is_wanted: Callable[[Shelf], bool]
@@ -219,7 +216,7 @@ class Cache:
             self._drop_draft(file, key)
 
     def _drop_draft(self, file: io.FileIO, key: Key) -> None:
-        """Unless it was published. It is ours, or was left by a builder that died."""
+        """Removes our own draft, or that of a builder that died, unless it has been published."""
         if is_at(file, path := self.draft_path(key)):
             path.unlink(missing_ok=True)
 
@@ -231,11 +228,14 @@ class Cache:
     def _open_draft(self, path: Path) -> io.FileIO:
         while True:
             try:
-                return io.FileIO(os.open(path, os.O_RDWR | os.O_CREAT, _FILE_MODE), "r+")
+                return disk.open_private(path)
             except FileNotFoundError:
-                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                with contextlib.suppress(FileNotFoundError):  # the cache was deleted again
-                    path.parent.mkdir(exist_ok=True)
+                self.make_drafts_folder()
+
+    def make_drafts_folder(self) -> None:
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with contextlib.suppress(FileNotFoundError):  # the cache was deleted again
+            (self.folder / DRAFTS).mkdir(exist_ok=True)
 
     def _fill(self, file: io.FileIO, key: Key, build: Build) -> Draft:
         draft = Draft(file, self.space)
@@ -252,7 +252,7 @@ class Cache:
         return draft
 
     def publish(self, file: io.FileIO, key: Key, draft: Path) -> None:
-        """If this fails, those who asked still get the file."""
+        """Moves a draft onto its shelf. If that fails, those who hold it open still get it."""
         path = self.path(key)
         with contextlib.suppress(OSError):
             if is_at(file, draft) and self.space.admit(os.fstat(file.fileno()).st_size):

@@ -1,4 +1,4 @@
-"""A draft as those see it who read it during its build, in this process or another."""
+"""Reads a draft while it is being built, by this process or another."""
 
 import io
 import logging
@@ -21,6 +21,8 @@ class AbandonedError(BuildError):
 
 
 class Promise(NamedTuple):
+    """What a response's headers say of a file before its build has ended."""
+
     size: int
     sha256: str
 

@@ -52,7 +52,7 @@ def read_header(file: io.FileIO) -> Header | None:
 
 
 def write_header(file: io.FileIO, header: Header) -> None:
-    """It keeps its size, so once written it can be changed even on a full disk."""
+    """Every header has the same size, so one can replace another even on a full disk."""
     if isinstance(header, Failed):
         message = header.message[:_LONGEST_MESSAGE_BYTES]
         while len(msgspec.json.encode(message)) > _LONGEST_MESSAGE_BYTES:

@@ -16,7 +16,7 @@ class Totals(NamedTuple):
 
 
 class Ledger:
-    """All processes share it. Kills and deletions by hand make it too high until a recount."""
+    """Shared by all processes. Kills and deletions by hand leave it too high until a recount."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -62,5 +62,6 @@ class Ledger:
 
 def _parse(line: bytes) -> Totals | None:
     numbers = line.split()
-    is_valid = len(numbers) == 2 and all(map(bytes.isdigit, numbers))
-    return Totals(*map(int, numbers)) if is_valid else None
+    if len(numbers) != 2 or not all(number.isdigit() for number in numbers):
+        return None
+    return Totals(used=int(numbers[0]), ever_added=int(numbers[1]))

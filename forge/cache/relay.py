@@ -1,6 +1,6 @@
 """Records an answer on a thread of its own, while its first client reads it back.
 
-So that client, however slow, holds up no follower, and its leaving does not stop git for them.
+That client, however slow, then holds up no follower, and its leaving does not stop git for them.
 Where the answer cannot be recorded, that client gets the rest straight from git.
 """
 
@@ -76,7 +76,7 @@ class Relay:
     def _record(self) -> bool:
         """Tells whether all was recorded."""
         try:
-            return all(map(self._add, self._chunks))
+            return all(self._add(chunk) for chunk in self._chunks)  # stops at the first refusal
         except Exception as error:
             self._failure = error
             return False

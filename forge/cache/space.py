@@ -24,7 +24,8 @@ FIRST, AGAIN, SPARE = ".first", ".again", ".spare"
 LEAST_RESERVE_BYTES = 32 * 2**20
 MOST_RESERVE_BYTES = 2**30
 
-# On a disk that others have filled, so little would help nothing, and could not be built again.
+# If others have filled the disk, this much stays: freeing it would not help, and there would be no
+# room to build it again.
 _NOT_WORTH_FREEING_BYTES = 2**20
 _QUEUE_LENGTH = 10_000
 _LARGEST_STEP_BYTES = 2**24
@@ -33,35 +34,33 @@ _LARGEST_STEP_BYTES = 2**24
 class Space:
     def __init__(self, folder: Path, limit: int) -> None:
         self._folder = folder
-        self._limit = limit
+        self.limit = limit
         self._ledger = Ledger(folder / LEDGER)
         self._evicting = threading.RLock()
         self._queue: list[tuple[int, str]] = []  # time of use and path, the oldest last
         self._is_queue_partial = False
 
-    @property
-    def limit(self) -> int:
-        return self._limit
-
     def used(self) -> int:
-        """By finished files."""
+        """The bytes of all finished files."""
         totals = self._ledger.read()
         return totals.used if totals else self.recount()
 
     def admit(self, size: int) -> bool:
         """Counts a file that is about to be published, unless it is too large to stay."""
-        if size <= self._limit:
-            self._ledger.add(size)
-        return size <= self._limit
+        if size > self.limit:
+            return False
+        self._ledger.add(size)
+        return True
 
     def could_hold(self, size: int) -> bool:
         """Whether so many bytes would fit, under the limit and on the disk, after evictions."""
         total, free = self._disk()
-        return size <= self._limit and (not total or size <= free + self.used())
+        return size <= self.limit and (not total or size <= free + self.used())
 
     def step(self) -> int:
         """How much room a build makes at a time."""
-        capacity = min(self._limit, self._disk()[0] or self._limit)
+        total, _ = self._disk()
+        capacity = min(self.limit, total) if total else self.limit
         return min(capacity // 16, _LARGEST_STEP_BYTES) + 1
 
     def make_room(self, wanted: int = 0) -> None:
@@ -95,7 +94,7 @@ class Space:
         return self._limit_shortfall(wanted, uncounted=(FIRST, AGAIN)) <= 0
 
     def _empty_spare_files(self) -> int:
-        """Each is replaced, not cut, since a client may still be reading it."""
+        """Returns the bytes freed. Each is replaced, not cut, as a client may still be reading."""
         freed = 0
         for path, status in list(disk.files_in(self._folder / DRAFTS)):
             if path.endswith(SPARE) and status.st_size:
@@ -115,11 +114,11 @@ class Space:
         # A draft too large to stay is dropped when it is done, and is no reason to evict more.
         drafts = disk.files_in(self._folder / DRAFTS)
         sizes = (info.st_size for path, info in drafts if not path.endswith(uncounted))
-        being_built = sum(size for size in sizes if size <= self._limit)
-        return self.used() + being_built + wanted - self._limit
+        being_built = sum(size for size in sizes if size <= self.limit)
+        return self.used() + being_built + wanted - self.limit
 
     def empty_if_on_disk_of(self, other: Path) -> bool:
-        """Tells whether that freed anything."""
+        """Empties the cache if it shares a disk with `other`. Tells whether that freed anything."""
         is_shared = self._folder.exists() and self._folder.stat().st_dev == other.stat().st_dev
         return is_shared and self._empty_spare_files() + self.evict(self._evictable()) > 0
 
@@ -129,6 +128,7 @@ class Space:
         return min(missing, self._evictable()) if missing > 0 else 0
 
     def missing_on_disk(self, wanted: int) -> int:
+        """How many bytes the disk lacks for `wanted` and the reserve. At most 0 if they fit."""
         total, free = self._disk()
         reserve = min(max(total // 10, LEAST_RESERVE_BYTES), MOST_RESERVE_BYTES)
         return reserve + wanted - free if total else 0
@@ -193,7 +193,7 @@ class Space:
         return freed
 
     def _disk(self) -> tuple[int, int]:
-        """Its size and its free bytes. Both are 0 if that is unknown."""
+        """The disk's size and its free bytes. Both are 0 if that is unknown."""
         try:
             usage = shutil.disk_usage(self._folder)
         except FileNotFoundError:

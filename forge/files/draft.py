@@ -33,7 +33,7 @@ class Draft:
 
     @property
     def sha512(self) -> str:
-        """Few need it, so the file is read again."""
+        """Few callers need this hash, so it is not kept up while writing: the file is read again."""
         self.file.seek(0)
         return hashlib.file_digest(self.file, "sha512").hexdigest()
 
@@ -43,7 +43,7 @@ class Draft:
 
     @property
     def note_path(self) -> Path:
-        """For what a later attempt must know of the bytes so far. It goes with the draft."""
+        """A file for what a later attempt must know of the bytes so far, removed with the draft."""
         return self.path.with_name(f"{self.path.name}.note")
 
     def empty(self) -> None:

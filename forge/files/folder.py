@@ -32,7 +32,7 @@ _HASHING_LOCKS = 64
 class Files:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._verified: set[tuple[str, int, int, int]] = set()
+        self._verified: set[tuple[str, int, int, int]] = set()  # SHA-256, inode, size and ctime
         self._hashing = [threading.Lock() for _ in range(_HASHING_LOCKS)]
 
     def path(self, sha256: str) -> Path:
@@ -94,7 +94,7 @@ class Files:
         return self.folder / _DRAFTS / f"{mirror_id}-{commit_id}-{label}"
 
     def publish(self, draft: Draft) -> None:
-        """The caller has flushed it. It replaces an equal file, which mends a damaged one."""
+        """Moves a flushed draft in. It replaces any file of its name, and so mends a damaged one."""
         if not is_at(draft.file, draft.path):
             raise BuildError(f"{draft.path} was deleted while it was being written")
         draft.note_path.unlink(missing_ok=True)
@@ -129,7 +129,7 @@ def sha256_of(file: io.FileIO) -> str:
 def _locked_draft(path: Path) -> Iterator[io.FileIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
     while True:
-        with io.FileIO(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
+        with disk.open_private(path) as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             if is_at(file, path):  # else the writer that we waited for has published or removed it
                 yield file

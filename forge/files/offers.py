@@ -14,32 +14,41 @@ import io
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from zlib_ng import zlib_ng
 
+from forge.base import disk
 from forge.base.errors import BuildError
 from forge.base.growing import FIRST_BYTES, Growing, Progress
 from forge.base.locks import is_at, is_unlocked
 from forge.files.draft import Draft
 
-_HELD_BACK_BYTES = 2**16
+_HELD_BACK_BYTES = 2**16  # the end of a draft, which readers get only once the file is kept
 _NOTICE_BYTES = 512
 
 
+class _Kept(NamedTuple):
+    size: int
+    crc32: int
+
+
 class _Notice(msgspec.Struct):
+    """What an offer's file holds."""
+
     version: int
     draft: str
-    kept: tuple[int, int] | None = None  # the size and the CRC
+    kept: _Kept | None = None
 
 
 class Offers:
     """The offers of one file. They share a `name`, and differ in `version` if it is replaced."""
 
     def __init__(self, name: Path) -> None:
-        self.offer, self.followed, self.spoiled = map(
-            name.with_suffix, (".offer", ".followed", ".spoiled")
-        )
+        self.offer = name.with_suffix(".offer")
+        self.followed = name.with_suffix(".followed")
+        self.spoiled = name.with_suffix(".spoiled")
 
     @contextlib.contextmanager
     def offering(
@@ -78,7 +87,8 @@ class _Offer:
         self._draft = draft
         self._is_plausible = is_plausible
         self._file: io.FileIO | None = None
-        if not (draft.size and self._was_offered()):  # else this attempt adds to the same bytes
+        adds_to_offered_bytes = draft.size > 0 and self._was_offered()
+        if not adds_to_offered_bytes:
             self.withdraw()
 
     def _was_offered(self) -> bool:
@@ -89,7 +99,7 @@ class _Offer:
     def open_if_ready(self) -> None:
         if not self._file and self._draft.size >= FIRST_BYTES and self._is_plausible():
             self._paths.offer.unlink(missing_ok=True)
-            self._file = io.FileIO(os.open(self._paths.offer, os.O_RDWR | os.O_CREAT, 0o600), "r+")
+            self._file = disk.open_private(self._paths.offer)
             fcntl.flock(self._file, fcntl.LOCK_EX)
             _write(self._file, self._notice)
 
@@ -102,7 +112,7 @@ class _Offer:
     def confirm(self) -> None:
         with contextlib.suppress(OSError):  # readers then fail, but the file is kept
             if self._file:
-                kept = self._draft.size, self._draft.crc32
+                kept = _Kept(self._draft.size, self._draft.crc32)
                 _write(self._file, msgspec.structs.replace(self._notice, kept=kept))
                 if is_at(self._file, self._paths.offer):
                     self._paths.offer.unlink()
@@ -120,7 +130,7 @@ class _Followed(Growing):
     def __init__(self, draft: io.FileIO, offer: io.FileIO) -> None:
         super().__init__(draft, 0, self._is_kept)
         self._offer = offer
-        self._kept: tuple[int, int] | None = None
+        self._kept: _Kept | None = None
         self._checked = self._crc32 = 0
 
     def _is_kept(self) -> bool:
@@ -137,7 +147,7 @@ class _Followed(Growing):
 
     def progress(self) -> Progress:
         if self._is_kept() and self._kept:
-            return Progress(self._kept[0], is_whole=True)
+            return Progress(self._kept.size, is_whole=True)
         size = os.fstat(self._file.fileno()).st_size
         return Progress(max(0, size - _HELD_BACK_BYTES), is_whole=False)
 
@@ -148,7 +158,7 @@ class _Followed(Growing):
         unchecked = memoryview(data)[self._checked - position :]
         self._crc32 = zlib_ng.crc32(unchecked, self._crc32)
         self._checked += len(unchecked)
-        if self._kept and self._checked == self._kept[0] and self._crc32 != self._kept[1]:
+        if self._kept and self._checked == self._kept.size and self._crc32 != self._kept.crc32:
             raise BuildError("the bytes that were read are not those that were kept")
         return data
 

@@ -10,11 +10,11 @@ the places for slow jobs, so that however many of those arrive, the quick ones k
 import hashlib
 import json
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
+from forge.base.memory import Memory
 from forge.base.slots import Slots
 from forge.markup.processes import FAILED, SLOW, Process, Processes
 
@@ -29,6 +29,8 @@ Around = Callable[[], AbstractContextManager[None]]
 
 
 class Size(NamedTuple):
+    """How many quick and slow jobs may run at once, and how far their priority is lowered."""
+
     quick: int
     slow: int
     niceness: int = 0
@@ -36,30 +38,6 @@ class Size(NamedTuple):
 
 FOR_PAGES = Size(quick=3, slow=2)
 FOR_PATTERNS = Size(quick=2, slow=1, niceness=10)  # of visitors' own regular expressions
-
-
-class _Memory:
-    """The lines that were used most recently, up to `_MEMORY_BYTES`."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._lines: OrderedDict[bytes, bytes] = OrderedDict()
-        self._bytes = 0
-
-    def get(self, key: bytes) -> bytes | None:
-        with self._lock:
-            if key in self._lines:
-                self._lines.move_to_end(key)
-            return self._lines.get(key)
-
-    def set(self, key: bytes, line: bytes) -> None:
-        with self._lock:
-            if key in self._lines:
-                self._bytes -= _cost(self._lines.pop(key))
-            self._lines[key] = line
-            self._bytes += _cost(line)
-            while self._bytes > _MEMORY_BYTES:
-                self._bytes -= _cost(self._lines.popitem(last=False)[1])
 
 
 def _cost(line: bytes) -> int:
@@ -102,7 +80,8 @@ class Sandboxes:
         self._quick = Slots(size.quick, _MOST_QUICK_WAITING)
         self._slow = threading.Semaphore(size.slow)
         self._slow_queue = threading.Semaphore(MOST_SLOW_WAITING)
-        self._memory = _Memory()
+        # Under a job's key, its answer. Under the digest of its work alone, `SLOW` or `FAILED`.
+        self._memory: Memory[bytes, bytes] = Memory(_MEMORY_BYTES, _cost)
 
     def run(self, name: str, *arguments: object, context: Sequence[object] = ()) -> Any:
         """The job's result. None if it failed, ran out of time, or was slow and found no place.
@@ -123,11 +102,14 @@ class Sandboxes:
 
     def _run_quickly(self, work: bytes, job: _Job) -> bytes | None:
         """None for a slow job, which may then be running."""
-        # The second look is for work that another request found slow while this one waited.
-        if not (line := self._memory.get(work)):
+        line = self._memory.get(work)
+        if line is None:
             with self._quick.take():
-                if not (line := self._memory.get(work)) and (line := job.next_line()) == SLOW:
-                    self._memory.set(work, SLOW)
+                line = self._memory.get(work)  # another request may have found it slow meanwhile
+                if line is None:
+                    line = job.next_line()
+                    if line == SLOW:
+                        self._memory.set(work, SLOW)
         return None if line == SLOW else line
 
     def _run_slowly(self, work: bytes, job: _Job) -> bytes | None:

@@ -10,11 +10,11 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from forge.archives.ahead import Arrival, arrivals
-from forge.base.errors import ForgeError
 from forge.db import new_tags
+from forge.server.chores import Attempts, on_a_thread
 from forge.store.folder import Store
 
 _POLL_SECONDS = 1
@@ -23,24 +23,20 @@ _LOWEST_PRIORITY = 19
 log = logging.getLogger(__name__)
 
 
-class _Watcher(threading.Thread):
+class _Watcher:
     def __init__(self, store: Store, count: Callable[[str], None]) -> None:
-        super().__init__(name="ahead", daemon=True)
         self._store = store
         self._count = count
         self._next_sync_id = 0
-        self.stopping = threading.Event()
 
-    def run(self) -> None:
-        last_error = ""
-        while not self.stopping.wait(_POLL_SECONDS):
-            try:
-                if found := self._new_arrivals():
-                    self._run_child(found)
-            except (ForgeError, OSError) as error:
-                if str(error) != last_error:
-                    log.warning("cannot build new tags ahead: %s", error)
-                last_error = str(error)
+    def run(self, stop: threading.Event) -> None:
+        attempts = Attempts("cannot build new tags ahead")
+        while not stop.wait(_POLL_SECONDS):
+            attempts.run(self._round)
+
+    def _round(self) -> None:
+        if found := self._new_arrivals():
+            self._run_child(found)
 
     def _new_arrivals(self) -> list[Arrival]:
         """Each is given once, so one whose build fails is not tried again and again."""
@@ -58,7 +54,7 @@ class _Watcher(threading.Thread):
         ) as child:
             assert child.stdin
             assert child.stdout
-            # It starts no program before it has its work, so they all inherit this.
+            # Set before the child gets its work, so that git and gzip inherit the priority.
             with contextlib.suppress(OSError):
                 os.setpriority(os.PRIO_PROCESS, child.pid, _LOWEST_PRIORITY)
             pickle.dump((self._store.settings, found), child.stdin)
@@ -69,12 +65,9 @@ class _Watcher(threading.Thread):
             log.warning("the builder of new tags was killed by signal %d", -child.returncode)
 
 
-@contextlib.contextmanager
-def building_ahead(store: Store, count: Callable[[str], None]) -> Iterator[None]:
+def building_ahead(
+    store: Store, count: Callable[[str], None]
+) -> contextlib.AbstractContextManager[None]:
     """`count` is told the outcome for each archive."""
-    watcher = _Watcher(store, count)
-    watcher.start()
-    try:
-        yield
-    finally:
-        watcher.stopping.set()  # the child ends when this process does, which closes its input
+    # No need to wait: the child ends when this process does, which closes its input.
+    return on_a_thread("ahead", _Watcher(store, count).run, seconds_to_end=0)

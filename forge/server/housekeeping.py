@@ -1,37 +1,28 @@
 """A thread that keeps this machine's cache in step with the database and with the disk."""
 
-import logging
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
-from forge.base.errors import ForgeError
 from forge.cache.folder import Shelf
 from forge.db import generations
+from forge.server.chores import Attempts, on_a_thread
 from forge.store.folder import Store
 
 ROUND_SECONDS = 2
 _RECOUNT_SECONDS = 600
 
-log = logging.getLogger(__name__)
-
 
 class _Housekeeper:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._swept_for: object = None
+        self._swept_for: object = None  # the summary of the generations at the last sweep
         self._recount_at = 0.0
-        self._last_error = ""
 
     def run(self, stop: threading.Event) -> None:
+        attempts = Attempts("cannot tidy the cache")
         while True:
-            try:
-                self._round()
-            except (ForgeError, OSError) as error:
-                if str(error) != self._last_error:
-                    log.warning("cannot tidy the cache: %s", error)
-                self._last_error = str(error)
+            attempts.run(self._round)
             if stop.wait(ROUND_SECONDS):
                 return
 
@@ -52,16 +43,10 @@ class _Housekeeper:
 
     def _current_shelves(self) -> set[Shelf]:
         with self._store.db.reading() as connection:
-            return set(map(Shelf._make, generations.every(connection).items()))
+            current = generations.every(connection)
+        return {Shelf(mirror_id, generation) for mirror_id, generation in current.items()}
 
 
-@contextmanager
-def housekeeping(store: Store) -> Iterator[None]:
-    stop = threading.Event()
-    thread = threading.Thread(target=_Housekeeper(store).run, args=(stop,), daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join(timeout=1)  # a long round may be cut off at any step
+def housekeeping(store: Store) -> AbstractContextManager[None]:
+    # A long round may be cut off at any step.
+    return on_a_thread("housekeeping", _Housekeeper(store).run, seconds_to_end=1)

@@ -1,9 +1,11 @@
-"""A thread that writes this process's misses to the database, in one batch a minute."""
+"""A thread that writes this process's misses to the database, in one batch a minute.
 
-import logging
+It also writes which of the mirrors that were made on demand have been used.
+"""
+
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from forge.base.errors import ForgeError
@@ -12,14 +14,13 @@ from forge.db.demand import mirrors as demand_mirrors
 from forge.db.engine import Connection
 from forge.records.mirrors import SEES_ALL
 from forge.records.misses import Miss
+from forge.server.chores import Attempts, on_a_thread
 from forge.store.finding import Finder
 from forge.store.folder import Store
 from forge.store.misses import Notes, Tally, without_forgotten
 from forge.web import addresses
 
-_SECONDS_FOR_LAST_WRITE = 3
-
-log = logging.getLogger(__name__)
+_SECONDS_FOR_LAST_WRITE = 3  # a database that is away must not hold up the exit
 
 
 class Recorder:
@@ -27,11 +28,11 @@ class Recorder:
         self._db = store.db
         self._interval = store.settings.sync_interval
         self._notes = notes
-        self._waiting = Tally()
-        self._last_error = ""
+        self._waiting = Tally()  # screened, and not written yet
+        self.attempt = Attempts("cannot record misses").run
 
     def run(self, stop: threading.Event) -> None:
-        """A commit ends all remembered pages. So does a new minute, so that is when it writes."""
+        """Writes as the minute turns: a write makes remembered pages stale, and they end then."""
         written_in = time.time() // 60
         while not stop.wait(1 - time.time() % 1):
             self.attempt(self.screen)
@@ -42,14 +43,6 @@ class Recorder:
         self.attempt(self.write_uses)
         self.attempt(self.screen)
         self.attempt(self.write)
-
-    def attempt(self, step: Callable[[], None]) -> None:
-        try:
-            step()
-        except (ForgeError, OSError) as error:
-            if str(error) != self._last_error:
-                log.warning("cannot record misses: %s", error)
-            self._last_error = str(error)
 
     def screen(self) -> None:
         """Drops what only seemed to lack a mirror, as when git asks once without its token.
@@ -115,13 +108,7 @@ def _fit_to_keep(connection: Connection, new: list[Miss]) -> list[Miss]:
 
 @contextmanager
 def recording_misses(store: Store, notes: Notes) -> Iterator[None]:
-    stop = threading.Event()
     recorder = Recorder(store, notes)
     recorder.attempt(recorder.watch)
-    thread = threading.Thread(target=recorder.run, args=(stop,), daemon=True)
-    thread.start()
-    try:
+    with on_a_thread("misses", recorder.run, seconds_to_end=_SECONDS_FOR_LAST_WRITE):
         yield
-    finally:
-        stop.set()
-        thread.join(_SECONDS_FOR_LAST_WRITE)  # a database that is away must not hold up the exit

@@ -1,18 +1,14 @@
 """Works out which commits and Git LFS objects an archive needs, and where this site has them."""
 
-import threading
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
-from operator import attrgetter
 from typing import NamedTuple
-
-from cachetools import LRUCache
 
 from forge.archives.spec import Archive
 from forge.archives.tarstream import TarReader, reading_tar
 from forge.base.errors import IncompleteError, NotFoundError, UnarchivableError
+from forge.base.memory import Memory
 from forge.base.text import from_bytes
 from forge.git.archive import Source
 from forge.git.lfs import lfs_files
@@ -60,7 +56,7 @@ class Lack(NamedTuple):
 
 
 class LackingPartsError(IncompleteError):
-    """Its message names the first, but it knows all that can be told without having that."""
+    """The message names the first missing submodule. `lacks` lists all that a fetch could bring."""
 
     def __init__(self, first: IncompleteError, lacks: list[Lack]) -> None:
         super().__init__(first.reason, first.path, first.detail)
@@ -89,8 +85,7 @@ class PartFinder:
         self.store = store
         self._surveyor = surveyor
         self._reader = SubmoduleReader()
-        self._lock = threading.Lock()
-        self._needs: LRUCache[_Question, _Needs] = LRUCache(
+        self._needs: Memory[_Question, _Needs] = Memory(
             _MOST_REMEMBERED_PATHS, lambda needs: 2 + len(needs.submodules) + len(needs.lfs_files)
         )
 
@@ -108,23 +103,22 @@ class PartFinder:
 
     def needs(self, question: _Question) -> _Needs | None:
         """None if the mirror lacks the commit."""
-        with self._lock:
-            needs = self._needs.get(question)
+        needs = self._needs.get(question)
         if needs is None:
             with self.store.looking_up(question.mirror_id) as repository:
                 if not repository.is_commit(question.commit_id):
                     return None
                 needs = self._read(repository, question)
-            with self._lock, suppress(ValueError):  # too large to remember
-                self._needs[question] = needs
+            self._needs.set(question, needs)
         return needs
 
     def _read(self, repository: Repository, question: _Question) -> _Needs:
         commit_id = question.commit_id
         survey = self._surveyor.survey(repository, commit_id)
-        with_submodules, with_lfs = question.with_submodules, question.with_lfs and survey.filters
-        submodules = self._reader.submodules(repository, commit_id) if with_submodules else []
-        pointers = lfs_files(repository, commit_id) if with_lfs else {}
+        submodules = []
+        if question.with_submodules:
+            submodules = self._reader.submodules(repository, commit_id)
+        pointers = lfs_files(repository, commit_id) if question.with_lfs and survey.filters else {}
         start = f"{question.path}/" if question.path else ""
         paths = {each.path for each in submodules} | pointers.keys()
         paths = {path for path in paths if f"{path}/".startswith(start)}
@@ -142,7 +136,8 @@ def _not_ignored(source: Source, paths: set[str]) -> set[str]:
     """Git is asked, since `export-ignore` can also leave out a whole folder around a path."""
     found = set()
     with reading_tar(source.tar(only=sorted(paths))) as tar:
-        for entry in (reader := TarReader(tar)):
+        reader = TarReader(tar)
+        for entry in reader:
             found.add(from_bytes(entry.name).removesuffix("/"))
             reader.skip(entry.size)
     return found
@@ -150,10 +145,12 @@ def _not_ignored(source: Source, paths: set[str]) -> set[str]:
 
 @dataclass(frozen=True)
 class _Search:
+    """One request's walk through an archive's submodules, at every depth."""
+
     finder: PartFinder
     archive: Archive
     token: Token | None
-    numbers: Iterator[int] = field(default_factory=lambda: count(1))
+    numbers: Iterator[int] = field(default_factory=lambda: count(1))  # counts the submodules met
 
     def top(self, mirror: Mirror) -> Part:
         commit_id, upstream = self.archive.commit_id, mirror.options.upstream
@@ -162,8 +159,11 @@ class _Search:
         return self._filled(Part(mirror, commit_id, needs.survey), needs, upstream, depth=0)
 
     def _needs(self, mirror: Mirror, commit_id: str, path: str = "") -> _Needs | None:
-        wishes = self.archive.with_submodules, self.archive.with_lfs
-        return self.finder.needs(_Question(mirror.id, mirror.generation, commit_id, path, *wishes))
+        archive = self.archive
+        question = _Question(
+            mirror.id, mirror.generation, commit_id, path, archive.with_submodules, archive.with_lfs
+        )
+        return self.finder.needs(question)
 
     def _filled(self, part: Part, needs: _Needs, address: Address, depth: int) -> Part:
         if needs.submodules and depth >= MAX_DEPTH:
@@ -188,10 +188,12 @@ class _Search:
             holders = mirrors_for(
                 Finder(connection, self.token), parent.mirror, reached_at, submodule
             )
-        # A folder's address may be made from the upstream's, which is no visitor's business.
+        # A relative address is shown as written, since resolving it would reveal the upstream's.
         shown = submodule.url if submodule.is_relative else address.url
         failure = IncompleteError("no commit", path, commit_id) if holders else None
-        for mirror in filter(attrgetter("last_success_at"), holders):  # else it has no repository
+        for mirror in holders:
+            if not mirror.last_success_at:  # it has no repository yet
+                continue
             needs = self._needs(mirror, commit_id)
             if needs and needs.lfs_files and not mirror.options.lfs:
                 failure = IncompleteError("no lfs", path)
