@@ -10,7 +10,12 @@ from waitress.task import ThreadedTaskDispatcher
 
 from forge.server.channel import Channel
 
-_TRANSFER = re.compile("/archive|/(?:tar|zip)ball|/git-upload-pack|/info/refs")
+# A guess from the path, made before routing. A wrong one changes only the order of requests.
+_TRANSFER = re.compile(
+    r"/archive|/(?:tar|zip)ball|/(?:legacy\.)?(?:tar\.gz|zip)/"
+    r"|/downloads?/|/uploads/|/assets/[0-9]|/packages/generic/"
+    r"|/git-upload-pack|/info/refs|/info/lfs/"
+)
 
 
 class _Lanes:
@@ -20,20 +25,23 @@ class _Lanes:
     """
 
     def __init__(self) -> None:
-        self._lanes: tuple[deque[Channel], deque[Channel]] = deque(), deque()
-        self._turn = 0
+        self._transfers: deque[Channel] = deque()
+        self._others: deque[Channel] = deque()
+        self._last_served = self._others
 
     def __len__(self) -> int:
-        return sum(map(len, self._lanes))
+        return len(self._transfers) + len(self._others)
 
     def append(self, channel: Channel) -> None:
         path = getattr(channel.requests[0], "path", "")
-        self._lanes[bool(_TRANSFER.search(path))].append(channel)
+        lane = self._transfers if _TRANSFER.search(path) else self._others
+        lane.append(channel)
 
     def popleft(self) -> Channel:
-        if self._lanes[1 - self._turn]:
-            self._turn = 1 - self._turn
-        return self._lanes[self._turn].popleft()
+        in_turn = self._others if self._last_served is self._transfers else self._transfers
+        if in_turn:
+            self._last_served = in_turn
+        return self._last_served.popleft()
 
 
 class Threads:

@@ -6,6 +6,8 @@ import time
 from functools import partial
 from types import SimpleNamespace
 
+import pytest
+
 from forge.server.threads import Threads
 from tests.support.clients import stalled, stalled_clone, wait_for_first_byte
 from tests.support.tools import open_files, processes_mentioning, run, shim, wait_until
@@ -97,9 +99,25 @@ def test_a_slow_reader_is_not_dropped(heavy):
             assert start + response.read() == whole
 
 
-def test_a_page_does_not_queue_behind_every_download():
+@pytest.mark.parametrize(
+    "download",
+    [
+        "/a/archive/v1.zip",
+        "/a/tarball",
+        "/a/tar.gz/v1",
+        "/a/legacy.zip/v1",
+        "/a/releases/download/v1/a.bin",
+        "/a/-/releases/v1/downloads/a.bin",
+        "/a/uploads/0123/a.bin",
+        "/a/-/assets/7/a.bin",
+        "/api/v4/projects/1/packages/generic/a/1/a.bin",
+        "/a.git/git-upload-pack",
+        "/a.git/info/lfs/objects/0123",
+    ],
+)
+def test_a_page_does_not_queue_behind_every_download(download):
     threads, served = Threads(0), []
-    for path in ("/a/archive/v1.zip", "/a.git/git-upload-pack", "/a/tarball", "/a/-/branches"):
+    for path in (download, download, download, "/a/-/branches"):
         request = SimpleNamespace(path=path)
         channel = SimpleNamespace(requests=[request], service=partial(served.append, path))
         threads.dispatcher.add_task(channel)
