@@ -44,16 +44,21 @@ class Reference(NamedTuple):
 def trimmed(url: str) -> str:
     """The URL without trailing punctuation that belongs to the surrounding sentence."""
     unopened = {")": url.count(")") - url.count("("), "]": url.count("]") - url.count("[")}
-    while unopened.get((url := url.rstrip(".,;:!?*_~'"))[-1:], 0) > 0:
+    while True:
+        url = url.rstrip(".,;:!?*_~'")
+        if unopened.get(url[-1:], 0) <= 0:
+            return url
         unopened[url[-1]] -= 1
         url = url[:-1]
-    return url
 
 
 def find_urls(text: str) -> Iterator[Reference]:
-    """Those that start with http:// or https://."""
-    for match in URL.finditer(text) if "://" in text else ():
-        if (url := trimmed(match[0])).lower().startswith("http"):
+    """The addresses that start with http:// or https://."""
+    if "://" not in text:  # far quicker than the search
+        return
+    for match in URL.finditer(text):
+        url = trimmed(match[0])
+        if url.lower().startswith("http"):
             yield Reference(url, match.start(), "", URL_SIGN, url)
 
 
@@ -62,6 +67,11 @@ def find_references(text: str) -> Iterator[Reference]:
         if match["url"]:  # matched only so that nothing is found inside it
             continue
         project = match["project"] or match["home"] or ""
-        sign = "@" if match["user"] else GITHUB_SIGN if match["long_form"] else match["sign"] or ""
+        if match["user"]:
+            sign = "@"
+        elif match["long_form"]:
+            sign = GITHUB_SIGN
+        else:
+            sign = match["sign"] or ""
         name = match["number"] or match["long_form"] or match["commit"] or match["user"]
         yield Reference(match[0], match.start(), project, sign, name)

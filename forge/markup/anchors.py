@@ -14,19 +14,23 @@ _HEADINGS = {f"h{level}" for level in range(1, 7)}
 
 
 def with_anchors(well_formed: str) -> str:
-    """It works on the HTML, so it finds headings of Markdown, reStructuredText and raw HTML."""
+    """Works on the HTML, so as to find the headings of Markdown, reStructuredText and raw HTML."""
     pieces = list(pieces_of(well_formed))
     known = set()
     for piece in pieces:
         for key in piece.attributes.keys() & {"id", "name"}:
             piece.attributes[key] = piece.attributes[key].removeprefix(GITHUB_PREFIX)
             known.add(piece.attributes[key])
-    further: dict[int, list[str]] = {}
+    further: dict[int, list[str]] = {}  # a heading has one id, so its other anchors go inside it
     for index, slug in _slugs(pieces):
         further[index] = [GITHUB_PREFIX + slug]
-        if slug not in known and pieces[index].attributes.setdefault("id", slug) != slug:
-            further[index].append(slug)
+        if slug in known:
+            continue
         known.add(slug)
+        if "id" in pieces[index].attributes:
+            further[index].append(slug)
+        else:
+            pieces[index].attributes["id"] = slug
     parts = []
     for index, piece in enumerate(pieces):
         if (url := piece.attributes.get("href", "")).startswith("#"):
@@ -60,7 +64,7 @@ def _slug(text: str) -> str:
 
 
 def _is_part_of_a_word(character: str) -> bool:
-    return unicodedata.category(character)[0] in "LMN"
+    return unicodedata.category(character)[0] in "LMN"  # letters, marks and numbers
 
 
 def _meant(fragment: str, known: Container[str]) -> str:

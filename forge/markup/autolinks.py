@@ -32,8 +32,10 @@ def _address(state: StateInline, silent: bool) -> bool:
     if silent or state.linkLevel or not state.src.startswith("://", state.pos):
         return False
     scheme = _SCHEME_BEFORE.search(state.pending[-6:])
-    start = state.pos - len(scheme[0]) if scheme else 0
-    if not (scheme and (match := URL.match(state.src, start, state.posMax))):
+    if not scheme:
+        return False
+    start = state.pos - len(scheme[0])
+    if not (match := URL.match(state.src, start, state.posMax)):
         return False
     url = trimmed(match[0])
     state.pending = state.pending.removesuffix(scheme[0])
@@ -70,5 +72,9 @@ def _split(text: str) -> Iterator[Token]:
 
 
 def _change_of_depth(token: Token) -> int:
-    tag = token.type == "html_inline" and re.match(r"<(/?)(a|code)[\s>]", token.content.lower())
-    return (-1 if tag[1] else 1) if tag else token.nesting if token.tag == "a" else 0
+    """1 where a link or a raw `<code>` opens, and -1 where it closes. Nothing is linked in them."""
+    if token.type != "html_inline":
+        return token.nesting if token.tag == "a" else 0
+    if not (tag := re.match(r"<(/?)(a|code)[\s>]", token.content.lower())):
+        return 0
+    return -1 if tag[1] else 1

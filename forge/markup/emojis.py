@@ -7,7 +7,9 @@ _NAME = re.compile(r"(?<![A-Za-z0-9]):[a-z0-9_+-]{1,50}:(?![A-Za-z0-9])")
 
 
 def with_emoji(text: str) -> str:
-    return _NAME.sub(lambda name: _by_name().get(name[0], name[0]), text) if ":" in text else text
+    if ":" not in text:  # far quicker than the search
+        return text
+    return _NAME.sub(lambda name: _by_name().get(name[0], name[0]), text)
 
 
 @functools.cache

@@ -42,7 +42,7 @@ def _guess(content: bytes) -> str:
     as_utf8 = sample.decode("utf-8", "replace")
     damaged = as_utf8.count("\ufffd")
     if len(re.findall("[^\0-\x7f]", as_utf8)) > 5 * damaged:
-        return "utf-8"
+        return "utf-8"  # with a few bad bytes
     if not re.search(rb"[\x80-\xff]{3}|([\x81-\x9f][@-\xfc]){2}", sample):
         return "cp1252"  # accents among ASCII letters
     whole_lines = sample.rpartition(b"\n")[0] if len(sample) == _SAMPLE_BYTES else sample

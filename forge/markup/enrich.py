@@ -7,7 +7,7 @@ parser's rules skip.
 import html
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from forge.markup.addresses import find_references
 from forge.markup.emojis import with_emoji
@@ -34,6 +34,12 @@ class Finish:
     id_prefix: str = ""
 
 
+class _OpenElement(NamedTuple):
+    name: str
+    is_in_link: bool  # it is a link, or lies in one
+    is_in_code: bool
+
+
 def finish(drafts: list[str], given: dict[str, Any]) -> list[str]:
     """`given` holds the fields of a `Finish`."""
     setting = Finish(**given)
@@ -43,13 +49,12 @@ def finish(drafts: list[str], given: dict[str, Any]) -> list[str]:
 
 def _enriched(draft: str, setting: Finish) -> str:
     parts = []
-    # For each open element: its name, and whether it is in a link, and in code.
-    enclosing = [("", False, False)]
+    enclosing = [_OpenElement("", is_in_link=False, is_in_code=False)]
     for piece in pieces_of(draft):
         parent, is_in_link, is_in_code = enclosing[-1]
         name, tag, text = piece.name, piece.tag, piece.text
         if piece.is_closing:
-            tag = f"</{enclosing.pop()[0]}>"
+            tag = f"</{enclosing.pop().name}>"
         elif name in ("img", "video"):
             tag = _image(piece, setting, is_in_link)
         elif name == "source":  # of a <picture>, which chooses by the colour scheme
@@ -64,8 +69,8 @@ def _enriched(draft: str, setting: Finish) -> str:
         if name and not piece.is_closing and name not in _NEVER_CLOSED:
             classes = piece.attributes.get("class", "").split()
             is_code = name in _CODE or not _CODE_CLASSES.isdisjoint(classes)
-            enclosing.append((name, is_in_link or name == "a", is_in_code or is_code))
-        parts += [tag, _text(text, setting.references, *enclosing[-1][1:])]
+            enclosing.append(_OpenElement(name, is_in_link or name == "a", is_in_code or is_code))
+        parts += [tag, _text(text, setting.references, enclosing[-1])]
     return "".join(parts)
 
 
@@ -82,7 +87,8 @@ def _image(piece: Piece, setting: Finish, is_in_link: bool) -> str:
     # Pages load nothing from another host, so show a label, which links to the image if it can.
     label = attributes.get("alt", "").strip() or attributes.get("title") or setting.image_title
     look = f"picture {_theme_of(url)}"
-    if not is_in_link and (target := setting.links.get(url, (url,))[0]):
+    target, _ = setting.links.get(url, (url, ""))
+    if target and not is_in_link:
         return _link(target, with_emoji(label), look)
     return f'<span class="{look}">{html.escape(with_emoji(label))}</span>'
 
@@ -99,11 +105,14 @@ def _relinked(piece: Piece, links: Targets) -> tuple[str, str]:
     return opening_tag("a", attributes), label if piece.text == written else piece.text
 
 
-def _text(text: str, references: Targets, is_in_link: bool, is_in_code: bool) -> str:
-    if not is_in_code:
-        text = with_emoji(text)
+def _text(text: str, references: Targets, element: _OpenElement) -> str:
+    if element.is_in_code:
+        return html.escape(text)
+    text = with_emoji(text)
+    if element.is_in_link or not references:
+        return html.escape(text)
     parts, done = [], 0
-    for found in find_references(text) if references and not (is_in_link or is_in_code) else ():
+    for found in find_references(text):
         if found.text in references:
             look = "mention" if found.sign == "@" else ""
             parts += [html.escape(text[done : found.start]), _link(*references[found.text], look)]

@@ -29,16 +29,22 @@ class Code:
     is_cut: bool  # some lines are missing, or are shown only in part
 
 
+def _suffix(file_name: str) -> str:
+    return file_name.rpartition(".")[2].lower() if "." in file_name else ""
+
+
 def image_type(file_name: str) -> str | None:
-    return _IMAGES.get(file_name.rpartition(".")[2].lower()) if "." in file_name else None
+    return _IMAGES.get(_suffix(file_name))
 
 
 def document_kind(file_name: str) -> str | None:
-    return _KINDS.get(file_name.rpartition(".")[2].lower()) if "." in file_name else None
+    return _KINDS.get(_suffix(file_name))
 
 
 def readme_rank(file_name: str) -> int | None:
-    return _README_ORDER.index(name) if (name := file_name.lower()) in _README_ORDER else None
+    """Of a folder's files, the one with the lowest rank is shown. None if it is no README."""
+    name = file_name.lower()
+    return _README_ORDER.index(name) if name in _README_ORDER else None
 
 
 def show_code(sandboxes: Sandboxes, file_name: str, text: Text) -> Code:
@@ -47,12 +53,15 @@ def show_code(sandboxes: Sandboxes, file_name: str, text: Text) -> Code:
     source, html = "\n".join(shown), None
     if shown and len(source) <= MAX_HIGHLIGHTED_CHARS:
         html = sandboxes.run("code", file_name, source)
-    return Code(html or [*map(plain.escape, shown)], len(lines), is_cut or len(shown) < len(lines))
+    if not html:
+        html = [plain.escape(line) for line in shown]
+    return Code(html, len(lines), is_cut or len(shown) < len(lines))
 
 
 def draft_document(sandboxes: Sandboxes, text: Text, base: Base) -> Draft | None:
     """None if the file is no document, or cannot be rendered."""
-    kind = document_kind(base.path.rpartition("/")[2])
+    if not (kind := document_kind(base.path.rpartition("/")[2])):
+        return None
     source = plain.spell_bidi_controls(text.content)
-    draft = kind and sandboxes.run("document", kind, source, context=[base])
+    draft = sandboxes.run("document", kind, source, context=[base])
     return Draft(*draft) if draft else None

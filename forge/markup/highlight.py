@@ -19,7 +19,9 @@ _CLASSES = frozenset(
 @functools.cache
 def _class_of(token: _TokenType) -> str:
     name = STANDARD_TYPES.get(token, "")
-    return name if name in _CLASSES else _class_of(token.parent) if token.parent else ""
+    if name in _CLASSES:
+        return name
+    return _class_of(token.parent) if token.parent else ""
 
 
 # For docutils, which writes Pygments' own short names.

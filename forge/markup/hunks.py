@@ -1,9 +1,8 @@
 """The lines of a diff, numbered and as HTML."""
 
-import operator
 import re
 from collections.abc import Iterator
-from itertools import takewhile, zip_longest
+from itertools import zip_longest
 from typing import NamedTuple
 
 from forge.markup import plain
@@ -19,7 +18,8 @@ class Line(NamedTuple):
     new: int | None
     html: str
     text: str
-    position: str = ""  # as GitLab names it: `OLD_NEW`, where a side that lacks it gives its next
+    # GitLab's name for the line, `OLD_NEW`. A side that lacks the line gives its next line's number.
+    position: str = ""
 
 
 class Hunks(NamedTuple):
@@ -103,8 +103,10 @@ def _stretches(lines: list[Line]) -> Iterator[tuple[list[Line], list[Line]]]:
             (new or old).append(line)
         else:
             yield old, new
-            old, new = [line] if line.kind == "removed" else [], []
-            if not old:
+            old, new = [], []
+            if line.kind == "removed":
+                old.append(line)
+            else:
                 both = [line]
                 yield both, both
     yield old, new
@@ -121,7 +123,10 @@ def _marked_pair(old: Line, new: Line) -> tuple[Line, Line]:
 
 def _shared(one: list[str], other: list[str]) -> int:
     """How many words both start with."""
-    return sum(takewhile(bool, map(operator.eq, one, other)))
+    for index, (word, other_word) in enumerate(zip(one, other, strict=False)):
+        if word != other_word:
+            return index
+    return min(len(one), len(other))
 
 
 def _marked(line: Line, words: list[str], head: int, tail: int) -> Line:

@@ -25,10 +25,14 @@ def escape(text: str) -> str:
 
 def split_lines(text: str) -> tuple[list[str], bool]:
     """The lines as git counts them, and whether any had to be cut short."""
-    lines = (
-        [line.removesuffix("\r") for line in text.removesuffix("\n").split("\n")] if text else []
-    )
+    if not text:
+        return [], False
+    lines = [line.removesuffix("\r") for line in text.removesuffix("\n").split("\n")]
     is_cut = any(len(line) > MAX_LINE_CHARS for line in lines)
     if is_cut:
-        lines = [line[:MAX_LINE_CHARS] + "…" * (len(line) > MAX_LINE_CHARS) for line in lines]
+        lines = [_cut_short(line) for line in lines]
     return lines, is_cut
+
+
+def _cut_short(line: str) -> str:
+    return f"{line[:MAX_LINE_CHARS]}…" if len(line) > MAX_LINE_CHARS else line

@@ -42,7 +42,7 @@ class Process:
     def stop(self) -> None:
         self._process.kill()
         with contextlib.suppress(BrokenPipeError), self._process:
-            pass
+            pass  # leaving the block closes the pipes, and waits for the process
 
 
 class Processes:

@@ -76,7 +76,8 @@ def clean(html: str, images: Container[str], id_prefix: str = "") -> str:
 
     def rewrite(_tag: str, attribute: str, value: str) -> str | None:
         if attribute == "class":
-            return " ".join(filter(None, map(_CLASSES.get, value.split()))) or None
+            allowed = [_CLASSES[name] for name in value.split() if _CLASSES.get(name)]
+            return " ".join(allowed) or None
         if attribute in ("id", "name"):
             return id_prefix + value
         return None if attribute in ("src", "srcset") and value not in images else value

@@ -68,5 +68,6 @@ def open_access_log(settings: Settings) -> AccessLog | None:
 
 
 def _harmless(text: str, most: int) -> str:
+    """The text without secrets, and with anything that could break the log's line escaped."""
     redacted = redact_tokens(_SECRET.sub(r"\1REDACTED", text[:most]))
     return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", redacted)[:most] or "-"

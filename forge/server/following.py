@@ -5,7 +5,7 @@ from collections.abc import Callable
 from forge.base.errors import BuildError
 from forge.base.growing import Growing
 
-# Of a file with a stated length, so much waits until the file is confirmed. A single byte would
+# The end of a file with a stated length waits until the file is confirmed. A single byte would
 # not do: some clients ignore a short answer, and could unpack an archive that lacks only its end.
 HELD_BACK_BYTES = 2**16
 

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from wsgiref.types import WSGIApplication
 
 from waitress.server import create_server
 
@@ -67,13 +68,30 @@ def _connection_limit() -> int:
         with contextlib.suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
             soft = allowed
-    return min(soft, needed) // _FILES_PER_CONNECTION if soft > 0 else MAX_CONNECTIONS
+    if soft <= 0:  # unlimited
+        return MAX_CONNECTIONS
+    return min(soft, needed) // _FILES_PER_CONNECTION
 
 
 def _share_heaps() -> None:
     """glibc gives threads heaps of their own, and each keeps what a build on it has freed."""
     with contextlib.suppress(AttributeError):  # another C library
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, _MOST_HEAPS)
+
+
+def _waitress(app: WSGIApplication, listener: socket.socket, threads: Threads) -> Any:
+    return create_server(
+        app,
+        sockets=[listener],
+        _dispatcher=threads.dispatcher,
+        ident="forge",
+        backlog=BACKLOG,
+        connection_limit=_connection_limit(),
+        channel_timeout=sys.maxsize,  # off: it would cut slow readers. See `Loop`.
+        clear_untrusted_proxy_headers=False,
+        max_request_body_size=MAX_BODY_BYTES,
+        max_request_header_size=MAX_HEADER_BYTES,
+    )
 
 
 def serve(
@@ -87,7 +105,8 @@ def serve(
     """Serves until SIGTERM or Ctrl-C, and then lets the answers under way finish."""
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a short queue is by design
     _share_heaps()
-    settings, threads = store.settings, Threads(store.settings.threads)
+    settings = store.settings
+    threads = Threads(settings.threads)
     access_log = open_access_log(settings)
     with (
         open_site(store, shared, threads.long_wait, charge_for_costly_work) as site,
@@ -103,18 +122,7 @@ def serve(
             if access_log:
                 access_log.write(exchange)
 
-        server: Any = create_server(
-            BehindProxy(create_app(site), settings),
-            sockets=[listener],
-            _dispatcher=threads.dispatcher,
-            ident="forge",
-            backlog=BACKLOG,
-            connection_limit=_connection_limit(),
-            channel_timeout=sys.maxsize,  # off: it would cut slow readers. See `Loop`.
-            clear_untrusted_proxy_headers=False,
-            max_request_body_size=MAX_BODY_BYTES,
-            max_request_header_size=MAX_HEADER_BYTES,
-        )
+        server = _waitress(BehindProxy(create_app(site), settings), listener, threads)
         server.channel_class = partial(Channel, observe, site.long_wait)
         loop = Loop(server, settings, lambda: site.store.cache.builds.are_running)
         gc.freeze()  # what exists now is never freed, so the collector can skip it

@@ -45,7 +45,8 @@ class Loop:
         if self._deadline is None:
             self._deadline = time.monotonic() + self._settings.drain_timeout
         if number == signal.SIGINT:
-            self._deadline = 0 if self._was_interrupted else self._deadline
+            if self._was_interrupted:
+                self._deadline = 0
             self._was_interrupted = True
         self._server.pull_trigger()
 
@@ -57,7 +58,7 @@ class Loop:
         wasyncore.poll2(seconds, self._server._map)  # select() fails past descriptor 1023
 
     def _wake_followers(self) -> float:
-        """Returns the seconds until it is due again. A file gives no signal when it grows."""
+        """Returns the seconds until the next waking. A file gives no signal when it grows."""
         followers = [follower for each in self._channels() if (follower := each.follower)]
         if not followers:
             return math.inf
@@ -102,15 +103,16 @@ class Loop:
             self._server.handle_accept()
         wasyncore.dispatcher.close(self._server)
 
+    def _has_time_left(self) -> bool:
+        return self._deadline is not None and time.monotonic() < self._deadline
+
     def _drain(self) -> None:
         # A build may have followers in another process.
-        while (self._channels() or self._is_building()) and time.monotonic() < (
-            self._deadline or 0
-        ):
+        while (self._channels() or self._is_building()) and self._has_time_left():
             self._poll(0.05)
             for channel in self._channels():
-                is_new = not channel.asked_at
-                is_new &= channel.seconds_without_request() < _FIRST_REQUEST_SECONDS
+                waited = channel.seconds_without_request()
+                is_new = not channel.asked_at and waited < _FIRST_REQUEST_SECONDS
                 if not (channel.is_answering or channel.request or is_new):
                     channel.handle_close()
         if unfinished := self._channels():

@@ -46,7 +46,7 @@ def _supervise(
             http.serve(store, listener, shared, announce)
 
     def serve_as_first(announce: Announce) -> None:
-        """It also does the work of which one worker's is enough."""
+        """Also follows forge.toml and builds tags ahead, for which one worker is enough."""
         with open_store(settings) as store, following_config(store):
             http.serve(store, listener, shared, announce, builds_ahead=True)
 
@@ -57,8 +57,11 @@ def _supervise(
             while True:
                 time.sleep(1)
 
-    works: list[Work] = [serve_as_first, *[serve] * (settings.workers - 1)]
-    supervisor = Supervisor([*works, sync] if settings.background_sync else works)
+    works: list[Work] = [serve_as_first]
+    works += [serve] * (settings.workers - 1)
+    if settings.background_sync:
+        works.append(sync)
+    supervisor = Supervisor(works)
     try:
         supervisor.start()
         ready()

@@ -38,7 +38,7 @@ class BehindProxy:
                 environ["REMOTE_ADDR"],
             )
         if self._public_url:
-            _move(environ, self._public_url)
+            _apply_public_url(environ, self._public_url)
         return self._app(environ, start)
 
     def _is_trusted(self, address: _Address | None) -> bool:
@@ -64,18 +64,20 @@ def _last(environ: WSGIEnvironment, header: str) -> str:
 
 
 def _address(text: str) -> _Address | None:
-    """Some proxies add the port."""
+    """The IP address in a header's value, to which some proxies add the port."""
     with_port = re.fullmatch(r"\[(.*)\](?::[0-9]+)?|([0-9.]+):[0-9]+", text.strip())
     bare = (with_port[1] or with_port[2] or "") if with_port else text.strip()
     try:
         address = ipaddress.ip_address(bare.partition("%")[0])
     except ValueError:
         return None
-    return (address.ipv4_mapped if address.version == 6 else None) or address
+    if address.version == 6 and address.ipv4_mapped:
+        return address.ipv4_mapped
+    return address
 
 
-def _move(environ: WSGIEnvironment, url: PublicUrl) -> None:
-    """Applies `public_url` to the request.
+def _apply_public_url(environ: WSGIEnvironment, url: PublicUrl) -> None:
+    """Makes the request look as if it had come to that URL.
 
     A path without its prefix is served too, because a proxy may strip the prefix and a health check
     may leave it out.

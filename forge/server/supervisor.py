@@ -28,8 +28,10 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class _Place:
+    """One piece of work, and the child that does it now."""
+
     work: Work
-    pid: int = 0
+    pid: int = 0  # 0 while it has no child
     started_at: float = 0
 
 
@@ -85,10 +87,13 @@ class Supervisor:
         """
         ended = []
         with contextlib.suppress(ChildProcessError):
-            while (found := os.waitpid(-1, os.WNOHANG))[0]:
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                if not pid:
+                    break
                 for place in self._places:
-                    if place.pid == found[0]:
-                        ended.append((place.pid, os.waitstatus_to_exitcode(found[1])))
+                    if place.pid == pid:
+                        ended.append((pid, os.waitstatus_to_exitcode(status)))
                         place.pid = 0
         return ended
 
