@@ -49,7 +49,7 @@ class ArchiveAddress:
         return self.style.shape is Shape.GITLAB if self.with_lfs is None else self.with_lfs
 
 
-class Reading(NamedTuple):
+class Meaning(NamedTuple):
     """One meaning of an address's `REF/NAME`."""
 
     revision: Revision
@@ -58,7 +58,7 @@ class Reading(NamedTuple):
 
 
 def current_archive(store: Store, mirror: Mirror, address: ArchiveAddress) -> Archive:
-    archive = archive_for(mirror, address, current_reading(store, mirror, address))
+    archive = archive_for(mirror, address, current_meaning(store, mirror, address))
     require_path(store, archive)
     return archive
 
@@ -69,44 +69,44 @@ def require_path(store: Store, archive: Archive) -> None:
             find_entry(repository, archive.commit_id, archive.path)
 
 
-def current_reading(store: Store, mirror: Mirror, address: ArchiveAddress) -> Reading:
+def current_meaning(store: Store, mirror: Mirror, address: ArchiveAddress) -> Meaning:
     typed, ref_type = address.ref_and_name, address.ref_type
     if address.style is Style.GITLAB_API:
         if not typed:
-            return Reading(revisions.default_revision(store, mirror))
-        return Reading(revisions.resolve(store, mirror, typed, ref_type))
+            return Meaning(revisions.default_revision(store, mirror))
+        return Meaning(revisions.resolve(store, mirror, typed, ref_type))
     if address.style is Style.GITLAB:
         revision, name = revisions.split_ref(store, mirror, typed, ref_type, most=1)
         if revision.kind == "branch" and revision.name == typed and not ref_type:
-            return _linked_tag(store, mirror, typed) or Reading(revision, name)
-        return Reading(revision, name)
+            return _linked_tag(store, mirror, typed) or Meaning(revision, name)
+        return Meaning(revision, name)
     revision, name = revisions.split_github_ref(store, mirror, typed, most=1)
     spelled = typed.removesuffix(f"/{name}") if name else typed
     prefix = spelled.removesuffix(revision.name)
-    return Reading(revision, name, prefix if prefix in ("tags/", "heads/") else "")
+    return Meaning(revision, name, prefix if prefix in ("tags/", "heads/") else "")
 
 
-def _linked_tag(store: Store, mirror: Mirror, ref_and_name: str) -> Reading | None:
+def _linked_tag(store: Store, mirror: Mirror, ref_and_name: str) -> Meaning | None:
     """A branch named `v1/p-v1` must not take over the address that pins the tag `v1`."""
     ref, _, name = ref_and_name.rpartition("/")
     if not _is_plain_name(name, mirror.archive_name, ref):
         return None
     with suppress(NotFoundError, NoCommitError):
         if (tag := revisions.resolve(store, mirror, ref, "tags")).kind == "tag":
-            return Reading(tag, name)
+            return Meaning(tag, name)
     return None
 
 
 def archive_for(
     mirror: Mirror,
     address: ArchiveAddress,
-    reading: Reading,
+    meaning: Meaning,
     project: str | None = None,
     dashed: re.Pattern[str] = naming.PUNCTUATION,
 ) -> Archive:
     """`project` and `dashed` are given only to try another naming than today's."""
-    revision, shape = reading.revision, address.style.shape
-    stem = naming.unpackable(_stem(address.style, reading, project or mirror.archive_name, dashed))
+    revision, shape = meaning.revision, address.style.shape
+    stem = naming.unpackable(_stem(address.style, meaning, project or mirror.archive_name, dashed))
     if address.path:
         stem = naming.unpackable(f"{stem}-{address.path.replace('/', '-')}")
     is_branch = revision.kind == "branch"
@@ -130,18 +130,18 @@ def archive_for(
     )
 
 
-def _stem(style: Style, reading: Reading, project: str, dashed: re.Pattern[str]) -> str:
-    revision = reading.revision
+def _stem(style: Style, meaning: Meaning, project: str, dashed: re.Pattern[str]) -> str:
+    revision = meaning.revision
     if style is Style.GITHUB_LEGACY:
         return naming.github_legacy_stem(project, revision.tag_id or revision.commit_id)
     if style is Style.GITHUB:
         is_by_id = revision.kind == "commit" or revision.is_head
-        label = revision.commit_id if is_by_id else reading.prefix + revision.name
+        label = revision.commit_id if is_by_id else meaning.prefix + revision.name
         return naming.github_stem(project, label, dashed)
     if style is Style.GITLAB and revision.name.lower() == revision.commit_id:
         return naming.gitlab_stem(project, revision.commit_id)
     stem = naming.gitlab_stem(project, revision.name)
-    is_plain = style is Style.GITLAB and _is_plain_name(reading.name, project, revision.name)
+    is_plain = style is Style.GITLAB and _is_plain_name(meaning.name, project, revision.name)
     return stem if is_plain else f"{stem}-{revision.commit_id}"
 
 
@@ -154,5 +154,5 @@ def _is_plain_name(name: str, project: str, ref: str) -> bool:
 def tag_archive(mirror: Mirror, tag: Revision, archive_format: Format, shape: Shape) -> Archive:
     """The archive behind the link that a tag's page shows."""
     style = Style.GITHUB if shape is Shape.GITHUB else Style.GITLAB
-    reading = Reading(tag, naming.gitlab_stem(mirror.archive_name, tag.name))
-    return archive_for(mirror, ArchiveAddress(style, tag.name, archive_format), reading)
+    meaning = Meaning(tag, naming.gitlab_stem(mirror.archive_name, tag.name))
+    return archive_for(mirror, ArchiveAddress(style, tag.name, archive_format), meaning)

@@ -1,7 +1,7 @@
 """Builds the archives of new tags before anyone asks for them.
 
 Such a file has a name of its own in the cache, and no row. So it promises nothing, it does not
-count as a download, and no request waits for its build. `Archives.find` takes it over.
+count as a download, and no request waits for its build. `promotion.py` takes it over.
 """
 
 import logging

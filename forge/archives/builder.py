@@ -1,7 +1,6 @@
 """Writes one archive. It records the checksum, and keeps the file if it must."""
 
 import logging
-import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from forge.archives import kept
 from forge.archives.fast import bzip2
 from forge.archives.formats import Format
 from forge.archives.spec import Archive, Recipe
-from forge.archives.whole.files import Files
+from forge.archives.whole.files import PartFiles
 from forge.base.errors import BuildError
 from forge.base.locks import locked
 from forge.base.text import printable
@@ -33,7 +32,7 @@ log = logging.getLogger(__name__)
 class Builder:
     store: Store
     archive: Archive
-    files: Files
+    files: PartFiles
     make: Callable[[], Generator[bytes]]
     draft: Draft
 
@@ -47,8 +46,10 @@ class Builder:
             built = self._write()
             try:
                 self._record(built._replace(provisional=True))
-            except StorageError:  # else only `?sha256=` would miss the row
-                if self.archive.with_submodules:  # `forge forget` finds it by its rows
+            except StorageError:
+                # Usually only `?sha256=` needs the row, so the archive is served without one. But
+                # `forge forget` finds an archive with submodules by its rows.
+                if self.archive.with_submodules:
                     raise
         elif self.archive.id_digits:  # a guess, which the pin keeps if it is right
             self._record(self._write()._replace(provisional=True))
@@ -65,6 +66,7 @@ class Builder:
         return record if record and record.kept else None
 
     def _build_for_good(self, has_old_describe: bool) -> None:
+        """Builds an archive whose bytes may not come again, and keeps it where that is possible."""
         record = self._kept_record()
         if record and (earlier := self.store.files.open(record.sha256)):
             with earlier:  # another server has kept it while we waited
@@ -95,15 +97,7 @@ class Builder:
         archive = self.archive
         with closing(self.make()) as chunks:
             sha256 = self.draft.write_and_hash(_lagging(chunks, _unsure_bytes(archive)))
-        return Checksum(
-            key=archive.key,
-            commit_id=archive.commit_id,
-            file_name=archive.file_name,
-            first_sha256=sha256,
-            first_built_at=int(time.time()),
-            sha256=sha256,
-            size=self.draft.size,
-        )
+        return archive.new_checksum(sha256, self.draft.size)
 
     def _keep(self, built: Checksum) -> None:
         store, mirror = self.store, self.mirror

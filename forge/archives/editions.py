@@ -7,17 +7,17 @@ if, read as meaning that archive's commit, it leads to the same key. Nothing rec
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 from typing import NamedTuple
 
 from forge.archives import naming
 from forge.archives.addresses import (
     GITHUB_FORMATS,
     ArchiveAddress,
-    Reading,
+    Meaning,
     Style,
     archive_for,
-    current_reading,
+    current_meaning,
     require_path,
 )
 from forge.archives.formats import Format
@@ -43,24 +43,23 @@ class Edition(NamedTuple):
 
 
 def recorded(store: Store, mirror: Mirror, address: ArchiveAddress, sha256: str) -> list[Edition]:
-    """Those that the address has given with this checksum."""
+    """The archives that the address has given with this checksum."""
     with store.db.reading() as connection:
         records = checksums.with_sha256(connection, mirror.id, sha256)
     if not records:
         return []
     commit_ids = {record.commit_id for record in records.values()}
-    readings = [
-        *_earlier_readings(store, mirror, address, commit_ids, _MOST_TIPS_READ),
-        *(each for now in _current(store, mirror, address) for each in _moved(now, commit_ids)),
-    ]
-    served = (each for reading in readings for each in _as_served(mirror, address, reading))
+    meanings = _earlier_meanings(store, mirror, address, commit_ids, _MOST_TIPS_READ)
+    for now in _current(store, mirror, address):
+        meanings += _moved(now, commit_ids)
+    served = (each for meaning in meanings for each in _as_served(mirror, address, meaning))
     return [Edition(each, records[each.key]) for each in _distinct(served) if each.key in records]
 
 
 def unrecorded(store: Store, mirror: Mirror, address: ArchiveAddress) -> list[Archive]:
     """Today's archive, unless its checksum is known."""
-    readings = _current(store, mirror, address)
-    archives = list(_with_path(store, (archive_for(mirror, address, each) for each in readings)))
+    meanings = _current(store, mirror, address)
+    archives = list(_with_path(store, (archive_for(mirror, address, each) for each in meanings)))
     with store.db.reading() as connection:
         known = checksums.by_key(connection, mirror.id, [each.key for each in archives])
     return [each for each in archives if each.key not in known or known[each.key].provisional]
@@ -70,61 +69,63 @@ def conceivable(
     store: Store, mirror: Mirror, address: ArchiveAddress, substitutes: Callable[[Archive], bool]
 ) -> Iterator[Archive]:
     """For `forge pin`: each way in which the upstream may have made it, the likeliest first."""
-    readings = [
+    meanings = [
         *_current(store, mirror, address),
-        *_earlier_readings(store, mirror, address, (), MOST_TIPS_TRIED),
+        *_earlier_meanings(store, mirror, address, (), MOST_TIPS_TRIED),
     ]
     names = [mirror.archive_name, mirror.true_name, mirror.options.upstream.path]
     projects = [name for name in names if name] + [mirror.archive_name.lower()]
     rules = naming.PUNCTUATION, naming.PUNCTUATION_AND_NON_ASCII
     exact = [
-        replace(archive_for(mirror, address, reading, project, dashed), is_fast=False)
-        for reading, project, dashed in product(readings, projects, rules)
+        replace(archive_for(mirror, address, meaning, project, dashed), is_fast=False)
+        for meaning, project, dashed in product(meanings, projects, rules)
     ]
-    # The ids that export-subst fills in grow with a repository, and the upstream's has its forks.
+    likeliest = exact[: len(projects) * len(rules)]  # each naming of the first meaning
+    # The ids that export-subst fills in get longer as a repository grows, and the upstream's
+    # repository also holds its forks.
     with_other_ids = (
         replace(archive, id_digits=digits)
-        for archive in _distinct(exact[: len(projects) * len(rules)])
+        for archive in _distinct(likeliest)
         if substitutes(archive)
         for digits in _ID_DIGITS
     )
-    served = (each for reading in readings for each in _as_served(mirror, address, reading))
+    served = (each for meaning in meanings for each in _as_served(mirror, address, meaning))
     return _with_path(store, _distinct(exact, served, with_other_ids))
 
 
-def _current(store: Store, mirror: Mirror, address: ArchiveAddress) -> list[Reading]:
+def _current(store: Store, mirror: Mirror, address: ArchiveAddress) -> list[Meaning]:
     try:
-        return [current_reading(store, mirror, address)]
+        return [current_meaning(store, mirror, address)]
     except (NotFoundError, NoCommitError, AmbiguousIdError):
         return []
 
 
-def _moved(reading: Reading, commit_ids: Iterable[str]) -> Iterator[Reading]:
-    """The history does not say where a branch, or a name such as `main~2`, has been."""
-    revision = reading.revision
+def _moved(meaning: Meaning, commit_ids: Iterable[str]) -> Iterator[Meaning]:
+    """A branch, or a name such as `main~2`, may have been at any of these commits, unrecorded."""
+    revision = meaning.revision
     if revision.kind == "tag" or revision.is_named_by_id:
-        yield reading
+        yield meaning
     else:
         for commit_id in commit_ids:
-            yield reading._replace(revision=replace(revision, commit_id=commit_id))
+            yield meaning._replace(revision=replace(revision, commit_id=commit_id))
 
 
-def _as_served(mirror: Mirror, address: ArchiveAddress, reading: Reading) -> Iterator[Archive]:
-    """By this release, with and without `--lfs`, and then by those that wrote format 3."""
-    asked = archive_for(mirror, address, reading)
+def _as_served(mirror: Mirror, address: ArchiveAddress, meaning: Meaning) -> Iterator[Archive]:
+    """What this release serves, with and without `--lfs`, and then what format 3 served."""
+    asked = archive_for(mirror, address, meaning)
     for with_submodules, with_lfs in product(
         (address.with_submodules, False), (asked.with_lfs, address.wants_lfs, False)
     ):
         yield replace(asked, with_submodules=with_submodules, with_lfs=with_lfs)
-    if address.style.shape is Shape.GITHUB and not reading.prefix:
-        revision = reading.revision
-        plain = Reading(replace(revision, is_head=False), reading.name)
+    if address.style.shape is Shape.GITHUB and not meaning.prefix:
+        revision = meaning.revision
+        plain = Meaning(replace(revision, is_head=False), meaning.name)
         yield archive_for(mirror, address, plain, dashed=naming.PUNCTUATION_OF_FORMAT_3)
 
 
 def _distinct(*groups: Iterable[Archive]) -> Iterator[Archive]:
     seen = set()
-    for archive in (each for group in groups for each in group):
+    for archive in chain(*groups):
         if archive.key not in seen:
             seen.add(archive.key)
             yield archive
@@ -145,8 +146,12 @@ class Split(NamedTuple):
     name: str
     prefix: str
 
+    def meaning(self, revision: Revision) -> Meaning:
+        return Meaning(revision, self.name, self.prefix)
+
 
 def splits(address: ArchiveAddress) -> Iterator[Split]:
+    # What may be typed before the ref, the type that it implies, and what stays in the stem.
     prefixes: list[tuple[str, RefType, str]] = [("", address.ref_type, "")]
     if not address.ref_type:
         prefixes += [(TAGS, "tags", ""), (HEADS, "heads", "")]
@@ -161,17 +166,22 @@ def splits(address: ArchiveAddress) -> Iterator[Split]:
                 yield Split(ref, ref_type, name, prefix)
 
 
-def _earlier_readings(
+def split_at(address: ArchiveAddress, ref: str) -> Split:
+    """The split that finds this ref in an address that was made for it."""
+    return next(each for each in splits(address) if each.ref == ref)
+
+
+def _earlier_meanings(
     store: Store, mirror: Mirror, address: ArchiveAddress, commit_ids: Collection[str], most: int
-) -> list[Reading]:
+) -> list[Meaning]:
     """With `commit_ids`, only those that lead to one of them."""
     with store.db.reading() as connection:
-        readings = [
-            Reading(revision, split.name, split.prefix)
+        meanings = [
+            split.meaning(revision)
             for split in splits(address)
             for revision in _tips(connection, mirror, split, commit_ids, most)
         ]
-    return [each for each in readings if not commit_ids or each.revision.commit_id in commit_ids]
+    return [each for each in meanings if not commit_ids or each.revision.commit_id in commit_ids]
 
 
 def _tips(
@@ -217,16 +227,16 @@ def superseded(
     """The archives that a tag's addresses have given and give no longer, the newest first."""
     with store.db.reading() as connection:
         tips = list(tag_tips(connection, mirror, name, most_tips))
-        has_current = any(
-            tag.commit for tag in tags.by_name(connection, mirror.id, [name]).values()
-        )
+        tag = tags.by_name(connection, mirror.id, [name]).get(name)
     found: dict[str, tuple[ArchiveAddress, Archive]] = {}
     for address in tag_addresses(mirror, name):
-        split = next(each for each in splits(address) if each.ref == name)
-        readings = [Reading(tip, split.name, split.prefix) for tip in tips]
-        current = has_current and as_built(archive_for(mirror, address, readings[0])).key
-        for archive in _distinct(*(_as_served(mirror, address, each) for each in readings)):
-            if archive.key != current:
+        split = split_at(address, name)
+        meanings = [split.meaning(tip) for tip in tips]
+        current_key = None
+        if tag and tag.commit:
+            current_key = as_built(archive_for(mirror, address, meanings[0])).key
+        for archive in _distinct(*(_as_served(mirror, address, each) for each in meanings)):
+            if archive.key != current_key:
                 found.setdefault(archive.key, (address, archive))
     with store.db.reading() as connection:
         records = checksums.by_key(connection, mirror.id, found)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from forge.archives import editions
-from forge.archives.addresses import Reading, archive_for
+from forge.archives.addresses import archive_for
 from forge.archives.spec import Archive
 from forge.db import new_tags
 from forge.db.engine import Connection
@@ -25,20 +25,19 @@ _MOST_TAGS = 2000  # any number of tags can point at one commit
 
 
 def downloads(connection: Connection, mirror: Mirror) -> dict[str, str]:
-    """By key, the commits of the archives that tell the forms."""
+    """The recent downloads from which the forms are worked out: each archive's key and commit."""
     since = int(time.time()) - MOST_DAYS * 86400
     return new_tags.downloads(connection, mirror.id, since, MOST_DOWNLOADS)
 
 
 def asked_for(connection: Connection, mirror: Mirror) -> list[int]:
-    """The most frequent first, and of equally frequent ones the latest."""
+    """The forms of those downloads: the most frequent first, and among equals the latest."""
     downloaded = downloads(connection, mirror)
     tags = new_tags.at_commits(connection, mirror.id, set(downloaded.values()), _MOST_TAGS)
     forms: dict[str, set[int]] = {key: set() for key in downloaded}
     for name, commit_id, tag_id in tags:
-        for form, archive in enumerate(
-            _every_form(mirror, Revision(name, "tag", commit_id, tag_id))
-        ):
+        tag = Revision(name, "tag", commit_id, tag_id)
+        for form, archive in enumerate(_every_form(mirror, tag)):
             if (key := replace(archive, with_lfs=False).key) in forms:
                 forms[key].add(form)
     counts = Counter(form for found in forms.values() for form in sorted(found))
@@ -54,5 +53,4 @@ def archives_in(mirror: Mirror, tag: Revision, forms: Iterable[int]) -> list[Arc
 
 def _every_form(mirror: Mirror, tag: Revision) -> Iterator[Archive]:
     for address in editions.tag_addresses(mirror, tag.name):
-        split = next(each for each in editions.splits(address) if each.ref == tag.name)
-        yield archive_for(mirror, address, Reading(tag, split.name, split.prefix))
+        yield archive_for(mirror, address, editions.split_at(address, tag.name).meaning(tag))

@@ -10,7 +10,7 @@ from forge.store.folder import Store
 
 
 def as_substituted(content: Content | None) -> Content | None:
-    """Only an archive with export-subst is ever kept."""
+    """Marks a kept archive as one with export-subst, since no other kind is ever kept."""
     if content:
         content.substitutes = True
     return content
@@ -18,7 +18,9 @@ def as_substituted(content: Content | None) -> Content | None:
 
 def reinstated(store: Store, mirror_id: int, record: Checksum) -> Checksum:
     """If a backup has brought back the bytes that were first served, they count again."""
-    if not (record.changed and (status := disk.status_of(store.files.path(record.first_sha256)))):
+    if not record.changed:
+        return record
+    if not (status := disk.status_of(store.files.path(record.first_sha256))):
         return record
     first = record._replace(sha256=record.first_sha256, size=status.st_size, kept=True)
     if not keeping.is_whole(store, first.sha256):
@@ -38,7 +40,7 @@ def reinstate_all(store: Store, mirror_id: int) -> None:
 
 
 def accept_changes(store: Store, mirror_id: int) -> None:
-    """The lost bytes of an archive that has been built anew are no longer missed."""
+    """Accepts the new checksums of rebuilt archives, and stops looking for their lost files."""
     with store.db.writing() as connection:
         for record in checksums.changed(connection, mirror_id):
             for holding in kept_files.held_by(connection, mirror_id, record.holding.holder):
@@ -52,7 +54,7 @@ def has_room(store: Store, archive: Archive, size: int) -> bool:
     # Tags are few. Commits and paths are not, and a crawler could fill the disk with them.
     if archive.kind == "tag" and not archive.path:
         return True
-    # Nor may a busy branch leave no room for the commits that people pin.
+    # Branches get only half, so that a busy one leaves room for the commits that people pin.
     room = store.settings.kept_archives_size // (2 if archive.kind == "branch" else 1)
     with store.db.reading() as connection:
         return kept_files.bytes_held(connection, ARCHIVE) + size <= room

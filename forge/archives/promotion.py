@@ -1,7 +1,5 @@
 """Takes over an archive that was built ahead, when the first request for it comes."""
 
-import time
-
 from forge.archives.spec import Archive
 from forge.base.content import Content
 from forge.cache.folder import Key
@@ -30,13 +28,5 @@ def _record(store: Store, mirror: Mirror, archive: Archive, content: Content) ->
         require_served(store, connection, mirror, [archive.commit_id])
         if earlier := checksums.find(connection, mirror.id, archive.key):
             return earlier
-        built = Checksum(
-            key=archive.key,
-            commit_id=archive.commit_id,
-            file_name=archive.file_name,
-            first_sha256=content.sha256,
-            first_built_at=int(time.time()),
-            sha256=content.sha256,
-            size=content.size,
-        )
+        built = archive.new_checksum(content.sha256, content.size)
         return checksums.record(connection, mirror.id, built)

@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -63,12 +64,17 @@ def create_sample(path: Path) -> str:
         ("100644", f"{'d' * 120}/{'f' * 140}", "a long path\n"),
         ("100644", "文档", ""),
     )
-    script = "commit refs/heads/main\ncommitter forge <> 1688212800 +0000\ndata 0\n"
+    create_repository(path)
+    _commit(path, "refs/heads/main", files)
+    return Git(path).run("rev-parse", "main").decode().strip()
+
+
+def _commit(path: Path, ref: str, files: Iterable[tuple[str, str, str]]) -> None:
+    """Each file is its mode, its name and its content, which must be ASCII."""
+    script = f"commit {ref}\ncommitter forge <> 1688212800 +0000\ndata 0\n"
     for mode, name, content in files:
         script += f"M {mode} inline {name}\ndata {len(content)}\n{content}\n"
-    create_repository(path)
     Git(path).run("fast-import", "--quiet", stdin=script.encode())
-    return Git(path).run("rev-parse", "main").decode().strip()
 
 
 def examine_host() -> Findings:
@@ -90,10 +96,10 @@ def _find_mismatches(path: Path, commit_id: str) -> dict[Recipe, Mismatch]:
 
 
 def _can_describe(path: Path) -> bool:
-    files = {".gitattributes": "v export-subst", "v": "<$Format:%(describe:tags=true,abbrev=9)$>"}
-    script = "commit refs/tags/v1.0\ncommitter forge <> 1688212800 +0000\ndata 0\n"
-    for name, content in files.items():
-        script += f"M 100644 inline {name}\ndata {len(content)}\n{content}\n"
-    Git(path).run("fast-import", "--quiet", stdin=script.encode())
+    files = (
+        ("100644", ".gitattributes", "v export-subst"),
+        ("100644", "v", "<$Format:%(describe:tags=true,abbrev=9)$>"),
+    )
+    _commit(path, "refs/tags/v1.0", files)
     source = Source(path, "v1.0", "sample", "", Survey(substitutes=True), QUICK)
     return b"<v1.0>" in b"".join(exact_bytes(source, Recipe.TAR))

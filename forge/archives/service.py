@@ -17,7 +17,7 @@ from forge.archives.promotion import promote
 from forge.archives.spec import Archive, Recipe
 from forge.archives.tarstream import BadTarError
 from forge.archives.whole.build import whole_bytes
-from forge.archives.whole.files import Files, require_lfs_content
+from forge.archives.whole.files import PartFiles, require_lfs_content
 from forge.archives.whole.parts import Part, PartFinder
 from forge.base.content import Content
 from forge.base.errors import BuildError, CommandError, ForgeError
@@ -77,13 +77,23 @@ class Archives:
     def order(self, mirror: Mirror, archive: Archive, token: Token | None = None) -> Order:
         """Raises unless the holder of that token may see every submodule that was asked for."""
         archive, parts = self._parts.find(mirror, archive, token)
-        mismatch = self.mismatches.get(archive.recipe)
-        tools = fast.VERSION if archive.recipe is Recipe.FAST else mismatch and mismatch.sha256
-        described = f"{archive.key} {tools or ''}{' old describe' * self._has_old_describe}"
-        return Order(mirror, archive, hashlib.sha256(described.encode()).hexdigest()[:32], parts)
+        return Order(mirror, archive, self._version_of(archive), parts)
+
+    def _version_of(self, archive: Archive) -> str:
+        tools = ""  # nothing, if this host's tools give the upstream's bytes
+        if archive.recipe is Recipe.FAST:
+            tools = fast.VERSION
+        elif mismatch := self.mismatches.get(archive.recipe):
+            tools = mismatch.sha256
+        if self._has_old_describe:
+            tools += " old describe"
+        return hashlib.sha256(f"{archive.key} {tools}".encode()).hexdigest()[:32]
 
     def as_built(self, mirror: Mirror, archive: Archive) -> Archive:
-        """With the key under which it would be recorded, or unchanged if it cannot be built."""
+        """The archive as it would be recorded: without the options that change none of its files.
+
+        It is returned unchanged if it cannot be built.
+        """
         with suppress(ForgeError):
             return self._parts.find(mirror, archive, None)[0]
         return archive
@@ -108,9 +118,8 @@ class Archives:
         return found
 
     def find_kept(self, order: Order) -> Content | None:
-        """May have to hash the file."""
-        record = order.archive.recipe is not Recipe.FAST and self.record_of(order)
-        if not record:
+        """The archive among the kept files. Unlike `find`, this may have to hash the file."""
+        if order.archive.recipe is Recipe.FAST or not (record := self.record_of(order)):
             return None
         record = kept.reinstated(self._store, order.mirror.id, record)
         return kept.as_substituted(self._store.files.open(record.sha256)) if record.kept else None
@@ -182,7 +191,7 @@ class Archives:
         with self._slots.take(), self._around_build(archive):
             source = self.source(archive)
             top = order.parts or Part(order.mirror, archive.commit_id, source.survey)
-            files = Files(self._store, top, source)
+            files = PartFiles(self._store, top, source)
             builder = Builder(self._store, archive, files, partial(self._make, order, files), draft)
             try:
                 builder.build(has_old_describe=self._has_old_describe)
@@ -190,7 +199,7 @@ class Archives:
                 failure = BuildError(f"cannot build {printable(archive.file_name)}: {error}")
                 raise refused_path(error) or failure from error
 
-    def _make(self, order: Order, files: Files) -> Generator[bytes]:
+    def _make(self, order: Order, files: PartFiles) -> Generator[bytes]:
         archive, source = order.archive, files.source
         if order.parts:
             require_lfs_content(self._store, order.parts)

@@ -1,15 +1,19 @@
 """Everything that shapes an archive's bytes."""
 
 import hashlib
+import time
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum
 
 from forge.archives.formats import Format
 from forge.base.text import to_bytes
+from forge.records.checksums import Checksum
 from forge.store.revisions import RefKind, Revision
 
 
 class Shape(Enum):
+    """The host whose addresses and names an archive follows."""
+
     GITLAB = "GitLab"
     GITHUB = "GitHub"
 
@@ -56,10 +60,26 @@ class Archive:
     @property
     def key(self) -> str:
         parts = [self.commit_id, self.stem, self.format, self.recipe, self.path]
-        parts += [str(self.id_digits)] if self.id_digits else []
-        parts += ["submodules"] * self.with_submodules + ["lfs"] * self.with_lfs
+        if self.id_digits:
+            parts.append(str(self.id_digits))
+        if self.with_submodules:
+            parts.append("submodules")
+        if self.with_lfs:
+            parts.append("lfs")
         return hashlib.sha256(to_bytes("\0".join(parts))).hexdigest()[:32]
 
     @property
     def file_name(self) -> str:
         return f"{self.stem}.{self.format}"
+
+    def new_checksum(self, sha256: str, size: int) -> Checksum:
+        """The record of a build that has just given these bytes."""
+        return Checksum(
+            key=self.key,
+            commit_id=self.commit_id,
+            file_name=self.file_name,
+            first_sha256=sha256,
+            first_built_at=int(time.time()),
+            sha256=sha256,
+            size=size,
+        )

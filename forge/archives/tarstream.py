@@ -11,6 +11,7 @@ FILE, LINK, FOLDER = b"0", b"2", b"5"
 LOCAL_PAX, GLOBAL_PAX = b"x", b"g"
 BLOCK_BYTES = 512
 
+# Name, mode, size, time, checksum, kind, link target and prefix. The other fields are skipped.
 _HEADER = struct.Struct("100s7s17x11sx11sx8sc100s88x155s12x")
 _END = bytes(BLOCK_BYTES)
 _MAX_PAX_BYTES = 2**20
@@ -76,11 +77,15 @@ class TarReader:
                     padded = self._exactly(entry.size + -entry.size % BLOCK_BYTES)
                     earlier += header + padded
                     records = _parse_pax(padded[: entry.size])
-                    (local if entry.kind == LOCAL_PAX else self._global).update(records)
+                    if entry.kind == LOCAL_PAX:
+                        local.update(records)
+                    else:
+                        self._global.update(records)
                     continue
             except ValueError as error:
                 raise BadTarError(f"bad tar header: {error}") from None
-            local, self.headers, earlier = {}, earlier + header, b""
+            self.headers = earlier + header
+            local, earlier = {}, b""
             yield entry
         for _ in pieces(self._stream, 2**16):  # the padding, which git must be able to write
             pass
@@ -117,13 +122,16 @@ def _parse_header(header: bytes, pax: dict[bytes, bytes]) -> Entry:
     size = int(pax[b"size"]) if b"size" in pax else int(size, 8)
     if not 0 <= size < 2**63:
         raise ValueError("impossible size")
+    target = b""
+    if kind == LINK:
+        target = pax.get(b"linkpath") or link.partition(b"\0")[0]
     return Entry(
         pax.get(b"path", name),
         kind,
         int(mode, 8),
         int(pax[b"mtime"]) if b"mtime" in pax else int(modified_at, 8),
         size,
-        pax.get(b"linkpath") or link.partition(b"\0")[0] if kind == LINK else b"",
+        target,
     )
 
 

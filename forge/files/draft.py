@@ -33,7 +33,7 @@ class Draft:
 
     @property
     def sha512(self) -> str:
-        """Few callers need this hash, so it is not kept up while writing: the file is read again."""
+        """Reads the file again, since too few callers need this hash to keep it up all along."""
         self.file.seek(0)
         return hashlib.file_digest(self.file, "sha512").hexdigest()
 

@@ -94,7 +94,7 @@ class Files:
         return self.folder / _DRAFTS / f"{mirror_id}-{commit_id}-{label}"
 
     def publish(self, draft: Draft) -> None:
-        """Moves a flushed draft in. It replaces any file of its name, and so mends a damaged one."""
+        """Moves a flushed draft in. It replaces any file of that hash, which mends damage."""
         if not is_at(draft.file, draft.path):
             raise BuildError(f"{draft.path} was deleted while it was being written")
         draft.note_path.unlink(missing_ok=True)

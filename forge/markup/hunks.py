@@ -18,7 +18,7 @@ class Line(NamedTuple):
     new: int | None
     html: str
     text: str
-    # GitLab's name for the line, `OLD_NEW`. A side that lacks the line gives its next line's number.
+    # GitLab's name for the line, `OLD_NEW`. A side that lacks the line gives its next number.
     position: str = ""
 
 

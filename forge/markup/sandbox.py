@@ -58,8 +58,8 @@ def _matching(pattern: str, names: list[str]) -> Job:
     return lambda: list(filter(re.compile(pattern).search, names))
 
 
-# Each of these imports only what its job needs, since importing everything takes half a second. They
-# run before the clock starts, or the first job of a kind would count as slow.
+# Each of these imports only what its job needs, since importing everything takes half a second.
+# They run before the clock starts, or the first job of a kind would count as slow.
 _PREPARE: dict[str, Callable[..., Job]] = {
     "code": _code,
     "comments": _comments,

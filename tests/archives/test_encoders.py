@@ -17,7 +17,7 @@ from zlib_ng import zlib_ng
 
 from forge.archives.fast import bzip2, gzip, tarformat, zipformat
 from forge.archives.fast import zip as fast_zip
-from forge.archives.fast.pieces import PIECE_BYTES, Piece, Top, deflated, parts_of
+from forge.archives.fast.pieces import PIECE_BYTES, Piece, Top, deflated, raw_pieces_of
 from forge.archives.fast.pool import Pool
 from forge.archives.tarstream import BadTarError, TarReader
 from tests.support.effort import LONG
@@ -53,7 +53,7 @@ def encoded(suffix, tar, pool, top=TOP):
     """For a zip or tar.gz, the tar has no top folder."""
     if suffix == "tar.bz2":
         return bzip2.encode(tar, pool)
-    return (fast_zip if suffix == "zip" else gzip).encode(top, deflated(parts_of(tar), pool))
+    return (fast_zip if suffix == "zip" else gzip).encode(top, deflated(raw_pieces_of(tar), pool))
 
 
 def encode(suffix, data, pool, top=TOP):
@@ -221,7 +221,7 @@ def test_a_zip64_member_can_be_read_from_a_pipe(pool, tmp_path, monkeypatch):
 
 def test_zip64_for_members_that_start_past_4_gib(pool, tmp_path):
     with (tmp_path / "far.zip").open("wb") as file:
-        pieces = deflated(parts_of(io.BufferedReader(Generated([7, 9]))), pool)
+        pieces = deflated(raw_pieces_of(io.BufferedReader(Generated([7, 9]))), pool)
         offset = file.seek(2**32 + 1)  # a hole stands for the members before
         file.writelines(fast_zip.encode(TOP, pieces, offset))
     with zipfile.ZipFile(tmp_path / "far.zip") as archive:

@@ -10,7 +10,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from forge.archives.fast import zip as fast_zip
-from forge.archives.fast.pieces import Top, deflated, parts_of
+from forge.archives.fast.pieces import Top, deflated, raw_pieces_of
 from forge.archives.fast.pool import Pool
 from forge.archives.tarstream import BadTarError, TarReader
 from forge.base.text import to_bytes
@@ -137,7 +137,7 @@ def test_forged_fields_give_our_own_error_or_a_sound_zip(sample, pool, kind, rec
     tar = forged(kind, {}, pax) + forged(b"0", fields, b"text") + sample
     try:
         packed = b"".join(
-            fast_zip.encode(Top(b"top/", 0, ""), deflated(parts_of(io.BytesIO(tar)), pool))
+            fast_zip.encode(Top(b"top/", 0, ""), deflated(raw_pieces_of(io.BytesIO(tar)), pool))
         )
     except BadTarError:
         return

@@ -26,7 +26,7 @@ _CHUNK_BYTES = 2**18
 
 
 def snapshot_version() -> str:
-    """Another git may apply attributes in another way."""
+    """Covers git's version too, since another git may apply attributes in another way."""
     return hashlib.sha256(f"{VERSION} {require_git()}".encode()).hexdigest()[:16]
 
 
@@ -35,10 +35,12 @@ def fast_bytes(
 ) -> Generator[bytes]:
     if archive_format in (Format.ZIP, Format.TAR_GZ):
         yield from encoded(source, archive_format, pieces_of(source, snapshots, pool))
+    elif archive_format is Format.TAR_BZ2:
+        with source.tar() as tar:
+            yield from bzip2.encode(tar, pool)
     else:
         with source.tar() as tar:
-            is_bzip2 = archive_format is Format.TAR_BZ2
-            yield from bzip2.encode(tar, pool) if is_bzip2 else tarstream.pieces(tar, PIECE_BYTES)
+            yield from tarstream.pieces(tar, PIECE_BYTES)
 
 
 def encoded(source: Source, archive_format: Format, pieces: Generator[Piece]) -> Generator[bytes]:
@@ -58,7 +60,8 @@ def _in_chunks(parts: Iterable[Bytes]) -> Iterator[bytes]:
     chunk, size = [], 0
     for part in parts:
         chunk.append(part)
-        if (size := size + len(part)) >= _CHUNK_BYTES:
+        size += len(part)
+        if size >= _CHUNK_BYTES:
             yield b"".join(chunk)
             chunk, size = [], 0
     yield b"".join(chunk)

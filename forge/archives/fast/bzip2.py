@@ -41,7 +41,8 @@ def _compress(piece: bytes) -> _Block:
 
 def encode(tar: IO[bytes], pool: Pool) -> Iterator[bytes]:
     yield _HEADER
-    spare = spare_length = crc = 0
+    spare = spare_length = 0  # the last bits so far, which do not fill a byte yet
+    crc = 0
     for block in pool.map(_compress, pieces(tar, PIECE_BYTES)):
         crc = ((crc << 1 | crc >> 31) ^ block.crc) % 2**32
         bits = spare << block.length | block.bits

@@ -4,7 +4,7 @@ import re
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 
-from forge.archives.fast.pieces import Part, Piece, deflated, parts_of
+from forge.archives.fast.pieces import RawPiece, Piece, deflated, raw_pieces_of
 from forge.archives.fast.plan import Plan, folders_of
 from forge.archives.fast.pool import Pool
 from forge.archives.tarstream import FILE, FOLDER, reading_tar
@@ -21,18 +21,22 @@ def fresh_pieces(source: Source, pool: Pool, plan: Plan | None = None) -> Genera
     source = replace(source, stem="")
     if plan is None:
         with reading_tar(source.tar()) as tar:
-            yield from deflated(parts_of(tar), pool)
+            yield from deflated(raw_pieces_of(tar), pool)
     elif _are_plain_blobs(source, plan):
         yield from deflated(_blobs(source, plan), pool)
     else:
         paths = [from_bytes(each.path) for each in plan.wanted.values()]
         with reading_tar(source.tar(only=paths)) as tar:
-            parts = (p for p in parts_of(tar) if p[0].name in plan.wanted or p[0].kind == FOLDER)
-            yield from deflated(parts, pool)
+            wanted = (
+                (piece, before)
+                for piece, before in raw_pieces_of(tar)
+                if piece.name in plan.wanted or piece.kind == FOLDER
+            )
+            yield from deflated(wanted, pool)
 
 
 def _are_plain_blobs(source: Source, plan: Plan) -> bool:
-    """Then they can be read directly. Git needs five times as long to find each in the tree."""
+    """Whether the wanted files can be read directly, five times as fast as `git archive`."""
     survey = source.survey
     if survey.ignores or survey.converts or survey.substitutes or plan.has_large_file:
         return not plan.wanted
@@ -42,12 +46,13 @@ def _are_plain_blobs(source: Source, plan: Plan) -> bool:
     )
 
 
-def _blobs(source: Source, plan: Plan) -> Iterator[Part]:
+def _blobs(source: Source, plan: Plan) -> Iterator[RawPiece]:
     """The modes are those that git gives in a tar."""
     with open_repository(source.repository) as repository:
         for name in sorted({*plan.wanted, *folders_of(plan.wanted)}):
             if file := plan.wanted.get(name):
-                content, mode = repository.content(file.id), 0o775 if file.mode & 0o100 else 0o664
+                content = repository.content(file.id)
+                mode = 0o775 if file.mode & 0o100 else 0o664
                 yield Piece(name, FILE, mode, len(content), memoryview(content)), b""
             else:
                 yield Piece(name, FOLDER, 0o775), b""

@@ -43,11 +43,11 @@ class Piece(msgspec.Struct, array_like=True, gc=False):
 
 
 # A piece whose data is not deflated yet, and the bytes that come before it in its file.
-Part = tuple[Piece, Bytes]
+RawPiece = tuple[Piece, Bytes]
 
 
-def parts_of(tar: IO[bytes]) -> Iterator[Part]:
-    """In the order of their names, which git leaves only for submodules."""
+def raw_pieces_of(tar: IO[bytes]) -> Iterator[RawPiece]:
+    """A tar's entries, sorted by name. Git's own order differs only for submodules."""
     reader = TarReader(tar)
     folders: list[Piece] = []  # git writes the submodule `a/` before the file `a.txt`
     for name, kind, mode, _, size, link_target in reader:
@@ -63,8 +63,8 @@ def parts_of(tar: IO[bytes]) -> Iterator[Part]:
     yield from ((folder, b"") for folder in reversed(folders))
 
 
-def cut(file: Piece, content: Iterable[bytes]) -> Iterator[Part]:
-    """All of `content` but its end comes in chunks of `PIECE_BYTES`."""
+def cut(file: Piece, content: Iterable[bytes]) -> Iterator[RawPiece]:
+    """One file's pieces. Each chunk of `content` but the last must have `PIECE_BYTES`."""
     before = b""
     for number, chunk in enumerate(content):
         data, start = memoryview(chunk), number * PIECE_BYTES
@@ -72,23 +72,24 @@ def cut(file: Piece, content: Iterable[bytes]) -> Iterator[Part]:
         before = chunk[-_WINDOW_BYTES:]
 
 
-def deflated(parts: Iterable[Part], pool: Pool, *, is_stable: bool = False) -> Iterator[Piece]:
+def deflated(raw: Iterable[RawPiece], pool: Pool, *, is_stable: bool = False) -> Iterator[Piece]:
     """`is_stable` takes the slower zlib, whose bytes do not change with its version."""
-    for pieces in pool.map(partial(_deflate, is_stable=is_stable), _batches(parts)):
+    for pieces in pool.map(partial(_deflate, is_stable=is_stable), _batches(raw)):
         yield from pieces
 
 
-def _batches(parts: Iterable[Part]) -> Iterator[list[Part]]:
+def _batches(raw_pieces: Iterable[RawPiece]) -> Iterator[list[RawPiece]]:
     batch, size = [], 0
-    for part in parts:
-        batch.append(part)
-        if (size := size + len(part[0].data) + _ENTRY_BYTES) >= PIECE_BYTES // 2:
+    for piece, before in raw_pieces:
+        batch.append((piece, before))
+        size += len(piece.data) + _ENTRY_BYTES
+        if size >= PIECE_BYTES // 2:
             yield batch
             batch, size = [], 0
     yield batch
 
 
-def _deflate(batch: list[Part], *, is_stable: bool) -> list[Piece]:
+def _deflate(batch: list[RawPiece], *, is_stable: bool) -> list[Piece]:
     library, level = (zlib, _STABLE_LEVEL) if is_stable else (zlib_ng, _LEVEL)
     for piece, before in batch:
         if piece.size:

@@ -22,7 +22,7 @@ class Plan:
 
     snapshot: Snapshot
     wanted: dict[bytes, Difference]  # the files, links and submodules to ask git for
-    stale: frozenset[bytes]  # not to be taken from the snapshot: these, and any that may be gone
+    stale: frozenset[bytes]  # not to be taken from the snapshot: the wanted, and any that are gone
     doubtful: frozenset[bytes]  # folders that are in the archive only if something in them is
     work: int  # that a newer snapshot would save
     has_large_file: bool
@@ -30,25 +30,21 @@ class Plan:
 
 def plan_for(source: Source, snapshot: Snapshot) -> Plan | None:
     """None if the snapshot is of no use."""
-    path, commit_id = source.repository, source.commit_id
+    path, commit_id, limits = source.repository, source.commit_id, source.limits
     with open_repository(path) as repository:
         if repository.find_commit(snapshot.commit_id) is None:
             return None
-        changed = differences.between(path, snapshot.commit_id, commit_id, source.limits)
-        if changed is None or (ruled := _under_other_rules(source, snapshot, changed)) is None:
+        if (changed := differences.between(path, snapshot.commit_id, commit_id, limits)) is None:
             return None
-        volatile = (
-            differences.substituted(path, commit_id, source.limits)
-            if source.survey.substitutes
-            else []
-        )
-        if volatile is None:
+        if (reattributed := _with_other_attributes(source, snapshot, changed)) is None:
             return None
-        new = _by_name(each for each in (*ruled, *changed) if _is_leaf(each.mode))
+        if (substituted := _substituted(source)) is None:
+            return None
+        new = _by_name(each for each in (*reattributed, *changed) if _is_leaf(each.mode))
         sizes = [repository.size(each.id) for name, each in new.items() if not name.endswith(b"/")]
-        wanted = new | _by_name(volatile)
-        gone = {name_in_archive(x.path, x.old_mode) for x in changed if _is_leaf(x.old_mode)}
-        gone = (gone | _by_name(ruled).keys()) - wanted.keys()
+        wanted = new | _by_name(substituted)
+        old = {name_in_archive(x.path, x.old_mode) for x in changed if _is_leaf(x.old_mode)}
+        gone = (old | _by_name(reattributed).keys()) - wanted.keys()
         doubtful = (
             folder
             for folder in folders_of(gone) - wanted.keys()
@@ -57,17 +53,23 @@ def plan_for(source: Source, snapshot: Snapshot) -> Plan | None:
         return Plan(
             snapshot,
             wanted,
-            frozenset({*wanted, *gone}),
-            frozenset(doubtful),
-            sum(sizes) + WORK_OF_A_PATH * len(new),
-            max(sizes, default=0) > PIECE_BYTES,
+            stale=frozenset({*wanted, *gone}),
+            doubtful=frozenset(doubtful),
+            work=sum(sizes) + WORK_OF_A_PATH * len(new),
+            has_large_file=max(sizes, default=0) > PIECE_BYTES,
         )
 
 
-def _under_other_rules(
+def _substituted(source: Source) -> list[Difference] | None:
+    if not source.survey.substitutes:
+        return []
+    return differences.substituted(source.repository, source.commit_id, source.limits)
+
+
+def _with_other_attributes(
     source: Source, snapshot: Snapshot, changed: list[Difference]
 ) -> list[Difference] | None:
-    """What the changes to `.gitattributes` files reach."""
+    """The paths that changed `.gitattributes` files affect. None if git cannot tell."""
     files = [each.path for each in changed if _is_attributes(each.path)]
     if not files:
         return []
@@ -78,11 +80,13 @@ def _under_other_rules(
 
 
 def folders_of(names: Iterable[bytes]) -> set[bytes]:
+    """Every folder above these names, with its slash."""
     folders: set[bytes] = set()
     for name in names:
-        end = len(name) - 1
-        while (end := name.rfind(b"/", 0, end)) > 0 and name[: end + 1] not in folders:
-            folders.add(name[: end + 1])
+        slash = name.rfind(b"/", 0, -1)
+        while slash > 0 and name[: slash + 1] not in folders:
+            folders.add(name[: slash + 1])
+            slash = name.rfind(b"/", 0, slash)
     return folders
 
 
@@ -91,6 +95,7 @@ def _is_attributes(path: bytes) -> bool:
 
 
 def _is_leaf(mode: int) -> bool:
+    """Whether it is a file, a link or a submodule. The mode of a missing path is 0."""
     return bool(mode) and kind_of(mode) != "folder"
 
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 # A single `git archive` cannot feed more threads than this.
 _MOST_THREADS = 16
 
-Piece = TypeVar("Piece")
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -26,11 +26,11 @@ class Pool:
         self._executor = ThreadPoolExecutor(threads, thread_name_prefix="compress")
         self._window = 2 * threads + 2
 
-    def map(self, work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
-        """Results in order. Only a few pieces are read ahead, which bounds a build's memory."""
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Results in order. Only a few items are read ahead, which bounds a build's memory."""
         running: deque[Future[Result]] = deque()
-        for piece in pieces:
-            running.append(self._executor.submit(work, piece))
+        for item in items:
+            running.append(self._executor.submit(work, item))
             while running and (len(running) >= self._window or running[0].done()):
                 yield running.popleft().result()
         while running:

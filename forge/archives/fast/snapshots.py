@@ -22,6 +22,7 @@ SNAPSHOTS_OF_A_MIRROR = 3
 _ID_BYTES = 40
 _FRAME = struct.Struct("<II")
 _MOST_BATCH_BYTES = 4 * PIECE_BYTES
+_BYTES_AROUND_A_PIECE = 32  # its numbers and their framing, roughly
 _DECODER = msgspec.msgpack.Decoder(list[Piece])
 
 
@@ -78,7 +79,7 @@ class Snapshots:
         self.cache.discard(snapshot.key)
 
     def drafting(self) -> AbstractContextManager[Draft | None]:
-        """In place of the one used longest ago. None while another build is writing that one."""
+        """A draft to replace the snapshot used longest ago. None while another build writes it."""
         return self.cache.replacing(self._keys()[-1], self.is_current)
 
 
@@ -97,7 +98,8 @@ def _batches(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
     batch, size = [], 0
     for piece in pieces:
         batch.append(piece)
-        if (size := size + len(piece.name) + len(piece.data) + 32) >= PIECE_BYTES // 4:
+        size += len(piece.name) + len(piece.data) + _BYTES_AROUND_A_PIECE
+        if size >= PIECE_BYTES // 4:
             yield batch
             batch, size = [], 0
     yield batch

@@ -10,7 +10,7 @@ _NAME_BYTES, _PREFIX_BYTES = 100, 155
 LARGEST_NUMBER = 8**11 - 1
 _PAX_MODE = 0o666
 
-_LAYOUT = struct.Struct("100s48s8sc100s88s167s")
+_LAYOUT = struct.Struct("100s48s8sc100s88s167s")  # name, numbers, sum, kind, link, owner and prefix
 _NUMBERS = b"%07o\0" + b"0000000\0" * 2 + b"%011o\0%011o\0"  # mode, user, group, size and time
 _OWNER = b"ustar\x0000" + b"root".ljust(32, b"\0") * 2 + b"0000000\0" * 2
 _SUM_OF_THE_REST = sum(_OWNER + b" " * 8)
@@ -37,7 +37,7 @@ def header(top: bytes, piece: Piece, modified_at: int) -> bytes:
         records[b"linkpath"], link = link, b"see the pax header"
     if size > LARGEST_NUMBER:
         records[b"size"], size = b"%d" % size, 0
-    block = _block(name, piece.kind, (piece.mode, size, modified_at), link, prefix)
+    block = _block(name, piece.kind, piece.mode, size, modified_at, link, prefix)
     return _pax(b"pax_header", LOCAL_PAX, records, modified_at) + block if records else block
 
 
@@ -51,9 +51,14 @@ def ending(size: int) -> bytes:
 
 
 def _block(
-    name: bytes, kind: bytes, values: tuple[int, int, int], link: bytes = b"", prefix: bytes = b""
+    name: bytes,
+    kind: bytes,
+    mode: int,
+    size: int,
+    modified_at: int,
+    link: bytes = b"",
+    prefix: bytes = b"",
 ) -> bytes:
-    mode, size, modified_at = values
     numbers = _NUMBERS % (mode, size, min(modified_at, LARGEST_NUMBER))
     checksum = b"%07o" % sum(name + numbers + kind + link + prefix, _SUM_OF_THE_REST)
     return _LAYOUT.pack(name, numbers, checksum, kind, link, _OWNER, prefix)
@@ -61,12 +66,11 @@ def _block(
 
 def _pax(name: bytes, kind: bytes, records: dict[bytes, bytes], modified_at: int) -> bytes:
     content = b"".join(_pax_record(b" %s=%s\n" % each) for each in records.items())
-    return (
-        _block(name, kind, (_PAX_MODE, len(content), modified_at)) + content + padding(len(content))
-    )
+    block = _block(name, kind, _PAX_MODE, len(content), modified_at)
+    return block + content + padding(len(content))
 
 
 def _pax_record(text: bytes) -> bytes:
-    """It starts with its own length, whose digits count too."""
+    """A record starts with its own length, in which the length's digits count too."""
     length = len(text) + len(str(len(text) + len(str(len(text)))))
     return b"%d%s" % (length, text)

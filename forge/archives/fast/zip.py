@@ -16,7 +16,9 @@ _DIRECTORY_STEP = 2**16
 
 def encode(top: Top, pieces: Iterable[Piece], offset: int = 0) -> Iterator[Bytes]:
     """`offset` is the number of bytes that come before these entries."""
-    records, count, rest = Records(top), 0, chain([top.piece], pieces)
+    records = Records(top)
+    rest = chain([top.piece], pieces)  # `_streamed` takes a large file's later pieces from it
+    count = 0
     directory = bytearray()
     with tempfile.SpooledTemporaryFile(_DIRECTORY_IN_MEMORY) as earlier:
         for piece in rest:

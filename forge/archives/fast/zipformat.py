@@ -38,7 +38,7 @@ class Records:
         at = time.gmtime(min(max(top.modified_at, _DOS_EARLIEST), _DOS_LATEST))
         date = (at.tm_year - 1980) << 9 | at.tm_mon << 5 | at.tm_mday
         self._time = date << 16 | at.tm_hour << 11 | at.tm_min << 5 | at.tm_sec // 2
-        # That is in UTC, and to two seconds. This field holds the true time.
+        # The DOS time above is in UTC, and to two seconds. This extra field holds the true time.
         self._extra = struct.pack("<HHBi", 0x5455, 5, 1, min(max(top.modified_at, 0), 2**31 - 1))
 
     def whole(self, piece: Piece, offset: int) -> tuple[bytes, bytes]:

@@ -9,14 +9,14 @@ from typing import IO, TYPE_CHECKING
 
 from forge.archives.exact import exact_bytes
 from forge.archives.fast.build import encoded, fast_bytes
-from forge.archives.fast.pieces import Piece, deflated, parts_of
+from forge.archives.fast.pieces import Piece, deflated, raw_pieces_of
 from forge.archives.fast.pool import Pool
 from forge.archives.fast.reuse import pieces_of
 from forge.archives.fast.snapshots import Snapshots
 from forge.archives.formats import Format
 from forge.archives.spec import Archive
 from forge.archives.tarstream import reading_tar
-from forge.archives.whole.files import Files
+from forge.archives.whole.files import PartFiles
 from forge.archives.whole.pieces import joined_pieces
 from forge.archives.whole.tar import joined_tar
 from forge.base.text import to_bytes
@@ -35,12 +35,12 @@ _BUFFER_BYTES = 2**18
 
 
 def whole_bytes(
-    files: Files, archive: Archive, snapshots_of: Callable[[Mirror], Snapshots], pool: Pool
+    files: PartFiles, archive: Archive, snapshots_of: Callable[[Mirror], Snapshots], pool: Pool
 ) -> Generator[bytes]:
     source = _JoinedSource(**vars(files.source), files=files)
     if archive.is_fast and archive.format in (Format.ZIP, Format.TAR_GZ):
 
-        def reused(each: Files) -> Generator[Piece]:
+        def reused(each: PartFiles) -> Generator[Piece]:
             return pieces_of(each.source, snapshots_of(each.part.mirror), pool)
 
         pieces = joined_pieces(files, reused, partial(deflated, pool=pool))
@@ -52,15 +52,16 @@ def whole_bytes(
     return exact_bytes(source, archive.recipe)
 
 
-def _can_git_zip(files: Files) -> bool:
+def _can_git_zip(files: PartFiles) -> bool:
     sizes = (pointer.size for pointer in files.part.lfs_files.values())
     return not files.part.submodules and max(sizes, default=0) <= LARGEST_LFS_FILE_FOR_GIT
 
 
 def _stable_pieces(source: Source, pool: Pool) -> Generator[Piece]:
+    """For a zip that people may pin, and that git cannot write."""
     top = len(to_bytes(f"{source.stem}/"))
     with reading_tar(source.tar()) as tar:
-        for piece in deflated(parts_of(tar), pool, is_stable=True):
+        for piece in deflated(raw_pieces_of(tar), pool, is_stable=True):
             if name := piece.name[top:]:
                 piece.name = name
                 yield piece
@@ -70,7 +71,7 @@ def _stable_pieces(source: Source, pool: Pool) -> Generator[Piece]:
 class _JoinedSource(Source):
     """Stands in for `git archive`, so that the usual recipes compress the whole."""
 
-    files: Files
+    files: PartFiles
 
     def tar(
         self, through: Sequence[str] = (), only: Sequence[str] = ()
@@ -99,7 +100,8 @@ class _ChunkReader(io.RawIOBase):
         return True
 
     def readinto(self, buffer: "WriteableBuffer", /) -> int:
-        target, chunk = memoryview(buffer), self._rest or memoryview(next(self._chunks, b""))
+        target = memoryview(buffer)
+        chunk = self._rest or memoryview(next(self._chunks, b""))
         size = min(len(target), len(chunk))
         target[:size], self._rest = chunk[:size], chunk[size:]
         return size

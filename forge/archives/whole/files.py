@@ -15,20 +15,20 @@ from forge.store.folder import Store
 
 
 @dataclass(frozen=True)
-class Files:
-    """Names are those of a tar without a top folder, so a submodule's ends in a slash."""
+class PartFiles:
+    """One part's files, named as in a tar without a top folder: a submodule ends in a slash."""
 
     store: Store
     part: Part
     source: Source
 
-    def submodule(self, name: bytes) -> "Files | None":
+    def submodule(self, name: bytes) -> "PartFiles | None":
         if not (name.endswith(b"/") and self.part.submodules):
             return None
         path = from_bytes(name[:-1])
         return self._inside(path) if path in self.part.submodules else None
 
-    def _inside(self, path: str) -> "Files":
+    def _inside(self, path: str) -> "PartFiles":
         inner = self.part.submodules[path]
         source = replace(
             self.source,
@@ -38,16 +38,16 @@ class Files:
             path="",
             survey=inner.survey,
         )
-        return Files(self.store, inner, source)
+        return PartFiles(self.store, inner, source)
 
-    def with_inner(self) -> Iterator["Files"]:
+    def with_inner(self) -> Iterator["PartFiles"]:
         yield self
         for path in self.part.submodules:
             yield from self._inside(path).with_inner()
 
     def lfs_content(self, name: bytes) -> Content | None:
         pointer = self.part.lfs_files.get(from_bytes(name)) if self.part.lfs_files else None
-        return pointer and self._open(pointer)
+        return self._open(pointer) if pointer else None
 
     def lfs_paths(self) -> dict[str, Path]:
         """Where each file's content lies, checked against its id."""

@@ -5,15 +5,15 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from forge.archives.fast.pieces import Part, Piece, cut
-from forge.archives.whole.files import Files
+from forge.archives.fast.pieces import RawPiece, Piece, cut
+from forge.archives.whole.files import PartFiles
 from forge.base.content import Content
 
-PiecesOf = Callable[[Files], Generator[Piece]]  # of one commit alone
-Deflate = Callable[[Iterable[Part]], Iterator[Piece]]
+PiecesOf = Callable[[PartFiles], Generator[Piece]]  # of one commit alone
+Deflate = Callable[[Iterable[RawPiece]], Iterator[Piece]]
 
 
-def joined_pieces(files: Files, pieces_of: PiecesOf, deflate: Deflate) -> Generator[Piece]:
+def joined_pieces(files: PartFiles, pieces_of: PiecesOf, deflate: Deflate) -> Generator[Piece]:
     with closing(pieces_of(files)) as own:
         for piece in own:
             if content := files.lfs_content(piece.name):
@@ -26,6 +26,6 @@ def joined_pieces(files: Files, pieces_of: PiecesOf, deflate: Deflate) -> Genera
                     yield from (replace(each, name=piece.name + each.name) for each in inside)
 
 
-def _in_place_of(pointer: Piece, content: Content) -> Iterable[Part]:
+def _in_place_of(pointer: Piece, content: Content) -> Iterable[RawPiece]:
     file = Piece(pointer.name, pointer.kind, pointer.mode, content.size)
     return cut(file, content.pieces() if content.size else [b""])

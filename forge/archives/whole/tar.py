@@ -10,13 +10,13 @@ from contextlib import closing
 from forge.archives.fast import tarformat
 from forge.archives.fast.pieces import PIECE_BYTES, Piece
 from forge.archives.tarstream import BLOCK_BYTES, Entry, TarReader, reading_tar
-from forge.archives.whole.files import Files
+from forge.archives.whole.files import PartFiles
 from forge.base.text import to_bytes
 
 _SIZE, _CHECKSUM = slice(124, 136), slice(148, 156)
 
 
-def joined_tar(files: Files) -> Generator[bytes]:
+def joined_tar(files: PartFiles) -> Generator[bytes]:
     size = 0
     with closing(_entries(files, is_top=True)) as chunks:
         for chunk in chunks:
@@ -25,7 +25,7 @@ def joined_tar(files: Files) -> Generator[bytes]:
     yield tarformat.ending(size)
 
 
-def _entries(files: Files, *, is_top: bool) -> Generator[bytes]:
+def _entries(files: PartFiles, *, is_top: bool) -> Generator[bytes]:
     top = to_bytes(f"{files.source.stem}/")
     with reading_tar(files.source.tar()) as tar:
         reader = TarReader(tar)
