@@ -231,6 +231,15 @@ def test_a_slow_job_keeps_its_result_and_one_without_a_place_is_not_remembered(m
     assert note_slow_job.call_count == 3
 
 
+def test_an_answer_too_large_to_remember_leaves_the_others_remembered(monkeypatch):
+    monkeypatch.setattr(pool, "_MEMORY_BYTES", 1000)
+    note_job = mock.Mock(side_effect=contextlib.nullcontext)
+    with contextlib.closing(pool.Sandboxes(around_any=note_job)) as sandboxes:
+        for names in (["b"], ["b" * 2000], ["b"]):
+            assert sandboxes.run("matching", "b", names) == names
+    assert note_job.call_count == 2
+
+
 def test_a_runaway_document_costs_its_time_once_under_any_name(monkeypatch):
     monkeypatch.setattr(pool, "QUICK_SECONDS", 0.01)
     monkeypatch.setattr(pool, "SECONDS", 1)
