@@ -4,7 +4,7 @@ import re
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 
-from forge.archives.fast.pieces import RawPiece, Piece, deflated, raw_pieces_of
+from forge.archives.fast.pieces import Piece, RawPiece, deflated, raw_pieces_of
 from forge.archives.fast.plan import Plan, folders_of
 from forge.archives.fast.pool import Pool
 from forge.archives.tarstream import FILE, FOLDER, reading_tar

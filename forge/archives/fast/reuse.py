@@ -31,7 +31,9 @@ def pieces_of(source: Source, snapshots: Snapshots, pool: Pool) -> Generator[Pie
         return
     with ExitStack() as cleanup:
         plan = _best_plan(source, snapshots, cleanup)
-        pieces = _with_fallback(source, snapshots, plan, pool) if plan else fresh_pieces(source, pool)
+        pieces = (
+            _with_fallback(source, snapshots, plan, pool) if plan else fresh_pieces(source, pool)
+        )
         cleanup.enter_context(closing(pieces))
         # The archive and its snapshot each take at most the size of the files.
         has_room = snapshots.cache.space.could_hold(2 * survey.size)
@@ -56,7 +58,9 @@ def _best_plan(source: Source, snapshots: Snapshots, cleanup: ExitStack) -> Plan
     return min(plans, key=attrgetter("work"), default=None)
 
 
-def _with_fallback(source: Source, snapshots: Snapshots, plan: Plan, pool: Pool) -> Generator[Piece]:
+def _with_fallback(
+    source: Source, snapshots: Snapshots, plan: Plan, pool: Pool
+) -> Generator[Piece]:
     """Follows the plan. If the snapshot turns out damaged, git gives the remaining pieces."""
     given = 0
     try:

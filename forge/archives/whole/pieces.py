@@ -5,7 +5,7 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from forge.archives.fast.pieces import RawPiece, Piece, cut
+from forge.archives.fast.pieces import Piece, RawPiece, cut
 from forge.archives.whole.files import PartFiles
 from forge.base.content import Content
 
