@@ -32,12 +32,12 @@ def operators_request() -> OperatorsRequest | None:
 
 
 def is_operator() -> bool:
-    """Such a request sees every mirror, and must not make the server fetch anything."""
+    """An operator's request sees every mirror, and must not make the server fetch anything."""
     return operators_request() is not None
 
 
 def take_secrets_from_query() -> None:
-    """Removes them before any view runs, so that no link built from the query can hold one."""
+    """Runs before any view, so that no link built from the query can hold a token."""
     if not request.query_string:
         return
     kept, g.query_secrets = [], {}
@@ -65,7 +65,8 @@ def token_argument() -> dict[str, str]:
 
 
 def cookie_secrets() -> list[str]:
-    return [*filter(None, request.cookies.get(COOKIE, "").split("."))][:MAX_TOKENS_IN_COOKIE]
+    secrets = [secret for secret in request.cookies.get(COOKIE, "").split(".") if secret]
+    return secrets[:MAX_TOKENS_IN_COOKIE]
 
 
 def offered_secrets() -> list[str]:
@@ -73,6 +74,7 @@ def offered_secrets() -> list[str]:
 
 
 def _sent_secrets() -> list[str]:
+    """Those in the headers and the query, in the order in which they are tried."""
     offered = [
         request.headers.get("Private-Token"),
         request.headers.get("Job-Token"),
@@ -81,7 +83,7 @@ def _sent_secrets() -> list[str]:
     # Werkzeug raises on a Basic value that is not ASCII, which no token can be.
     is_readable = request.headers.get("Authorization", "").isascii()
     if is_readable and (authorization := request.authorization):
-        offered[:0] = (authorization.token, authorization.password, authorization.username)
+        offered = [authorization.token, authorization.password, authorization.username, *offered]
     return [secret.strip() for secret in offered if secret]
 
 
@@ -99,7 +101,8 @@ def visitor_token() -> Token | None:
 
 def _token_of_cookie() -> Token | None:
     """One token that opens whatever any of the cookie's does."""
-    known = [*filter(None, (recognise_token(site().store, each) for each in cookie_secrets()))]
+    tokens = (recognise_token(site().store, secret) for secret in cookie_secrets())
+    known = [token for token in tokens if token]
     if not known:
         return None
     return known[0]._replace(

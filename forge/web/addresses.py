@@ -49,13 +49,16 @@ class ApiEntry:
 
     @property
     def length(self) -> int:
+        """How many of the path's segments `root` takes."""
         return self.root.count("/")
 
 
 @dataclass(frozen=True)
 class Meaning:
+    """One way to read a path: a mirror, and the address of a view below it."""
+
     mirror: Mirror | None  # None for a route of an API that is about no mirror
-    placeholder: str
+    placeholder: str  # what the view's route starts with, such as MIRROR
     rest: Sequence[str]
     spelling: Sequence[str] = ()  # the path's segments up to the end of the mirror's name
     entry: ApiEntry | None = None
@@ -80,7 +83,8 @@ def api_entry(segments: Sequence[str]) -> ApiEntry | None:
     host = Host.parse(segments[0])
     if host == _GITHUB_API_HOST:
         return ApiEntry(GITHUB_API, f"/{segments[0]}", GITHUB)
-    if host and (api := "/" + "/".join(segments[1:3])) in (API, GITHUB_API):
+    api = "/" + "/".join(segments[1:3])
+    if host and api in (API, GITHUB_API):
         return ApiEntry(api, f"/{segments[0]}{api}", host)
     return None
 
@@ -107,7 +111,9 @@ def meanings(finder: Finder, segments: list[str], raw_segments: list[str]) -> It
             yield from _in_gitlab_api(finder, entry, raw_segments)
         return
     if scp := _SCP_STYLE.fullmatch(segments[0]):
-        yield from _over_ssh(finder, scp[1], [*filter(None, [scp[2]]), *segments[1:]])
+        hostname, after_colon = scp.groups()
+        path = [after_colon, *segments[1:]] if after_colon else segments[1:]
+        yield from _over_ssh(finder, hostname, path)
     elif ssh := _WITH_USER.fullmatch(segments[0]):
         yield from _over_ssh(finder, ssh[1], segments[1:])
     elif host := Host.parse(segments[0]):
@@ -156,6 +162,7 @@ def _over_ssh(finder: Finder, hostname: str, path: list[str]) -> Iterator[Meanin
 def _upload_by_id(
     finder: Finder, host: Host | None, segments: list[str], start: int
 ) -> Iterator[Meaning]:
+    """The three segments `-/project/N`, from `start` on, stand for the mirror's name."""
     if mirror := finder.with_upstream_id(host, int(segments[start + 2])):
         yield from _below(MIRROR, segments, start, [Found(mirror, 3)])
 
@@ -176,8 +183,8 @@ def _in_gitlab_api(finder: Finder, entry: ApiEntry, raw_segments: list[str]) -> 
     elif rest[:1] != ["projects"] or not rest[1:]:
         yield Meaning(None, API, rest, entry=entry)
     elif mirror := _project(finder, entry.host, decode(rest[1]), rest[2:]):
-        spelling = raw_segments[: entry.length + 2]
-        yield Meaning(mirror, PROJECT, rest[2:], [*map(decode, spelling)], entry=entry)
+        spelling = [decode(segment) for segment in raw_segments[: entry.length + 2]]
+        yield Meaning(mirror, PROJECT, rest[2:], spelling, entry=entry)
 
 
 def _project(finder: Finder, host: Host | None, id_or_name: str, rest: list[str]) -> Mirror | None:

@@ -8,9 +8,11 @@ from flask_babel import gettext
 from werkzeug.exceptions import BadRequest
 
 from forge.base.text import printable
-from forge.db.search import MAX_SEARCH_CHARS, Search
+from forge.db.search import MAX_SEARCH_CHARS
 from forge.store.revisions import RefType
 from forge.web import unapplied
+
+_REF_TYPES: dict[str, RefType] = {"heads": "heads", "tags": "tags"}
 
 
 def page_number() -> int:
@@ -19,12 +21,9 @@ def page_number() -> int:
     return max(1, int(typed[:12])) if re.fullmatch("[0-9]+", typed) else 1
 
 
-def search() -> Search:
-    return Search.parse(search_text("search"))
-
-
 def search_text(*names: str) -> str:
-    typed = " ".join(filter(None, map(request.args.get, names)))
+    """The values of these arguments, joined: each host has its own name for the search box."""
+    typed = " ".join(request.args[name] for name in names if request.args.get(name))
     if len(typed) > MAX_SEARCH_CHARS:
         message = gettext("A search is limited to %(limit)d characters.", limit=MAX_SEARCH_CHARS)
         raise BadRequest(message)
@@ -40,4 +39,4 @@ def sort(known: Collection[str], default: str) -> str:
 
 def ref_type(typed: str | None = None) -> RefType:
     typed = request.args.get("ref_type") if typed is None else typed
-    return "heads" if typed == "heads" else "tags" if typed == "tags" else None
+    return _REF_TYPES.get(typed or "")

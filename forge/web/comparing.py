@@ -27,7 +27,8 @@ def split_spec(spec: str) -> tuple[str, str, bool]:
     """`A...B`, `A..B` or `B`, and whether it is straight. No ref's name has two dots in a row."""
     dots = "..." if "..." in spec else ".."
     base, _, head = spec.rpartition(dots)
-    return base, head, (bool(base) and dots == "..") or request.args.get("straight") == "true"
+    has_two_dots = bool(base) and dots == ".."
+    return base, head, has_two_dots or request.args.get("straight") == "true"
 
 
 def find_comparison(mirror: Mirror, spec: str) -> Comparison:
@@ -70,5 +71,6 @@ def find_end(mirror: Mirror, typed: str) -> Revision:
 
 
 def _is_own(mirror: Mirror, owner: str) -> bool:
+    """Whether `owner` is the segment before the last in one of the mirror's names."""
     names = (mirror.name, mirror.archive_name, mirror.true_name, mirror.options.upstream.path)
     return any(fold(name).split("/")[-2:-1] == [fold(owner)] for name in names if name)

@@ -20,7 +20,7 @@ def is_text(content_type: str) -> bool:
 
 
 def is_wanted(size: int) -> bool:
-    """A range counts the bytes of the plain form."""
+    """Never for a range, since its offsets are those of the uncompressed bytes."""
     if "HTTP_ACCEPT_ENCODING" not in request.environ or "HTTP_RANGE" in request.environ:
         return False
     return SMALLEST_BYTES <= size <= LARGEST_BYTES and request.accept_encodings["gzip"] > 0

@@ -22,7 +22,7 @@ from forge.web.transfers import clone, go_import, lfs_api
 
 RETRY_AFTER_SECONDS = 10
 
-_TIMED = (errors.OverRateError, errors.NotFetchedError, errors.DemandError)
+_WITH_RETRY_TIME = (errors.OverRateError, errors.NotFetchedError, errors.DemandError)
 _DEMAND_STATUSES = {"unreachable": 502, "failed": 502, "rate": 429, "size": 403, "disk": 507}
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,7 @@ def install_error_handlers(app: Flask) -> None:
 
 
 def _status_of(error: Exception) -> int:
+    """Also logs the errors that point to a fault of this site."""
     match error:
         case HTTPException(code=int(code)):
             return code
@@ -93,8 +94,8 @@ def _respond(error: Exception) -> Response:
     elif clone.is_git_request() and status == 404:
         response = clone.missing_mirror()
     elif clone.is_git_request():
-        is_explained = isinstance(error, HTTPException) and status == 400
-        is_explained |= isinstance(error, errors.DemandError)
+        is_bad_request = isinstance(error, HTTPException) and status == 400
+        is_explained = is_bad_request or isinstance(error, errors.DemandError)
         response = clone.refusal(status, str(error) if is_explained else HTTP_STATUS_CODES[status])
     else:
         try:
@@ -103,7 +104,7 @@ def _respond(error: Exception) -> Response:
             return _respond(outage)
     if status == 503:
         response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
-    if isinstance(error, _TIMED) and error.seconds:
+    if isinstance(error, _WITH_RETRY_TIME) and error.seconds:
         response.headers["Retry-After"] = str(error.seconds)
     if isinstance(error, MethodNotAllowed | RequestedRangeNotSatisfiable):
         response.headers.extend(pair for pair in error.get_headers() if pair[0] != "Content-Type")

@@ -44,7 +44,7 @@ class Gate:
         self._limits = Limits(settings.read_timeout, memory=MAX_GIT_MEMORY_BYTES)
         self._reads = Slots(settings.reads, MAX_WAITING)
         self._writes = Slots(_WRITERS_AT_ONCE, MAX_WAITING)
-        # None is refused: a whole build farm may ask at once for a cached archive by its commit.
+        # No limit on waiting: a whole build farm may ask at once for a cached archive by commit.
         self._lookups = threading.Semaphore(settings.reads)
 
     @contextmanager

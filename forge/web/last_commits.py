@@ -18,6 +18,8 @@ MORE_SECONDS = 3  # when the reader, or the page's script, asks for the rest
 MOST_SECONDS = 60  # over all requests, for one folder of one commit
 MAX_ENTRIES = 30_000  # about 15 MB
 
+_WALK_ENTRIES = 10  # what a walk itself counts for, beside its folder's entries
+
 
 class Folder(NamedTuple):
     """One page of a folder's entries."""
@@ -29,7 +31,7 @@ class Folder(NamedTuple):
 
 class Findings(NamedTuple):
     by_name: Mapping[str, Commit]
-    rest: Literal["none", "to come", "given up"]
+    rest: Literal["none", "to come", "given up"]  # the entries that have no commit yet
 
 
 @dataclass
@@ -44,7 +46,7 @@ class LastCommits:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._efforts: LRUCache[tuple[int, int, Folder], _Effort] = LRUCache(
-            MAX_ENTRIES, getsizeof=lambda effort: effort.entry_count + 10
+            MAX_ENTRIES, getsizeof=lambda effort: effort.entry_count + _WALK_ENTRIES
         )
 
     def find(

@@ -42,7 +42,7 @@ _KINDS = {
 
 
 def note_kind(_error: BaseException | None) -> None:
-    """For the server, which alone knows when a response ends. No label comes from the URL."""
+    """Leaves the label `kind` for the server, which alone knows when a response ends."""
     name = request.blueprint or ""
     request.environ[KIND_KEY] = "api" if name.startswith("api") else _KINDS.get(name, "other")
 
@@ -103,7 +103,7 @@ class Metrics:
     def report(
         self, store: Store, kept: KeptSums, visitor: Callable[[], Token | None], *, per_mirror: bool
     ) -> bytes:
-        """It answers without the database too, which is when it is most needed."""
+        """Answers even while the database is down, which is when metrics are most needed."""
         with self._reports.take():
             try:
                 token = visitor()
@@ -117,6 +117,8 @@ class Metrics:
 
 
 class _Found(Collector):
+    """Hands metrics that are already collected to `generate_latest`."""
+
     def __init__(self, metrics: list[Metric]) -> None:
         self._metrics = metrics
 
@@ -125,11 +127,9 @@ class _Found(Collector):
 
 
 def _disk_use(store: Store) -> Iterator[Metric]:
-    for name, meaning, size in (
-        ("cache", "Size of the cache.", store.cache.space.used()),
-        ("cache_limit", "The setting cache_size.", store.settings.cache_size),
-    ):
-        yield GaugeMetricFamily(f"forge_{name}_bytes", meaning, size)
+    used, limit = store.cache.space.used(), store.settings.cache_size
+    yield GaugeMetricFamily("forge_cache_bytes", "Size of the cache.", used)
+    yield GaugeMetricFamily("forge_cache_limit_bytes", "The setting cache_size.", limit)
 
 
 def _from_database(store: Store, sums: KeptSums, token: Token | None) -> list[Metric]:
@@ -148,7 +148,7 @@ def _kept_sizes(kept: KeptUsage) -> list[Metric]:
 
 
 def _freshness(store: Store, token: Token | None) -> str:
-    """Written here, because the library takes ten times as long over each line."""
+    """Each mirror's gauges, as text. The library would take ten times as long to format them."""
     with store.db.reading() as connection:
         visible = mirrors.freshness(connection, token)
     now = int(time.time())

@@ -35,8 +35,8 @@ _PIECE_BYTES = 2**20
 class Location(NamedTuple):
     mirror: Mirror | None
     rest: Sequence[str]  # the segments of the address below that mirror
-    key: str | None  # of that address
-    url_key: str
+    key: str | None  # what a pin of that address is stored under, if there is a mirror
+    url_key: str  # the same for the whole URL
 
 
 class Answer(NamedTuple):
@@ -64,7 +64,8 @@ class LocalSite:
         """With a digest, the views try every recipe that might give it. Raises ForgeError."""
         url, app = _local_url(address), self._app
         for _ in range(_MOST_REDIRECTS):
-            with self._request(method, url, asked := OperatorsRequest(digest)):
+            asked = OperatorsRequest(digest)
+            with self._request(method, url, asked):
                 response = app.make_response(app.preprocess_request() or app.dispatch_request())
             with closing(response):
                 if response.status_code == 200 and response.mimetype != "text/html":
@@ -78,7 +79,7 @@ class LocalSite:
         raise NotServedError("this site has no file at that address")
 
     def digest_of(self, address: WebAddress, like: Digest) -> Digest:
-        """Of what a client would get, by the same algorithm."""
+        """The digest of what a client would get, by the algorithm of `like`."""
         digest = hashlib.new(like.algorithm)
         with self.ask(address) as answer:
             for chunk in answer.chunks:

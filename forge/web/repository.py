@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeGuard
 
 from flask import g
 
@@ -40,6 +41,13 @@ class Reader:
     def log(self, query: walks.LogQuery, skip: int, count: int) -> list[FullCommit]:
         commit_ids = walks.log(self.path, query, skip, count, self.limits)
         return [self.repository.full_commit(commit_id) for commit_id in commit_ids]
+
+    def has_commit(self, commit_id: str | None) -> TypeGuard[str]:
+        """For an id from a host's API, which may be empty or may never have been fetched."""
+        return self.repository.is_commit(commit_id) if commit_id else False
+
+    def first_parent_of(self, commit_id: str) -> str | None:
+        return self.repository.first_parent(self.repository.full_commit(commit_id))
 
 
 @contextmanager

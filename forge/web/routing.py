@@ -92,7 +92,10 @@ def _segments(path: str) -> list[str]:
 
 
 def route_request() -> None:
-    """An address with no route does not raise here, since a pin or Go's tag may answer it."""
+    """Replaces Flask's choice of view, for every path that may start with a mirror's name.
+
+    An address with no route does not raise here, since a pin or Go's meta tag may answer it.
+    """
     path = request_path()
     segments = _segments(path)
     if len(path) + len(request.query_string) > MAX_URL_BYTES or len(segments) > MAX_URL_SEGMENTS:

@@ -1,24 +1,31 @@
 """Collects what a URL asked for and its page did not apply, so that the page can say so."""
 
 import re
+from collections.abc import Container, Mapping
 
 from flask import g, request
 
 MAX_TERMS = 10
 MAX_TERM_CHARS = 100
 
-# With the values that they can have.
+# The arguments that no page needs to name, each with a pattern for its usable values.
 _ON_EVERY_PAGE = {"lang": ".*", "page": r"\s*0*[1-9][0-9]*\s*", "ref_type": "heads|tags"}
 # Mail and social sites add these to links. They ask nothing of a page.
 _TRACKING = {"fbclid", "gclid", "email_source", "email_token", "notification_referrer_id", "spm"}
 
 
-def accept(*applied: str) -> None:
-    """Names the query arguments that a view applies. Every other one is noted."""
+def accept(*applied: str, only: Mapping[str, Container[str]] | None = None) -> None:
+    """Names the query arguments that a view applies. Every other one is noted.
+
+    An argument in `only` counts as applied if it has one of the values given there.
+    """
+    usable = [name for name, values in (only or {}).items() if request.args.get(name, "") in values]
     for name, values in request.args.lists():
-        usable = _ON_EVERY_PAGE.get(name, "(?s).*" if name in applied or _is_tracking(name) else "")
+        pattern = _ON_EVERY_PAGE.get(name)
+        if pattern is None and (name in applied or name in usable or _is_tracking(name)):
+            continue
         for value in values:
-            if value and not re.fullmatch(usable, value):
+            if value and not (pattern and re.fullmatch(pattern, value)):
                 note(f"{name}={value}")
 
 

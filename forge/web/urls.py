@@ -1,6 +1,7 @@
 """The one place where links are built. Every name is encoded exactly once."""
 
 import re
+from collections.abc import Sequence
 from urllib.parse import quote, urlencode
 
 from flask import request
@@ -40,9 +41,15 @@ def site_url(path: str, **arguments: Argument) -> str:
 
 def this_page(**changes: Argument) -> str:
     """The current URL with some arguments changed, or removed by None."""
-    arguments: dict[str, list[Argument]] = {name: [*given] for name, given in request.args.lists()}
-    arguments |= {name: [value] for name, value in {"lang": None, **changes}.items()}
-    pairs = [(name, to_bytes(str(v))) for name, values in arguments.items() for v in values if v]
+    arguments: dict[str, Sequence[Argument]] = dict(request.args.lists())
+    arguments["lang"] = []  # a cookie keeps the language from now on
+    arguments |= {name: [value] for name, value in changes.items()}
+    pairs = [
+        (name, to_bytes(str(value)))
+        for name, values in arguments.items()
+        for value in values
+        if value
+    ]
     # A browser would read a link that starts with two slashes as another host's address.
     path = encode("/" + request_path().lstrip("/"))
     return request.script_root + path + (f"?{urlencode(pairs)}" if pairs else "")
@@ -53,10 +60,20 @@ def first_page(**changes: Argument) -> str:
     return this_page(page=None, **dict.fromkeys(CURSORS), **changes)
 
 
+def add_query(url: str, query: str) -> str:
+    """`query` is encoded already. The URL may have arguments of its own."""
+    if not query:
+        return url
+    return f"{url}&{query}" if "?" in url else f"{url}?{query}"
+
+
+def request_query() -> str:
+    return quote(request.query_string, safe="%&=+")
+
+
 def with_query(url: str) -> str:
     """The URL with this request's arguments added, for a redirect."""
-    query = quote(request.query_string, safe="%&=+")
-    return f"{url}{'&' if '?' in url else '?'}{query}" if query else url
+    return add_query(url, request_query())
 
 
 def absolute(url: str) -> str:

@@ -24,14 +24,18 @@ class PathHashes(NamedTuple):
     @classmethod
     def of(cls, path: str) -> "PathHashes":
         raw = to_bytes(path)
-        return cls(*(hashlib.new(n, raw, usedforsecurity=False).hexdigest() for n in cls._fields))
+        return cls(
+            hashlib.sha256(raw).hexdigest(),
+            hashlib.sha1(raw, usedforsecurity=False).hexdigest(),
+            hashlib.md5(raw, usedforsecurity=False).hexdigest(),
+        )
 
 
 class Anchor(NamedTuple):
     """A file, and perhaps one of its lines. Of a range of lines, it is the first."""
 
     hash: str  # or its first digits
-    position: str = ""
+    position: str = ""  # GitLab's name for a line: OLD_NEW
     side: str = "new"
     number: int | None = None
 

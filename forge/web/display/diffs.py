@@ -27,7 +27,9 @@ MAX_LONE_LINES = 100_000
 MAX_LONE_BYTES = 8 * 2**20
 
 _MOST_LISTED = 1000
-_ALWAYS_SHOWN = (60, 4096)  # lines and bytes: so small a change is shown even on a full page
+# So small a change is shown even on a full page.
+_SMALL_LINES = 60
+_SMALL_BYTES = 4096
 
 
 class ChangedFile(NamedTuple):
@@ -51,12 +53,11 @@ class ChangedFile(NamedTuple):
 class DiffPage:
     files: list[ChangedFile]
     listed: list[ChangedFile]  # for the list of files, which also leads to other pages
-    page: Page[None]
+    page: Page[None]  # the pages divide the files, or the lines of a file that is shown alone
     file_count: int
     added: int
     removed: int
     narrowed_to: str  # the path of the one file or folder that was asked for
-    is_lone: bool  # then the pages divide that file's lines
     is_split: bool
     ignores_space: bool
     submodules: dict[str, Move]  # by path
@@ -71,10 +72,10 @@ class DiffPage:
 
 
 def diff_page(mirror: Mirror, reader: Reader, old: str | None, new: str) -> DiffPage:
-    """Applies `ARGUMENTS` and `page`. With `anchor`, it answers the request itself."""
+    """Applies `ARGUMENTS` and `page`. With `anchor`, it raises the JSON answer for anchors.js."""
     ignores_space = _choice("w", {"1": True, "true": True, "0": False, "false": False})
-    is_split = _choice("view", {"parallel": True, "inline": False})
-    is_split |= _choice("diff", {"split": True, "unified": False})
+    is_split_on_gitlab = _choice("view", {"parallel": True, "inline": False})
+    is_split_on_github = _choice("diff", {"split": True, "unified": False})
     with diffs.open_diff(
         reader.path, old, new, reader.limits, ignore_space=ignores_space, most_bytes=MAX_LONE_BYTES
     ) as (changes, hunks):
@@ -98,8 +99,7 @@ def diff_page(mirror: Mirror, reader: Reader, old: str | None, new: str) -> Diff
         added=sum(change.added for change in changes),
         removed=sum(change.removed for change in changes),
         narrowed_to=path,
-        is_lone=lone is not None,
-        is_split=is_split,
+        is_split=is_split_on_gitlab or is_split_on_github,
         ignores_space=ignores_space,
         submodules=moves_in(mirror, reader, old, new, [file.change for file in files]),
     )
@@ -117,7 +117,9 @@ def _changed(changes: list[FileDiff], index: int, pages: dict[int, int]) -> Chan
 
 
 def _index_of(anchor: Anchor | None, changes: list[FileDiff]) -> int | None:
-    named = (n for n, change in enumerate(changes) if anchor and anchor.names_path(change.new_path))
+    if anchor is None:
+        return None
+    named = (index for index, change in enumerate(changes) if anchor.names_path(change.new_path))
     return next(named, None)
 
 
@@ -159,6 +161,7 @@ def _pages_of_files(changes: list[FileDiff], path: str = "") -> dict[int, int]:
 
 
 def _page_among(last: int) -> Page[None]:
+    """The page that was asked for, with no items: it serves only for the links to the others."""
     if (number := arguments.page_number()) > last:
         unapplied.note(f"page={number}")
     return Page([], min(number, last), 1, last)
@@ -179,8 +182,8 @@ def _hunks_on(
     for index, hunks in enumerate(islice(each_hunks, last + 1)):
         if pages.get(index) != page:
             continue
-        room = map(max, (lines_left, bytes_left), _ALWAYS_SHOWN)
-        has_room = hunks is not None and diffs.fits(hunks, *room)
+        most_lines, most_bytes = max(lines_left, _SMALL_LINES), max(bytes_left, _SMALL_BYTES)
+        has_room = hunks is not None and diffs.fits(hunks, most_lines, most_bytes)
         if hunks and has_room:
             lines_left, bytes_left = lines_left - hunks.count(b"\n"), bytes_left - len(hunks)
         yield index, hunks, has_room

@@ -16,6 +16,7 @@ from forge.base.text import to_bytes
 from forge.records.refs import Commit
 
 _DAY = 86400
+_YEAR = 365 * _DAY
 _Unit = Literal["month", "week", "day", "hour", "minute"]
 _UNITS: tuple[tuple[_Unit, int], ...] = (
     ("month", 30 * _DAY),
@@ -67,19 +68,19 @@ class Clock:
         authored_at, committed_at = commit.authored_at, commit.committed_at
         if abs(committed_at - authored_at) <= _DAY:
             return Markup(self._authored % self._tag(authored_at))
+        # Two times that would both read "2 months ago" are told apart by their dates.
         as_dates = self._distance(authored_at) == self._distance(committed_at)
         authored, committed = (self._tag(each, as_dates) for each in (authored_at, committed_at))
         return Markup(f"{self._authored % authored} · {self._committed % committed}")
 
     def _tag(self, seconds: int, as_date: bool = False) -> str:
         stamp, date = iso_time(seconds), _date(seconds // _DAY, self._locale)
-        shown = (
-            date if as_date or abs(seconds - self.now) >= 365 * _DAY else self._distance(seconds)
-        )
+        is_far = abs(seconds - self.now) >= _YEAR
+        shown = date if as_date or is_far else self._distance(seconds)
         return f'<time datetime="{stamp}" title="{date} {stamp[11:19]} UTC">{shown}</time>'
 
     def _distance(self, seconds: int) -> str:
-        distance = max(-365 * _DAY, min(seconds - self.now, 365 * _DAY))
+        distance = max(-_YEAR, min(seconds - self.now, _YEAR))
         for unit, length in _UNITS:
             if abs(distance) >= length:
                 return _relative(int(distance / length) * length, unit, self._locale)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
+from typing import NamedTuple
 
 from flask import current_app
 from werkzeug.exceptions import HTTPException
@@ -20,7 +21,7 @@ from forge.records.releases import Release, first_choice
 from forge.web.addresses import MIRROR
 from forge.web.display.project_urls import ARCHIVE_VIEWS, CODE_VIEWS, LISTS, PULL_VIEWS, ProjectUrl
 from forge.web.site import site
-from forge.web.urls import Links, encode
+from forge.web.urls import Links, add_query, encode
 
 _MOST_REF_SEGMENTS = 8
 _OTHER_BARE_VIEWS = ("tree", "commits", "tarball", "zipball", "search", "activity")
@@ -30,6 +31,17 @@ _COMMIT_ID = re.compile("[0-9a-fA-F]{6,40}")
 _NUMBER = re.compile(r"[1-9][0-9]{0,8}(?=$|[/.])")
 # GitHub adds this to the address of a README's section. The README is on the home page here too.
 _README_TAB = re.compile(r"(^|&)tab=readme-ov-file")
+
+
+class HeldRef(NamedTuple):
+    name: str  # on this site
+    commit_id: str
+
+
+class HeldFile(NamedTuple):
+    ref: str
+    commit_id: str
+    path: str
 
 
 class Holdings:
@@ -46,21 +58,21 @@ class Holdings:
             return None
         query = _README_TAB.sub("", page.query).lstrip("&")
         fragment = page.fragment.removeprefix(GITHUB_PREFIX)
-        tail = (f"?{query}" if query else "") + (f"#{fragment}" if fragment else "")
-        return self._links.home + encode(path) + tail
+        url = add_query(self._links.home + encode(path), query)
+        return f"{url}#{fragment}" if fragment else url
 
-    def file_of(self, page: ProjectUrl) -> tuple[str, str, str] | None:
-        """The ref, commit id and path of the file or folder that a page of code names."""
+    def file_of(self, page: ProjectUrl) -> HeldFile | None:
+        """The file or folder that a page of code names."""
         typed = _NAMESPACE.sub("", page.detail)
         if page.view not in CODE_VIEWS or not (name := self._ref_in(typed)):
             return None
         ref, commit_id = self._refs[name]
         if ref == name:  # keeps refs/tags/, which may tell a tag from a branch
             ref = page.detail.removesuffix(typed) + name
-        return ref, commit_id, typed[len(name) + 1 :]
+        return HeldFile(ref, commit_id, typed[len(name) + 1 :])
 
     def _path_of(self, page: ProjectUrl) -> str | None:
-        """Below the mirror. Most pages keep their path, since the site knows both hosts' forms."""
+        """The path below the mirror. Most pages keep theirs: the site knows both hosts' forms."""
         view, detail = page.view, page.detail
         if view in PULL_VIEWS:
             return self._pull_path(page)
@@ -68,9 +80,9 @@ class Holdings:
             is_held = view in ("", *LISTS, *_OTHER_BARE_VIEWS)
             return page.path if is_held else None
         if view in CODE_VIEWS and (file := self.file_of(page)):
-            return f"/-/{view}/{file[0]}/{file[2]}".removesuffix("/")
+            return f"/-/{view}/{file.ref}/{file.path}".removesuffix("/")
         if view == "commit" and _COMMIT_ID.fullmatch(detail) and detail in self._refs:
-            return f"/-/commit/{self._refs[detail][1]}"
+            return f"/-/commit/{self._refs[detail].commit_id}"
         if view == "releases":
             return self._release_path(page)
         if view == "uploads":
@@ -116,24 +128,29 @@ class Holdings:
         return next((name for name in reversed(_starts(typed)) if name in self._refs), None)
 
     @cached_property
-    def _refs(self) -> dict[str, tuple[str, str]]:
-        """For each name that a page may mean and the mirror has: its name here, and its commit."""
+    def _refs(self) -> dict[str, HeldRef]:
+        """By each name or commit id that a page may mean and the mirror has."""
         mirror, default = self._mirror, self._mirror.default_branch
         needed = {each for page in self._pages for each in _refs_needed_by(page)}
         wanted = {name for each in needed for name in _starts(each)}
-        found: dict[str, tuple[str, str]] = {}
+        found: dict[str, HeldRef] = {}
         with site().store.db.reading() as connection:
             for batch in batches(wanted | {default or ""}):
                 for name, branch in branches.by_name(connection, mirror.id, batch).items():
-                    found[name] = name, branch.commit.id
+                    found[name] = HeldRef(name, branch.commit.id)
                 for name, tag in tags.by_name(connection, mirror.id, batch).items():
-                    found |= {name: (name, tag.commit.id)} if tag.commit else {}
-        if default in found:  # where there is no `master`, GitHub takes that for the default
-            found = {"master": found[default], **found, "HEAD": ("HEAD", found[default][1])}
+                    if tag.commit:
+                        found[name] = HeldRef(name, tag.commit.id)
+        if default in found:
+            # Where there is no `master`, GitHub takes that name for the default branch.
+            found.setdefault("master", found[default])
+            found["HEAD"] = HeldRef("HEAD", found[default].commit_id)
         ids = [name for name in wanted - found.keys() if _COMMIT_ID.fullmatch(name)]
         if ids and mirror.last_success_at:
             with site().store.looking_up(mirror.id) as repository:
-                found |= {name: (name, full) for name in ids if (full := repository.expand(name))}
+                for name in ids:
+                    if commit_id := repository.expand(name):
+                        found[name] = HeldRef(name, commit_id)
         return found
 
     @cached_property
@@ -180,14 +197,14 @@ def _release_in(page: ProjectUrl) -> tuple[str | None, str]:
     """The tag, or None for the latest release, and the asset's path if the page names one."""
     if page.has_dash:
         tag, _, path = page.detail.partition("/downloads/")
-        return None if tag == "permalink/latest" else tag, path
+        return (None, path) if tag == "permalink/latest" else (tag, path)
     form, _, rest = page.detail.partition("/")
     if form == "latest":
         return None, rest.removeprefix("download/")
     if form == "download":
         tag, _, name = rest.rpartition("/")
         return tag, name
-    return rest if form == "tag" else page.detail, ""
+    return (rest, "") if form == "tag" else (page.detail, "")
 
 
 def _has_view(path: str) -> bool:

@@ -9,11 +9,12 @@ from forge.records.mirrors import Mirror
 from forge.store import lfs
 from forge.web.site import site
 
-_WITH_TROUBLE = ("tree", "history")  # blueprints; the summary counts rows, so others go without
+# Only these blueprints' pages tell of failed fetches, because finding out takes a count of rows.
+_WITH_TROUBLE = ("tree", "history")
 
 
 def explain_absence(absence: NoLfsContentError) -> str:
-    """Why, and what would bring the content."""
+    """Why the content is not here, and what would bring it."""
     if absence.reason == "failed":
         return _explain_cause(absence.cause)
     if absence.cause:

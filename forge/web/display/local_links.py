@@ -13,44 +13,22 @@ from forge.base.text import fold
 from forge.git.lfs import pointer_in
 from forge.git.trees import Entry, find_entry, link_target
 from forge.markup.files import image_type
-from forge.records.addresses import Address, split_address
+from forge.records.addresses import split_address
 from forge.records.hosts import Host
 from forge.records.mirrors import Mirror
-from forge.records.pulls import HostKind
 from forge.store.finding import Finder, Project
 from forge.store.lfs_absences import absences
 from forge.web.access import visitor_token
 from forge.web.display.holdings import Holdings
 from forge.web.display.project_urls import ProjectUrl, readings_of
+from forge.web.display.upstream import NO_HOST, home_or_stand_in
 from forge.web.repository import Reader, reading
 from forge.web.site import site
-from forge.web.urls import Links, encode
+from forge.web.urls import Links
 
 MOST_ADDRESSES = 2000  # in one text
 MOST_MIRRORS = 200
 MOST_IMAGES = 200
-
-# Stands for the host of an upstream that has no pages, so that `../../tags` can be resolved.
-NO_HOST = "https://upstream.invalid"
-
-
-def home_of(mirror: Mirror) -> str | None:
-    return mirror.web_url or mirror.options.upstream.home
-
-
-def home_or_stand_in(mirror: Mirror) -> str:
-    return home_of(mirror) or f"{NO_HOST}/{encode(mirror.name)}"
-
-
-def project_of(mirror: Mirror) -> Address:
-    """The API gives the project's present address, which differs if it has been renamed."""
-    return split_address(mirror.web_url) if mirror.web_url else mirror.options.upstream
-
-
-def is_on_gitlab(mirror: Mirror) -> bool:
-    if mirror.host_kind:
-        return mirror.host_kind is HostKind.GITLAB
-    return "gitlab" in project_of(mirror).host
 
 
 def local_links(mirror: Mirror, urls: Iterable[str]) -> dict[str, str]:
@@ -100,7 +78,7 @@ def image_at(mirror: Mirror, reader: Reader, commit_id: str, path: str) -> Entry
 
 
 def mirrors_of(mirror: Mirror, projects: Iterable[Project]) -> dict[Project, Mirror]:
-    """Those that the visitor may see. The text's own mirror wins over another of its upstream."""
+    """The projects' mirrors that the visitor may see. `mirror` wins over others of its upstream."""
     homes = map(split_address, (home_or_stand_in(mirror), mirror.options.upstream.url))
     own = {Project(host, fold(each.path)) for each in homes if (host := Host.parse(each.host))}
     if mirror.upstream_id:  # GitLab's addresses of uploads have the project's number
@@ -116,12 +94,14 @@ def mirrors_of(mirror: Mirror, projects: Iterable[Project]) -> dict[Project, Mir
 def _by_mirror(
     mirror: Mirror, urls: Iterable[str]
 ) -> Iterator[tuple[Mirror, Holdings, dict[str, ProjectUrl]]]:
+    """Each mirror that the addresses name, with the page that each address is there."""
     readings = {url: readings_of(url) for url in islice(urls, MOST_ADDRESSES)}
     holders = mirrors_of(mirror, (page.project for each in readings.values() for page in each))
     groups: dict[int, tuple[Mirror, dict[str, ProjectUrl]]] = {mirror.id: (mirror, {})}
     for url, candidates in readings.items():
         if page := next((each for each in candidates if each.project in holders), None):
             holder = holders[page.project]
-            groups.setdefault(holder.id, (holder, {}))[1][url] = page
+            _, pages = groups.setdefault(holder.id, (holder, {}))
+            pages[url] = page
     for holder, pages in islice(groups.values(), MOST_MIRRORS):
         yield holder, Holdings(holder, list(pages.values())), pages

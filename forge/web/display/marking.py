@@ -25,8 +25,11 @@ def marked(text: str, spans: Iterable[tuple[int, int]]) -> Markup:
 def marked_excerpt(line: str, phrase: re.Pattern[str]) -> Markup:
     """A long line is cut to the part around its first match."""
     if len(line) > MAX_EXCERPT_CHARS:
-        first = phrase.search(line)
-        start = max(0, first.start() - _CHARS_BEFORE) if first else 0
-        end = start + max(MAX_EXCERPT_CHARS, len(first[0]) + _CHARS_BEFORE if first else 0)
-        line = "…" * (start > 0) + line[start:end] + "…" * (end < len(line))
+        start, length = 0, MAX_EXCERPT_CHARS
+        if first := phrase.search(line):
+            start = max(0, first.start() - _CHARS_BEFORE)
+            length = max(length, len(first[0]) + _CHARS_BEFORE)
+        before = "…" if start else ""
+        after = "…" if start + length < len(line) else ""
+        line = before + line[start : start + length] + after
     return marked(line, (match.span() for match in phrase.finditer(line)))

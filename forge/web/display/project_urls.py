@@ -1,6 +1,7 @@
 """Splits a web address into a project on a host, and the page of that project that it names."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -52,23 +53,27 @@ def readings_of(url: str) -> list[ProjectUrl]:
         segments = segments[len(before) :]
         host, segments = GITHUB, [*segments[:2], *after, *segments[2:]]
     readings = []
-    for length in [*_lengths(host, segments)][:_MOST_READINGS]:
+    for length in islice(_lengths(host, segments), _MOST_READINGS):
         project = Project(host, fold("/".join(segments[:length])).removesuffix(".git"))
-        has_dash = segments[length : length + 1] == ["-"]
-        view, *detail = segments[length + has_dash :] or [""]
-        page = has_dash, view, "/".join(detail), parts.query, parts.fragment
-        readings.append(ProjectUrl(project, *page))
+        below = segments[length:]
+        has_dash = below[:1] == ["-"]
+        if has_dash:
+            below = below[1:]
+        view, detail = below[0] if below else "", "/".join(below[1:])
+        readings.append(ProjectUrl(project, has_dash, view, detail, parts.query, parts.fragment))
     return readings
 
 
 def _lengths(host: Host, segments: list[str]) -> Iterator[int]:
     """How many of the segments may be the project's path."""
     if host == GITHUB:
-        yield from [2] if len(segments) >= 2 else []
+        if len(segments) >= 2:
+            yield 2
     elif is_upload_by_id(segments):
         yield 3  # `-/project/N` stands for the path
     elif "-" in segments[1 : MAX_NAME_SEGMENTS + 1]:
         yield segments.index("-", 1)
     else:
-        yield from [len(segments)] if 0 < len(segments) <= MAX_NAME_SEGMENTS else []
+        if 0 < len(segments) <= MAX_NAME_SEGMENTS:
+            yield len(segments)
         yield from (n for n in range(1, len(segments))[:MAX_NAME_SEGMENTS] if segments[n] in _VIEWS)

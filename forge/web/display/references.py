@@ -15,9 +15,9 @@ from forge.records.hosts import Host
 from forge.records.mirrors import Mirror
 from forge.store.finding import Project
 from forge.web.access import visitor_token
-from forge.web.display.local_links import home_of as home_of
-from forge.web.display.local_links import is_on_gitlab as is_on_gitlab
-from forge.web.display.local_links import local_links, mirrors_of, project_of
+from forge.web.display.local_links import local_links, mirrors_of
+from forge.web.display.upstream import home_of, project_of
+from forge.web.display.upstream import is_on_gitlab as is_on_gitlab
 from forge.web.site import site
 from forge.web.urls import Links
 
@@ -33,10 +33,6 @@ _SHORTENED = re.compile(
 )
 
 Target = tuple[str, str]  # a URL, and the text to show
-
-
-def pull_sign(mirror: Mirror) -> str:
-    return "!" if is_on_gitlab(mirror) else "#"
 
 
 class References:
@@ -87,9 +83,9 @@ class References:
         return Markup("".join([*parts, _plain(text[done:], otherwise)]))
 
     def expect(self, texts: Iterable[str]) -> None:
-        """Has the references in these texts looked up in one batch with the page's first lookup.
+        """Adds the references in these texts to the page's first lookup, to make it one batch.
 
-        That is put off because none is needed if all the rows are cached.
+        Unlike `prepare`, it looks nothing up itself: a page whose rows are all cached needs none.
         """
         self._expected = texts
 
@@ -99,6 +95,7 @@ class References:
         return self._found[text]
 
     def _learn(self, found: Iterable[Reference]) -> None:
+        """Looks up the references that are new to this page, as far as its limits allow."""
         new = {each.text: each for each in found if each.text not in self._known}
         if not new:
             return
@@ -109,7 +106,8 @@ class References:
         if urls := urls[: MOST_REFERENCES - self._url_count]:
             self._look_up_urls(urls)
         names = [each for each in new.values() if each.sign != URL_SIGN]
-        if names := names[: max(0, MOST_REFERENCES + self._url_count - len(self._known))]:
+        name_count = len(self._known) - self._url_count
+        if names := names[: max(0, MOST_REFERENCES - name_count)]:
             self._look_up_names(names)
 
     def outward(self, text: str) -> Hashable:
@@ -119,7 +117,8 @@ class References:
         """
         found = self._find(text) if "/" in text else []
         named = [each for each in found if each.project or each.sign == URL_SIGN]
-        return self._home, self._is_gitlab, *(self._targets(named).items() if named else ())
+        targets = self._targets(named).items() if named else ()
+        return self._home, self._is_gitlab, *targets
 
     def _look_up_urls(self, urls: list[str]) -> None:
         ours = local_links(self._mirror, urls)
@@ -139,7 +138,8 @@ class References:
         for each in references:
             project = "" if fold(each.project) in self._own_names else fold(each.project)
             by_project.setdefault(project, []).append(each)
-        mirrored = {"": self._mirror, **self._other_mirrors([*filter(None, by_project)])}
+        others = [project for project in by_project if project]  # "" is this mirror's own
+        mirrored = {"": self._mirror, **self._other_mirrors(others)}
         for project, group in by_project.items():
             ours = self._in_mirror(mirrored[project], group) if project in mirrored else {}
             for each in group:
@@ -147,7 +147,7 @@ class References:
                 self._known[each.text] = (url, _label(each)) if url else None
 
     def _other_mirrors(self, names: list[str]) -> dict[str, Mirror]:
-        """Those that the visitor may see: by their names here, or else by their upstreams'."""
+        """The mirrors that the visitor may see: by their names here, or else their upstreams'."""
         if not (names := names[:MOST_PROJECTS]):
             return {}
         token = visitor_token()
@@ -169,6 +169,7 @@ class References:
         return is_named_alike and own.hostname == theirs.hostname
 
     def _in_mirror(self, mirror: Mirror, group: list[Reference]) -> dict[str, str]:
+        """By each reference's text, the URL of the pull request or commit that the mirror has."""
         urls = {}
         signs = ("!",) if self._is_gitlab else ("#", GITHUB_SIGN)
         numbered = [each for each in group if each.sign in signs]
@@ -178,14 +179,16 @@ class References:
             for each in numbered:
                 if int(each.name) in present:
                     urls[each.text] = Links(mirror).pull(int(each.name))
-        if (commits := [each for each in group if not each.sign]) and mirror.last_success_at:
+        commits = [each for each in group if not each.sign]
+        if commits and mirror.last_success_at:
             with site().store.looking_up(mirror.id) as repository:
-                found = ((each.text, repository.expand(each.name)) for each in commits)
-                urls |= {text: Links(mirror).commit(full) for text, full in found if full}
+                for each in commits:
+                    if commit_id := repository.expand(each.name):
+                        urls[each.text] = Links(mirror).commit(commit_id)
         return urls
 
     def _upstream_url(self, reference: Reference) -> str | None:
-        _, _, project, sign, name = reference
+        project, sign, name = reference.project, reference.sign, reference.name
         if not self._home or (sign == GITHUB_SIGN and self._is_gitlab):
             return None
         if sign == "@":
@@ -193,7 +196,8 @@ class References:
         if project.count("/") > 1 and not self._is_gitlab:  # a file's path: GitHub has no subgroups
             return None
         home = f"{self._origin}/{project}" if project else self._home
-        home += "/-" if self._is_gitlab else ""
+        if self._is_gitlab:
+            home += "/-"
         if not sign:  # an unknown short id may be just a number or a word
             return f"{home}/commit/{name}" if project or len(name) == 40 else None
         if sign == "!":
@@ -207,12 +211,14 @@ def _find(text: str) -> list[Reference]:
 
 
 def _label(reference: Reference) -> str:
-    text, _, project, sign, name = reference
+    project, sign, name = reference.project, reference.sign, reference.name
     if sign == GITHUB_SIGN:
-        return text
-    if not sign:
-        return f"{project}@{name[:8]}" if project else name[:8] if len(name) == 40 else name
-    return f"{project}{sign}{name}"
+        return reference.text
+    if sign:
+        return f"{project}{sign}{name}"
+    if project:
+        return f"{project}@{name[:8]}"
+    return name[:8] if len(name) == 40 else name
 
 
 def _reference(url: str, label: str) -> str:

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from flask import Flask, Response, current_app, g, request
-from jinja2 import StrictUndefined
+from jinja2 import Environment, StrictUndefined
 
 from forge import __version__
 from forge.base.text import file_size, printable
 from forge.markup.emojis import with_emoji
-from forge.markup.hunks import show_hunks
 from forge.markup.plain import has_bidi_controls, spell_bidi_controls
 from forge.records.refs import Omission
 from forge.web import unapplied, urls
@@ -22,7 +21,8 @@ from forge.web.display.fragments import Fragments
 from forge.web.display.language import LANGUAGES, language, translate_into
 from forge.web.display.lfs_notes import lfs_trouble
 from forge.web.display.quick_jinja import use_short_cuts
-from forge.web.display.references import References, pull_sign
+from forge.web.display.references import References
+from forge.web.display.upstream import pull_sign
 from forge.web.display.whole_pages import install_page_memory
 from forge.web.site import site
 
@@ -36,9 +36,14 @@ def configure_templates(app: Flask) -> None:
     environment.autoescape = True
     # A flat dict, because Jinja walks its slow ChainMap of globals for every import of a macro.
     environment.make_globals = lambda d: {**environment.globals, **(d or {})}  # type: ignore[method-assign]
+    _add_filters(environment)
+    _add_globals(environment, Path(str(app.static_folder)))
+
+
+def _add_filters(environment: Environment) -> None:
     environment.filters.update(
         url=urls.encode,
-        hunks=show_hunks,
+        add_query=urls.add_query,
         keeping_choices=keeping_choices,
         as_typed=as_typed,
         emoji=with_emoji,
@@ -52,10 +57,13 @@ def configure_templates(app: Flask) -> None:
         is_dark=formatting.is_dark,
         linked=lambda text, otherwise=None: page_references().link(text, otherwise),
     )
+
+
+def _add_globals(environment: Environment, static_folder: Path) -> None:
     # A hash of each static file goes into its URL, so that browsers can cache the file for ever.
     versions = {
         file.name: hashlib.sha256(file.read_bytes()).hexdigest()[:10]
-        for file in Path(str(app.static_folder)).iterdir()
+        for file in static_folder.iterdir()
     }
     environment.globals.update(
         site_url=urls.site_url,

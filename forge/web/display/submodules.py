@@ -17,7 +17,7 @@ from forge.web.repository import Reader
 from forge.web.site import site
 from forge.web.urls import Links
 
-_MODE = "160000"
+_MODE = "160000"  # git's for a submodule
 
 
 class Target(NamedTuple):
@@ -43,10 +43,11 @@ class Move(NamedTuple):
         old, new = self
         if not (old and new and old.is_held and new.is_held and old.mirror):
             return None
-        ids = old.submodule.commit_id, new.submodule.commit_id
-        is_possible = old.mirror == new.mirror and ids[0] != ids[1]
+        old_id, new_id = old.submodule.commit_id, new.submodule.commit_id
+        if old.mirror != new.mirror or old_id == new_id:
+            return None
         # Two dots, since a submodule may as well move back, or to another line of history.
-        return Links(old.mirror).page("compare/{}..{}".format(*ids)) if is_possible else None
+        return Links(old.mirror).page(f"compare/{old_id}..{new_id}")
 
 
 def targets_of(
@@ -89,7 +90,7 @@ def gaps_of(mirror: Mirror) -> list[Gap]:
 
 
 def gap_at(mirror: Mirror, submodule: Submodule) -> Gap | None:
-    """A gap stands for all the commits that lack for its reason, and names only one of them."""
+    """The gap for that very commit, or else any at its path: one gap may stand for many commits."""
     there = (each for each in gaps_of(mirror) if each.path == submodule.path)
     return max(there, key=lambda each: each.commit_id == submodule.commit_id, default=None)
 

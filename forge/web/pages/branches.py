@@ -82,7 +82,7 @@ def listing(mirror: Mirror, state: str) -> str:
 
 
 def _listing(mirror: Mirror, state: str) -> str:
-    ref_search.accept("search", "sort", *(["state"] if request.args.get("state") == state else []))
+    unapplied.accept("search", "sort", *ref_search.cursor_arguments(), only={"state": [state]})
     sort, typed = arguments.sort(branches.SORTS, _default_sort(state)), ref_search.typed_search()
     with site().store.db.reading() as connection:
         query = _query(state, sort, branches.resolve(connection, mirror.id, typed))
@@ -108,13 +108,17 @@ def _listing(mirror: Mirror, state: str) -> str:
 def _other_tabs(
     connection: Connection, mirror: Mirror, state: str, search: Search, found: int
 ) -> list[str]:
-    """Those to point to, because the search has matches there that the reader may be after."""
+    """The tabs to point to, because the search has matches there that the reader may be after."""
     if state != "all" and found:
         return []
-    rest = _query("stale" if state == "active" else "active", "updated_desc", search)
-    tabs = ["all"] if state != "all" and branches.first(connection, mirror.id, rest, 1) else []
-    has_deleted = history.has_deleted_branches(connection, mirror.id, search)
-    return [*tabs, "deleted"] if has_deleted else tabs
+    tabs = []
+    if state != "all":
+        rest = _query("stale" if state == "active" else "active", "updated_desc", search)
+        if branches.first(connection, mirror.id, rest, 1):
+            tabs.append("all")
+    if history.has_deleted_branches(connection, mirror.id, search):
+        tabs.append("deleted")
+    return tabs
 
 
 @blueprint.get("/-/branches/deleted")

@@ -13,7 +13,7 @@ from forge.git.walks import LogQuery
 from forge.records.mirrors import Mirror
 from forge.records.pages import Page
 from forge.records.patches import Form
-from forge.records.refs import FullCommit
+from forge.records.refs import HEADS, TAGS, FullCommit
 from forge.web import comparing, unapplied
 from forge.web.access import charge_for_costly_work
 from forge.web.comparing import Comparison
@@ -21,7 +21,7 @@ from forge.web.display import diffs
 from forge.web.display.rendering import render
 from forge.web.pages.authors import mailmap_for
 from forge.web.pages.missing_refs import explain_missing_ref
-from forge.web.pages.namesakes import Namesake, full_name, shared_name, unambiguous_name
+from forge.web.pages.namesakes import Namesake, shared_name, unambiguous_name
 from forge.web.repository import Reader, reading
 from forge.web.routing import MIRROR, raw_argument
 from forge.web.transfers.patch_recipes import Style
@@ -79,22 +79,21 @@ def _path(base: str, head: str, is_straight: bool) -> str:
 
 def _accept(mirror: Mirror, *applied: str) -> None:
     """GitLab's links name the project of each end, which asks for nothing if it is this one."""
-    harmless = {
-        "straight": ("true", "false"),
-        "from_project_id": (str(mirror.upstream_id or mirror.id),),
-        "to_project_id": (str(mirror.upstream_id or mirror.id),),
-    }
-    unapplied.accept(*applied, *(k for k in harmless if request.args.get(k) in harmless[k]))
+    own_id = [str(mirror.upstream_id or mirror.id)]
+    harmless = {"straight": ["true", "false"], "from_project_id": own_id, "to_project_id": own_id}
+    unapplied.accept(*applied, only=harmless)
 
 
 def _for_form(mirror: Mirror, typed: str) -> str:
     """The form has no `ref_type`, so a name in it must say by itself which ref it means."""
-    with suppress(*_UNRESOLVED):
-        return typed and unambiguous_name(mirror, comparing.resolve(mirror, typed))
+    if typed:
+        with suppress(*_UNRESOLVED):
+            return unambiguous_name(mirror, comparing.resolve(mirror, typed))
     return typed
 
 
 def _form_again(mirror: Mirror, spec: str) -> str:
+    """The form, with what is wrong with each end that cannot be found."""
     base, head, is_straight = comparing.split_spec(spec)
     base = base or mirror.default_branch or ""
     problems, deletions = {}, {}
@@ -106,8 +105,14 @@ def _form_again(mirror: Mirror, spec: str) -> str:
             missing = isinstance(error, NotFoundError) and explain_missing_ref(mirror, error)
             deletions[field] = missing and missing.deletion
     base, head = (_for_form(mirror, name) for name in (base, head))
-    context = {"base": base, "head": head, "is_straight": is_straight, "problems": problems}
-    return render("code/choose.html", deletions=deletions, **context)
+    return render(
+        "code/choose.html",
+        base=base,
+        head=head,
+        is_straight=is_straight,
+        problems=problems,
+        deletions=deletions,
+    )
 
 
 def _ends(mirror: Mirror, comparison: Comparison) -> dict[str, Any]:
@@ -118,7 +123,7 @@ def _ends(mirror: Mirror, comparison: Comparison) -> dict[str, Any]:
     namesakes = []
     for index, end in enumerate(ends):
         if name := shared_name(mirror, end):
-            other = full_name(end, of_other=True)
+            other = (TAGS if end.kind == "branch" else HEADS) + end.name
             base, head = (other, names[1]) if index == 0 else (names[0], other)
             url = Links(mirror).page(_path(base, head, is_straight), **view)
             namesakes.append(Namesake(name, end.kind == "branch", url))
@@ -135,4 +140,4 @@ def _commits(mirror: Mirror, comparison: Comparison, reader: Reader) -> Page[Ful
         number = 1
     mailmap = mailmap_for(mirror, comparison.head.commit_id, reader)
     commits = reader.log(query, (number - 1) * size, size)
-    return Page(list(map(mailmap.commit, commits)), number, size, total)
+    return Page([mailmap.commit(commit) for commit in commits], number, size, total)

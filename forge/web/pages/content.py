@@ -1,6 +1,7 @@
 """Prepares a file for display, on its own page or as a folder's README."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from markupsafe import Markup
 
@@ -25,7 +26,7 @@ from forge.web.transfers.kept import open_kept
 class Content:
     entry: Entry
     size: int
-    form: str  # code, document, image, link, absent, binary, too_large or empty
+    form: Literal["code", "document", "image", "link", "absent", "binary", "too_large", "empty"]
     code: files.Code | None = None
     document: Markup | None = None
     can_be_rendered: bool = False
@@ -54,21 +55,23 @@ def content_of(
     try:
         held = _held_bytes(mirror, pointer)
     except NoLfsContentError as absence:
-        why, can_be_fetched = explain_absence(absence), not is_lasting(absence)
-        content = Content(
-            entry, pointer.size, "absent", why_absent=why, can_be_fetched=can_be_fetched
+        return Content(
+            entry,
+            pointer.size,
+            "absent",
+            is_in_lfs=True,
+            why_absent=explain_absence(absence),
+            can_be_fetched=not is_lasting(absence),
         )
+    if held is None:
+        content = _unread(entry, pointer.size)
     else:
-        content = (
-            _unread(entry, pointer.size)
-            if held is None
-            else _of_bytes(mirror, revision, entry, held, reader, rendered=rendered)
-        )
+        content = _of_bytes(mirror, revision, entry, held, reader, rendered=rendered)
     return replace(content, is_in_lfs=True)
 
 
 def _held_bytes(mirror: Mirror, pointer: Pointer) -> bytes | None:
-    """None if they are too many for a page. Crawlers read pages, so a page fetches nothing."""
+    """None if the file is too large for a page. Crawlers read pages, so a page fetches nothing."""
     if absence := absences(site().store, mirror, [pointer]).get(pointer):
         raise absence
     if pointer.size > files.MAX_FILE_BYTES:
@@ -92,8 +95,10 @@ def _of_bytes(
     mirror: Mirror, revision: Revision, entry: Entry, data: bytes, reader: Reader, *, rendered: bool
 ) -> Content:
     size, is_image = len(data), _is_image(entry)
-    if not data or is_binary(data):
-        return Content(entry, size, "empty" if not data else "image" if is_image else "binary")
+    if not data:
+        return Content(entry, size, "empty")
+    if is_binary(data):
+        return Content(entry, size, "image" if is_image else "binary")
 
     text = decode(data)
     can_be_rendered = is_image or bool(files.document_kind(entry.name))

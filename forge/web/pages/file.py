@@ -37,19 +37,13 @@ def blame(mirror: Mirror, ref_and_path: str) -> ResponseReturnValue:
 
 def _page(mirror: Mirror, ref_and_path: str, *, with_blame: bool) -> ResponseReturnValue:
     place = locate(mirror, ref_and_path)
-    unapplied.accept(*(name for name in ("plain", "blame") if request.args.get(name) in _ON + _OFF))
+    unapplied.accept(only={"plain": _ON + _OFF, "blame": _ON + _OFF})
     if with_blame:
         charge_for_costly_work()
     with reading(mirror) as reader:
         entry = place.entry(reader)
         if entry.kind in ("folder", "submodule"):
-            # The folder's page then says what it cannot use, such as `blame`.
-            others = {k: v for k, v in request.args.items() if k != "ref_type"}
-            url = Links(mirror).page(
-                f"tree/{place.revision.name}/{place.path}".rstrip("/"),
-                **others | {"ref_type": place.revision.ref_type, "blame": int(with_blame)},
-            )
-            return redirect(url)
+            return redirect(_url_of_folder(mirror, place, with_blame=with_blame))
         is_plain = request.args.get("plain") in _ON
         content = content_of(
             mirror, place.revision, entry, reader, rendered=not (is_plain or with_blame)
@@ -67,6 +61,15 @@ def _page(mirror: Mirror, ref_and_path: str, *, with_blame: bool) -> ResponseRet
             blame=_blame(mirror, place, lines, reader) if lines else None,
             namesakes=namesakes_of(mirror, place.revision, ref_and_path),
         )
+
+
+def _url_of_folder(mirror: Mirror, place: Place, *, with_blame: bool) -> str:
+    """Keeps the arguments, so that the folder's page says which it cannot use, such as `blame`."""
+    others = {name: value for name, value in request.args.items() if name != "ref_type"}
+    return Links(mirror).page(
+        f"tree/{place.revision.name}/{place.path}".rstrip("/"),
+        **others | {"ref_type": place.revision.ref_type, "blame": 1 if with_blame else None},
+    )
 
 
 def _blame(

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from urllib.parse import quote
 
 from flask import Blueprint, redirect, request
 from flask.typing import ResponseReturnValue
@@ -12,15 +11,14 @@ from forge.records.mirrors import Mirror
 from forge.web.repository import locate_as_github
 from forge.web.routing import MIRROR
 from forge.web.transfers import raw
-from forge.web.urls import Links
+from forge.web.urls import Links, add_query, request_query
 
 blueprint = Blueprint("github", __name__, url_prefix=MIRROR)
 
 
-def _to(mirror: Mirror, path: str, extra: str = "") -> ResponseReturnValue:
-    query = "&".join(filter(None, (extra, quote(request.query_string, safe="%&=+"))))
-    query = re.sub(r"(^|&)query=", r"\1search=", query)  # GitHub's name for a branch search
-    return redirect(Links(mirror).page(path) + (f"?{query}" if query else ""))
+def _to(mirror: Mirror, path: str, **arguments: str) -> ResponseReturnValue:
+    query = re.sub(r"(^|&)query=", r"\1search=", request_query())  # GitHub's name for a search
+    return redirect(add_query(Links(mirror).page(path, **arguments), query))
 
 
 def _with_default_branch(mirror: Mirror, ref_and_path: str) -> str:
@@ -50,14 +48,14 @@ def file(mirror: Mirror, rest: str) -> ResponseReturnValue:
 @blueprint.get("/commits/<path:rest>")
 def commits(mirror: Mirror, rest: str) -> ResponseReturnValue:
     if rest.endswith(".atom"):
-        return _to(mirror, f"commits/{rest.removesuffix('.atom')}", "format=atom")
+        return _to(mirror, f"commits/{rest.removesuffix('.atom')}", format="atom")
     return _to(mirror, f"commits/{_with_default_branch(mirror, rest)}")
 
 
 @blueprint.get("/<any(tags, releases):page>.atom")
 @blueprint.get("/commits.atom", defaults={"page": "commits"})
 def feed(mirror: Mirror, page: str) -> ResponseReturnValue:
-    return _to(mirror, "commits" if page == "commits" else "tags", "format=atom")
+    return _to(mirror, "commits" if page == "commits" else "tags", format="atom")
 
 
 @blueprint.get("/branches/yours")

@@ -43,8 +43,8 @@ def short_form(mirror: Mirror, name: str) -> ResponseReturnValue:
 def release(mirror: Mirror, name: str) -> ResponseReturnValue:
     """As on GitHub, this also shows a tag that has no release."""
     links = Links(mirror)
-    with site().store.db.reading() as connection:
-        is_shown = mirror.options.releases and releases.released_among(
-            connection, mirror.id, [name]
-        )
-    return redirect(with_query(links.release(name) if is_shown else links.page(f"tags/{name}")))
+    if mirror.options.releases:
+        with site().store.db.reading() as connection:
+            if releases.released_among(connection, mirror.id, [name]):
+                return redirect(with_query(links.release(name)))
+    return redirect(with_query(links.page(f"tags/{name}")))

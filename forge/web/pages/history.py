@@ -60,8 +60,9 @@ def _recent(mirror: Mirror, number: int) -> tuple[Page[SyncSummary], list[Shown]
 @blueprint.get("/-/history")
 def index(mirror: Mirror) -> str:
     kind, ref = request.args.get("kind", ""), raw_argument("ref")
-    unapplied.accept("search", "ref", *(["kind"] if kind in _KINDS else []))
-    kind, search = kind if kind in _KINDS else "", ref_search.typed_search()
+    unapplied.accept("search", "ref", only={"kind": _KINDS})
+    kind = kind if kind in _KINDS else ""
+    search = ref_search.typed_search()
     if not (kind or ref or search):
         page, shown = _recent(mirror, arguments.page_number())
         return render("history/list.html", page=page, shown=shown, kind=kind, ref=ref)
@@ -73,8 +74,10 @@ def index(mirror: Mirror) -> str:
 
 
 def _full_names(ref: str) -> tuple[str, ...]:
-    if not ref or ref.startswith((HEADS, TAGS)):
-        return (ref,) if ref else ()
+    if not ref:
+        return ()
+    if ref.startswith((HEADS, TAGS)):
+        return (ref,)
     ref_type = arguments.ref_type()
     return (f"refs/{ref_type}/{ref}",) if ref_type else (HEADS + ref, TAGS + ref)
 

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from typing import NamedTuple
 
 from flask import request
 
@@ -23,8 +24,10 @@ MAX_ALIASES = 100
 FILTERS = ("search", "author", "since", "until", "committed_after", "committed_before")
 
 _DAY = 86400
-_GITHUB_PAGE = 35
+_GITHUB_PAGE_SIZE = 35
+# GitHub's `after` and `before`: a tip, and an index in its log.
 _CURSOR = re.compile("([0-9a-f]{7,40})[ +]([0-9]{1,9})")
+# The arguments that say where a page starts. Each is None, which removes it from a link.
 _START = dict.fromkeys(("page", "offset", "after", "before"))
 
 
@@ -37,7 +40,7 @@ class Filters:
 
     @property
     def as_arguments(self) -> dict[str, str]:
-        """Those that are set, for forms and links. A whole day is written as its date."""
+        """The filters that are set, for forms and links. A whole day is written as its date."""
         written = {
             "search": self.search,
             "author": self.author,
@@ -84,6 +87,11 @@ class Window:
         return this_page(**(_START | start))
 
 
+class _Cursor(NamedTuple):
+    tip: str
+    index_in_log: int
+
+
 def read_filters() -> Filters:
     search, author = (" ".join(arguments.search_text(n).split()) for n in ("search", "author"))
     # GitHub's `until` includes its day, and GitLab's `committed_before` does not.
@@ -96,17 +104,22 @@ def read_filters() -> Filters:
 
 def read_window(reader: Reader) -> Window:
     limit = _number("limit", 1, MAX_COMMITS_ON_A_PAGE)
-    tip, start, size = None, _number("offset", 0, 10**12), limit or COMMITS_ON_A_PAGE
+    start = _number("offset", 0, 10**12)
+    tip, size = None, limit or COMMITS_ON_A_PAGE
     for name in ("after", "before"):
         if not (typed := request.args.get(name)):
             continue
-        if tip or not (cursor := _cursor(typed, reader)) or (name, cursor[1]) == ("before", 0):
+        cursor = None if tip else _cursor(typed, reader)  # only one of the two can apply
+        if cursor is None or (name == "before" and cursor.index_in_log == 0):
             unapplied.note(f"{name}={typed}")
             continue
         tip, index = cursor
-        size = limit or _GITHUB_PAGE
-        size = min(size, index) if name == "before" else size
-        start += index - size if name == "before" else index + 1
+        size = limit or _GITHUB_PAGE_SIZE
+        if name == "before":
+            size = min(size, index)
+            start += index - size
+        else:
+            start += index + 1
     return Window(start + (arguments.page_number() - 1) * size, size, tip)
 
 
@@ -125,10 +138,12 @@ def accept_for(place: Place) -> None:
     unapplied.accept(*FILTERS, *_START, "limit", *harmless)
 
 
-def _cursor(typed: str, reader: Reader) -> tuple[str, int] | None:
+def _cursor(typed: str, reader: Reader) -> _Cursor | None:
+    if not (found := _CURSOR.fullmatch(typed)):
+        return None
     with suppress(AmbiguousIdError):
-        if (found := _CURSOR.fullmatch(typed)) and (tip := reader.repository.find_commit(found[1])):
-            return tip, int(found[2])
+        if tip := reader.repository.find_commit(found[1]):
+            return _Cursor(tip, int(found[2]))
     return None
 
 
@@ -143,7 +158,7 @@ def _number(name: str, least: int, most: int) -> int:
 
 
 def _moment(name: str, after_midnight: int = 0) -> int | None:
-    """A time in ISO 8601, in UTC unless it names a zone. A date alone gets `after_midnight`."""
+    """A time in ISO 8601, in UTC unless it names a zone. `after_midnight` is added to a date."""
     if not (typed := request.args.get(name, "").strip()):
         return None
     try:
@@ -154,7 +169,7 @@ def _moment(name: str, after_midnight: int = 0) -> int | None:
         unapplied.note(f"{name}={typed}")
         return None
     with suppress(ValueError):
-        date.fromisoformat(typed)
+        date.fromisoformat(typed)  # raises if there is a time of day
         seconds += after_midnight
     return seconds
 

@@ -1,7 +1,5 @@
 """The list of all mirrors, and of a group's."""
 
-from dataclasses import replace
-
 from flask import Blueprint, request
 
 from forge.db import mirror_lists
@@ -26,26 +24,33 @@ _OTHER_SORTS = {
     "latest_activity_asc": "updated_asc",
 }
 _SEARCH_ARGUMENTS = ("search", "q", "name", "filter")
-_WHOLE_LIST = {"tab": "repositories", "type": "all", "state": "all"}
+_DEFAULT_SORT = "name_asc"
+# Apart from `failing`, these ask for the whole list.
+_KNOWN_VALUES = {"tab": ["repositories"], "type": ["all"], "state": ["all", "failing"]}
 
 
 @blueprint.get("/")
 @blueprint.get(GROUP)
 def index(group: Group | None = None) -> str:
     only_failing = request.args.get("state") == "failing"
-    harmless = (name for name, value in _WHOLE_LIST.items() if request.args.get(name) == value)
-    unapplied.accept("sort", *_SEARCH_ARGUMENTS, *harmless, *(["state"] if only_failing else []))
+    unapplied.accept("sort", *_SEARCH_ARGUMENTS, only=_KNOWN_VALUES)
     typed, sort = arguments.search_text(*_SEARCH_ARGUMENTS), _sort()
     column, _, direction = sort.partition("_")
-    query = MirrorQuery(visitor_token(), _words(typed), group, only_failing)
-    query = replace(query, order_by=_COLUMNS[column], descending=direction == "desc")
+    query = MirrorQuery(
+        visitor_token(),
+        _words(typed),
+        group,
+        only_failing,
+        order_by=_COLUMNS[column],
+        descending=direction == "desc",
+    )
     with site().store.db.reading() as connection:
         total, failing = mirror_lists.counts(connection, query)
         listed = failing if only_failing else total
         page = mirror_lists.page(connection, query, arguments.page_number(), total=listed)
     chosen = {
         "search": typed,
-        "sort": None if sort == _SORTS[0] else sort,
+        "sort": None if sort == _DEFAULT_SORT else sort,
         "state": "failing" if only_failing else None,
     }
     return render(
@@ -54,15 +59,12 @@ def index(group: Group | None = None) -> str:
 
 
 def _sort() -> str:
-    typed = request.args.get("sort") or _SORTS[0]
-    if (sort := _OTHER_SORTS.get(typed, typed)) in _SORTS:
-        return sort
-    unapplied.note(f"sort={typed}")
-    return _SORTS[0]
+    sort = arguments.sort([*_SORTS, *_OTHER_SORTS], _DEFAULT_SORT)
+    return _OTHER_SORTS.get(sort, sort)
 
 
 def _words(typed: str) -> tuple[str, ...]:
-    """A mirror has no author, so such a term is named in the notice."""
+    """A mirror has no author, so a term such as `author:ana` is noted as not applied."""
     for term in typed.split():
         if term.lower().startswith("author:"):
             unapplied.note(term)

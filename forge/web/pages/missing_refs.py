@@ -12,12 +12,12 @@ from forge.records.mirrors import Mirror
 from forge.records.refs import HEADS, TAGS, RefChange
 from forge.store.revisions import RefType
 from forge.web import arguments
+from forge.web.display.project_urls import CODE_VIEWS
 from forge.web.routing import MIRROR
 from forge.web.site import site
 from forge.web.urls import Links
 
 _MOST_SEGMENTS = 100  # of a ref's name; SQL limits the number of parameters
-_VIEWS_OF_A_PATH = ("tree", "blob", "blame", "commits", "raw")
 _NAMESPACES: tuple[tuple[str, RefType], ...] = ((HEADS, "heads"), (TAGS, "tags"))
 
 
@@ -78,12 +78,13 @@ def _possible_names(typed: str, error: NotFoundError) -> list[str]:
 def _last_deletion(
     connection: Connection, mirror: Mirror, names: list[str], ref_type: RefType
 ) -> RefChange | None:
+    """The deletion of the first of the names that was deleted and has not come back."""
     prefixes = [f"refs/{ref_type}/"] if ref_type else [TAGS, HEADS]
     refs = [prefix + name for name in names for prefix in prefixes]
     if not ref_type:  # GitHub also reads `tags/NAME` and `heads/NAME`
         refs += [f"refs/{name}" for name in names if name.startswith(("tags/", "heads/"))]
     deleted = history.ever_deleted(connection, mirror.id, refs)
-    for ref in filter(deleted.__contains__, refs):
+    for ref in (each for each in refs if each in deleted):
         [last] = history.earlier_tips(connection, mirror.id, ref, 1)
         by_name = tags.by_name if last.is_tag else branches.by_name
         if not by_name(connection, mirror.id, [last.name]):
@@ -94,6 +95,7 @@ def _last_deletion(
 def _namesake(
     connection: Connection, mirror: Mirror, names: list[str], ref_type: RefType
 ) -> str | None:
+    """The longest of the names that is a ref of the other type than was asked for."""
     if not ref_type:
         return None
     by_name = branches.by_name if ref_type == "tags" else tags.by_name
@@ -110,7 +112,7 @@ def _last_url(mirror: Mirror, deletion: RefChange, path: str) -> str | None:
     if not (deletion.kept and deletion.commit):
         return None
     view = g.address.removeprefix(f"{MIRROR}/").removeprefix("-/").partition("/")[0]
-    if view not in _VIEWS_OF_A_PATH:
+    if view not in CODE_VIEWS:
         view, path = "tree", ""
     return Links(mirror).page(f"{view}/{deletion.commit.id}/{path}".rstrip("/"))
 

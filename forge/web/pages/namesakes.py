@@ -28,17 +28,15 @@ def shared_name(mirror: Mirror, revision: Revision) -> str | None:
     return name if is_shared else None
 
 
-def full_name(revision: Revision, *, of_other: bool = False) -> str:
-    return (HEADS if (revision.kind == "branch") != of_other else TAGS) + revision.name
-
-
 def unambiguous_name(mirror: Mirror, revision: Revision) -> str:
-    return full_name(revision) if shared_name(mirror, revision) else revision.name
+    if not shared_name(mirror, revision):
+        return revision.name
+    return (HEADS if revision.kind == "branch" else TAGS) + revision.name
 
 
 def namesakes_of(mirror: Mirror, revision: Revision, typed: str | None) -> list[Namesake]:
     """For a page of one ref, whose URL did not say which kind it means."""
     is_clear = not typed or typed.startswith((HEADS, TAGS)) or arguments.ref_type()
-    # A bare name means the tag, so one that led to a branch is no tag's.
+    # A shared name resolves to the tag, so a name that led to a branch cannot be shared.
     name = None if is_clear or revision.kind != "tag" else shared_name(mirror, revision)
     return [Namesake(name, False, this_page(ref_type="heads"))] if name else []

@@ -2,7 +2,7 @@
 
 from forge.git.trees import Entry
 from forge.records.mirrors import Mirror
-from forge.web.display.local_links import is_on_gitlab
+from forge.web.display.upstream import is_on_gitlab
 from forge.web.pages.content import Content, content_of
 from forge.web.repository import README_FOLDERS, Place, Reader, best_readme, find_readme
 

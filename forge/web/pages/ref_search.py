@@ -40,9 +40,14 @@ def typed_search() -> Search:
 
 def cursor() -> str:
     """The name after which a link from GitHub or GitLab wants the list to start."""
-    return raw_argument("after") or raw_argument("page_token").removeprefix(HEADS).removeprefix(
-        TAGS
-    )
+    if name := raw_argument("after"):
+        return name
+    return raw_argument("page_token").removeprefix(HEADS).removeprefix(TAGS)
+
+
+def cursor_arguments() -> tuple[str, ...]:
+    """For `unapplied.accept`, in a list that calls `page_after` when there is a cursor."""
+    return CURSORS if cursor() else ()
 
 
 def page_after(
@@ -60,11 +65,5 @@ def page_after(
 def page_of(names: list[str], read: Callable[[list[str]], Mapping[str, T]], size: int) -> Page[T]:
     page = Page.of(names, arguments.page_number(), size)
     found = read(page.items)
-    return Page(
-        [found[name] for name in page.items if name in found], page.number, size, page.total
-    )
-
-
-def accept(*applied: str) -> None:
-    """`unapplied.accept` for a list that calls `page_after` when there is a cursor."""
-    unapplied.accept(*applied, *(CURSORS if cursor() else ()))
+    items = [found[name] for name in page.items if name in found]
+    return Page(items, page.number, size, page.total)

@@ -18,8 +18,8 @@ from forge.records.mirrors import Mirror
 from forge.records.refs import Tag
 from forge.records.releases import Asset, Release, first_choice
 from forge.web import arguments, unapplied
-from forge.web.display.references import home_of, is_on_gitlab
 from forge.web.display.rendering import page_references, render
+from forge.web.display.upstream import home_of, is_on_gitlab
 from forge.web.pages import ref_search
 from forge.web.pages.tag_downloads import Download, tag_downloads
 from forge.web.pulls.prose import render_prose
@@ -55,7 +55,7 @@ class Shown:
 def index(mirror: Mirror) -> ResponseReturnValue:
     if tag := raw_argument("tag"):
         return show(mirror, tag)
-    ref_search.accept("search")
+    unapplied.accept("search", *ref_search.cursor_arguments())
     search, number = ReleaseSearch.parse(arguments.search_text("search")), arguments.page_number()
     for term in search.unknown:
         unapplied.note(term)
@@ -66,8 +66,10 @@ def index(mirror: Mirror) -> ResponseReturnValue:
         later = ref_search.page_after(found, read, RELEASES_ON_A_PAGE)
         page = later or ref_search.page_of(found, read, RELEASES_ON_A_PAGE)
     else:
-        with site().store.db.reading() as rows:
-            page = queries.page(rows, mirror.id, number, RELEASES_ON_A_PAGE, with_deleted=True)
+        with site().store.db.reading() as connection:
+            page = queries.page(
+                connection, mirror.id, number, RELEASES_ON_A_PAGE, with_deleted=True
+            )
     return _render(
         "releases/list.html",
         mirror,
@@ -116,14 +118,16 @@ def _render(template: str, mirror: Mirror, releases: Sequence[Release], **contex
         state = states.import_state(connection, mirror.id)
         found = tags.by_name(connection, mirror.id, [release.tag for release in releases])
     shown = [_shown(mirror, each, found.get(each.tag)) for each in releases]
-    home = home_of(mirror)
-    # What a relative link in the notes starts from, as on the upstream's own page.
-    base_url = (
-        f"{home}/{'-/releases' if is_on_gitlab(mirror) else 'releases/tag'}/-" if home else ""
-    )
     notes = [release.notes for release in releases]
-    prose = render_prose(mirror, page_references(), base_url, notes, (), {})
+    prose = render_prose(mirror, page_references(), _base_url(mirror), notes, (), {})
     return render(template, shown=shown, state=state, prose=prose, **context)
+
+
+def _base_url(mirror: Mirror) -> str:
+    """What a relative link in the notes starts from. The last `-` stands for any tag."""
+    if not (home := home_of(mirror)):
+        return ""
+    return f"{home}/-/releases/-" if is_on_gitlab(mirror) else f"{home}/releases/tag/-"
 
 
 def _shown(mirror: Mirror, release: Release, tag: Tag | None) -> Shown:

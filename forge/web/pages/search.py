@@ -37,7 +37,7 @@ class Match(NamedTuple):
 
     @property
     def is_document(self) -> bool:
-        """Its lines have anchors only in its source, not where it is rendered."""
+        """A link to a document's line must ask for its source, since only that has anchors."""
         return bool(document_kind(self.path) or image_type(self.path))
 
 

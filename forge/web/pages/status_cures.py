@@ -1,4 +1,7 @@
-"""The command that would mend each entry of the status page. Capitals are left to the operator."""
+"""The command that would mend each entry of the status page.
+
+`{}` is the mirror's name. A word in capitals, such as URL, is for the operator to fill in.
+"""
 
 import shlex
 
@@ -34,7 +37,7 @@ _BY_REASON = {
 
 
 def command(pattern: str, name: str) -> str:
-    return pattern and f"forge {pattern.format(shlex.quote(name))}"
+    return f"forge {pattern.format(shlex.quote(name))}" if pattern else ""
 
 
 def cures(kind: str, trouble: Trouble) -> list[str]:

@@ -6,6 +6,7 @@ from flask import Blueprint, request
 
 from forge.db import branches, tags
 from forge.db.branches import BranchQuery
+from forge.db.search import Search
 from forge.records.mirrors import Mirror
 from forge.web import arguments, unapplied
 from forge.web.display.rendering import render
@@ -33,9 +34,9 @@ def show(mirror: Mirror) -> str:
     `keep` is the query of the page that the reader came from. It can also hold `path`, since a
     form cannot send a name that is not UTF-8 unless it is encoded.
     """
-    search, number = arguments.search(), arguments.page_number()
-    view = request.args.get("view") or "tree"
-    unapplied.accept("search", "path", "keep", "fragment", *["view"] * (view in _KEPT))
+    search, number = Search.parse(arguments.search_text("search")), arguments.page_number()
+    unapplied.accept("search", "path", "keep", "fragment", only={"view": _KEPT})
+    view = request.args.get("view", "")
     view = view if view in _KEPT else "tree"
     kept = dict(parse_qsl(raw_argument("keep").removeprefix("?"), errors="surrogateescape"))
     with site().store.db.reading() as connection:

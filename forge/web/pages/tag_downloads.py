@@ -16,7 +16,7 @@ from forge.store.revisions import Revision
 from forge.web.routing import MIRROR
 from forge.web.site import site
 from forge.web.transfers import pinned
-from forge.web.urls import LINKED_COMMIT, Links
+from forge.web.urls import LINKED_COMMIT, Links, add_query
 
 
 @dataclass(frozen=True)
@@ -33,15 +33,13 @@ class Download:
 
     @property
     def link(self) -> str:
-        """For a click. It gives the bytes of `checksum`."""
+        """The address for a click, which gives the bytes of `checksum`."""
         return self.url if self.is_pinned else self.link_to_commit
 
     @property
     def link_to_commit(self) -> str:
-        """It names the tag's commit, so the download starts before its build ends."""
-        return (
-            f"{self.url}{'&' if '?' in self.url else '?'}{LINKED_COMMIT}={self.archive.commit_id}"
-        )
+        """Naming the tag's commit lets the download start before its build ends."""
+        return add_query(self.url, f"{LINKED_COMMIT}={self.archive.commit_id}")
 
 
 def tag_downloads(

@@ -39,10 +39,11 @@ _FORMATS = {
 
 @blueprint.get("/-/tags")
 def index(mirror: Mirror) -> ResponseReturnValue:
-    ref_search.accept("search", "sort")
+    unapplied.accept("search", "sort", *ref_search.cursor_arguments())
     sort, typed = arguments.sort(tags.SORTS, "updated_desc"), ref_search.typed_search()
     with site().store.db.reading() as connection:
-        search, later = tags.resolve(connection, mirror.id, typed), None
+        search = tags.resolve(connection, mirror.id, typed)
+        later = None
         if ref_search.cursor():
             read = partial(tags.by_name, connection, mirror.id)
             later = ref_search.page_after(tags.names(connection, mirror.id, sort, search), read)
@@ -66,7 +67,7 @@ def show(mirror: Mirror, name: str) -> str:
         place_at(Revision(name, "tag", tag.commit.id, tag.object_id))
     downloads = _downloads(mirror, tag)
     asked = [download for download in downloads if download.id == request.args.get("archive")]
-    unapplied.accept(*(["archive"] if asked else []))
+    unapplied.accept(only={"archive": [download.id for download in downloads]})
     chosen = next(iter(asked or downloads), None)
     with site().store.db.reading() as connection:
         earlier = history.earlier_tips(connection, mirror.id, TAGS + name, _EARLIER_TIPS_SHOWN + 1)

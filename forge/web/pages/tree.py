@@ -1,4 +1,4 @@
-"""A mirror's home, its folders, and the ref switcher."""
+"""A mirror's home, its folders, and its submodules."""
 
 from flask import Blueprint, redirect, request
 from flask.typing import ResponseReturnValue

@@ -6,7 +6,6 @@ from werkzeug.exceptions import NotFound
 
 from forge.base.errors import NotFoundError
 from forge.records.mirrors import Mirror
-from forge.records.pulls import Conversation
 from forge.web import unapplied
 from forge.web.display import diffs
 from forge.web.display.rendering import page_references, render
@@ -60,14 +59,15 @@ def commit(mirror: Mirror, number: int, name: str) -> ResponseReturnValue:
 def _show(mirror: Mirror, number: int, commits: str | None, *applied: str) -> str:
     found = find_pull(mirror, number)
     unapplied.accept(*diffs.ARGUMENTS, *applied)
-    threads = tuple(t for t in (found.conversation or Conversation()).threads if t.position)
+    threads = tuple(thread for thread in found.known_conversation.threads if thread.position)
     with reading(mirror) as reader:
         span, frame = frame_of(mirror, found, reader)
-        chosen = find_range(commits, found, span, reader) if commits and span else None
-        if commits and span and not chosen:
-            raise NotFound
-        ends = (chosen.old, chosen.new) if chosen else span and (span.base, span.head)
-        diff = ends and diffs.diff_page(mirror, reader, *ends)
+        chosen = ends = diff = None
+        if span:
+            if commits and not (chosen := find_range(commits, found, span, reader)):
+                raise NotFound
+            ends = (chosen.old, chosen.new) if chosen else (span.base, span.head)
+            diff = diffs.diff_page(mirror, reader, *ends)
         excerpts = excerpts_for(threads, reader)
         return render(
             "pulls/changes.html",

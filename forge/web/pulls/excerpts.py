@@ -1,5 +1,6 @@
 """The lines of code that review threads are about."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -29,12 +30,13 @@ def excerpts_for(threads: tuple[Thread, ...], reader: Reader) -> dict[str, Excer
 
     @cache
     def from_git(base: str, head: str, path: str, old_path: str) -> list[Line]:
-        is_present = all(each and reader.repository.is_commit(each) for each in (base, head))
-        paths = {each for each in (path, old_path) if _is_plain(each)}
+        is_present = reader.has_commit(base) and reader.has_commit(head)
+        paths = {each for each in (path, old_path) if _is_normal_path(each)}
         if not (is_present and paths) or from_git.cache_info().currsize >= MOST_DIFFS_READ:
             return []
         files = read_diff(reader.path, base, head, reader.limits, only=paths).files
-        return show_hunks(next((f.hunks for f in files if f.new_path == path), None) or b"").lines
+        hunks = next((file.hunks for file in files if file.new_path == path), None)
+        return show_hunks(hunks or b"").lines
 
     @cache
     def whole_file(head: str, path: str) -> list[str]:
@@ -43,19 +45,21 @@ def excerpts_for(threads: tuple[Thread, ...], reader: Reader) -> dict[str, Excer
 
     excerpts = {}
     for thread in threads:
-        if (where := thread.position) and where.hunk:
+        if not (where := thread.position):
+            continue
+        if where.hunk:
             lines = show_hunks(to_bytes(where.hunk)).lines
             excerpts[thread.id] = _excerpt(lines, len(lines), where)
-        elif where and where.line:
+        elif where.line:
             lines = from_git(where.base_id, where.head_id, where.path, where.old_path)
             ends = (n for n, line in enumerate(lines, 1) if getattr(line, where.side) == where.line)
             if end := next(ends, None):
                 excerpts[thread.id] = _excerpt(lines, end, where)
         # On GitLab a thread's lines, or those that its suggestion replaces, may be outside every
         # hunk. Then they are read from the whole file.
-        reaches = any("suggestion:" in comment.body for comment in thread.comments)
-        is_short = reaches or thread.id not in excerpts
-        if is_short and where and where.line and where.side == "new":
+        has_suggestion = any("suggestion:" in comment.body for comment in thread.comments)
+        needs_file = has_suggestion or thread.id not in excerpts
+        if needs_file and where.line and where.side == "new":
             source = whole_file(where.head_id, where.path)
             if where.line <= len(source):
                 excerpts[thread.id] = _in_file(source, where.line, where, excerpts.get(thread.id))
@@ -83,13 +87,14 @@ def _in_file(source: list[str], line: int, where: Position, from_diff: Excerpt |
     return Excerpt(shown, source, start, line)
 
 
-def _is_plain(path: str) -> bool:
+def _is_normal_path(path: str) -> bool:
     return not {"", ".", ".."} & set(path.split("/"))
 
 
 def _excerpt(lines: list[Line], end: int, where: Position) -> Excerpt:
+    """For a thread whose last line is `lines[end - 1]`."""
     on_side = [n for n, line in enumerate(lines) if getattr(line, where.side) is not None]
-    last = sum(n < end for n in on_side)
+    last = bisect_left(on_side, end)  # `first` and `last` count only the lines on that side
     first = max(0, last - where.line_count)
     top = min(on_side[first] if first < last else end, end - 1 - LINES_ABOVE)
     return Excerpt(lines[max(0, top) : end], [lines[n].text[1:] for n in on_side], first, last)

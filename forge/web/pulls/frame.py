@@ -7,14 +7,13 @@ from forge.db.pulls import queries as pulls
 from forge.git import walks
 from forge.git.diffs import Diff, read_diff
 from forge.records.mirrors import Mirror
-from forge.records.pulls import Conversation
-from forge.upstreams.api import find_api
-from forge.web.display.references import home_of, is_on_gitlab
+from forge.web.display.upstream import home_of, is_on_gitlab
 from forge.web.pulls.anchors import Anchors
-from forge.web.pulls.lookup import Found, Span, span_of
+from forge.web.pulls.lookup import Found, Span, has_api, span_of
 from forge.web.repository import Reader
 from forge.web.site import site
 
+# The routes of a pull request.
 OURS = "/-/merge_requests/<int:number>"
 OLD_GITLAB = "/merge_requests/<int:number>"
 GITHUB = "/pull/<int:number>"
@@ -26,14 +25,17 @@ def frame_of(mirror: Mirror, found: Found, reader: Reader) -> tuple[Span | None,
     with site().store.db.reading() as connection:
         state = pulls.state_of(connection, mirror.id)
     return span, {
-        **vars(found),
+        "pull": found.pull,
+        "details": found.details,
+        "conversation": found.conversation,
+        "tips": found.tips,
         "span": span,
         "commit_count": walks.count(reader.path, span.commits, reader.limits) if span else 0,
         "pulls_state": state,
-        "has_api": mirror.options.pulls and bool(find_api(mirror.options, mirror.name)),
+        "has_api": has_api(mirror),
         "upstream_url": _upstream_url(mirror, found),
-        "anchors": Anchors(found.conversation or Conversation(), is_gitlab=is_on_gitlab(mirror)),
-        "has_commit": lambda commit_id: bool(commit_id) and reader.repository.is_commit(commit_id),
+        "anchors": Anchors(found.known_conversation, is_gitlab=is_on_gitlab(mirror)),
+        "has_commit": reader.has_commit,
         "subject_of": cache(partial(_subject_of, reader)),
     }
 

@@ -64,7 +64,9 @@ def argument_terms() -> Iterator[tuple[str, str, Term | None]]:
             continue
         if name == "labels":
             values = [part.strip() for each in values for part in each.split(",")]
-        for group in [values] if operator == "or" else [[value] for value in values]:
+        # With `or`, one term has all the values. Otherwise each value is a term of its own.
+        groups = [values] if operator == "or" else [[value] for value in values]
+        for group in groups:
             term = _term(name, group)
             if term and operator == "not":
                 term = term._replace(is_negated=True)

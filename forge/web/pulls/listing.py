@@ -12,9 +12,9 @@ from forge.db.pulls.search import is_author
 from forge.db.rows import PAGE_SIZE
 from forge.records.mirrors import Mirror
 from forge.records.pulls import State
-from forge.upstreams.api import find_api
 from forge.web import arguments
 from forge.web.display.rendering import render
+from forge.web.pulls.lookup import has_api
 from forge.web.pulls.terms import Term, split
 from forge.web.pulls.titles import with_code
 from forge.web.pulls.wish import DEFAULT_SORT, requested
@@ -36,12 +36,12 @@ def pulls_with(links: Links, key: str, value: str) -> str:
 @blueprint.get("/merge_requests")
 @blueprint.get("/pulls")
 def listing(mirror: Mirror) -> str:
-    has_api = mirror.options.pulls and bool(find_api(mirror.options, mirror.name))
+    is_from_api = has_api(mirror)
     with site().store.db.reading() as connection:
         known = pulls.state_of(connection, mirror.id)
         was_imported = known.imported_at or known.counts.keys() & {State.OPEN, State.CLOSED}
         wish = requested(
-            is_from_git=not (has_api or was_imported),
+            is_from_git=not (is_from_api or was_imported),
             is_author=partial(is_author, connection, mirror.id),
         )
         matches = pulls.matching(connection, mirror.id, wish.filters, wish.order, known)
@@ -67,7 +67,7 @@ def listing(mirror: Mirror) -> str:
         page=page,
         chosen_labels=[label for label in known.labels if chosen and fold(label.name) in chosen],
         pulls_state=known,
-        has_api=has_api,
+        has_api=is_from_api,
     )
 
 

@@ -10,7 +10,8 @@ from forge.db.pulls import queries as pulls
 from forge.git import walks
 from forge.git.walks import LogQuery
 from forge.records.mirrors import Mirror
-from forge.records.pulls import MAX_NUMBER, Conversation, Details, Pull, State
+from forge.records.pulls import MAX_NUMBER, Conversation, Details, Pull, Rewrite, State
+from forge.upstreams.api import find_api
 from forge.web.repository import Reader
 from forge.web.site import site
 
@@ -21,6 +22,16 @@ class Found:
     details: Details | None  # None until an API has listed it
     conversation: Conversation | None  # None until it has been read
     tips: dict[str, str]  # of its target branch, its source branch and the default branch
+
+    @property
+    def known_conversation(self) -> Conversation:
+        """Empty until it has been read."""
+        return self.conversation or Conversation()
+
+    @property
+    def rewrites(self) -> tuple[Rewrite, ...]:
+        """The forced pushes that a sync has seen."""
+        return self.pull.head.rewrites if self.pull.head else ()
 
 
 @dataclass(frozen=True)
@@ -39,6 +50,11 @@ class Span:
     @property
     def commits(self) -> LogQuery:
         return LogQuery([self.head], self.against, topological=True)
+
+
+def has_api(mirror: Mirror) -> bool:
+    """Whether the mirror's pull requests are imported from an API, and not from git alone."""
+    return mirror.options.pulls and bool(find_api(mirror.options, mirror.name))
 
 
 def find_pull(mirror: Mirror, number: int) -> Found:
@@ -71,23 +87,24 @@ def span_of(
     empty. With `may_guess` it is that commit, which is right for a fast-forward by one commit.
     """
     pull, details = found.pull, found.details
-    head = pull.head.commit_id if pull.head else details.head_id if details else ""
-    if not (head and reader.repository.is_commit(head)):
+    head = details.head_id if details else ""
+    if pull.head:
+        head = pull.head.commit_id
+    if not reader.has_commit(head):
         return None
     if not (details or may_guess) and pull.head and pull.head.landed_by and not pull.head.is_merged:
         return Span(head, (head,), head, "not its own")
     is_unrelated = False
     for candidate in _candidates(mirror, found, head, reader):
-        if against := tuple(
-            each for each in candidate if each and reader.repository.is_commit(each)
-        ):
+        if against := tuple(each for each in candidate if reader.has_commit(each)):
             base = walks.merge_base(reader.path, head, against, reader.limits)
             if base and base != head:
                 return Span(head, against, base)
-            is_unrelated |= base is None
+            if base is None:
+                is_unrelated = True
     if is_unrelated:
         return Span(head, (), None, "unrelated")
-    parent = reader.repository.first_parent(reader.repository.full_commit(head))
+    parent = reader.first_parent_of(head)
     return Span(head, (parent,) if parent else (), parent, "start unknown")
 
 
@@ -100,18 +117,13 @@ def _candidates(
         if details.state is State.OPEN:
             yield (target,)
         merge = details.merge_id or details.squash_id
-        if merge not in ("", head) and reader.repository.is_commit(merge):
-            yield (
-                details.base_id,
-                reader.repository.first_parent(reader.repository.full_commit(merge)),
-            )
+        if merge != head and reader.has_commit(merge):
+            yield details.base_id, reader.first_parent_of(merge)
         yield (details.base_id,)
         yield (target,)
     if found.pull.head and (by := found.pull.head.landed_by):
         # `landed_after` and `before` differ if the head was merged into another branch first.
-        is_merge = by != head and reader.repository.is_commit(by)
-        before = (
-            reader.repository.first_parent(reader.repository.full_commit(by)) if is_merge else None
-        )
+        is_merge = by != head and reader.has_commit(by)
+        before = reader.first_parent_of(by) if is_merge else None
         yield found.pull.head.landed_after, before
     yield (found.tips.get(mirror.default_branch or ""),)

@@ -9,8 +9,8 @@ from forge.records.pages import Page
 from forge.records.pulls import Event, Kind
 from forge.records.refs import FullCommit
 from forge.web import arguments, unapplied
-from forge.web.display.references import is_on_gitlab
 from forge.web.display.rendering import page_references, render
+from forge.web.display.upstream import is_on_gitlab
 from forge.web.pulls import timeline
 from forge.web.pulls.excerpts import excerpts_for
 from forge.web.pulls.frame import GITHUB, OLD_GITLAB, OURS, frame_of, totals_of
@@ -23,7 +23,7 @@ from forge.web.urls import Links, with_query
 
 blueprint = Blueprint("pull", __name__, url_prefix=MIRROR)
 
-COMMITS_ON_A_PAGE = 250
+COMMITS_ON_A_PAGE = 250  # pulls/conversation.html states this number too
 ITEMS_ON_A_PAGE = 200
 
 
@@ -66,10 +66,12 @@ def _timeline(
     current = {commit.summary.id for commit in commits}
 
     def was_forced(push: Event) -> bool:
-        has_both = all(each and reader.repository.is_commit(each) for each in (push.old, push.new))
-        if push.old in current or not has_both:
-            return push.old not in current and commit_count == len(current) > 0
-        return not walks.is_ancestor(reader.path, push.old, push.new, reader.limits)
+        if push.old in current:
+            return False
+        if reader.has_commit(push.old) and reader.has_commit(push.new):
+            return not walks.is_ancestor(reader.path, push.old, push.new, reader.limits)
+        # The old head is not among the commits. That proves it only if they are all listed.
+        return bool(current) and len(current) == commit_count
 
     return timeline.timeline(found, commits, was_forced)
 

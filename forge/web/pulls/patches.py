@@ -65,10 +65,11 @@ def _span(mirror: Mirror, found: Found, reader: Reader) -> Span:
 
 
 def _earlier_heads(found: Found, span: Span, reader: Reader) -> Iterator[Changes]:
-    """Only a forced push is on record. Before any other, the head was one of today's commits."""
-    rewrites = found.pull.head.rewrites if found.pull.head else ()
-    replaced = filter(reader.repository.is_commit, (each.old_id for each in reversed(rewrites)))
-    for tip in (span.head, *replaced) if span.against else ():
+    """Only forced pushes are on record. Before any other, the head was one of today's commits."""
+    if not span.against:
+        return
+    replaced = (each.old_id for each in reversed(found.rewrites))
+    for tip in (span.head, *filter(reader.repository.is_commit, replaced)):
         commits = replace(span.commits, tips=[tip], first_parent=True)
         for head in walks.log(reader.path, commits, 0, MAX_GUESSES, reader.limits):
             if head != span.head:
@@ -77,7 +78,7 @@ def _earlier_heads(found: Found, span: Span, reader: Reader) -> Iterator[Changes
 
 
 def _other_starts(span: Span, reader: Reader) -> Iterator[Changes]:
-    """Git alone cannot tell the start of one that was fast-forwarded, or is for another branch."""
+    """Git cannot tell where a pull request starts if it was fast-forwarded or has another base."""
     line = walks.LogQuery([span.head], first_parent=True)
     for start in walks.log(reader.path, line, 1, MAX_GUESSES, reader.limits):
         if start == span.base and not span.caveat:

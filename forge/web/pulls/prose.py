@@ -9,8 +9,9 @@ from markupsafe import Markup
 from forge.markup.drafts import ID_PREFIX, Draft
 from forge.records.mirrors import Mirror
 from forge.records.pulls import Thread
-from forge.web.display.local_links import is_on_gitlab, local_images
+from forge.web.display.local_links import local_images
 from forge.web.display.references import References
+from forge.web.display.upstream import is_on_gitlab
 from forge.web.pulls.excerpts import Excerpt
 from forge.web.site import site
 
@@ -23,6 +24,8 @@ _Piece = tuple[str, str]  # a text, and the id of its thread if it has one
 
 @dataclass(frozen=True)
 class Prose:
+    """What templates call to show a text. One that was not rendered is shown as it was typed."""
+
     _rendered: dict[_Piece, str]
 
     def __call__(self, text: str, thread_id: str = "") -> Markup:
@@ -55,11 +58,15 @@ def render_prose(
     failures = 0
     for batch in _batches(dict.fromkeys(piece for piece in pieces if piece[0])):
         results = site().sandboxes.run("comments", setting, [arguments(*piece) for piece in batch])
-        drafts = {p: Draft(*each) for p, each in zip(batch, results or (), strict=False) if each}
-        if results and (finished := _finished(mirror, references, drafts)) is not None:
+        pairs = zip(batch, results or (), strict=False)
+        drafts = {piece: Draft(*result) for piece, result in pairs if result}
+        finished = _finished(mirror, references, drafts) if results else None
+        if finished is not None:
             rendered.update(zip(drafts, finished, strict=True))
-        elif (failures := failures + 1) == MOST_FAILED_BATCHES:
-            break
+        else:
+            failures += 1
+            if failures == MOST_FAILED_BATCHES:
+                break
     return Prose(rendered)
 
 
@@ -87,7 +94,8 @@ def _batches(pieces: Iterable[_Piece]) -> Iterator[list[_Piece]]:
         if batch and size + len(piece[0]) > _BATCH_CHARS:
             yield batch
             batch, size = [], 0
-        if (total := total + len(piece[0])) > MOST_RENDERED_CHARS:
+        total += len(piece[0])
+        if total > MOST_RENDERED_CHARS:
             break
         batch.append(piece)
         size += len(piece[0])

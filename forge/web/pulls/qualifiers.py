@@ -83,7 +83,9 @@ def states_of(term: Term) -> set[State] | None:
 def filter_of(term: Term) -> Has | Within | None:
     """None if the qualifier, or its value, is not one that can be applied."""
     found = _without_negation(term.key, term.values)
-    return found and found._replace(is_negated=found.is_negated != term.is_negated)
+    if found and term.is_negated:
+        return found._replace(is_negated=not found.is_negated)
+    return found
 
 
 def _without_negation(key: str, values: tuple[str, ...]) -> Has | Within | None:
@@ -123,10 +125,8 @@ def _within(quantity: Quantity, text: str, bounds: Callable[[str], _Bounds]) -> 
         case "<=":
             return Within(quantity, None, bounds(value)[1])
     first, last = text.split("..") if ".." in text else (text, text)
-    least, most = (
-        None if first == "*" else bounds(first)[0],
-        None if last == "*" else bounds(last)[1],
-    )
+    least = None if first == "*" else bounds(first)[0]
+    most = None if last == "*" else bounds(last)[1]
     return Within(quantity, least, most)
 
 

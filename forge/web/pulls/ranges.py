@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from forge.base.errors import NotFoundError
 from forge.git import walks
-from forge.records.pulls import Conversation, Kind
+from forge.records.pulls import Kind
 from forge.web.pulls.lookup import Found, Span
 from forge.web.repository import Reader
 
@@ -28,9 +28,7 @@ def find_range(typed: str, found: Found, span: Span, reader: Reader) -> Range | 
     if not _is_or_was_part(new, found, span, reader):
         return None
     if not dots:
-        return Range(
-            "commit", reader.repository.first_parent(reader.repository.full_commit(new)), new
-        )
+        return Range("commit", reader.first_parent_of(new), new)
     if start != "BASE":
         return Range("between", _commit(start, reader), new)
     base = walks.merge_base(reader.path, new, span.against, reader.limits) if span.against else None
@@ -49,13 +47,12 @@ def _is_or_was_part(commit_id: str, found: Found, span: Span, reader: Reader) ->
     def is_in(tip: str) -> bool:
         return walks.is_ancestor(reader.path, commit_id, tip, reader.limits)
 
-    said = found.conversation or Conversation()
-    rewrites = found.pull.head.rewrites if found.pull.head else ()
-    heads = [span.head, *(each.old_id for each in reversed(rewrites))]
+    said = found.known_conversation
+    heads = [span.head, *(each.old_id for each in reversed(found.rewrites))]
     heads += [review.commit_id for review in said.reviews]
     pushes = (event for event in said.events if event.kind in (Kind.PUSHED, Kind.FORCE_PUSHED))
     heads += [each for push in pushes for each in (push.old, push.new)]
     if commit_id in heads:
         return True
-    held = [each for each in dict.fromkeys(heads) if each and reader.repository.is_commit(each)]
+    held = [each for each in dict.fromkeys(heads) if reader.has_commit(each)]
     return any(map(is_in, held[:MOST_EARLIER_HEADS])) and not any(map(is_in, span.against))

@@ -36,11 +36,13 @@ class Term(NamedTuple):
             return self.values[0]
         if self.key:
             values = (v if re.fullmatch(r"""[^\s,"“']+""", v) else _quoted(v) for v in self.values)
-            return f"{'-' * self.is_negated}{self.key}:{','.join(values)}"
+            written = f"{self.key}:{','.join(values)}"
+            return f"-{written}" if self.is_negated else written
         [text] = self.values
         has_opening = text.startswith("(") and ":" in text  # a later `)` would make it a group
         is_plain = text not in ("AND", "OR", "NOT") and split(text) == [Term("", (text,))]
-        return "NOT " * self.is_negated + (text if is_plain and not has_opening else _quoted(text))
+        written = text if is_plain and not has_opening else _quoted(text)
+        return f"NOT {written}" if self.is_negated else written
 
 
 def _quoted(value: str) -> str:
@@ -78,15 +80,15 @@ def _term(match: re.Match[str]) -> Term:
 
 def with_whole_names(terms: list[Term], is_author: Callable[[str], bool]) -> Iterator[Term]:
     """Reads `author:Ana de Souza` as one name, if a pull request has an author of that name."""
-    rest = terms[::-1]
+    rest = list(terms)
     while rest:
-        term = rest.pop()
+        term = rest.pop(0)
         if term.key == "author" and len(term.values) == 1:
-            following = takewhile(lambda each: not (each.key or each.is_negated), reversed(rest))
+            following = takewhile(lambda each: not (each.key or each.is_negated), rest)
             words = [each.values[0] for each in (term, *following)][:_MOST_WORDS_IN_A_NAME]
             for count in range(len(words), 1, -1):
                 if is_author(name := " ".join(words[:count])):
                     term = term._replace(values=(name,))
-                    del rest[1 - count :]
+                    del rest[: count - 1]
                     break
         yield term

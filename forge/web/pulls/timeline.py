@@ -11,6 +11,7 @@ from forge.records.pulls import (
     Event,
     Kind,
     Review,
+    Rewrite,
     State,
     Thread,
     User,
@@ -41,7 +42,7 @@ def timeline(
     found: Found, commits: list[FullCommit], was_forced: Callable[[Event], bool]
 ) -> list[Item]:
     """`commits` come oldest first."""
-    conversation = found.conversation or Conversation()
+    conversation = found.known_conversation
     items = [Item("comment", each.at, each) for each in conversation.comments]
     items += _reviews(conversation)
     items += (Item("events", e.at, events=[e]) for e in _events(found, conversation, was_forced))
@@ -63,8 +64,11 @@ def timeline(
 
 
 def _continues(last: Item, item: Item) -> bool:
-    if last.form != item.form or item.form != "events":
-        return last.form == item.form == "commits"
+    """Whether the two are shown as one: commits in a row, or events that were one action."""
+    if last.form != item.form:
+        return False
+    if item.form != "events":
+        return item.form == "commits"
     one, other = last.events[0], item.events[0]
     is_alike = one.kind is other.kind and one.kind in (*_LABELS, *_ABOUT_PEOPLE)
     return is_alike and one.actor == other.actor and other.at - one.at <= _ONE_ACTION_SECONDS
@@ -88,7 +92,8 @@ def _reviews(conversation: Conversation) -> Iterator[Item]:
     hidden = set(reply_wrappers(conversation))
     for review in conversation.reviews:
         if review not in hidden:
-            threads = by_review.pop(review.comment.id or -1, [])
+            # The id 0 stands for none, so such a review must not take the threads without one.
+            threads = by_review.pop(review.comment.id, []) if review.comment.id else []
             yield Item("review", review.comment.at, review.comment, review, threads)
     for threads in by_review.values():
         yield from (Item("thread", each.comments[0].at, threads=[each]) for each in threads)
@@ -102,17 +107,8 @@ def _events(
         for event in conversation.events
         if event.kind is not Kind.PUSHED or was_forced(event)
     ]
-    for old, new, at in found.pull.head.rewrites if found.pull.head else ():
-        pushes = [(n, e) for n, e in enumerate(events) if e.kind is Kind.FORCE_PUSHED]
-        alike = [n for n, e in pushes if e.new == new or e.old == old]
-        unnamed = [n for n, e in reversed(pushes) if not e.new and e.at <= at]
-        same = next(iter(alike + unnamed), None)
-        if same is None:
-            events.append(Event(Kind.FORCE_PUSHED, at, old=old, new=new))
-        else:
-            events[same] = replace(
-                events[same], old=events[same].old or old, new=events[same].new or new
-            )
+    for rewrite in found.rewrites:
+        _add_rewrite(events, rewrite)
     details = found.details
     if details and details.ended_at:
         ending = Kind.MERGED if details.state is State.MERGED else Kind.CLOSED
@@ -122,9 +118,22 @@ def _events(
     return events
 
 
+def _add_rewrite(events: list[Event], rewrite: Rewrite) -> None:
+    """Adds a forced push that a sync saw. If the host reported it too, completes that event."""
+    old, new, at = rewrite
+    pushes = [(n, event) for n, event in enumerate(events) if event.kind is Kind.FORCE_PUSHED]
+    alike = [n for n, push in pushes if push.new == new or push.old == old]
+    unnamed = [n for n, push in reversed(pushes) if not push.new and push.at <= at]
+    if candidates := alike + unnamed:
+        same = events[candidates[0]]
+        events[candidates[0]] = replace(same, old=same.old or old, new=same.new or new)
+    else:
+        events.append(Event(Kind.FORCE_PUSHED, at, old=old, new=new))
+
+
 def reviewers(found: Found, *, is_gitlab: bool) -> list[tuple[User, Verdict | None]]:
     """Each reviewer with their current verdict, or with None while their review is awaited."""
-    details, said = found.details, found.conversation or Conversation()
+    details, said = found.details, found.known_conversation
     if details is None:
         return []
     people = [*details.reviewers, *(review.comment.author for review in said.reviews)]
@@ -148,7 +157,7 @@ def _verdicts(conversation: Conversation) -> dict[str, Verdict]:
 
 
 def participants(found: Found) -> list[User]:
-    said = found.conversation or Conversation()
+    said = found.known_conversation
     comments = [*said.comments, *(review.comment for review in said.reviews)]
     comments += [comment for thread in said.threads for comment in thread.comments]
     users = [found.details.author] if found.details else []

@@ -19,7 +19,9 @@ def with_code(title: str, show_text: Callable[[str], Markup] = _as_text) -> Mark
     """`show_text` renders what lies outside the spans."""
     parts, done = [], 0
     for span in _SPAN.finditer(title):
-        code = span[2][1:-1] if span[2][0] == span[2][-1] == " " and span[2].strip() else span[2]
+        code = span[2]
+        if code[0] == code[-1] == " " and code.strip():  # CommonMark drops one space at each end
+            code = code[1:-1]
         parts += [show_text(title[done : span.start()]), Markup("<code>{}</code>").format(code)]
         done = span.end()
     return Markup("").join([*parts, show_text(title[done:])])

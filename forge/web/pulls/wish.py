@@ -33,11 +33,11 @@ _SORT_ALIASES = {
 }
 _TABS = {"opened": "open", "all": "all", **{state.value: state.value for state in State}}
 # Arguments that the hosts' own links carry, with the values that ask nothing of this page.
-_IDLE = {"scope": "all", "utf8": "✓", "first_page_size": "20", "per_page": "20"}
+_IDLE = {"scope": ["all"], "utf8": ["✓"], "first_page_size": ["20"], "per_page": ["20"]}
 _NUMBER = re.compile("(?:[#!]|gh-)?([0-9]{1,9})")
 # A pull request has one of each, so on GitHub two terms for one mean either value.
 _SINGLE = ("author", "target", "source", "source prefix", "milestone")
-_IN_GIT = ("author", "created_at", "updated_at")
+_IN_GIT = ("author", "created_at", "updated_at")  # what can be searched without an API
 
 
 @dataclass
@@ -55,7 +55,8 @@ class Wish:
     @property
     def filters(self) -> list[Filter]:
         words = [Words(tuple(self._phrases))] if self._phrases else []
-        return [*self._filters, *(Has(*each) for each in self._choices.items()), *words]
+        choices = [Has(name, values) for name, values in self._choices.items()]
+        return [*self._filters, *choices, *words]
 
     @property
     def order(self) -> Order:
@@ -91,17 +92,19 @@ class Wish:
         return " ".join(str(term) for term in rest if term.values)
 
     def apply(self, term: Term) -> bool:
-        """Tells whether the term can be applied."""
+        """Narrows or sorts the list by the term. False if the term cannot be applied."""
         if not term.key:
             self._apply_phrase(term)
         elif term.key == "sort":
             return not term.is_negated and self.apply_sort(",".join(term.values))
         elif (states := qualifiers.states_of(term)) is not None:
+            # Git cannot tell open from closed, so a term must allow both or neither.
             if self.is_from_git and (State.OPEN in states) != (State.CLOSED in states):
                 return False
             self.states &= states
         elif found := qualifiers.filter_of(term):
-            if self.is_from_git and found[0] not in _IN_GIT:
+            subject = found.field if isinstance(found, Has) else found.quantity
+            if self.is_from_git and subject not in _IN_GIT:
                 return False
             self._add(found)
         else:
@@ -144,11 +147,12 @@ def requested(*, is_from_git: bool, is_author: Callable[[str], bool]) -> Wish:
     wish = Wish(is_from_git)
     # The form sends the earlier sort along, so one that is typed in the box must come later.
     _read_sort(wish)
-    typed = [*dict.fromkeys(split(arguments.search_text("search", "q")))]
+    typed = list(dict.fromkeys(split(arguments.search_text("search", "q"))))
     for term in with_whole_names(typed[:MOST_TERMS], is_author):
         if qualifiers.changes_nothing(term):
             continue
-        if not (is_applied := wish.apply(term)):
+        is_applied = wish.apply(term)
+        if not is_applied:
             unapplied.note(str(term))
         if not (is_applied and term.key == "sort"):
             wish.terms.append(term)
@@ -172,7 +176,6 @@ def _read_sort(wish: Wish) -> None:
 
 def _read_filter_arguments(wish: Wish) -> None:
     known = ["search", "q", "sort", "direction", "state"]
-    known += [name for name, value in _IDLE.items() if request.args.get(name) == value]
     for name, value, term in argument_terms():
         known.append(name)
         if term and (term in wish.terms or qualifiers.changes_nothing(term)):
@@ -181,7 +184,7 @@ def _read_filter_arguments(wish: Wish) -> None:
             wish.terms.append(term)
         else:
             unapplied.note(f"{name}={value}")
-    unapplied.accept(*known)
+    unapplied.accept(*known, only=_IDLE)
 
 
 def _read_tab(wish: Wish) -> None:

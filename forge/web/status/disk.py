@@ -33,7 +33,7 @@ class KeptSums:
 @dataclass(frozen=True)
 class Disk:
     repositories: int
-    unmeasured: int  # how many repositories that leaves out
+    unmeasured: int  # how many repositories have no recorded size yet
     kept: KeptUsage
     cache: int
     cache_limit: int

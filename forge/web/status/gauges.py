@@ -43,13 +43,14 @@ def site_gauges(store: Store, connection: Connection, kept: KeptUsage) -> list[M
 
 
 def _on_demand(connection: Connection) -> list[Metric]:
+    mirrors, size = demand_mirrors.count(connection), demand_mirrors.bytes_used(connection)
+    waiting = demands.count_open(connection)
     return [
-        GaugeMetricFamily(f"forge_on_demand_{name}", meaning, read(connection))
-        for name, meaning, read in (
-            ("mirrors", "Mirrors that requests have made.", demand_mirrors.count),
-            ("bytes", "What counts against on_demand_disk.", demand_mirrors.bytes_used),
-            ("waiting", "Fetches that requests have asked for.", demands.count_open),
-        )
+        GaugeMetricFamily("forge_on_demand_mirrors", "Mirrors that requests have made.", mirrors),
+        GaugeMetricFamily("forge_on_demand_bytes", "What counts against on_demand_disk.", size),
+        GaugeMetricFamily(
+            "forge_on_demand_waiting", "Fetches that requests have asked for.", waiting
+        ),
     ]
 
 
