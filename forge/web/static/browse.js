@@ -52,8 +52,10 @@ for (const finder of document.querySelectorAll(".file-finder")) {
     const url = `${finder.action}?${new URLSearchParams(new FormData(finder))}`;
     const page = await fetchPage(url);
     if (typed !== box.value) return false;
-    if (!page) finder.submit(); // so that the reader sees the server's reason
-    if (!page) return false;
+    if (!page) {
+      finder.submit(); // so that the reader sees the server's reason
+      return false;
+    }
     // The list, and whatever carries the search on to another page.
     for (const part of [".found", ".content .tabs", ".switcher [name=keep]", ".top nav"]) {
       document.querySelector(part).replaceWith(page.querySelector(part));
