@@ -31,13 +31,15 @@ _AGE, _FAILURES = "forge_mirror_last_success_age_seconds", "forge_mirror_sync_fa
 _FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _REQUEST_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 _BUILD_BUCKETS = (0.1, 0.5, 1, 2.5, 10, 30, 120, 600)
+# The label `kind`, by the name of a view's blueprint.
 _KINDS = {
     "downloads": "archive",
     "assets": "asset",
     "webhooks": "hook",
     **{name: name for name in ("branches", "tags", "releases", "raw", "clone", "lfs", "service")},
     **dict.fromkeys(("tree", "file", "log", "commits", "compare", "switcher", "patches"), "code"),
-    **dict.fromkeys(("pull", "pull_list", "pull_patches"), "pulls"),
+    **dict.fromkeys(("find_file", "search"), "code"),
+    **dict.fromkeys(("pull", "pull_list", "pull_changes", "pull_patches"), "pulls"),
 }
 
 

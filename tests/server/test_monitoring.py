@@ -117,10 +117,14 @@ def test_the_json_log_of_several_workers_survives_rotation(forge):
     )
 
 
-def test_patches_are_counted_with_the_pages_that_they_belong_to(forge, upstream):
+def test_patches_changes_and_searches_are_counted_with_their_section(forge, upstream):
     upstream.set("refs/pull/1/head", upstream.commit("topic"))
     forge.run("add", upstream, "--pulls")
     with forge.serve() as server:
-        for path, kind in (("commit/topic.patch", "code"), ("pull/1.patch", "pulls")):
-            server.fetch(f"/up/{path}")
-            wait_until_counted(server, kind, "200", 1)
+        for kind, paths in (
+            ("code", ("commit/topic.patch", "-/find_file/main", "-/search")),
+            ("pulls", ("pull/1.patch", "pull/1/files")),
+        ):
+            for path in paths:
+                server.fetch(f"/up/{path}")
+            wait_until_counted(server, kind, "200", len(paths))
