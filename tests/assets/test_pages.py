@@ -74,6 +74,8 @@ def test_changes_upstream_are_shown(github, mirror):
     up.forge.fail("sync", up.name)
     notice = text_of(up.page().select_one(".content > .notice"))
     assert notice == "Releases may be out of date. The upstream's API refused access."
+    up.forge.sql("UPDATE release_states SET import_cause = 'cut_off'")
+    assert "It may have run out of memory." in text_of(up.page().select_one(".content > .notice"))
 
 
 def test_gitlabs_links_on_the_page(gitlab, mirror):
