@@ -97,7 +97,10 @@ def _add_one(
 
 
 def _add_list(store: Store, list_file: Path, choices: Choices, terminal: Terminal) -> None:
-    if not add_missing(store, read_address_list(list_file), choices, terminal):
+    upstreams = read_address_list(list_file)
+    if not upstreams:  # as `forge misses --to-add` writes it when nothing is missing
+        terminal.news(f"{list_file} lists no address, so there is nothing to add.")
+    elif not add_missing(store, upstreams, choices, terminal):
         raise SystemExit(1)
 
 

@@ -11,10 +11,11 @@ from forge.cli.results import report_result
 from forge.cli.terminal import (
     Terminal,
 )
-from forge.jobs.kinds import KINDS, LFS_AHEAD, SUBMODULES, SYNC, Kind, Work
+from forge.jobs.kinds import KINDS, LFS_AHEAD, SUBMODULES, SYNC, Kind, Outcome, Work
 from forge.jobs.parallel import run_jobs
 from forge.jobs.scheduler import ScheduledJob, Scheduler
 from forge.records.mirrors import Mirror
+from forge.records.owners import OwnerNews
 from forge.store.folder import Store
 
 
@@ -57,8 +58,16 @@ def run_and_report(
     succeeded = True
     for job, result in run_jobs(jobs, 1, terminal.progress, more):  # each lane has its own limit
         report_result(job.name, job.on_failure, result, terminal)
-        succeeded &= not isinstance(result, Exception)
+        if _is_failure(result):
+            succeeded = False
     return succeeded
+
+
+def _is_failure(result: Outcome | Exception) -> bool:
+    """An owner's repository counts when it is reported, which is only the first time it fails."""
+    if isinstance(result, OwnerNews):
+        return result.has_new_failures
+    return isinstance(result, Exception)
 
 
 def finish_submodules(scheduler: Scheduler, chosen: list[Mirror], terminal: Terminal) -> None:

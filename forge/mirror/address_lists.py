@@ -31,8 +31,6 @@ def read_address_list(path: Path) -> list[tuple[str, Upstream]]:
                     "expected one address on a line, and nothing else; write a space in it as %20"
                 )
             found.append((where, parse_upstream(address, path.parent)))
-    if not found:
-        raise InvalidInputError(f"{path} lists no address")
     return found
 
 

@@ -82,3 +82,4 @@ class OwnerNews(NamedTuple):
     warnings: list[str]  # only new ones: an old one is not worth a mail from cron every hour
     has_failures: bool = False
     listed: int | None = None  # how many repositories, before any was left out
+    has_new_failures: bool = False  # those that `warnings` tells of

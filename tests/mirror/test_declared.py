@@ -82,6 +82,12 @@ def test_a_list_of_addresses(forge, upstream, tmp_path, encoding):
         assert list(forge.mirrors()) == ["second", "up"]
 
 
+@pytest.mark.parametrize("text", ["", "# o/r: its host is unknown\n\n"])
+def test_a_list_with_no_address_is_no_failure(forge, tmp_path, text):
+    (tmp_path / "list.txt").write_text(text)
+    assert "nothing to add" in forge.run("add", "--from", tmp_path / "list.txt")
+
+
 def test_a_malformed_line_refuses_the_list_before_anything_is_fetched(forge, upstream, tmp_path):
     (tmp_path / "list.txt").write_text(f"{upstream}\nfile:///a file:///b\n")
     assert "line 2: expected one address" in forge.fail("add", "--from", tmp_path / "list.txt")

@@ -292,6 +292,14 @@ def test_bad_entries_stop_no_other_and_lead_nowhere(forge, host, login, tmp_path
     assert set(forge.mirrors()) == {"acme/broken", "acme/good"}
 
 
+def test_cron_fails_when_it_reports_a_repository_that_cannot_be_added(forge, host):
+    forge.run("add", *host.options)
+    host.list_only("acme/broken")
+    first, second = cron(forge), cron(forge)
+    assert "cannot follow acme/broken" in first.stderr
+    assert (first.exit_code, second.exit_code, second.output) == (1, 0, "")
+
+
 def test_the_token_stays_and_paging_ends(forge, host, login, tmp_path, monkeypatch):
     with http_host(tmp_path) as elsewhere:
         host.fault = lambda _: (302, {"Location": f"{elsewhere.url}/api"}, {})

@@ -233,6 +233,7 @@ class Following:
             self.errors.append(f"{listed.path}: {error}")
             if not (known and known.error):
                 self.news.warnings.append(f"cannot follow {listed.path}: {error}")
+                self.news = self.news._replace(has_new_failures=True)
             if known is None or not self._holder(known):
                 is_removed = bool(known and known.is_removed)
                 known = Tracked(listed.host_id, listed.path, listed.is_private, None, is_removed)
