@@ -11,6 +11,7 @@ from forge.git.transport import Login
 from forge.jobs.scheduler import Scheduler
 from forge.mirror import logins, loose_commits, registry
 from forge.mirror.adding import add_under_free_name
+from forge.mirror.names import starts_with_a_host
 from forge.mirror.progress import Progress, Report
 from forge.mirror.registry import Choices
 from forge.mirror.sync import upstream_limits
@@ -45,7 +46,12 @@ def _add(
 ) -> Mirror | None:
     upstream = parse_upstream(link.repository)
     return add_under_free_name(
-        store, upstream, choices, report, lambda: bool(locate(store, site, link))
+        store,
+        upstream,
+        choices,
+        report,
+        lambda: bool(locate(store, site, link)),
+        needs_host=starts_with_a_host(upstream.default_name),
     )
 
 

@@ -45,6 +45,12 @@ def assert_served(forge, host, contents, **options):
                 assert server.fetch(local, **options).content == content, local
 
 
+def test_a_path_that_starts_with_a_host_cannot_answer_for_that_host(forge, host, tmp_path):
+    Repo(tmp_path / "github.com/up.git").commit()
+    forge.run("pin", f"{host.url}/github.com/up/raw/main/f", sha256(b"1\n"))
+    assert list(forge.mirrors()) == ["127.0.0.1/github.com/up"]
+
+
 def test_every_kind_of_url_outlives_the_upstream_its_refs_and_the_cache(forge, host, tmp_path):
     repo = host.repo
     loose = repo.commit("fork", {"f": "on no branch"})
