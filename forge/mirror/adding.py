@@ -111,10 +111,12 @@ def add_under_free_name(
                 raise
         return None
 
-    if not needs_host:
-        with suppress(InvalidInputError):
-            return add_as(None)
-    return add_as(f"{upstream.address.hostname}/{upstream.default_name}")
+    # Locked by address, since two runs may want different names for one repository.
+    with locked(store.lock(f"/-/adding/{upstream.address.place}")):
+        if not needs_host:
+            with suppress(InvalidInputError):
+                return add_as(None)
+        return add_as(f"{upstream.address.hostname}/{upstream.default_name}")
 
 
 def _locate(store: Store, upstream: Upstream, login: Login, report: Report) -> Upstream:

@@ -204,6 +204,14 @@ def has_login(store: Store, mirror: Mirror) -> bool:
     return typed_login(store, mirror) != Login()
 
 
+def may_fetch_for_visitors(store: Store, mirror: Mirror) -> bool:
+    """A stranger's request must spend no login. Whoever can ask a private mirror has a token."""
+    options = mirror.options
+    if options.private:
+        return True
+    return options.upstream.is_web and not (options.api_credential or has_login(store, mirror))
+
+
 def saved_login_problems(store: Store, mirror: Mirror) -> Iterator[str]:
     try:
         typed_login(store, mirror)

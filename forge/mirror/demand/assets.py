@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from forge.base.errors import Cause, SyncError
 from forge.db.releases import imports, queries, states
-from forge.mirror import editing, registry
+from forge.mirror import editing, logins, registry
 from forge.mirror.demand import room
 from forge.mirror.downloading import Wanted, download
 from forge.mirror.progress import Report
@@ -57,19 +57,26 @@ def is_offered(store: Store, mirror: Mirror, wanted: UnlistedAsset) -> bool:
 
 
 def bring_releases(store: Store, mirror: Mirror, api_kind: str, report: Report) -> None:
-    """Switches `--releases` on if it has to. The caller holds the lock of their import."""
-    mirror = registry.find_mirror(store, mirror.name)
+    """Switches `--releases` on for a mirror made on demand. The caller holds the import's lock.
+
+    The operator may have edited the mirror, or taken it over, since the request was made.
+    """
     before = mirror.options
+    if not logins.may_fetch_for_visitors(store, mirror):
+        return
     if not before.releases:
-        if before.api == NO_API:
+        if before.api == NO_API or not mirror.is_on_demand:
             return
         api = before.api if known_api(before, "") else api_kind
         mirror = _with_options(store, mirror, replace(before, releases=True, api=api))
     try:
         state = import_locked(store, mirror, report)
     except SyncError as error:
-        if error.cause is not Cause.UNREACHABLE:  # or each sync would fail to import them
-            _with_options(store, registry.find_mirror(store, mirror.name), before)
+        # Switch them off again, or each sync would fail to import them.
+        if not before.releases and error.cause is not Cause.UNREACHABLE:
+            current = registry.find_mirror(store, mirror.name)
+            if current.id == mirror.id and current.is_on_demand:
+                _with_options(store, current, before)
         raise
     if state.imported_at is None:
         raise SyncError(Cause.OTHER, "the API's rate limit is spent, so its releases must wait")

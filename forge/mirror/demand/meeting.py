@@ -1,11 +1,12 @@
 """Meets one demand, and records how that ended."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 
 from forge.base.errors import Cause, NotFoundError, SyncError
-from forge.base.locks import locked
+from forge.base.locks import locked, shared
 from forge.db import lookup
 from forge.db.demand import demands
 from forge.db.engine import StorageError
@@ -55,26 +56,36 @@ def meet(store: Store, key: str, report: Report) -> DemandMet | None:
 def _fetch(store: Store, demand: Demand, report: Report, on_answer: Callable[[], None]) -> str:
     if demand.mirror_id is None:
         return f"mirrored as {creating.create(store, demand, report, on_answer).name}"
-    with store.db.reading() as connection:
-        mirror = lookup.by_id(connection, demand.mirror_id, SEES_ALL)
-    if not mirror:
-        raise SyncError(Cause.MISSING, "its mirror has been removed")
+    mirror = _current(store, demand.mirror_id)
     if demand.want is Want.ASSET:
         wanted = UnlistedAsset.of(demand)
         if not assets.is_offered(store, mirror, wanted):
             assets.bring_asset(store, mirror, wanted, report)
-    elif not (mirror.options.private or _is_anonymous(store, mirror)):
+    elif not logins.may_fetch_for_visitors(store, mirror):
         return "not fetched, since a stranger's request must not spend the mirror's login"
     elif demand.want is Want.RELEASES:
-        with locked(store.releases_lock(mirror.name)):
+        with _holding_releases(store, mirror) as mirror:
             assets.bring_releases(store, mirror, demand.subject.partition(" ")[0], report)
     else:
         refs.bring(store, mirror, demand, report, on_answer)
     return "done"
 
 
-def _is_anonymous(store: Store, mirror: Mirror) -> bool:
-    """Whether both git and the API are asked over the web, with no login."""
-    options = mirror.options
-    has_login = options.api_credential or logins.has_login(store, mirror)
-    return options.upstream.is_web and not has_login
+def _current(store: Store, mirror_id: int) -> Mirror:
+    with store.db.reading() as connection:
+        mirror = lookup.by_id(connection, mirror_id, SEES_ALL)
+    if not mirror:
+        raise SyncError(Cause.MISSING, "its mirror has been removed")
+    return mirror
+
+
+@contextmanager
+def _holding_releases(store: Store, mirror: Mirror) -> Iterator[Mirror]:
+    """The mirror as it is once we hold the locks that a scheduled import of releases would."""
+    while True:
+        name = mirror.name
+        with shared(store.name_lock(name)), locked(store.releases_lock(name)):
+            mirror = _current(store, mirror.id)
+            if mirror.name == name:  # or else it was renamed just before
+                yield mirror
+                return

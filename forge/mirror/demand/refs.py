@@ -33,7 +33,10 @@ def bring(
     on_answer()
     if demand.want in (Want.NEWS, Want.REF) and not _has_news(store, mirror, listing):
         return
+    mirror_id = mirror.id
     with registry.holding(store, mirror.name) as mirror:
+        if mirror.id != mirror_id or not logins.may_fetch_for_visitors(store, mirror):
+            return  # it was replaced or given a login meanwhile
         if _has_news(store, mirror, listing):  # unless the sync that had the lock has brought them
             sync_locked(store, mirror, report)
         mirror = registry.find_mirror(store, mirror.name)
