@@ -15,8 +15,6 @@ import contextlib
 import fcntl
 import io
 import os
-import shutil
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
@@ -26,15 +24,14 @@ from forge.base import disk
 from forge.base.content import Content
 from forge.base.errors import BuildError, DiskFullError, ForgeError
 from forge.base.locks import is_at, try_lock
-from forge.cache.draft import Draft, error_of, is_intact, sealed_content
+from forge.cache.draft import Draft, error_of, sealed_content
 from forge.cache.following import AbandonedError, BuildThreads, Followed, log_failure
 from forge.cache.header import Failed, Whole, read_header
-from forge.cache.space import DRAFTS, LEDGER, Space
+from forge.cache.space import DRAFTS, Space
 
 AHEAD_SUFFIX = ".ahead"
 
 _FILE_MODE = 0o600
-_ABANDONED_AFTER_SECONDS = 60
 
 Build = Callable[[Draft], None]
 
@@ -265,63 +262,8 @@ class Cache:
             return DiskFullError(f"the disk is full, although the cache gave way: {error}")
         return BuildError(f"cannot build a file in {self.folder}: {error}")
 
-    def remove_mirror(self, mirror_id: int) -> None:
-        self._remove(lambda name: name.startswith(f"{mirror_id}-"))
-
-    def keep_only(self, current_shelves: Callable[[], set[Shelf]]) -> None:
-        """Removes the files of removed mirrors, of earlier generations and of earlier releases."""
-        # Listed first, so that a shelf made after the caller has looked is left alone.
-        known = {path.name for path in self._entries()}
-        current = set(map(str, current_shelves()))
-        self._remove(lambda name: name in known and _shelf_of(name) not in current)
-
-    def _remove(self, is_doomed: Callable[[str], bool]) -> None:
-        for path in self._entries():
-            if not is_doomed(path.name):
-                continue
-            if path.parent.name == DRAFTS:
-                path.unlink(missing_ok=True)
-            elif path.is_dir():
-                self.space.remove(file for file, _ in disk.files_in(path))
-                shutil.rmtree(path, ignore_errors=True)
-            else:
-                self.space.remove([str(path)])
-
-    def _entries(self) -> Iterator[Path]:
-        """Drafts first: one that is published meanwhile is then found on its shelf."""
-        yield from _listing(self.folder / DRAFTS)
-        yield from (path for path in _listing(self.folder) if path.name not in (DRAFTS, LEDGER))
-
-    def remove_abandoned_drafts(self) -> None:
-        for path in _listing(self.folder / DRAFTS):
-            with contextlib.suppress(FileNotFoundError), io.FileIO(path, "r+") as file:
-                age = time.time() - os.fstat(file.fileno()).st_ctime
-                if age > _ABANDONED_AFTER_SECONDS and try_lock(file) and is_at(file, path):
-                    path.unlink()
-
-    def remove_damaged(self, shelf: Shelf) -> list[Path]:
-        """Reads each of a mirror's files whole, and returns those that it had to remove."""
-        damaged = []
-        for path in _listing(self.folder / str(shelf)):
-            with contextlib.suppress(FileNotFoundError), io.FileIO(path) as file:
-                if not is_intact(file):
-                    damaged.append(path)
-        self.space.remove(map(str, damaged))
-        return damaged
-
     def path(self, key: Key) -> Path:
         return self.folder / str(key.shelf) / key.file_name
 
     def draft_path(self, key: Key) -> Path:
         return self.folder / DRAFTS / f"{key.shelf}-{key.file_name}"
-
-
-def _shelf_of(name: str) -> str:
-    return "-".join(name.split("-")[:2])
-
-
-def _listing(folder: Path) -> list[Path]:
-    try:
-        return list(folder.iterdir())
-    except FileNotFoundError:
-        return []

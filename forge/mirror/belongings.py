@@ -13,6 +13,7 @@ from pathlib import Path
 
 from forge.archives import kept
 from forge.base import disk
+from forge.cache import sweeping
 from forge.db import kept_files, mirrors
 from forge.db.engine import Connection
 from forge.git import maintenance
@@ -114,14 +115,14 @@ class _CachedFiles(Belonging):
     folder = folder.CACHE
 
     def remove(self, store: Store, mirror_id: int) -> None:
-        store.cache.remove_mirror(mirror_id)
+        sweeping.remove_mirror(store.cache, mirror_id)
 
     def forget(self, store: Store, mirror_id: int, still_has: HasObject) -> None:
-        store.cache.remove_mirror(mirror_id)
+        sweeping.remove_mirror(store.cache, mirror_id)
 
     def problems(self, store: Store, mirror: Mirror, depth: Depth) -> Iterator[str]:
         if depth is Depth.FULL:
-            for path in store.cache.remove_damaged(shelf_of(mirror)):
+            for path in sweeping.remove_damaged(store.cache, shelf_of(mirror)):
                 yield f"{path} was damaged; it is now removed, and will be built again"
 
     def files_to_back_up(self, store: Store, rows: Connection, mirror_id: int) -> Iterator[Path]:

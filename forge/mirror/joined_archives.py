@@ -6,6 +6,7 @@ from contextlib import contextmanager, nullcontext
 
 from forge.base.errors import ForgeError
 from forge.base.locks import locked_if_free
+from forge.cache import sweeping
 from forge.db import archive_parts, checksums, forgotten, generations, mirrors
 from forge.git.repository import open_repository
 from forge.records.mirrors import Mirror
@@ -24,7 +25,7 @@ def erase_from_parents(store: Store, mirror: Mirror) -> None:
             checksums.erase_keys(rows, parent_id, keys)
             generations.advance(rows, parent_id)
     for parent_id, keys in parents.items():
-        store.cache.remove_mirror(parent_id)
+        sweeping.remove_mirror(store.cache, parent_id)
         with nullcontext() if parent_id == mirror.id else _holding(store, parent_id):
             keeping.sweep(store, parent_id)
         with store.db.writing() as rows:  # last, so that a run after a kill finds the parent again

@@ -4,6 +4,7 @@ import threading
 import time
 from contextlib import AbstractContextManager
 
+from forge.cache import sweeping
 from forge.cache.folder import Shelf
 from forge.db import generations
 from forge.server.chores import Attempts, on_a_thread
@@ -30,7 +31,7 @@ class _Housekeeper:
         cache = self._store.cache
         if time.monotonic() >= self._recount_at or cache.space.is_queue_low:
             self._recount_at, self._swept_for = time.monotonic() + _RECOUNT_SECONDS, None
-            cache.remove_abandoned_drafts()
+            sweeping.remove_abandoned_drafts(cache)
             self._store.files.remove_abandoned_drafts()
             cache.space.recount()
         cache.space.make_room()
@@ -38,7 +39,7 @@ class _Housekeeper:
         with self._store.db.reading() as connection:
             summary = generations.summary(connection)
         if summary != self._swept_for:
-            cache.keep_only(self._current_shelves)
+            sweeping.keep_only(cache, self._current_shelves)
             self._swept_for = summary
 
     def _current_shelves(self) -> set[Shelf]:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from forge.cache import space
+from forge.cache import space, sweeping
 from forge.cache.folder import Cache, Key, Shelf
 from forge.cache.header import HEADER_BYTES
 
@@ -106,7 +106,7 @@ def test_files_of_other_generations_and_earlier_releases_are_swept(tmp_path):
     (tmp_path / f"1-{'a' * 40}-{'b' * 32}.zip").write_bytes(bytes(SIZE))
     for name, shelf in {"old": Shelf(1, 0), "now": Shelf(1, 2), "other": Shelf(11, 0)}.items():
         put(cache, name, shelf)
-    cache.keep_only(lambda: {Shelf(1, 2), Shelf(11, 0)})
+    sweeping.keep_only(cache, lambda: {Shelf(1, 2), Shelf(11, 0)})
     assert (names(tmp_path), cache.space.used()) == ({"now", "other"}, 2 * SIZE)
-    cache.remove_mirror(1)
+    sweeping.remove_mirror(cache, 1)
     assert {path.name for path in tmp_path.iterdir()} == {"11-0", space.DRAFTS, space.LEDGER}
