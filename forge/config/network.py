@@ -1,4 +1,4 @@
-"""Parses the settings for the site's public address and its trusted proxies."""
+"""Parses the settings for the site's public address, and for lists of IP networks."""
 
 import ipaddress
 import re
@@ -6,10 +6,10 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from forge.config import values
+from forge.records.addresses import WEB_PORTS, web_host
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 _LOOPBACK = ("127.0.0.0/8", "::1")
 
 
@@ -31,19 +31,19 @@ def public_url(value: object) -> PublicUrl | None:
         name, port = (parts.hostname or "").encode("idna").decode(), parts.port
     except ValueError:
         raise expected from None
-    if parts.scheme not in _DEFAULT_PORTS or not re.fullmatch(r"[\w.:-]+", name):
+    if parts.scheme not in WEB_PORTS or not re.fullmatch(r"[\w.:-]+", name):
         raise expected
     segments = [segment for segment in parts.path.split("/") if segment]
     if not all(re.fullmatch(r"(?!\.+$)[\w.~-]+", each, re.ASCII) for each in segments):
         raise ValueError(f"a path may hold only letters, digits and . _ ~ -, unlike {value!r}")
-    host = f"[{name}]" if ":" in name else name
-    host += "" if port in (None, _DEFAULT_PORTS[parts.scheme]) else f":{port}"
-    return PublicUrl(parts.scheme, host, "".join(f"/{each}" for each in segments))
+    prefix = "".join(f"/{each}" for each in segments)
+    return PublicUrl(parts.scheme, web_host(parts.scheme, name, port), prefix)
 
 
 def networks(value: object) -> tuple[Network, ...]:
-    words = values.patterns(value)
-    typed = (each for word in words for each in (_LOOPBACK if word == "localhost" else [word]))
+    typed: list[str] = []
+    for word in values.patterns(value):
+        typed += _LOOPBACK if word == "localhost" else [word]
     try:
         return tuple(ipaddress.ip_network(each.strip("[]"), strict=False) for each in typed)
     except ValueError:

@@ -67,20 +67,27 @@ def _entries(path: Path) -> Iterator[Entry | BadLine]:
         else:
             # A comma may be part of a URL, so it ends a cell only if a heading has said so.
             is_row = has_other_columns or len(_cells(line, "\t")) > 2
+            if is_row:
+                text = _url_and_hash(_cells(line)) or text
             try:
-                yield _entry(where, (is_row and _url_and_hash(_cells(line))) or text)
+                yield _entry(where, text)
             except InvalidInputError as error:
                 yield BadLine(where, str(error))
 
 
 def _cells(line: str, separators: str = "\t;,|") -> list[str]:
-    rows = (next(csv.reader([line], delimiter=each)) for each in separators if each in line)
-    return next((row for row in rows if len(row) > 1), [line])
+    """Splits the line at the first of the separators that it has outside quotes."""
+    for separator in separators:
+        if separator in line:
+            cells = next(csv.reader([line], delimiter=separator))
+            if len(cells) > 1:
+                return cells
+    return [line]
 
 
 def _url_and_hash(cells: list[str]) -> str | None:
-    """Of a spreadsheet's row that has further columns, such as a name."""
-    texts = list(map(_tidy, cells))
+    """`URL HASH`, from a spreadsheet's row that has further columns, such as a name."""
+    texts = [_tidy(cell) for cell in cells]
     urls = [text for text in texts if re.match("https?://", text) or _BARE_HOST.match(text)]
     hashes = [text for text in texts if re.fullmatch(_HASH, text, re.IGNORECASE)]
     return " ".join(urls + hashes) if len(urls) == len(hashes) == 1 else None
@@ -91,10 +98,10 @@ def _tidy(text: str) -> str:
 
 
 def _entry(where: str, text: str) -> Entry:
-    match = next(filter(None, (layout.fullmatch(text) for layout in _LAYOUTS)), None)
-    if not match:
-        raise InvalidInputError("expected a URL and its SHA-256 or SHA-512, and nothing else")
-    return Entry(where, clean_url(match["url"]), parse_digest(match["hash"]))
+    for layout in _LAYOUTS:
+        if match := layout.fullmatch(text):
+            return Entry(where, clean_url(match["url"]), parse_digest(match["hash"]))
+    raise InvalidInputError("expected a URL and its SHA-256 or SHA-512, and nothing else")
 
 
 def clean_url(typed: str) -> str:
@@ -107,8 +114,10 @@ def clean_url(typed: str) -> str:
 
 def parse_digest(typed: str) -> Digest:
     """Hexadecimal, or base64 as in `sha256-...=`, with or without the algorithm's name."""
-    label = re.match(_LABEL, text := _tidy(typed), re.IGNORECASE)
-    text = text[label.end() :] if label else text
+    text = _tidy(typed)
+    label = re.match(_LABEL, text, re.IGNORECASE)
+    if label:
+        text = text[label.end() :]
     if label and re.fullmatch("[A-Za-z0-9+/]{43}=|[A-Za-z0-9+/]{86}==", text):
         text = base64.b64decode(text).hex()
     is_hex = re.fullmatch("[0-9a-fA-F]+", text)
@@ -119,6 +128,6 @@ def parse_digest(typed: str) -> Digest:
             "the hash is neither a SHA-256 (64 hexadecimal digits) nor a SHA-512 (128)"
         )
     digest = Digest("sha256" if len(text) == 64 else "sha512", text.lower())
-    if label and digest.algorithm[3:] not in label[0]:
+    if label and digest.algorithm.removeprefix("sha") not in label[0]:
         raise InvalidInputError(f"the hash is as long as a {digest.algorithm}, but named otherwise")
     return digest

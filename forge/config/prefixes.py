@@ -36,7 +36,7 @@ class Prefixes:
         return bool(self.allowed)
 
     def matching(self, path: str) -> Iterator[Prefix]:
-        """In the operator's order, whichever their hosts are."""
+        """The entries, on any host, under which the path lies, in the operator's order."""
         return (each for each in self.not_excluding(path) if each.starts(path))
 
     def not_excluding(self, path: str) -> Iterator[Prefix]:
@@ -68,14 +68,17 @@ def _prefix(word: str) -> Prefix:
         raise ValueError("give each prefix as https://HOST/PATH, with no login, query or fragment")
     expected = f"expected prefixes such as https://github.com/madler/, not {word!r}"
     match = _PREFIX.fullmatch(typed)
-    host = Host.parse(match[2]) if match else None
+    if not match:
+        raise ValueError(expected)
+    scheme, typed_host, typed_path = match.groups("")
+    host = Host.parse(typed_host)
     # Without a scheme, a word such as `madler` or `true` would pass for a host.
-    if not (match and host and (match[1] or host.is_certain)) or int(host.port or 0) > 65535:
+    if not host or not (scheme or host.is_certain) or int(host.port or 0) > 65535:
         raise ValueError(expected)
     if _VIEW_OF_GITHUB.fullmatch(host.name):
         raise ValueError(f"{host} is a view of github.com, so give a prefix on that host")
-    path = fold(unquote(match[3] or "")).rstrip("/").removesuffix(".git")
+    path = fold(unquote(typed_path)).rstrip("/").removesuffix(".git")
     segments = tuple(filter(None, path.split("/")))
     if not all(map(_SEGMENT.fullmatch, segments)):
         raise ValueError(f"{expected}; a prefix is made of whole names, with no wildcard")
-    return Prefix(split_address(f"{match[1] or 'https'}://{match[2]}").origin, host, segments)
+    return Prefix(split_address(f"{scheme or 'https'}://{typed_host}").origin, host, segments)

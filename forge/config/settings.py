@@ -138,6 +138,7 @@ def _read_settings(folder: Path, flags: Mapping[str, object]) -> Settings:
             (config.get(name), f"{folder / CONFIG_FILE}, key '{name}'"),
         )
         given = [(value, where) for value, where in sources if value is not None]
-        if given and setting.metadata:
-            chosen[name] = parse_value(setting.metadata["parse"], *given[0])
+        if given and name in SETTING_NAMES:
+            value, where = given[0]
+            chosen[name] = parse_value(setting.metadata["parse"], value, where)
     return Settings(folder, **chosen)

@@ -25,6 +25,7 @@ _TIME_UNITS = {
 }
 _AMOUNT = r"([0-9]{1,15}(?:\.[0-9]+)?)\s*([a-z]*)\s*"
 _LONGEST_DURATION = 100 * 365 * 86400
+_ON = ("true", "yes", "on", "1")
 _OFF = ("false", "no", "off", "0")
 
 
@@ -64,9 +65,9 @@ def duration_or_off(value: object) -> int | None:
 
 def switch(value: object) -> bool:
     typed = str(value).strip().lower()
-    if typed not in {"true", "yes", "on", "1", *_OFF}:
+    if typed not in _ON + _OFF:
         raise ValueError(f"expected true or false, not {value!r}")
-    return typed in {"true", "yes", "on", "1"}
+    return typed in _ON
 
 
 def _whole_number(value: object, least: int, most: int) -> int:
@@ -90,8 +91,9 @@ def rate(value: object) -> Rate | None:
     if typed in _OFF:
         return None
     if match := re.fullmatch(r"([1-9][0-9]{0,8})\s*(?:/|per )\s*(.+)", typed):
+        period = f"1{match[2]}" if match[2][0].isalpha() else match[2]  # `minute` is `1minute`
         with contextlib.suppress(ValueError):
-            return Rate(int(match[1]), duration(re.sub("^(?=[a-z])", "1", match[2])))
+            return Rate(int(match[1]), duration(period))
     raise ValueError(f"expected a rate such as 1000/10m, or off, not {value!r}")
 
 

@@ -8,9 +8,12 @@ from urllib.parse import quote, unquote
 from forge.base.text import fold, to_bytes
 from forge.records.pulls import HostKind
 
+WEB_PORTS = {"https": 443, "http": 80}
+PUBLIC_HOSTS = {"github.com": HostKind.GITHUB, "gitlab.com": HostKind.GITLAB}
+
 _KEY_CHARS = 500  # PostgreSQL cannot index a much longer text
-_DEFAULT_PORTS = {"https": "443", "http": "80", "ssh": "22", "git": "9418"}
-_PUBLIC_HOSTS = {"github.com": HostKind.GITHUB, "gitlab.com": HostKind.GITLAB}
+_DEFAULT_PORTS = WEB_PORTS | {"ssh": 22, "git": 9418}
+_LOGIN = re.compile(r"(?<=://)[^/]*@")
 _URL = re.compile(r"(https?|ssh|git|file)://(?:[^/]*@)?([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
 _NEEDED_ESCAPE = re.compile(r"%(?=[01][0-9a-f]|2[035f]|3f|7f)", re.IGNORECASE)  # such as of / or ?
 _SCP_STYLE = re.compile(r"(?:[^@/]*@)?(\[[^/\]]+\]|[^/:]+):(.*)", re.DOTALL)
@@ -70,7 +73,7 @@ class Address:
 
     @property
     def public_host(self) -> HostKind | None:
-        return _PUBLIC_HOSTS.get(self.hostname.removeprefix("www."))
+        return PUBLIC_HOSTS.get(self.hostname.removeprefix("www."))
 
     @property
     def web_origin(self) -> str | None:
@@ -93,6 +96,16 @@ class Address:
 def place_key(place: str) -> str:
     """The start of an `Address.place`, which is what the database indexes."""
     return place[:_KEY_CHARS]
+
+
+def without_login(url: str) -> str:
+    return _LOGIN.sub("", url, count=1)
+
+
+def web_host(scheme: str, hostname: str, port: int | None) -> str:
+    """The host as a URL spells it: IPv6 in brackets, and no port if it is the scheme's default."""
+    host = f"[{hostname}]" if ":" in hostname else hostname
+    return host if port in (None, WEB_PORTS[scheme]) else f"{host}:{port}"
 
 
 def split_address(url: str) -> Address:

@@ -27,7 +27,8 @@ class Checksum(NamedTuple):
     sha256: str
     size: int
     kept: bool = False  # its file was put among the kept files
-    # A later build may replace it with no alarm: it is of a branch, or git was too old for it.
+    # A later build may replace this checksum without a warning. That is so for a branch's archive,
+    # and for one that was built by a git too old to give the exact bytes.
     provisional: bool = False
 
     @property

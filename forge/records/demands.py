@@ -12,6 +12,8 @@ MAX_OPEN_DEMANDS = 2000  # of one lane
 SECONDS_REMEMBERED = 300
 SECONDS_REMEMBERED_IN_A_MIRROR = 60
 SECONDS_AFTER_FAILURE = 30
+_SECONDS_AFTER_TOO_LARGE = 86400  # finding that out again would cost a whole download
+_SECONDS_AFTER_ADDING = 3  # short, since the operator may remove the new mirror again
 
 # A clone does not say which tag it is for, so it waits this long for the upstream's list of refs.
 SECONDS_TO_LIST = 2
@@ -21,7 +23,7 @@ _CHARS_SHOWN_IN_KEY = 200
 
 
 class DemandLane(StrEnum):
-    """Each has its own places, so that a large download holds up no look at a list of refs."""
+    """Each lane has its own job slots, so that a large download delays no check for new refs."""
 
     MIRRORS = "mirrors"
     REFS = "refs"
@@ -32,8 +34,8 @@ class Want(StrEnum):
     """Stored in the database. The comments say what a demand's subject is."""
 
     MIRROR = "mirror"  # `HOST/PATH` or `PATH`, as the request spelled it
-    NEWS = "news"  # nothing: it is for whichever branches and tags are new
-    REF = "ref"  # a name, which only keeps one such demand apart from another
+    NEWS = "news"  # empty; the demand is for whichever branches and tags are new
+    REF = "ref"  # the ref's name, which serves only to tell such demands apart
     COMMITS = "commits"  # full ids, with spaces between them
     PULL = "pull"  # a number
     ASSET = "asset"  # `UnlistedAsset.subject`
@@ -79,15 +81,16 @@ class Demand:
         """For so long, the same request gets the same answer and costs the upstream nothing."""
         if ending in (Ending.UNREACHABLE, Ending.FAILED):
             return SECONDS_AFTER_FAILURE
-        if ending is Ending.TOO_LARGE:  # finding that out again would cost a whole download
-            return 86400
-        if ending is Ending.DONE and self.want is Want.MIRROR:  # it may be removed again
-            return 3
+        if ending is Ending.TOO_LARGE:
+            return _SECONDS_AFTER_TOO_LARGE
+        if ending is Ending.DONE and self.want is Want.MIRROR:
+            return _SECONDS_AFTER_ADDING
         # A pipeline may be polling for a tag or an asset that is about to be published.
         return SECONDS_REMEMBERED if self.want is Want.MIRROR else SECONDS_REMEMBERED_IN_A_MIRROR
 
 
 def without_hash(key: str) -> str:
+    """The readable part of a `Demand.key`."""
     return key.rpartition(" (")[0]
 
 

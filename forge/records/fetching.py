@@ -8,7 +8,7 @@ SMALL_BYTES = 16 * 2**20
 SECONDS_TO_START = 10
 SECONDS_TO_ANSWER = 20
 SECONDS_BETWEEN_PIECES = 90
-SECONDS_BETWEEN_SIGNS = 10  # which a fetch gives while bytes arrive
+SECONDS_BETWEEN_SIGNS = 10  # how often a fetch gives a sign of life while bytes arrive
 
 # After a failure no visitor's wish is taken for this long. It doubles with each one in a row.
 FIRST_HOLD = 5
@@ -22,4 +22,5 @@ class Lane(Enum):
 
 
 def hold_after(earlier_failures: int) -> int:
-    return min(FIRST_HOLD << min(earlier_failures, 10), LONGEST_HOLD)
+    doublings = min(earlier_failures, 10)
+    return min(FIRST_HOLD << doublings, LONGEST_HOLD)

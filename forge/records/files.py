@@ -8,7 +8,7 @@ class Digest(NamedTuple):
     hex: str  # in lower case
 
     def __str__(self) -> str:
-        return f"SHA-{self.algorithm[3:]} {self.hex}"
+        return f"SHA-{self.algorithm.removeprefix('sha')} {self.hex}"
 
 
 class Holding(NamedTuple):

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 
 from forge.base.text import fold
-from forge.records.addresses import Address
+from forge.records.addresses import WEB_PORTS, Address
 
 _HOST = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?")
-_WEB_PORTS = ("443", "80")
+_DEFAULT_PORTS = {str(port) for port in WEB_PORTS.values()}  # `/HOST/PATH` names no scheme
 _SSH_HOSTS = {"github.com": "ssh.github.com", "gitlab.com": "altssh.gitlab.com"}
 
 
@@ -23,19 +23,23 @@ class Host:
         if not (match := _HOST.fullmatch(fold(segment))):
             return None
         port = match[2] or ""
-        return cls(match[1].removeprefix("www."), "" if port in _WEB_PORTS else port)
+        return cls(match[1].removeprefix("www."), "" if port in _DEFAULT_PORTS else port)
 
     def __str__(self) -> str:
         return f"{self.name}:{self.port}" if self.port else self.name
 
     @property
     def is_certain(self) -> bool:
-        """Whether it cannot as well be an owner's name, as the host `git` can."""
-        return bool(self.port) or self.name == "localhost" or not {".", ":"}.isdisjoint(self.name)
+        """Whether this can only be a host. A bare word such as `git` may be an owner's name."""
+        return bool(self.port) or self.name == "localhost" or "." in self.name or ":" in self.name
 
     @property
     def spellings(self) -> list[str]:
-        return list(filter(None, (self.name, f"www.{self.name}", _SSH_HOSTS.get(self.name))))
+        """The names under which an upstream's address may give this host."""
+        names = [self.name, f"www.{self.name}"]
+        if self.name in _SSH_HOSTS:
+            names.append(_SSH_HOSTS[self.name])
+        return names
 
     def serves(self, address: Address) -> bool:
         """An SSH or git address does not tell the port of the host's pages, so any port fits it."""

@@ -14,8 +14,12 @@ LASTING_CAUSES = (Cause.MISSING, Cause.TOO_LARGE)  # asking again soon would not
 _END = rb"(?:\r?\n)+"
 _EXTENSIONS = rb"(?:ext-[0-9]-\w\S* sha256:[0-9a-f]{64}%b)*" % _END
 _VERSION = rb"(?:https://(?:git-lfs|hawser)\.github\.com/spec/v1|http://git-media\.io/v/2)"
-_LINES = (b"version " + _VERSION + _END, rb"oid sha256:([0-9a-f]{64})" + _END)
-_POINTER = re.compile(_EXTENSIONS.join((rb"\s*", *_LINES, rb"size \+?0*([0-9]{1,18})\s*")))
+_VERSION_LINE = b"version " + _VERSION + _END
+_OID_LINE = rb"oid sha256:([0-9a-f]{64})" + _END
+_SIZE_LINE = rb"size \+?0*([0-9]{1,18})\s*"
+_POINTER = re.compile(
+    rb"\s*" + _EXTENSIONS + _VERSION_LINE + _EXTENSIONS + _OID_LINE + _EXTENSIONS + _SIZE_LINE
+)
 
 
 class Pointer(NamedTuple):
@@ -72,7 +76,7 @@ class LfsState(NamedTuple):
     held_bytes: int
     waiting: int
     failing: int
-    cause: Cause | None  # of one of those
+    cause: Cause | None  # of one of the failing objects
     error: str | None  # for the operator only
     index_error: str | None  # for the operator only
 

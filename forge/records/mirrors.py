@@ -6,9 +6,10 @@ from typing import NamedTuple
 from forge.base.errors import Cause
 from forge.records.addresses import Address
 from forge.records.pulls import HostKind
+from forge.records.times import LATEST_TIME
 
 MAX_NAME_SEGMENTS = 20
-NEVER = 253402300799  # as the time of a next sync
+NEVER = LATEST_TIME  # as the time of a next sync
 LEAST_GRACE = 600  # seconds by which a sync may be late, however short its interval
 
 
@@ -53,12 +54,12 @@ class Mirror:
     last_cause: Cause | None
     failure_count: int
     next_sync_at: int
-    sync_requests: int
+    sync_requests: int  # counts up, so that a sync can tell whether another was asked for meanwhile
     # The `owner/repo` that names its archives and their top folders. Once served, it never changes.
     archive_name: str
     awaits_true_name: bool  # it is new and unnamed, so `archive_name` may still become the true one
     true_name: str | None  # what the upstream calls itself, if it has told
-    next_name_check_at: int  # when a sync may next ask the API for that, and for the description
+    next_name_check_at: int  # when a sync may next ask the API for its name and description
     upstream_id: int | None  # the project's number on its GitLab
     upstream_description: str  # as its API last gave it
     host_kind: HostKind | None  # as its refs or its API have shown
@@ -75,7 +76,7 @@ class Mirror:
 
     @property
     def is_imported(self) -> bool:
-        """Then it never asks its upstream."""
+        """An imported mirror gets its content from exports, and never asks its upstream."""
         return self.imported_at is not None
 
     @property
@@ -116,7 +117,7 @@ class Group:
     # If the path is `HOST` or `HOST/OWNER`, the mirrors of upstreams there belong to it too.
     places: tuple[str, ...] = ()  # what such an upstream's `Address.place` may start with
     web_hosts: tuple[str, ...] = ()  # what its `Address.host` must be, if it is a web address
-    has_folders: bool = False  # and so do the mirrors of folders that are named `OWNER/...`
+    has_folders: bool = False  # the mirrors of folders that are named `OWNER/...` belong to it
 
 
 class Token(NamedTuple):

@@ -6,6 +6,11 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
+def last_page(total: int, size: int) -> int:
+    """An empty list has one page too."""
+    return max(1, (total + size - 1) // size)
+
+
 @dataclass(frozen=True)
 class Page(Generic[T]):
     items: list[T]
@@ -15,12 +20,12 @@ class Page(Generic[T]):
 
     @classmethod
     def of(cls, everything: list[T], number: int, size: int) -> "Page[T]":
-        number = min(number, cls([], 1, size, len(everything)).last)
+        number = min(number, last_page(len(everything), size))
         return cls(everything[(number - 1) * size : number * size], number, size, len(everything))
 
     @property
     def last(self) -> int:
-        return max(1, -(-self.total // self.size))
+        return last_page(self.total, self.size)
 
     @property
     def nearby(self) -> list[int | None]:
@@ -28,5 +33,7 @@ class Page(Generic[T]):
         wanted = {1, self.number - 1, self.number, self.number + 1, self.last}
         numbers: list[int | None] = []
         for number in sorted(each for each in wanted if 1 <= each <= self.last):
-            numbers += [number] if number == 1 or number - 1 in wanted else [None, number]
+            if number > 1 and number - 1 not in wanted:
+                numbers.append(None)
+            numbers.append(number)
         return numbers

@@ -118,10 +118,10 @@ def recognised(event: Event) -> Event:
     if event.kind is Kind.NOTED:
         for sentence, kind in _GITLAB_SENTENCES.items():
             if match := re.fullmatch(sentence, event.text):
-                text, old, new = (match.groupdict("").get(n, "") for n in ("text", "old", "new"))
-                return replace(
-                    event, kind=kind, text=_plain(kind, text, match[0]), old=old, new=new
-                )
+                groups = match.groupdict("")
+                text = _plain(kind, groups.get("text", ""), event.text)
+                old, new = groups.get("old", ""), groups.get("new", "")
+                return replace(event, kind=kind, text=text, old=old, new=new)
     return event
 
 

@@ -274,7 +274,7 @@ class Conversation:
 
     @property
     def comment_count(self) -> int:
-        in_reviews = sum(bool(review.comment.body) for review in self.reviews)
+        in_reviews = sum(1 for review in self.reviews if review.comment.body)
         return len(self.comments) + in_reviews + sum(len(each.comments) for each in self.threads)
 
     @property

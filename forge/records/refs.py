@@ -95,7 +95,9 @@ class Action(StrEnum):
 
     @classmethod
     def between(cls, old_id: str | None, new_id: str | None) -> "Action":
-        return cls.CREATED if not old_id else cls.REWRITTEN if new_id else cls.DELETED
+        if not old_id:
+            return cls.CREATED
+        return cls.REWRITTEN if new_id else cls.DELETED
 
 
 LOSSES = (Action.REWRITTEN, Action.DELETED)  # the actions that leave an old tip behind

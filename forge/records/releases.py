@@ -133,7 +133,7 @@ class ReleasesState:
     assets_held: int = 0
     assets_waiting: int = 0
     assets_failing: int = 0
-    asset_error: str | None = None  # of one of those
+    asset_error: str | None = None  # of one of the failing assets
     imported_at: int | None = None
     paused_until: int | None = None
     import_error: str | None = None

@@ -19,7 +19,7 @@ class Trouble(NamedTuple):
 class Work(NamedTuple):
     name: str
     kind: str
-    is_shown: bool  # an owner, or a mirror that is being added, has no page
+    is_shown: bool  # it has a page to link to, unlike an owner or a mirror that is being added
     started_at: int | None
 
 

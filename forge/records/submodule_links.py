@@ -67,7 +67,7 @@ class Followed(NamedTuple):
 
 
 def key_of(parts: Iterable[str]) -> str:
-    """As long as a commit's id, so that both are packed alike."""
+    """A key has the length of a commit id, so that the database can pack both in the same way."""
     return hashlib.sha256(to_bytes("\0".join(parts))).hexdigest()[:40]
 
 
@@ -81,7 +81,8 @@ def reached(layouts: Iterable[Layout], links: Mapping[str, Link]) -> set[str]:
     """The keys of the links to which these layouts lead."""
     found: set[str] = set()
     level = {key for layout in layouts for key in layout.links}
-    while level := {key for key in level - found if key in links}:
-        found |= level
-        level = {child for key in level for child in links[key].children}
+    while level:
+        new = {key for key in level - found if key in links}
+        found |= new
+        level = {child for key in new for child in links[key].children}
     return found

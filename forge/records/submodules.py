@@ -4,12 +4,10 @@ import re
 from enum import StrEnum
 from typing import NamedTuple
 
-from forge.records.addresses import Address, AddressKind, split_address
+from forge.records.addresses import Address, AddressKind, split_address, without_login
 
 MAX_DEPTH = 10  # of submodules within submodules; PyTorch has 5
 MAX_SUBMODULES = 2000  # of one commit, at all depths together; Boost has about 170
-
-_LOGIN = re.compile(r"(?<=://)[^/]*@")
 
 
 class Submodule(NamedTuple):
@@ -25,7 +23,7 @@ class Submodule(NamedTuple):
         """For looking a mirror up, and for showing. It has not been judged fit for fetching."""
         url = _resolved(self.url, parent) if self.is_relative else self.url
         if url and split_address(url).is_web:
-            url = _LOGIN.sub("", url, count=1)
+            url = without_login(url)
         return split_address(url) if url else None
 
 
@@ -71,14 +69,17 @@ def beside(path: str, relative: str) -> str | None:
 
 
 def _resolved(relative: str, parent: Address) -> str | None:
-    """As git does it, except that it never leaves the parent's host."""
+    """Resolves a relative address as git does, except that it never leaves the parent's host."""
     if "://" in parent.url:
-        start = re.match("[^/]*//[^/]*/?", parent.url)
-    else:
-        start = re.match(
-            "/" if parent.kind is AddressKind.FOLDER else r".*?:(?![^\[]*\])/?", parent.url
-        )
-    if not start or not (path := beside(parent.url[start.end() :], relative)):
+        before_path = "[^/]*//[^/]*/?"
+    elif parent.kind is AddressKind.FOLDER:
+        before_path = "/"
+    else:  # `HOST:PATH`, where the colons of an IPv6 address in brackets do not count
+        before_path = r".*?:(?![^\[]*\])/?"
+    match = re.match(before_path, parent.url)
+    if not match or not (path := beside(parent.url[match.end() :], relative)):
         return None
-    is_bare_origin = "://" in start[0] and not start[0].endswith("/")
-    return f"{start[0]}{'/' * is_bare_origin}{path}"
+    start = match[0]
+    if "://" in start and not start.endswith("/"):
+        start += "/"
+    return start + path

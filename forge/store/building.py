@@ -28,7 +28,7 @@ def require_served(
     store: Store, connection: Connection, mirror: Mirror, object_ids: Collection[str]
 ) -> None:
     """Raises if the mirror was removed, or one of the objects destroyed, since it was looked up."""
-    # Looked at first, because a destruction raises the generation only just before it ends.
+    # Read before the generation, because a destruction raises that only just before it ends.
     is_destroying = store.destruction_plan(mirror.id).exists()
     generation = generations.current(connection, mirror.id)
     if generation is None:
@@ -56,7 +56,7 @@ def follow_cached(
     build: Build,
     least_seconds: float = 0,
 ) -> Content | Followed:
-    """Waits only for the file's first bytes, and for that time. `build` runs on its own thread."""
+    """Runs `build` on its own thread, and waits only for its first bytes and `least_seconds`."""
     checked = _checked(store, mirror, made_from, build)
     return store.cache.follow(key, checked, partial(is_current, store), least_seconds)
 

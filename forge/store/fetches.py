@@ -34,7 +34,8 @@ class SharedAnswers:
         try:
             if found := cache.find(key):
                 return found
-            # A follower cannot go on with another run of git, so none may meet a full disk.
+            # A client that follows a recording cannot switch to another run of git halfway. So
+            # record only if the largest possible answer fits, at worst by emptying the cache.
             missing = cache.space.missing_on_disk(upload_pack.largest_answer(self._path))
             if missing > 0 and missing > cache.space.used():
                 return None

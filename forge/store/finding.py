@@ -8,7 +8,7 @@ from forge.base.text import fold, printable
 from forge.db import lookup, mirror_lists
 from forge.db.engine import Connection
 from forge.db.rows import batches
-from forge.records.addresses import AddressKind
+from forge.records.addresses import PUBLIC_HOSTS, AddressKind
 from forge.records.hosts import Host
 from forge.records.mirrors import MAX_NAME_SEGMENTS, Group, Mirror, Token
 
@@ -18,7 +18,6 @@ _SUBSTITUTE_IDS = 2_000_000_000
 
 _KEYS_IN_A_QUERY = 450  # each takes two of SQLite's 999 parameters
 _PROJECTS_IN_A_QUERY = _KEYS_IN_A_QUERY // 3  # a host has up to three spellings
-_PUBLIC_HOSTS = ("github.com", "gitlab.com")
 
 
 class Project(NamedTuple):
@@ -26,6 +25,11 @@ class Project(NamedTuple):
 
     host: Host
     path: str  # folded, without `.git`
+
+    @property
+    def places(self) -> list[str]:
+        """The values of `Address.place` that its mirror's upstream may have."""
+        return [f"{name}/{self.path}" for name in self.host.spellings]
 
 
 class Found(NamedTuple):
@@ -52,6 +56,7 @@ class Finder:
                 yield Found(mirror, length + 1)
 
     def named(self, segments: Sequence[str]) -> list[Found]:
+        """The mirrors whose name or alias the path starts with."""
         starts = _starts(segments)
         if unknown := starts.keys() - self._by_name.keys():
             self._by_name.update(dict.fromkeys(unknown))
@@ -69,7 +74,7 @@ class Finder:
             yield from (each for each in self.named(segments) if _is_of_folder(each.mirror))
 
     def on_any_port(self, host: Host, segments: Sequence[str]) -> list[Found]:
-        """The mirrors whose upstreams are on a host of that name."""
+        """The mirrors whose upstream is at a start of the path, on any port of that host."""
         starts = {**_starts(segments), "": 0}
         places = {f"{name}/{key}": starts[key] for name in host.spellings for key in starts}
         found = [
@@ -84,24 +89,27 @@ class Finder:
         A folder's mirror stands only for a project on github.com or gitlab.com, because sites such
         as CI services have pages at `/OWNER/REPO` too.
         """
-        found = self.all_of_projects(projects, lambda host: str(host) in _PUBLIC_HOSTS)
+        found = self.all_of_projects(projects, lambda host: str(host) in PUBLIC_HOSTS)
         return {project: mirrors[0] for project, mirrors in found.items() if mirrors}
 
     def all_of_projects(
         self, projects: Collection[Project], has_folders: Callable[[Host], bool]
     ) -> dict[Project, list[Mirror]]:
-        """What `on_host` finds for each project's whole path, with two queries for many."""
+        """What `on_host` finds for each project's whole path, with a few queries for them all."""
         found = {}
         for batch in batches(projects, _PROJECTS_IN_A_QUERY):
-            named = self.with_names({f"{host}/{p}" for host, p in batch} | {p for _, p in batch})
-            following = self.at({f"{n}/{each.path}" for each in batch for n in each.host.spellings})
-            for host, path in batch:
-                there = (m for n in host.spellings for m in following.get(f"{n}/{path}", ()))
-                served = (each for each in there if host.serves(each.options.upstream))
-                folder = named.get(path) if has_folders(host) else None
-                folder = folder if folder and _is_of_folder(folder) else None
-                ranked = (named.get(f"{host}/{path}"), *served, folder)
-                found[Project(host, path)] = [each for each in ranked if each]
+            full_names = {f"{host}/{path}" for host, path in batch}
+            named = self.with_names(full_names | {path for _, path in batch})
+            following = self.at({place for project in batch for place in project.places})
+            for project in batch:
+                host, path = project
+                ranked = [named.get(f"{host}/{path}")]
+                for place in project.places:
+                    there = following.get(place, ())
+                    ranked += [each for each in there if host.serves(each.options.upstream)]
+                if has_folders(host) and path in named and _is_of_folder(named[path]):
+                    ranked.append(named[path])
+                found[project] = [each for each in ranked if each]
         return found
 
     def with_names(self, names: Collection[str]) -> dict[str, Mirror]:
@@ -162,7 +170,7 @@ def _group_at(path: str) -> Group:
         path,
         places=tuple(name + slash + owner for name in host.spellings),
         web_hosts=(str(host), f"www.{host}"),
-        has_folders=str(host) in _PUBLIC_HOSTS,
+        has_folders=str(host) in PUBLIC_HOSTS,
     )
 
 

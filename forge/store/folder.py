@@ -52,7 +52,7 @@ class Store:
         return self.settings.data_dir / "locks" / hashlib.sha256(fold(name).encode()).hexdigest()
 
     def name_lock(self, name: str) -> Path:
-        """Every job on the mirror shares this, so that it is not renamed meanwhile."""
+        """Every job on the mirror shares this lock, so that the mirror is not renamed meanwhile."""
         return self.lock(f"{name}/-/name")
 
     def import_lock(self, name: str) -> Path:
@@ -72,9 +72,10 @@ class Store:
 
 
 def _cache_of(settings: Settings) -> Cache:
+    if not settings.cache_dir:
+        return Cache(settings.path(CACHE), settings.cache_size)
     # A subfolder, because eviction would also delete the operator's own files.
-    chosen = settings.path(settings.cache_dir) / CHOSEN_CACHE
-    return Cache(chosen if settings.cache_dir else settings.path(CACHE), settings.cache_size)
+    return Cache(settings.path(settings.cache_dir) / CHOSEN_CACHE, settings.cache_size)
 
 
 @contextmanager

@@ -61,7 +61,8 @@ def problems(store: Store, mirror_id: int, *, with_hashes: bool) -> Iterator[str
         holdings = kept_files.held_by(connection, mirror_id)
     for holding in holdings:
         if fault := fault_of(store, holding, with_hashes=with_hashes):
-            path, kind = store.shown(store.files.path(holding.sha256)), holding.holder.split(":")[0]
+            path = store.shown(store.files.path(holding.sha256))
+            kind = holding.holder.partition(":")[0]
             cure = f"restore it from a backup{_OTHER_CURES.get(kind, '')}"
             yield f"{path}, which is {printable(holding.name)}, is {fault}; {cure}"
 
@@ -75,6 +76,7 @@ def fault_of(store: Store, holding: Holding, *, with_hashes: bool) -> str | None
 
 
 def is_whole(store: Store, sha256: str) -> bool:
+    """Whether the file is there and matches its hash, which opening it checks."""
     if content := store.files.open(sha256):
         content.close()
     return content is not None

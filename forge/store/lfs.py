@@ -26,12 +26,14 @@ def held_among(
 def referred_among(
     connection: Connection, mirror_id: int, oids: Iterable[str]
 ) -> dict[str, LfsObject]:
-    """Those that any commit of this mirror refers to."""
+    """By id, those of the objects that any commit of this mirror refers to."""
     pointers = index.blobs_among(connection, mirror_id, oids)
     held = held_among(connection, mirror_id, pointers)
-    pending, now = fetches.among(connection, mirror_id, pointers.keys() - held), time.time()
+    pending = fetches.among(connection, mirror_id, pointers.keys() - held)
+    now = time.time()
 
     def doubt(pointer: Pointer) -> tuple[bool, int, bool, int]:
+        """Pointers to one id may state different sizes. The most believable sorts first."""
         fetch = pending.get(pointer)
         failures, is_wished = (fetch.failures, fetch.wished_at) if fetch else (0, None)
         return pointer not in held, failures, not is_wished, pointer.size

@@ -15,7 +15,7 @@ from forge.store.folder import Store
 def absences(
     store: Store, mirror: Mirror, pointers: Collection[Pointer]
 ) -> dict[Pointer, NoLfsContentError]:
-    """Those that it can give are left out."""
+    """The reason for each object that the mirror does not hold."""
     if not mirror.options.lfs:
         return dict.fromkeys(pointers, NoLfsContentError("off"))
     with store.db.reading() as connection:
@@ -33,10 +33,10 @@ def absences(
 
 
 def _not_fetched(fetch: ObjectFetch | None) -> NoLfsContentError:
-    is_on_hold = fetch and fetch.is_on_hold(time.time())
-    return NoLfsContentError(
-        "failed" if is_on_hold else "unfetched", fetch.cause if fetch else None
-    )
+    if fetch is None:
+        return NoLfsContentError("unfetched")
+    is_on_hold = fetch.is_on_hold(time.time())
+    return NoLfsContentError("failed" if is_on_hold else "unfetched", fetch.cause)
 
 
 def is_lasting(absence: NoLfsContentError) -> bool:

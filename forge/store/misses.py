@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterable
 from forge.db import forgotten, misses
 from forge.db.engine import Connection
 from forge.records.misses import Miss, Reason
+from forge.records.patches import FULL_ID_DIGITS
 
 MAX_WAITING = 4000
 
 _ID = re.compile("(?<![0-9a-f])[0-9a-f]{7,40}(?![0-9a-f])")
-_FULL_ID_CHARS = 40
 
 
 class Tally:
@@ -48,8 +48,8 @@ class Notes:
     def __init__(self) -> None:
         self.missed = Tally()
         self.watched: set[int] = set()  # hashes of the addresses that have been missed
-        self.served_at: dict[str, int] = {}  # only for those, so it is bounded too
-        self.used_ids: set[int] = set()  # of mirrors made on demand
+        self.served_at: dict[str, int] = {}  # only of watched addresses, which bounds its size
+        self.used_ids: set[int] = set()  # the mirrors made on demand that requests have used
 
     def note_served(self, address: str, now: int) -> None:
         if hash(address) in self.watched:
@@ -62,21 +62,22 @@ def _ids_in(address: str) -> list[str]:
 
 def erase_commits(connection: Connection, commit_ids: Collection[str]) -> None:
     """Drops each miss that names one of these, in full or abbreviated."""
-    joined = "".join(f" {each}" for each in commit_ids)
+    joined = "".join(f" {each}" for each in commit_ids)  # a space marks the start of each id
     misses.erase_if(connection, lambda url: any(f" {each}" in joined for each in _ids_in(url)))
 
 
 def without_forgotten(connection: Connection, new: Collection[Miss]) -> list[Miss]:
-    """Clients go on asking for a destroyed commit.
-
-    Only a hash of its id is known, so on its mirror any abbreviated id may be that one.
-    """
+    """Leaves out the misses that may name a destroyed commit, which clients go on asking for."""
     mirror_ids, is_forgotten = forgotten.on_any_mirror(connection)
+
+    def may_be_forgotten(miss: Miss, commit_id: str) -> bool:
+        if len(commit_id) == FULL_ID_DIGITS:
+            return is_forgotten(commit_id)
+        # Only a hash of a destroyed id is known, so on its mirror any abbreviation may be of it.
+        return miss.mirror_id in mirror_ids
+
     return [
         miss
         for miss in new
-        if not any(
-            miss.mirror_id in mirror_ids if len(each) < _FULL_ID_CHARS else is_forgotten(each)
-            for each in _ids_in(miss.address)
-        )
+        if not any(may_be_forgotten(miss, each) for each in _ids_in(miss.address))
     ]

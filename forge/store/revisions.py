@@ -18,6 +18,7 @@ RefKind = Literal["branch", "tag", "commit"]
 RefType = Literal["heads", "tags"] | None
 
 _NAMESPACES: tuple[tuple[str, RefType], ...] = ((HEADS, "heads"), (TAGS, "tags"))
+_REF_TYPES: dict[RefKind, RefType] = {"branch": "heads", "tag": "tags", "commit": None}
 _FULL_ID = re.compile("[0-9a-fA-F]{40}")
 _ANCESTOR = re.compile(r"([^~^]+)((?:[~^][0-9]{0,3}){1,9})")
 _ANY_ID = re.compile("[0-9a-fA-F]{4,40}")
@@ -38,7 +39,7 @@ class Revision:
 
     @property
     def ref_type(self) -> RefType:
-        return "heads" if self.kind == "branch" else "tags" if self.kind == "tag" else None
+        return _REF_TYPES[self.kind]
 
 
 def resolve(store: Store, mirror: Mirror, name: str, ref_type: RefType = None) -> Revision:
@@ -80,8 +81,9 @@ def split_github_ref(
     try:
         revision, path = split_ref(store, mirror, ref_and_path, most=most)
     except NotFoundError:
-        found = _in_namespace(store, mirror, ref_and_path, most)
-        if found := found or _as_default(store, mirror, ref_and_path, most):
+        if found := _in_namespace(store, mirror, ref_and_path, most):
+            return found
+        if found := _as_default(store, mirror, ref_and_path, most):
             return found
         raise
     if revision.kind == "branch" and revision.name in ("tags", "heads"):
@@ -92,6 +94,7 @@ def split_github_ref(
 def _in_namespace(
     store: Store, mirror: Mirror, ref_and_path: str, most: int | None
 ) -> tuple[Revision, str] | None:
+    """Reads `tags/NAME` as `refs/tags/NAME`, and `heads/NAME` likewise."""
     for prefix, namespace in _NAMESPACES:
         if f"refs/{ref_and_path}".startswith(prefix):
             with suppress(NotFoundError):
@@ -103,6 +106,7 @@ def _in_namespace(
 def _as_default(
     store: Store, mirror: Mirror, ref_and_path: str, most: int | None
 ) -> tuple[Revision, str] | None:
+    """Reads `master` as the default branch."""
     name, *path = ref_and_path.removeprefix(HEADS).split("/")
     if name == "master" and mirror.default_branch and (most is None or len(path) <= most):
         return default_revision(store, mirror), "/".join(path)
@@ -115,15 +119,19 @@ def _split(
     segments = ref_and_path.split("/")
     shortest = 1 if most is None else max(1, len(segments) - most)
     names = ["/".join(segments[:count]) for count in range(len(segments), shortest - 1, -1)]
-    first = names[-1] if shortest == 1 else ""
+    first = segments[0] if shortest == 1 else ""  # an id or HEAD is always one segment
     revision = None
     if not ref_type and _FULL_ID.fullmatch(first):
         revision = _commit(store, mirror, first)
     if first == "HEAD" and mirror.default_branch and not ref_type:
         names.pop()  # as in git, a stray branch or tag of that name does not take its place
-    revision = revision or _named(store, mirror, names, ref_type) or _other(store, mirror, first)
-    revision = revision or _pull_head(store, mirror, names)
-    revision = revision or _ancestor(store, mirror, names, ref_type)
+    revision = (
+        revision
+        or _named(store, mirror, names, ref_type)
+        or _head_or_id(store, mirror, first)
+        or _pull_head(store, mirror, names)
+        or _ancestor(store, mirror, names, ref_type)
+    )
     if revision is None:
         raise NotFoundError("ref", ref_and_path if most is None else first or names[-1])
     return revision, ref_and_path[len(revision.name) + 1 :]
@@ -143,19 +151,21 @@ def _named(store: Store, mirror: Mirror, names: list[str], ref_type: RefType) ->
     return None
 
 
-def _other(store: Store, mirror: Mirror, name: str) -> Revision | None:
+def _head_or_id(store: Store, mirror: Mirror, name: str) -> Revision | None:
     if name == "HEAD" and mirror.default_branch:
         default = _named(store, mirror, [mirror.default_branch], "heads")
-        return default and Revision(name, "branch", default.commit_id, is_head=True)
+        return Revision(name, "branch", default.commit_id, is_head=True) if default else None
     return _commit(store, mirror, name) if _ANY_ID.fullmatch(name) else None
 
 
 def _pull_head(store: Store, mirror: Mirror, names: list[str]) -> Revision | None:
     """`refs/pull/N/head`, and the like. It counts as a branch, because it can move."""
-    for match in filter(None, map(PULL_REF.fullmatch, names)):
-        with store.db.reading() as connection:
-            for pull in pulls.by_number(connection, mirror.id, [int(match[1])]).values():
-                return pull.head and Revision(match[0], "branch", pull.head.commit_id)
+    for name in names:
+        if match := PULL_REF.fullmatch(name):
+            number = int(match[1])
+            with store.db.reading() as connection:
+                pull = pulls.by_number(connection, mirror.id, [number]).get(number)
+            return Revision(name, "branch", pull.head.commit_id) if pull and pull.head else None
     return None
 
 

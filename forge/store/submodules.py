@@ -24,21 +24,29 @@ def mirrors_for_each(
     finder: Finder, parent: Mirror, parent_address: Address, submodules: Collection[Submodule]
 ) -> dict[Submodule, list[Mirror]]:
     """`mirrors_for`, with a few queries for hundreds of submodules."""
-    addresses = {each: at for each in submodules if (at := each.address(parent_address))}
-    projects = {each: project for each, at in addresses.items() if (project := _project(at))}
-    # A clone by the parent's name on this site resolves a relative address against that name.
-    names = {each: name for each in submodules if (name := _name_beside(parent, each))}
+    places: dict[Submodule, str] = {}
+    projects: dict[Submodule, Project] = {}
+    names: dict[Submodule, str] = {}
+    for each in submodules:
+        if address := each.address(parent_address):
+            places[each] = address.place
+            if project := _project(address):
+                projects[each] = project
+        if name := _name_beside(parent, each):
+            names[each] = name
     on_host = finder.all_of_projects(set(projects.values()), lambda host: host.is_certain)
-    following = finder.at({address.place for address in addresses.values()})
+    following = finder.at(set(places.values()))
     named = finder.with_names(set(names.values()))
 
     def ranked(each: Submodule) -> list[Mirror]:
-        found = [
-            *(on_host[projects[each]] if each in projects else ()),
-            *(following.get(addresses[each].place, ()) if each in addresses else ()),
-            named.get(names[each]) if each in names else None,
-        ]
-        return list({mirror.id: mirror for mirror in found if mirror}.values())
+        found: list[Mirror] = []
+        if each in projects:
+            found += on_host[projects[each]]
+        if each in places:
+            found += following.get(places[each], ())
+        if each in names and names[each] in named:
+            found.append(named[names[each]])
+        return list({mirror.id: mirror for mirror in found}.values())  # each mirror once
 
     return {each: ranked(each) for each in submodules}
 
@@ -50,5 +58,6 @@ def _project(address: Address) -> Project | None:
 
 
 def _name_beside(parent: Mirror, submodule: Submodule) -> str | None:
+    """A clone by the parent's name on this site resolves a relative address against that name."""
     name = beside(parent.name, submodule.url) if submodule.is_relative else None
     return fold(name).removesuffix(".git") if name else None
