@@ -21,7 +21,8 @@ _ROWS = select(*aliases.c[*Alias._fields]).order_by(aliases.c.key)
 
 
 def of(connection: Connection, mirror_id: int) -> list[Alias]:
-    return [*map(Alias._make, connection.execute(_ROWS.where(aliases.c.mirror_id == mirror_id)))]
+    query = _ROWS.where(aliases.c.mirror_id == mirror_id)
+    return [Alias._make(row) for row in connection.execute(query)]
 
 
 def by_mirror(connection: Connection) -> dict[int, list[Alias]]:
@@ -39,7 +40,7 @@ def above_or_below(connection: Connection, name: str) -> dict[str, str]:
 
 def learned_above_or_below(connection: Connection, name: str) -> list[Alias]:
     query = _ROWS.where(nests_with(aliases.c.key, name), aliases.c.is_learned)
-    return [*map(Alias._make, connection.execute(query))]
+    return [Alias._make(row) for row in connection.execute(query)]
 
 
 def add(connection: Connection, new: Iterable[Alias]) -> None:

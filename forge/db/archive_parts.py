@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 from forge.db.rows import batches, delete_all, insert_all
 from forge.db.tables import archive_parts
 
-_ROWS = archive_parts.c
+_PARTS = archive_parts.c
 
 
 def record(connection: Connection, mirror_id: int, key: str, commit_ids: Collection[str]) -> None:
@@ -21,14 +21,14 @@ def erase(connection: Connection, mirror_id: int, keys: Iterable[str]) -> None:
 
 
 def commit_ids(connection: Connection) -> set[str]:
-    return set(connection.scalars(select(_ROWS.commit_id).distinct()))
+    return set(connection.scalars(select(_PARTS.commit_id).distinct()))
 
 
 def archives_with(connection: Connection, commit_ids: Iterable[str]) -> dict[int, set[str]]:
     """The keys of those archives, by their mirror's id."""
     found: dict[int, set[str]] = {}
     for batch in batches(commit_ids):
-        query = select(_ROWS.mirror_id, _ROWS.key).where(_ROWS.commit_id.in_(batch))
+        query = select(_PARTS.mirror_id, _PARTS.key).where(_PARTS.commit_id.in_(batch))
         for mirror_id, key in connection.execute(query):
             found.setdefault(mirror_id, set()).add(key)
     return found

@@ -1,7 +1,7 @@
 """Marks work as running, so that an attempt whose process died can be found and counted."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Column, ColumnElement, Connection, case, select, true, update
 
@@ -19,27 +19,31 @@ class Standing(NamedTuple):
 
 @dataclass(frozen=True)
 class Ledger:
-    """The `attempt_columns` of a table that has one row for a mirror."""
+    """Reads and writes a table's `attempt_columns`, by the name of the work.
 
-    mirror_id: Column[int]
+    Here the table has one row for a mirror, `key` is the mirror's id, and the work has the mirror's
+    name. Subclasses name their work in other ways.
+    """
+
+    key: Column[Any]
 
     def _is_named(self, name: str) -> ColumnElement[bool]:
         named = select(_NAMED.c.id).where(_NAMED.c.name_key == fold(name))
-        return self.mirror_id == named.scalar_subquery()
+        return self.key == named.scalar_subquery()
 
     def running(self, connection: Connection) -> list[str]:
-        table = self.mirror_id.table
-        query = select(_NAMED.c.name).join(table, self.mirror_id == _NAMED.c.id)
+        table = self.key.table
+        query = select(_NAMED.c.name).join(table, self.key == _NAMED.c.id)
         return list(connection.scalars(query.where(table.c.is_running == true())))
 
     def standing(self, connection: Connection, name: str) -> Standing:
-        columns = self.mirror_id.table.c
+        columns = self.key.table.c
         query = select(columns.is_running, columns.cut_offs).where(self._is_named(name))
         row = connection.execute(query).first()
         return Standing(*row) if row else Standing()
 
     def note(self, connection: Connection, name: str, **values: object) -> None:
-        connection.execute(update(self.mirror_id.table).where(self._is_named(name)).values(values))
+        connection.execute(update(self.key.table).where(self._is_named(name)).values(values))
 
 
 SYNCS = Ledger(mirrors.c.id)
@@ -47,5 +51,5 @@ IMPORTS = Ledger(pull_states.c.mirror_id)
 
 
 def no_sooner_than(limit: ColumnElement[int], at: int | ColumnElement[int]) -> ColumnElement[int]:
-    """The later of two times. A null limit is none."""
+    """The later of two times. If `limit` is NULL, that is `at`."""
     return case((limit > at, limit), else_=at)

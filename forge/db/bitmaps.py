@@ -11,7 +11,7 @@ _STATES = bitmap_states.c
 
 
 def request(connection: Connection, mirror_id: int, now: int) -> None:
-    """At once, or when a hold has ended."""
+    """Makes the work due at once, or when a hold has ended."""
     statement = update(bitmap_states).where(_STATES.mirror_id == mirror_id)
     due_at = no_sooner_than(_STATES.held_until, now)
     if not connection.execute(statement.values(due_at=due_at)).rowcount:

@@ -29,7 +29,7 @@ from forge.db.rows import (
 from forge.db.search import Search
 from forge.db.tables import branches
 from forge.records.mirrors import Mirror
-from forge.records.pages import Page
+from forge.records.pages import Page, last_page
 from forge.records.refs import Branch, Commit
 
 SORTS: dict[str, tuple[ColumnElement[Any], ...]] = {
@@ -67,7 +67,7 @@ def _branch(row: Row[*tuple[Any, ...]]) -> Branch:
 
 
 def resolve(connection: Connection, mirror_id: int, search: Search) -> Search:
-    if not search.authors:
+    if not search.authors:  # the usual case, which then need not build a condition
         return search
     return search.resolved(connection, branches.c.search_author, branches.c.mirror_id == mirror_id)
 
@@ -100,7 +100,7 @@ def page(
     is_exact = branches.c.search_name == (exact or "")
     counts = matching.with_only_columns(func.count(), func.count(case((is_exact, 1))))
     total, exact_count = connection.execute(counts).one()
-    if exact_count:  # only then, since this order cannot come from an index
+    if exact_count:  # no index gives the exact match first, so sort only if there is one
         ordered = matching.order_by(*in_order(connection, [~is_exact, *order]))
     elif number == 1:
         return Page(start[:size], 1, size, total)
@@ -110,7 +110,7 @@ def page(
 def _page_of_all(
     connection: Connection, mirror: Mirror, sort: str, number: int, size: int
 ) -> Page[Branch]:
-    number = min(number, Page([], 1, size, mirror.branch_count).last)
+    number = min(number, last_page(mirror.branch_count, size))
     key = sort, connection.dialect.name
     if key not in _PAGES_OF_ALL:
         ordered = _OF_MIRROR.order_by(*in_order(connection, SORTS[sort]))
@@ -165,8 +165,13 @@ def replace(
     delete_all(connection, branches, mirror_id, "name", outdated)
     rows = (
         commit_values(name, commit)
-        | {"mirror_id": mirror_id, "name": name, "shared": shared, "ahead": ahead}
-        | {"has_earlier_tips": has_earlier_tips}
+        | {
+            "mirror_id": mirror_id,
+            "name": name,
+            "shared": shared,
+            "ahead": ahead,
+            "has_earlier_tips": has_earlier_tips,
+        }
         for name, commit, shared, ahead, has_earlier_tips in fresh
     )
     insert_all(connection, branches, rows)

@@ -21,11 +21,13 @@ def by_key(connection: Connection, mirror_id: int, keys: Collection[str]) -> dic
 def with_sha256(connection: Connection, mirror_id: int, sha256: str) -> dict[str, Checksum]:
     """By key, the archives that have had this checksum."""
     of_mirror = select(checksums.c.key).where(checksums.c.mirror_id == mirror_id)
-    keys = union(
-        *(of_mirror.where(each == sha256) for each in checksums.c["sha256", "first_sha256"])
-    )
-    kept = [key_of(holder) for holder in kept_files.holders_of(connection, mirror_id, sha256)]
-    return by_key(connection, mirror_id, {*connection.scalars(keys), *filter(None, kept)})
+    latest = of_mirror.where(checksums.c.sha256 == sha256)
+    first = of_mirror.where(checksums.c.first_sha256 == sha256)
+    keys = set(connection.scalars(union(latest, first)))
+    for holder in kept_files.holders_of(connection, mirror_id, sha256):
+        if key := key_of(holder):
+            keys.add(key)
+    return by_key(connection, mirror_id, keys)
 
 
 def find(connection: Connection, mirror_id: int, key: str) -> Checksum | None:

@@ -37,7 +37,7 @@ class Database(ABC):
         """A cheap value that is never the same again once any process has committed a change."""
 
     def find_damage(self, *, thorough: bool) -> str | None:
-        """What is wrong with the database's own files, and the cure. A server checks its own."""
+        """What is wrong with the database's files, and the cure. PostgreSQL checks its own."""
         return None
 
     @abstractmethod
@@ -45,7 +45,7 @@ class Database(ABC):
 
     @abstractmethod
     def empty_write_ahead_log(self) -> None:
-        """So that it keeps nothing of deleted rows, where that is in our power."""
+        """Leaves nothing of deleted rows in the log, if the engine allows that."""
 
     @abstractmethod
     def close(self) -> None:

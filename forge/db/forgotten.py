@@ -17,7 +17,7 @@ def _hashed(commit_id: str) -> str:
 
 
 def add(connection: Connection, mirror_id: int, commit_ids: Collection[str]) -> None:
-    hashes = list(map(_hashed, commit_ids))
+    hashes = [_hashed(each) for each in commit_ids]
     delete_all(connection, forgotten_commits, mirror_id, "id_hash", hashes)
     rows = ({"mirror_id": mirror_id, "id_hash": each} for each in hashes)
     insert_all(connection, forgotten_commits, rows)
@@ -30,7 +30,7 @@ def among(connection: Connection, mirror_id: int, commit_ids: Iterable[str]) -> 
 
 
 def on_any_mirror(connection: Connection) -> tuple[set[int], Callable[[str], bool]]:
-    """The mirrors that have destroyed commits, and a test for the ids of those."""
+    """The mirrors that have destroyed commits, and a test of whether an id was destroyed."""
     rows = connection.execute(select(forgotten_commits)).all()
     hashes = {row.id_hash for row in rows}
     return {row.mirror_id for row in rows}, lambda commit_id: _hashed(commit_id) in hashes

@@ -14,6 +14,7 @@ from forge.db.rows import (
     commit_values,
     delete_all,
     fetch_page,
+    has_prefix,
     insert_all,
     insert_numbered,
 )
@@ -39,13 +40,12 @@ _CHANGES = select(
     *ref_changes.c["ref", "action", "old_id", "new_id"],
     *commit_columns(ref_changes),
     ref_changes.c.at,
-    ~_IS_LOSS | _IS_KEPT | _IS_STILL_TAGGED,
+    ~_IS_LOSS | _IS_KEPT | _IS_STILL_TAGGED,  # `RefChange.kept`
     *ref_changes.c["frozen", "excluded", "new_commit_id"],
 )
 _SYNCS = select(*syncs.c[*SyncSummary._fields])
 _DELETED_BRANCHES = _CHANGES.where(
-    ref_changes.c.action == Action.DELETED,
-    ref_changes.c.ref.between(HEADS, HEADS[:-1] + "0"),  # "0" is the byte after "/"
+    ref_changes.c.action == Action.DELETED, has_prefix(ref_changes.c.ref, HEADS)
 )
 _ANY_DELETED = (
     _DELETED_BRANCHES.with_only_columns(ref_changes.c.ref)
@@ -81,7 +81,7 @@ def _matching(search: Search) -> list[ColumnElement[bool]]:
 
 
 def resolve(connection: Connection, mirror_id: int, search: Search) -> Search:
-    """`find_changes` and `deleted_branches` take a search that has been through this."""
+    """Resolves the search's authors, which `find_changes` and `deleted_branches` expect."""
     scope = ref_changes.c.mirror_id == mirror_id
     return search.resolved(connection, ref_changes.c.search_author, scope)
 
@@ -106,10 +106,18 @@ def record(
     sync_id = insert_numbered(connection, syncs, {"mirror_id": mirror_id, **values})
     rows = (
         commit_values(change.name, change.commit)
-        | {"sync_id": sync_id, "mirror_id": mirror_id, "ref": change.ref, "at": change.at}
-        | {"action": change.action, "old_id": change.old_id, "new_id": change.new_id}
-        | {"frozen": change.frozen, "excluded": change.excluded}
-        | {"new_commit_id": change.new_commit_id}
+        | {
+            "sync_id": sync_id,
+            "mirror_id": mirror_id,
+            "ref": change.ref,
+            "at": change.at,
+            "action": change.action,
+            "old_id": change.old_id,
+            "new_id": change.new_id,
+            "frozen": change.frozen,
+            "excluded": change.excluded,
+            "new_commit_id": change.new_commit_id,
+        }
         for change in changes
     )
     insert_all(connection, ref_changes, rows)
@@ -133,8 +141,9 @@ def find_sync(connection: Connection, mirror_id: int, sync_id: int) -> SyncSumma
 
 def harmless(connection: Connection, sync_ids: Collection[int]) -> dict[int, Harmless]:
     is_same_commit = ref_changes.c.commit_id == ref_changes.c.new_commit_id
-    counts = (func.count(case((each, 1))) for each in (ref_changes.c.excluded, is_same_commit))
-    query = select(ref_changes.c.sync_id, *counts).group_by(ref_changes.c.sync_id)
+    excluded = func.count(case((ref_changes.c.excluded, 1)))
+    reannotated = func.count(case((is_same_commit, 1)))
+    query = select(ref_changes.c.sync_id, excluded, reannotated).group_by(ref_changes.c.sync_id)
     rows = connection.execute(query.where(ref_changes.c.sync_id.in_(sync_ids), _IS_LOSS))
     return dict.fromkeys(sync_ids, Harmless()) | {each: Harmless(*rest) for each, *rest in rows}
 
@@ -203,7 +212,7 @@ def deleted_refs(connection: Connection, mirror_id: int, prefix: str) -> dict[st
     query = select(ref_changes.c.ref, ref_changes.c.old_id).where(
         ref_changes.c.mirror_id == mirror_id,
         ref_changes.c.action == Action.DELETED,
-        ref_changes.c.ref.between(prefix, prefix[:-1] + "0"),
+        has_prefix(ref_changes.c.ref, prefix),
         ~ref_changes.c.frozen,
     )
     return dict(connection.execute(query.order_by(ref_changes.c.sync_id)).all())

@@ -19,7 +19,7 @@ from sqlalchemy import (
     update,
 )
 
-from forge.db.rows import batches
+from forge.db.rows import batches, has_prefix
 from forge.db.tables import kept_files
 from forge.records.files import Holding
 
@@ -109,7 +109,7 @@ def bytes_held(connection: Connection, kind: str | None = None) -> int:
     """By all mirrors, for one kind of holder or for any. Each file counts once."""
     files = select(*kept_files.c["sha256", "size"]).where(_IS_HELD).distinct()
     if kind is not None:
-        files = files.where(kept_files.c.holder.between(f"{kind}:", f"{kind};"))
+        files = files.where(has_prefix(kept_files.c.holder, f"{kind}:"))
     return int(connection.scalar(select(func.sum(files.subquery().c.size))) or 0)
 
 
@@ -123,7 +123,7 @@ def bytes_by_mirror(connection: Connection) -> dict[int, int]:
 
 def totals(connection: Connection, mirror_id: int, kind: str) -> tuple[int, int]:
     """How many files a mirror holds for one kind of holder, and their bytes."""
-    rows = kept_files.c.mirror_id == mirror_id, kept_files.c.holder.between(f"{kind}:", f"{kind};")
+    rows = kept_files.c.mirror_id == mirror_id, has_prefix(kept_files.c.holder, f"{kind}:")
     query = select(func.count(), func.sum(kept_files.c.size)).where(*rows, _IS_HELD)
     count, size = connection.execute(query).one()
     return count, int(size or 0)

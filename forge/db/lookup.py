@@ -52,4 +52,5 @@ def by_upstream_id(connection: Connection, upstream_id: int, token: Token | None
 
 def by_id(connection: Connection, mirror_id: int, token: Token | None) -> Mirror | None:
     query = SHOWN.where(mirrors.c.id == mirror_id, visible_with(token))
-    return next(map(from_row, connection.execute(query).all()), None)
+    row = connection.execute(query).first()
+    return from_row(row) if row else None

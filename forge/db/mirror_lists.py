@@ -10,8 +10,8 @@ from sqlalchemy import ColumnElement, Connection, case, func, literal_column, or
 from forge.base.text import fold
 from forge.db.engine import is_postgresql
 from forge.db.mirrors import SHOWN, from_row, visible_with
-from forge.db.rows import PAGE_SIZE, fetch_page
-from forge.db.search import Search
+from forge.db.rows import PAGE_SIZE, fetch_page, has_prefix
+from forge.db.search import like
 from forge.db.tables import aliases, mirrors
 from forge.db.types import Text
 from forge.records.addresses import AddressKind, split_address
@@ -52,7 +52,8 @@ def page(
         keys.insert(0, chosen.is_not(None))
     order = [key.desc() if query.descending else key.asc() for key in keys]
     listed = select(mirrors.c.id).where(*_conditions(query))
-    listed = listed.where(_IS_FAILING) if query.only_failing else listed
+    if query.only_failing:
+        listed = listed.where(_IS_FAILING)
     ids = fetch_page(connection, listed.order_by(*order), lambda row: row.id, number, size, total)
     shown = SHOWN.where(mirrors.c.id.in_(ids.items), visible_with(query.token))
     found = [from_row(row) for row in connection.execute(shown.order_by(*order))]
@@ -77,8 +78,11 @@ def first_name_in(connection: Connection, group: Group, token: Token | None) -> 
 
 def _conditions(query: MirrorQuery) -> list[ColumnElement[bool]]:
     conditions = [~mirrors.c.pending, visible_with(query.token)]
-    conditions += [or_(*_ways_into(query.group))] if query.group else []
-    return conditions + [or_(*map(_has, _spellings(word))) for word in query.words]
+    if query.group:
+        conditions.append(or_(*_ways_into(query.group)))
+    for word in query.words:
+        conditions.append(or_(*(_has(spelling) for spelling in _spellings(word))))
+    return conditions
 
 
 def _ways_into(group: Group) -> list[ColumnElement[bool]]:
@@ -98,7 +102,7 @@ def _ways_into(group: Group) -> list[ColumnElement[bool]]:
 
 
 def _below(column: ColumnElement[str], path: str) -> ColumnElement[bool]:
-    return (column >= f"{path}/") & (column < f"{path}0")  # "0" is the character after "/"
+    return has_prefix(column, f"{path}/")
 
 
 def _has_alias(condition: ColumnElement[bool]) -> ColumnElement[bool]:
@@ -106,9 +110,10 @@ def _has_alias(condition: ColumnElement[bool]) -> ColumnElement[bool]:
 
 
 def _spellings(word: str) -> Iterable[str]:
-    """The word, and what a name or an `Address.place` has of it if it is part of an address."""
-    address = split_address(word)
-    if "://" in word or "@" in word.partition(":")[0] != word:  # a URL, or git@HOST:PATH
+    """The word itself, and, if it is a pasted address, its forms in a name or `Address.place`."""
+    before_colon, colon, _ = word.partition(":")
+    if "://" in word or (colon and "@" in before_colon):  # a URL, or git@HOST:PATH
+        address = split_address(word)
         # The path alone is the name in this site's own addresses.
         path = address.place.partition("/")[2]
         is_whole = path and word == word.strip("^$")
@@ -118,10 +123,8 @@ def _spellings(word: str) -> Iterable[str]:
 
 
 def _has(word: str) -> ColumnElement[bool]:
-    def like(column: ColumnElement[str]) -> ColumnElement[bool]:
-        return Search((word,)).conditions(column, column)[0]
-
     # One pattern for all the texts where it can be: SQLite takes only 999 parameters.
     is_anchored = word.startswith("^") or word.endswith("$")
     columns = _TEXTS if is_anchored else (_ALL_TEXT,)
-    return or_(*map(like, columns), _has_alias(like(aliases.c.key)))
+    in_texts = (like(column, word) for column in columns)
+    return or_(*in_texts, _has_alias(like(aliases.c.key, word)))

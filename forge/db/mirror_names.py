@@ -1,19 +1,19 @@
 """A mirror's name, the name of its archives, and its upstream's true name."""
 
-from itertools import accumulate
-
 from sqlalchemy import ColumnElement, Connection, case, select
 
 from forge.base.text import fold
 from forge.db.mirrors import set_columns
+from forge.db.rows import has_prefix
 from forge.db.tables import mirrors
 
 
 def nests_with(column: ColumnElement[str], name: str) -> ColumnElement[bool]:
     """Whether a folded name equals this one, or nests with it as `a` and `a/b/c` do with `a/b`."""
     key = fold(name)
-    above = column.in_([*accumulate(key.split("/"), "{}/{}".format)])
-    return above | column.between(f"{key}/", f"{key}0")  # "0" is the character after "/"
+    segments = key.split("/")
+    starts = ["/".join(segments[:length]) for length in range(1, len(segments) + 1)]
+    return column.in_(starts) | has_prefix(column, f"{key}/")
 
 
 def names_above_or_below(connection: Connection, name: str) -> list[str]:

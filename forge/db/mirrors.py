@@ -27,9 +27,9 @@ from forge.records.mirrors import NEVER, Mirror, MirrorOptions, Token
 from forge.records.pulls import HostKind
 
 _STATE = [field.name for field in fields(Mirror) if field.name != "options"]
-_RENAMED = {"branches": "branch_filter", "tags": "tag_filter", "assets": "asset_filter"}
-_OPTIONS = {
-    field.name: _RENAMED.get(field.name, field.name)
+_FILTERS = {"branches": "branch_filter", "tags": "tag_filter", "assets": "asset_filter"}
+_OPTIONS = {  # each with its column
+    field.name: _FILTERS.get(field.name, field.name)
     for field in fields(MirrorOptions)
     if field.name != "upstream"
 }
@@ -39,6 +39,7 @@ SHOWN = _ROWS.where(~mirrors.c.pending)
 # As text, because SQLite would get `pending = 1`, and then not use the partial index.
 _IS_PENDING: ColumnElement[bool] = literal_column("mirrors.pending")
 _IS_PRIVATE: ColumnElement[bool] = literal_column("mirrors.private")
+_NO_FAILURE = {"last_error": None, "last_cause": None, "failure_count": 0}
 
 
 class SyncTimes(NamedTuple):
@@ -60,10 +61,10 @@ def from_row(row: Sequence[Any]) -> Mirror:
     url, kind, host, path, *rest = row
     options = dict(zip(_OPTIONS, rest, strict=False))
     options["upstream"] = Address(url, AddressKind(kind), host, path)
-    options |= {name: tuple(options[name]) for name in _RENAMED}
+    options |= {name: tuple(options[name]) for name in _FILTERS}
     state = dict(zip(_STATE, rest[len(_OPTIONS) :], strict=True))
-    state["last_cause"] = state["last_cause"] and Cause(state["last_cause"])
-    state["host_kind"] = state["host_kind"] and HostKind(state["host_kind"])
+    state["last_cause"] = Cause(state["last_cause"]) if state["last_cause"] else None
+    state["host_kind"] = HostKind(state["host_kind"]) if state["host_kind"] else None
     return Mirror(options=MirrorOptions(**options), **state)
 
 
@@ -122,7 +123,7 @@ def at_places(
     connection: Connection, places: Collection[str], condition: ColumnElement[bool]
 ) -> list[tuple[str, Mirror]]:
     """Each mirror whose upstream is or was at one of these values of `Address.place`."""
-    keys, shown = {*map(place_key, places)}, SHOWN.where(condition)
+    keys, shown = {place_key(place) for place in places}, SHOWN.where(condition)
     own = shown.add_columns(null()).where(mirrors.c.upstream_key.in_(keys))
     other = shown.add_columns(other_places.c.key).join_from(mirrors, other_places)
     query = other.where(other_places.c.key.in_(keys)).union_all(own)
@@ -148,7 +149,7 @@ def names(connection: Connection, mirror_id: int | None = None) -> list[str]:
 def due(connection: Connection, now: int) -> list[SyncTimes]:
     query = select(*mirrors.c[*SyncTimes._fields]).order_by(*mirrors.c["next_sync_at", "id"])
     rows = connection.execute(query.where(mirrors.c.next_sync_at <= now, ~mirrors.c.pending))
-    return [*map(SyncTimes._make, rows.all())]
+    return [SyncTimes._make(row) for row in rows.all()]
 
 
 def any_is_private(connection: Connection) -> bool:
@@ -183,7 +184,7 @@ def set_columns(connection: Connection, mirror_id: int, **values: object) -> Non
 
 
 def set_options(connection: Connection, mirror: Mirror, options: MirrorOptions) -> None:
-    """The change may cure a sync that kept being cut off, so requests count again."""
+    """Also ends a hold, since the change may cure a sync that kept being cut off."""
     set_columns(connection, mirror.id, held_until=None, **_option_values(options))
 
 
@@ -255,28 +256,14 @@ def _unless_requested_since(mirror: Mirror, next_sync_at: int) -> ColumnElement[
 
 
 def record_success(connection: Connection, mirror: Mirror, at: int, next_sync_at: int) -> None:
-    set_columns(
-        connection,
-        mirror.id,
-        last_success_at=at,
-        last_error=None,
-        last_cause=None,
-        failure_count=0,
-        next_sync_at=_unless_requested_since(mirror, next_sync_at),
-    )
+    due_at = _unless_requested_since(mirror, next_sync_at)
+    set_columns(connection, mirror.id, last_success_at=at, next_sync_at=due_at, **_NO_FAILURE)
 
 
 def record_settled(connection: Connection, mirror: Mirror) -> None:
-    """For an imported mirror, whose times of syncing are the other site's."""
+    """Success for an imported mirror, whose time of last success stays the exporting site's."""
     due_at = _unless_requested_since(mirror, NEVER)
-    set_columns(
-        connection,
-        mirror.id,
-        last_error=None,
-        last_cause=None,
-        failure_count=0,
-        next_sync_at=due_at,
-    )
+    set_columns(connection, mirror.id, next_sync_at=due_at, **_NO_FAILURE)
 
 
 def record_failure(

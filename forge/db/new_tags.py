@@ -6,16 +6,14 @@ from sqlalchemy import ColumnElement, Connection, exists, func, select
 
 from forge.db import mirrors
 from forge.db.long_names import in_order
+from forge.db.rows import has_prefix
 from forge.db.tables import checksums, ref_changes, syncs, tags
 from forge.db.tables import mirrors as mirror_rows
 from forge.db.tags import SORTS
 from forge.records.mirrors import Mirror
 from forge.records.refs import TAGS, Action
 
-_IS_NEW_TAG = (ref_changes.c.action == Action.CREATED) & ref_changes.c.ref.between(
-    TAGS,
-    TAGS[:-1] + "0",  # "0" is the byte after "/"
-)
+_IS_NEW_TAG = (ref_changes.c.action == Action.CREATED) & has_prefix(ref_changes.c.ref, TAGS)
 
 
 def last_sync_id(connection: Connection) -> int:
@@ -72,7 +70,6 @@ def at_commits(
     query = select(*tags.c["name", "commit_id", "object_id"]).where(
         tags.c.mirror_id == mirror_id, tags.c.commit_id.in_(commit_ids)
     )
-    rows = connection.execute(
-        query.order_by(*in_order(connection, SORTS["updated_asc"])).limit(most)
-    )
+    ordered = query.order_by(*in_order(connection, SORTS["updated_asc"]))
+    rows = connection.execute(ordered.limit(most))
     return [(name, commit_id, object_id) for name, commit_id, object_id in rows]

@@ -4,7 +4,7 @@ import re
 import threading
 import time
 from collections.abc import Hashable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import psycopg
@@ -37,7 +37,7 @@ _SESSION = (
     f"SET tcp_user_timeout = 30000; SET lock_timeout = '{WRITER_WAIT_SECONDS}s'; SET jit = off"
 )
 # SQLSTATEs of a lost connection, a shutdown, too many clients, a long-held lock and a standby.
-_PASSING = ("08", "57P", "53300", "55P03", "25006")
+_TEMPORARY = ("08", "57P", "53300", "55P03", "25006")
 
 
 def connection_options(url: str) -> dict[str, Any]:
@@ -45,17 +45,22 @@ def connection_options(url: str) -> dict[str, Any]:
     try:
         given = conninfo_to_dict("postgresql://" + url.partition("://")[2])
     except (psycopg.Error, UnicodeError):
-        given = {"port": "?"}
-    # Part of a password with a bare @ or / is taken for one of these, which messages do show.
-    is_misread = any("@" in str(given.get(key, ""))[1:] for key in ("host", "dbname"))
-    is_misread |= str(given.get("host", "")).startswith("@") and "@@" in url
-    if is_misread or not re.fullmatch("[0-9,]*", str(given.get("port", ""))):
+        given = None
+    if given is None or _is_misread(url, given):
         raise InvalidInputError(
             "database_url is malformed; expected postgresql://USER:PASSWORD@HOST:PORT/NAME with "
             "options that libpq knows, and any @ / % or space in the password percent-encoded"
         )
     # Unprepared: a plan made for one mirror's size can be very wrong for another's.
     return _DEFAULTS | given | {"client_encoding": "UTF8", "prepare_threshold": None}
+
+
+def _is_misread(url: str, given: dict[str, Any]) -> bool:
+    """With a bare @ or / in the password, libpq takes part of it for what messages do show."""
+    host, port, name = (str(given.get(key, "")) for key in ("host", "port", "dbname"))
+    if host.startswith("@") and "@@" in url:  # otherwise, a leading @ names an abstract socket
+        return True
+    return "@" in host[1:] or "@" in name[1:] or not re.fullmatch("[0-9,]*", port)
 
 
 class _Outage(NamedTuple):
@@ -75,7 +80,7 @@ class PostgresqlDatabase(Database):
             connect_args={**self.options, "autocommit": True},  # so BEGIN is ours to word
             use_native_hstore=False,
             pool_size=READERS_AT_ONCE + 1,
-            max_overflow=-1,  # `_place` sets the bound
+            max_overflow=-1,  # `_slot` sets the bound
             pool_use_lifo=True,
         )
         event.listen(self._engine, "connect", self._configure, insert=True)
@@ -98,15 +103,16 @@ class PostgresqlDatabase(Database):
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        # A thread that has a place must not wait for a second: all might be doing the same.
-        is_nested = getattr(self._thread, "depth", 0)
-        with ExitStack() if is_nested else self._place(self._readers), self._begun(_READ) as begun:
-            yield begun
+        # A nested transaction takes no second slot. Threads that each held one would deadlock.
+        is_nested = getattr(self._thread, "depth", 0) > 0
+        slot = nullcontext() if is_nested else self._slot(self._readers)
+        with slot, self._begun(_READ) as connection:
+            yield connection
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         # Writers queue here, so that they do not use up the connections meanwhile.
-        with self._place(self._writer), self._begun(_WRITE) as connection:
+        with self._slot(self._writer), self._begun(_WRITE) as connection:
             yield connection
             connection.commit()
 
@@ -116,15 +122,15 @@ class PostgresqlDatabase(Database):
             return str(connection.exec_driver_sql("SELECT pg_current_snapshot()::text").scalar())
 
     @contextmanager
-    def _place(self, places: threading.Semaphore) -> Iterator[None]:
-        if not places.acquire(timeout=WRITER_WAIT_SECONDS):
+    def _slot(self, slots: threading.Semaphore) -> Iterator[None]:
+        if not slots.acquire(timeout=WRITER_WAIT_SECONDS):
             raise UnavailableError(f"the database {self.name} is too busy")
         self._thread.depth = getattr(self._thread, "depth", 0) + 1
         try:
             yield
         finally:
             self._thread.depth -= 1
-            places.release()
+            slots.release()
 
     @contextmanager
     def _begun(self, begin: str) -> Iterator[Connection]:
@@ -165,7 +171,8 @@ class PostgresqlDatabase(Database):
             if isinstance(error.orig, psycopg.errors.ConnectionTimeout):
                 now = time.monotonic()
                 message = str(self._explained(error.orig))
-                self._outage = _Outage(message, now - started, 2 * now - started)
+                seconds = now - started
+                self._outage = _Outage(message, seconds, retry_at=now + seconds)
             raise
         self._outage = None
         return connection
@@ -173,7 +180,7 @@ class PostgresqlDatabase(Database):
     def _explained(self, error: psycopg.Error) -> StorageError:
         reason = str(error).strip().partition("\n")[0]  # later lines quote rows
         is_lost = isinstance(error, psycopg.OperationalError) and not error.sqlstate
-        if is_lost or (error.sqlstate or "").startswith(_PASSING):
+        if is_lost or (error.sqlstate or "").startswith(_TEMPORARY):
             return UnavailableError(f"the database {self.name} is unavailable: {reason}")
         return StorageError(f"cannot use the database {self.name}: {reason}")
 

@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, func, select
+from sqlalchemy import ColumnElement, Connection, Select, select
 
 from forge.db import tags as tag_index
 from forge.db.long_names import among, beginning_with, in_order
+from forge.db.rows import count_rows
 from forge.db.tables import branches, tags
 from forge.records.refs import HEADS, TAGS
 
@@ -66,7 +67,6 @@ def versions(
 def _part(
     connection: Connection, namespace: str, query: Select[*tuple[Any, ...]], skip: int, count: int
 ) -> tuple[list[Ref], int]:
-    counting = query.with_only_columns(func.count(), maintain_column_froms=True).order_by(None)
-    total = connection.scalar(counting) or 0
+    total = count_rows(connection, query)
     rows = connection.execute(query.limit(count).offset(skip)) if count and skip < total else ()
     return [Ref(namespace + name, *ids) for name, *ids in rows], total

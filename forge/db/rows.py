@@ -1,6 +1,6 @@
-"""What the queries of branches, tags and history have in common."""
+"""What many queries have in common: batches, pages, ranges of names, and a commit's columns."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -13,11 +13,12 @@ from sqlalchemy import (
     delete,
     func,
     insert,
+    update,
 )
 
 from forge.base.text import fold
 from forge.db.long_names import among
-from forge.records.pages import Page
+from forge.records.pages import Page, last_page
 from forge.records.refs import Commit
 
 PAGE_SIZE = 20
@@ -38,9 +39,17 @@ def commit_from(values: Sequence[Any]) -> Commit | None:
 
 
 def commit_values(name: str, commit: Commit | None) -> dict[str, object]:
-    values = dict(zip(_COMMIT_COLUMNS, commit or (None,) * len(_COMMIT_COLUMNS), strict=True))
-    author = commit.author if commit else ""
-    return {**values, "search_name": fold(name), "search_author": fold(author)}
+    """The commit's columns for a ref's row, with the two that a search reads."""
+    if commit is None:
+        return {**dict.fromkeys(_COMMIT_COLUMNS), "search_name": fold(name), "search_author": ""}
+    values = dict(zip(_COMMIT_COLUMNS, commit, strict=True))
+    return {**values, "search_name": fold(name), "search_author": fold(commit.author)}
+
+
+def has_prefix(column: ColumnElement[str], prefix: str) -> ColumnElement[bool]:
+    """For a prefix that ends in a separator, such as `/`. As a range, an index can answer it."""
+    beyond = prefix[:-1] + chr(ord(prefix[-1]) + 1)
+    return (column >= prefix) & (column < beyond)
 
 
 def batches(items: Iterable[T], size: int = _BATCH_KEYS) -> Iterator[list[T]]:
@@ -62,12 +71,25 @@ def insert_all(connection: Connection, table: Table, rows: Iterable[dict[str, ob
         connection.execute(insert(table), batch)
 
 
+def update_or_insert(
+    connection: Connection, table: Table, key: Mapping[str, object], values: Mapping[str, object]
+) -> None:
+    """Writers take turns on both engines, so no other can insert the row in between."""
+    if not connection.execute(update(table).filter_by(**key), values).rowcount:
+        connection.execute(insert(table), {**key, **values})
+
+
 def delete_all(
     connection: Connection, table: Table, mirror_id: int, column: str, keys: Iterable[str]
 ) -> None:
     for batch in batches(keys):
         doomed = among(connection, table.c[column], batch)
         connection.execute(delete(table).where(table.c.mirror_id == mirror_id, doomed))
+
+
+def count_rows(connection: Connection, query: Select[*tuple[Any, ...]]) -> int:
+    counting = query.with_only_columns(func.count(), maintain_column_froms=True).order_by(None)
+    return connection.scalar(counting) or 0
 
 
 def fetch_page(
@@ -80,8 +102,7 @@ def fetch_page(
 ) -> Page[T]:
     """One page of an ordered query. A page past the end is the last page."""
     if total is None:
-        counting = query.with_only_columns(func.count(), maintain_column_froms=True).order_by(None)
-        total = connection.scalar(counting) or 0
-    number = min(number, Page([], 1, size, total).last)
+        total = count_rows(connection, query)
+    number = min(number, last_page(total, size))
     rows = connection.execute(query.limit(size).offset((number - 1) * size)) if total else ()
     return Page([record(row) for row in rows], number, size, total)

@@ -43,7 +43,7 @@ class Search:
     def parse(cls, typed: str) -> "Search":
         words: list[str] = []
         terms: list[tuple[str, list[str]]] = []
-        current = words
+        current = words  # the words after an author without quotes may be the rest of the name
         for match in _TERM.finditer(fold(typed)):
             kind = match.lastgroup or ""
             if kind == "word":
@@ -81,9 +81,9 @@ class Search:
         words, authors = list(self.other_words), []
         for term in self.authors:
             loosely = re.sub(r"[$^\s]", "*", term.text)
-            may_be_meant = _like(author, f"^{loosely}$")
+            may_be_meant = like(author, f"^{loosely}$")
             if term.following:
-                may_be_meant |= _like(author, f"{loosely}*{term.following[0]}")
+                may_be_meant |= like(author, f"{loosely}*{term.following[0]}")
             query = select(author).where(*scope, may_be_meant).distinct()
             found = _longest_name(term, connection.scalars(query).all())
             authors.append(replace(found, following=()))
@@ -94,9 +94,9 @@ class Search:
         self, name: ColumnElement[str], author: ColumnElement[str]
     ) -> list[ColumnElement[bool]]:
         by_author = [
-            author.in_(who.names) if who.names else _like(author, who.text) for who in self.authors
+            author.in_(who.names) if who.names else like(author, who.text) for who in self.authors
         ]
-        return by_author + [_like(name, word) for word in self.words]
+        return by_author + [like(name, word) for word in self.words]
 
 
 def author_term(name: str) -> str:
@@ -120,7 +120,8 @@ def _longest_name(term: Author, known: Collection[str]) -> Author:
     return Author(text, rest, tuple(names[:_MOST_SPELLINGS]))
 
 
-def _like(column: ColumnElement[str], term: str) -> ColumnElement[bool]:
+def like(column: ColumnElement[str], term: str) -> ColumnElement[bool]:
+    """Whether the column holds the term, in which `^` and `$` are anchors and `*` is any text."""
     return column.like(_like_pattern(term), escape="\\")
 
 

@@ -124,7 +124,7 @@ class SqliteDatabase(Database):
 
 
 class _Watcher:
-    """SQLite tells a connection whether others have written, so this one never writes."""
+    """Notices commits. `data_version` counts only other connections', so this one never writes."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -151,6 +151,7 @@ class _Watcher:
 
 def _read_every_row(connection: Connection) -> None:
     """SQLite checks only its structure. Text that has been overwritten is seldom valid UTF-8."""
+    # `sql` is selected only so that it is decoded too.
     tables = connection.exec_driver_sql("SELECT name, sql FROM sqlite_master WHERE type = 'table'")
     for name, _sql in tables.all():
         quoted = connection.dialect.identifier_preparer.quote(name)

@@ -46,9 +46,11 @@ _PRE_RELEASES = ("dev", "snapshot", "alpha", "beta", "pre", "preview", "rc")
 _PRE_RELEASE, _END, _WORD, _NUMBER = b"\x01", b"\x02", b"\x03", b"\x04"
 
 _LONGEST_VERSION = 100
+# A series such as `curl-`, and then a version.
 _FINAL = re.compile(
     r"(?P<series>.*?)v?[0-9]+(?P<minor>[._-][0-9]+)*[a-z]?(?:[._-]?(?:final|release|stable|ga))?"
 )
+# What would pass for the series of a pre-release, as in `1.0-rc1`, `1a2` or `nightly-2.1`.
 _NOT_FINAL = re.compile(
     rf"[0-9]\.[0-9]|[0-9][a-z]$|(?<![a-z])(?:{'|'.join(_PRE_RELEASES)}|nightly)[^a-z]*$"
 )
@@ -135,12 +137,19 @@ def replace(
     connection: Connection, mirror_id: int, outdated: Iterable[str], fresh: Iterable[Tag]
 ) -> None:
     delete_all(connection, tags, mirror_id, "name", outdated)
-    rows = (
-        commit_values(tag.name, tag.commit)
-        | {"mirror_id": mirror_id, "name": tag.name, "object_id": tag.object_id}
-        | {"message": tag.message, "updated_at": tag.updated_at, "moved_at": tag.moved_at}
-        | {"drifted_to": tag.drift and tag.drift.target, "drifted_at": tag.drift and tag.drift.at}
-        | {"version_key": version_key(tag.name)}
-        for tag in fresh
-    )
-    insert_all(connection, tags, rows)
+    insert_all(connection, tags, (_values(mirror_id, tag) for tag in fresh))
+
+
+def _values(mirror_id: int, tag: Tag) -> dict[str, object]:
+    return {
+        **commit_values(tag.name, tag.commit),
+        "mirror_id": mirror_id,
+        "name": tag.name,
+        "object_id": tag.object_id,
+        "message": tag.message,
+        "updated_at": tag.updated_at,
+        "moved_at": tag.moved_at,
+        "drifted_to": tag.drift.target if tag.drift else None,
+        "drifted_at": tag.drift.at if tag.drift else None,
+        "version_key": version_key(tag.name),
+    }

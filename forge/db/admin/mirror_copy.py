@@ -47,9 +47,7 @@ def _free_names(reader: Connection, writer: Connection, mirror_id: int) -> None:
 
 
 def copy_site_rows(reader: Connection, writer: Connection) -> None:
-    """Copies the tables that belong to no one mirror, skipping rows of mirrors that were not
-    copied.
-    """
+    """Copies the tables of the site as a whole, less the rows of mirrors that were not copied."""
     copied = set(writer.scalars(select(mirrors.c.id)))
     for table in TABLES:
         if table not in _OF_ONE_MIRROR:

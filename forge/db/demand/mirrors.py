@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from sqlalchemy import Connection, case, func, select, update
 
+from forge.db.attempts import no_sooner_than
 from forge.db.demand.tables import invitations
 from forge.db.releases.tables import assets
 from forge.db.rows import batches, insert_all
@@ -12,25 +13,25 @@ from forge.records.releases import UNLISTED
 
 MAX_INVITATIONS = 500  # of one mirror
 
-_row = mirrors.c
-_IS_ON_DEMAND = _row.last_demand_at.is_not(None)
+_MIRRORS = mirrors.c
+_IS_ON_DEMAND = _MIRRORS.last_demand_at.is_not(None)
 
 
 def count(connection: Connection) -> int:
-    return connection.scalar(select(func.count()).where(_IS_ON_DEMAND, ~_row.pending)) or 0
+    return connection.scalar(select(func.count()).where(_IS_ON_DEMAND, ~_MIRRORS.pending)) or 0
 
 
 def made_since(connection: Connection, since: int) -> tuple[int, int | None]:
     """How many, and when the first of them was made."""
-    query = select(func.count(), func.min(_row.created_at))
-    query = query.where(_IS_ON_DEMAND, _row.created_at > since, ~_row.pending)
+    query = select(func.count(), func.min(_MIRRORS.created_at))
+    query = query.where(_IS_ON_DEMAND, _MIRRORS.created_at > since, ~_MIRRORS.pending)
     number, first_at = connection.execute(query).one()
     return number, first_at
 
 
 def bytes_used(connection: Connection) -> int:
     """Their repositories and kept files, and the assets that requests have added to others."""
-    repositories = select(func.sum(_row.repository_bytes)).where(_IS_ON_DEMAND)
+    repositories = select(func.sum(_MIRRORS.repository_bytes)).where(_IS_ON_DEMAND)
     files = select(func.sum(kept_files.c.size)).join_from(kept_files, mirrors)
     unlisted = select(func.sum(assets.c.size)).join_from(assets, mirrors)
     queries = (
@@ -42,23 +43,26 @@ def bytes_used(connection: Connection) -> int:
 
 
 def mark(connection: Connection, mirror_id: int, now: int) -> None:
-    connection.execute(update(mirrors).where(_row.id == mirror_id).values(last_demand_at=now))
+    connection.execute(update(mirrors).where(_MIRRORS.id == mirror_id).values(last_demand_at=now))
 
 
 def note_use(connection: Connection, mirror_ids: Collection[int], now: int, interval: int) -> None:
-    """One that was resting is due as if it had been in use all along. A back-off stands."""
-    regular = _row.last_success_at + func.coalesce(_row.interval, interval)
-    is_resting = (_row.failure_count == 0) & (_row.next_sync_at > regular)
-    due_at = case((is_resting, case((regular > now, regular), else_=now)), else_=_row.next_sync_at)
+    """A mirror whose syncs were put off for lack of use returns to its regular interval.
+
+    One that is backing off after a failure keeps its time.
+    """
+    regular = _MIRRORS.last_success_at + func.coalesce(_MIRRORS.interval, interval)
+    is_resting = (_MIRRORS.failure_count == 0) & (_MIRRORS.next_sync_at > regular)
+    due_at = case((is_resting, no_sooner_than(regular, now)), else_=_MIRRORS.next_sync_at)
     for batch in batches(mirror_ids):
-        used = update(mirrors).where(_row.id.in_(batch), _IS_ON_DEMAND)
+        used = update(mirrors).where(_MIRRORS.id.in_(batch), _IS_ON_DEMAND)
         connection.execute(used.values(last_demand_at=now, next_sync_at=due_at))
 
 
 def unmark(connection: Connection, mirror_id: int, now: int, interval: int) -> None:
-    """The operator has chosen the mirror. Its submodules stay invited."""
+    """Makes it an ordinary mirror, which the operator has chosen. Its submodules stay invited."""
     note_use(connection, [mirror_id], now, interval)
-    connection.execute(update(mirrors).where(_row.id == mirror_id).values(last_demand_at=None))
+    connection.execute(update(mirrors).where(_MIRRORS.id == mirror_id).values(last_demand_at=None))
 
 
 def invite(connection: Connection, mirror_id: int, keys: Sequence[str]) -> None:
@@ -69,6 +73,6 @@ def invite(connection: Connection, mirror_id: int, keys: Sequence[str]) -> None:
 
 
 def is_invited(connection: Connection, key: str) -> bool:
-    """Only by a public mirror, or the answer would tell of a private one's content."""
-    query = select(_row.id).join_from(invitations, mirrors).where(invitations.c.key == key)
-    return connection.scalar(query.where(~_row.private).limit(1)) is not None
+    """Only a public mirror's invitations count, since the answer reveals its submodules."""
+    query = select(_MIRRORS.id).join_from(invitations, mirrors).where(invitations.c.key == key)
+    return connection.scalar(query.where(~_MIRRORS.private).limit(1)) is not None

@@ -12,14 +12,14 @@ from forge.db.rows import batches, insert_all
 from forge.records.fetching import SMALL_BYTES, Lane
 from forge.records.lfs import ObjectFetch, Pointer, lane_of
 
-_ROWS = lfs_fetches.c
-_FETCHES = select(*_ROWS["oid", "size", *ObjectFetch._fields[1:]])
-_IS_NAMED = (_ROWS.oid == bindparam("its_oid")) & (_ROWS.size == bindparam("its_size"))
+_FETCHES = lfs_fetches.c
+_ROWS = select(*_FETCHES["oid", "size", *ObjectFetch._fields[1:]])
+_IS_NAMED = (_FETCHES.oid == bindparam("its_oid")) & (_FETCHES.size == bindparam("its_size"))
 
 
 def _fetch(row: Row[*tuple[Any, ...]]) -> ObjectFetch:
     fetch = ObjectFetch(Pointer(row.oid, row.size), *row[2:])
-    return fetch._replace(cause=row.cause and Cause(row.cause))
+    return fetch._replace(cause=Cause(row.cause) if row.cause else None)
 
 
 def _names(pointers: Iterable[Pointer]) -> list[dict[str, object]]:
@@ -30,7 +30,7 @@ def _update(
     connection: Connection, mirror_id: int, pointers: Iterable[Pointer], **values: object
 ) -> None:
     if names := _names(pointers):
-        rows = update(lfs_fetches).where(_ROWS.mirror_id == mirror_id, _IS_NAMED)
+        rows = update(lfs_fetches).where(_FETCHES.mirror_id == mirror_id, _IS_NAMED)
         connection.execute(rows.values(**values), names)
 
 
@@ -43,42 +43,42 @@ def _insert(
 
 def drop(connection: Connection, mirror_id: int, pointers: Iterable[Pointer]) -> None:
     if names := _names(pointers):
-        rows = delete(lfs_fetches).where(_ROWS.mirror_id == mirror_id, _IS_NAMED)
+        rows = delete(lfs_fetches).where(_FETCHES.mirror_id == mirror_id, _IS_NAMED)
         connection.execute(rows, names)
 
 
 def among(
     connection: Connection, mirror_id: int, pointers: Collection[Pointer]
 ) -> dict[Pointer, ObjectFetch]:
-    query = _FETCHES.where(_ROWS.mirror_id == mirror_id)
-    queries = (query.where(_ROWS.oid.in_(oids)) for oids in batches({p.oid for p in pointers}))
+    query = _ROWS.where(_FETCHES.mirror_id == mirror_id)
+    queries = (query.where(_FETCHES.oid.in_(oids)) for oids in batches({p.oid for p in pointers}))
     found = (_fetch(row) for each in queries for row in connection.execute(each))
     wanted = set(pointers)
     return {fetch.pointer: fetch for fetch in found if fetch.pointer in wanted}
 
 
 def _is_due_in(mirror_id: int, part: str, now: int) -> ColumnElement[bool]:
-    # No time is negative. The comparison leads the database to the index.
-    is_wished, is_small = _ROWS.wished_at >= 0, _ROWS.size <= SMALL_BYTES
+    # `>= 0` means IS NOT NULL, in a form for which the database uses the index.
+    is_wished, is_small = _FETCHES.wished_at >= 0, _FETCHES.size <= SMALL_BYTES
     is_due = {
-        Lane.AHEAD: _ROWS.ahead_at <= now,
+        Lane.AHEAD: _FETCHES.ahead_at <= now,
         Lane.SMALL: is_wished & is_small,
-        Lane.LARGE: is_wished & ~is_small & (_ROWS.oid == part),
+        Lane.LARGE: is_wished & ~is_small & (_FETCHES.oid == part),
     }
-    return (_ROWS.mirror_id == mirror_id) & is_due[lane_of(part)]
+    return (_FETCHES.mirror_id == mirror_id) & is_due[lane_of(part)]
 
 
 def due(
     connection: Connection, mirror_id: int, part: str, now: int, most: int
 ) -> list[ObjectFetch]:
     """Wishes in their order. Ahead, the small come first, so that most files are soon here."""
-    first = _ROWS.size if lane_of(part) is Lane.AHEAD else _ROWS.wished_at
-    query = _FETCHES.where(_is_due_in(mirror_id, part, now)).order_by(first).limit(most)
+    first = _FETCHES.size if lane_of(part) is Lane.AHEAD else _FETCHES.wished_at
+    query = _ROWS.where(_is_due_in(mirror_id, part, now)).order_by(first).limit(most)
     return [_fetch(row) for row in connection.execute(query)]
 
 
 def next_ahead_at(connection: Connection, mirror_id: int) -> int | None:
-    query = select(func.min(_ROWS.ahead_at)).where(_ROWS.mirror_id == mirror_id)
+    query = select(func.min(_FETCHES.ahead_at)).where(_FETCHES.mirror_id == mirror_id)
     at: int | None = connection.scalar(query)
     return at
 
@@ -91,8 +91,8 @@ def wish(connection: Connection, mirror_id: int, pointers: Collection[Pointer], 
 
 def plan_ahead(connection: Connection, mirror_id: int, wanted: set[Pointer], now: int) -> None:
     """Makes these objects, and no others, due ahead. One that has failed keeps its later time."""
-    query = select(*_ROWS["oid", "size", "ahead_at", "wished_at"])
-    rows = connection.execute(query.where(_ROWS.mirror_id == mirror_id)).all()
+    query = select(*_FETCHES["oid", "size", "ahead_at", "wished_at"])
+    rows = connection.execute(query.where(_FETCHES.mirror_id == mirror_id)).all()
     known = {Pointer(row.oid, row.size) for row in rows}
     planned = {Pointer(row.oid, row.size) for row in rows if row.ahead_at}
     wished = {Pointer(row.oid, row.size) for row in rows if row.wished_at}
@@ -103,20 +103,20 @@ def plan_ahead(connection: Connection, mirror_id: int, wanted: set[Pointer], now
 
 
 def drop_failed_wishes(connection: Connection, mirror_id: int, before: int) -> None:
-    is_unwanted = _ROWS.wished_at.is_(None) & _ROWS.ahead_at.is_(None)
-    rows = _ROWS.mirror_id == mirror_id, is_unwanted, _ROWS.held_until < before
+    is_unwanted = _FETCHES.wished_at.is_(None) & _FETCHES.ahead_at.is_(None)
+    rows = _FETCHES.mirror_id == mirror_id, is_unwanted, _FETCHES.held_until < before
     connection.execute(delete(lfs_fetches).where(*rows))
 
 
 def end_back_off(connection: Connection, mirror_id: int, now: int) -> None:
-    rows = update(lfs_fetches).where(_ROWS.mirror_id == mirror_id)
-    connection.execute(rows.where(_ROWS.held_until > now).values(held_until=now))
-    connection.execute(rows.where(_ROWS.ahead_at > now).values(ahead_at=now))
+    rows = update(lfs_fetches).where(_FETCHES.mirror_id == mirror_id)
+    connection.execute(rows.where(_FETCHES.held_until > now).values(held_until=now))
+    connection.execute(rows.where(_FETCHES.ahead_at > now).values(ahead_at=now))
 
 
 def _failed(failure: SyncError) -> dict[str, object]:
     error = printable(str(failure))
-    return {"failures": _ROWS.failures + 1, "cause": failure.cause, "error": error}
+    return {"failures": _FETCHES.failures + 1, "cause": failure.cause, "error": error}
 
 
 def record_failure(
@@ -128,7 +128,7 @@ def record_failure(
     held_until: int,
     ahead_at: int | None,
 ) -> None:
-    """It ends the wish: whoever still wants the object asks again."""
+    """A failure ends the wish: whoever still wants the object asks again."""
     times = {"wished_at": None, "held_until": held_until, "ahead_at": ahead_at}
     _update(connection, mirror_id, [pointer], **times, **_failed(failure))
 
@@ -136,20 +136,20 @@ def record_failure(
 def put_off_ahead(
     connection: Connection, mirror_id: int, failure: SyncError, now: int, until: int
 ) -> None:
-    """For a failure that concerns all that is due ahead."""
+    """Records one failure for every object that is due ahead, such as a server that is down."""
     rows = update(lfs_fetches).where(_is_due_in(mirror_id, Lane.AHEAD.value, now))
     connection.execute(rows.values(ahead_at=until, **_failed(failure)))
 
 
 def counts(connection: Connection, mirror_id: int) -> tuple[int, int]:
     """Of the objects that are waiting, and of those whose last fetch failed."""
-    query = select(func.count(), func.count(_ROWS.error)).where(_ROWS.mirror_id == mirror_id)
+    query = select(func.count(), func.count(_FETCHES.error)).where(_FETCHES.mirror_id == mirror_id)
     total, failing = connection.execute(query).one()
     return total - failing, failing
 
 
 def latest_failure(connection: Connection, mirror_id: int) -> ObjectFetch | None:
-    query = _FETCHES.where(_ROWS.mirror_id == mirror_id, _ROWS.error.is_not(None))
-    order = _ROWS.failures, func.coalesce(_ROWS.held_until, 0).desc(), _ROWS.oid
+    query = _ROWS.where(_FETCHES.mirror_id == mirror_id, _FETCHES.error.is_not(None))
+    order = _FETCHES.failures, func.coalesce(_FETCHES.held_until, 0).desc(), _FETCHES.oid
     row = connection.execute(query.order_by(*order).limit(1)).first()
     return _fetch(row) if row else None

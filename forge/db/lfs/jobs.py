@@ -14,8 +14,8 @@ from forge.records.fetching import SECONDS_TO_START, Lane
 
 _MOST_DUE = 200  # of one lane at a time; the rest follow as these end
 _SEPARATOR = " object "
-_ROWS = lfs_jobs.c
-_NAMES = select(mirrors.c.name, _ROWS.part).join(lfs_jobs)
+_JOBS = lfs_jobs.c
+_NAMES = select(mirrors.c.name, _JOBS.part).join(lfs_jobs)
 
 
 class JobState(NamedTuple):
@@ -36,43 +36,43 @@ class JobLedger(Ledger):
 
     def _is_named(self, name: str) -> ColumnElement[bool]:
         mirror_name, part = split_work_name(name, self.lane)
-        return super()._is_named(mirror_name) & (_ROWS.part == part)
+        return super()._is_named(mirror_name) & (_JOBS.part == part)
 
     def _names(self, connection: Connection, *where: ColumnElement[bool]) -> list[str]:
         is_large = self.lane is Lane.LARGE
         shared = Lane.SMALL.value, Lane.AHEAD.value
-        is_in_lane = _ROWS.part.not_in(shared) if is_large else _ROWS.part == self.lane.value
-        query = _NAMES.where(is_in_lane, *where).order_by(_ROWS.due_at, _ROWS.mirror_id)
+        is_in_lane = _JOBS.part.not_in(shared) if is_large else _JOBS.part == self.lane.value
+        query = _NAMES.where(is_in_lane, *where).order_by(_JOBS.due_at, _JOBS.mirror_id)
         rows = connection.execute(query.limit(_MOST_DUE))
         return [f"{name}{_SEPARATOR}{part}" if is_large else name for name, part in rows]
 
     def running(self, connection: Connection) -> list[str]:
-        return self._names(connection, _ROWS.is_running == true())
+        return self._names(connection, _JOBS.is_running == true())
 
     def due(self, connection: Connection, now: int, only: str | None = None) -> list[str]:
-        is_due = _ROWS.due_at.between(0, now), mirrors.c.lfs == true(), ~mirrors.c.pending
+        is_due = _JOBS.due_at.between(0, now), mirrors.c.lfs == true(), ~mirrors.c.pending
         return self._names(connection, *is_due, self._is_named(only) if only else true())
 
 
 def ledger_of(lane: Lane) -> JobLedger:
-    return JobLedger(_ROWS.mirror_id, lane)
+    return JobLedger(_JOBS.mirror_id, lane)
 
 
 def _is_row(mirror_id: int, part: str) -> ColumnElement[bool]:
-    return (_ROWS.mirror_id == mirror_id) & (_ROWS.part == part)
+    return (_JOBS.mirror_id == mirror_id) & (_JOBS.part == part)
 
 
 def among(connection: Connection, mirror_id: int, parts: Iterable[str]) -> dict[str, JobState]:
-    query = select(*_ROWS["part", *JobState._fields]).where(_ROWS.mirror_id == mirror_id)
+    query = select(*_JOBS["part", *JobState._fields]).where(_JOBS.mirror_id == mirror_id)
     return {
         row.part: JobState(*row[1:])
         for batch in batches(parts)
-        for row in connection.execute(query.where(_ROWS.part.in_(batch)))
+        for row in connection.execute(query.where(_JOBS.part.in_(batch)))
     }
 
 
 def request(connection: Connection, mirror_id: int, part: str, now: int) -> None:
-    """At once, or when a hold has ended. A job that is due already keeps its turn."""
+    """Makes the job due at once, or when a hold has ended. One already due keeps its turn."""
     job = among(connection, mirror_id, [part]).get(part)
     wait_until = now + SECONDS_TO_START
     if job is None:
@@ -80,14 +80,14 @@ def request(connection: Connection, mirror_id: int, part: str, now: int) -> None
         connection.execute(insert(lfs_jobs), row)
     elif job.due_at is None or job.due_at > now:
         statement = update(lfs_jobs).where(_is_row(mirror_id, part))
-        due_at = no_sooner_than(_ROWS.held_until, now)
-        wait = no_sooner_than(_ROWS.wait_until, wait_until)
+        due_at = no_sooner_than(_JOBS.held_until, now)
+        wait = no_sooner_than(_JOBS.wait_until, wait_until)
         connection.execute(statement.values(due_at=due_at, wait_until=wait))
 
 
 def finish(connection: Connection, mirror_id: int, part: str, again_at: int | None) -> None:
     """A request that came during the job stands."""
-    unrequested = _is_row(mirror_id, part), _ROWS.due_at.is_(None)
+    unrequested = _is_row(mirror_id, part), _JOBS.due_at.is_(None)
     if again_at is None:
         connection.execute(delete(lfs_jobs).where(*unrequested))
     else:
@@ -96,21 +96,21 @@ def finish(connection: Connection, mirror_id: int, part: str, again_at: int | No
 
 def drop(connection: Connection, mirror_id: int, parts: Iterable[str]) -> None:
     for batch in batches(parts):
-        rows = _ROWS.mirror_id == mirror_id, _ROWS.part.in_(batch)
+        rows = _JOBS.mirror_id == mirror_id, _JOBS.part.in_(batch)
         connection.execute(delete(lfs_jobs).where(*rows))
 
 
 def end_holds(connection: Connection, mirror_id: int) -> None:
-    connection.execute(update(lfs_jobs).where(_ROWS.mirror_id == mirror_id).values(held_until=None))
+    connection.execute(update(lfs_jobs).where(_JOBS.mirror_id == mirror_id).values(held_until=None))
 
 
 def keep_waiting(connection: Connection, mirror_id: int, parts: Iterable[str], until: int) -> None:
-    rows = _ROWS.mirror_id == mirror_id, _ROWS.part.in_(parts)
+    rows = _JOBS.mirror_id == mirror_id, _JOBS.part.in_(parts)
     connection.execute(update(lfs_jobs).where(*rows).values(wait_until=until))
 
 
 def keep_queue_waiting(connection: Connection, now: int) -> None:
-    """Another job has begun, so the wishes behind it are not unattended."""
+    """Tells the visitors of all queued jobs to go on waiting, since the queue is moving."""
     until = now + SECONDS_TO_START
-    queued = _ROWS.due_at.between(0, now), ~_ROWS.is_running, _ROWS.wait_until < until
+    queued = _JOBS.due_at.between(0, now), ~_JOBS.is_running, _JOBS.wait_until < until
     connection.execute(update(lfs_jobs).where(*queued).values(wait_until=until))

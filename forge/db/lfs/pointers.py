@@ -2,17 +2,17 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from forge.db.lfs.tables import lfs_pointers, lfs_states, lfs_tips
-from forge.db.rows import batches, delete_all, insert_all
+from forge.db.rows import batches, delete_all, insert_all, update_or_insert
 from forge.db.tables import kept_files, mirrors
 from forge.records.lfs import LFS, Pointer
 
-_ROWS = lfs_pointers.c
+_POINTERS = lfs_pointers.c
 _STATES = lfs_states.c
-_BLOBS = select(_ROWS.oid, _ROWS.size, _ROWS.blob_id).where(
-    _ROWS.mirror_id == bindparam("id"), _ROWS.oid.in_(bindparam("oids", expanding=True))
+_BLOBS = select(_POINTERS.oid, _POINTERS.size, _POINTERS.blob_id).where(
+    _POINTERS.mirror_id == bindparam("id"), _POINTERS.oid.in_(bindparam("oids", expanding=True))
 )
 
 
@@ -21,15 +21,17 @@ def is_on(connection: Connection, mirror_id: int) -> bool:
 
 
 def count(connection: Connection, mirror_id: int) -> int:
-    return connection.scalar(select(func.count()).where(_ROWS.mirror_id == mirror_id)) or 0
+    return connection.scalar(select(func.count()).where(_POINTERS.mirror_id == mirror_id)) or 0
 
 
 def has_any(connection: Connection, mirror_id: int) -> bool:
-    return bool(connection.scalar(select(_ROWS.oid).where(_ROWS.mirror_id == mirror_id).limit(1)))
+    return bool(
+        connection.scalar(select(_POINTERS.oid).where(_POINTERS.mirror_id == mirror_id).limit(1))
+    )
 
 
 def blobs_among(connection: Connection, mirror_id: int, oids: Iterable[str]) -> dict[Pointer, str]:
-    """The pointers to these ids, each with the last of the blobs that spell it."""
+    """The pointers to these ids, each with its blob's id: the highest, if several blobs hold it."""
     found = (connection.execute(_BLOBS, {"id": mirror_id, "oids": each}) for each in batches(oids))
     return {Pointer(oid, size): blob_id for rows in found for oid, size, blob_id in sorted(rows)}
 
@@ -39,19 +41,21 @@ def referred(connection: Connection, mirror_id: int, pointers: Collection[Pointe
 
 
 def by_blob(connection: Connection, mirror_id: int, blob_ids: Iterable[str]) -> dict[str, Pointer]:
-    query = select(_ROWS.blob_id, _ROWS.oid, _ROWS.size).where(_ROWS.mirror_id == mirror_id)
+    query = select(_POINTERS.blob_id, _POINTERS.oid, _POINTERS.size).where(
+        _POINTERS.mirror_id == mirror_id
+    )
     return {
         blob_id: Pointer(oid, size)
         for batch in batches(blob_ids)
-        for blob_id, oid, size in connection.execute(query.where(_ROWS.blob_id.in_(batch)))
+        for blob_id, oid, size in connection.execute(query.where(_POINTERS.blob_id.in_(batch)))
     }
 
 
 def blob_ids(connection: Connection, mirror_id: int, *, unless_held: bool = False) -> set[str]:
-    query = select(_ROWS.blob_id).where(_ROWS.mirror_id == mirror_id)
+    query = select(_POINTERS.blob_id).where(_POINTERS.mirror_id == mirror_id)
     if unless_held:
         kept = kept_files.c
-        is_its_file = (kept.holder == f"{LFS}:" + _ROWS.oid) & (kept.size == _ROWS.size)
+        is_its_file = (kept.holder == f"{LFS}:" + _POINTERS.oid) & (kept.size == _POINTERS.size)
         held = select(kept.holder).where(kept.mirror_id == mirror_id, is_its_file, kept.is_held)
         query = query.where(~held.exists())
     return set(connection.scalars(query))
@@ -63,7 +67,7 @@ def add(connection: Connection, mirror_id: int, new: Mapping[str, Pointer]) -> N
 
 
 def erase(connection: Connection, mirror_id: int, gone: Collection[str]) -> set[Pointer]:
-    """Takes blobs' ids, and returns the pointers that no other blob spells."""
+    """Forgets the blobs with these ids, and returns the pointers that no other blob holds."""
     erased = set(by_blob(connection, mirror_id, gone).values())
     delete_all(connection, lfs_pointers, mirror_id, "blob_id", gone)
     return erased - referred(connection, mirror_id, erased)
@@ -98,9 +102,7 @@ def index_error(connection: Connection, mirror_id: int) -> str | None:
 
 
 def record_indexing(connection: Connection, mirror_id: int, error: str | None) -> None:
-    statement = update(lfs_states).where(_STATES.mirror_id == mirror_id).values(index_error=error)
-    if not connection.execute(statement).rowcount:
-        connection.execute(insert(lfs_states).values(mirror_id=mirror_id, index_error=error))
+    update_or_insert(connection, lfs_states, {"mirror_id": mirror_id}, {"index_error": error})
 
 
 def plan_digest(connection: Connection, mirror_id: int) -> str | None:

@@ -38,7 +38,10 @@ def note_removal(connection: Connection, mirror_id: int) -> None:
 
 
 def by_mirror(connection: Connection) -> dict[int, tuple[str, int | None]]:
-    """Each mirror's owner's URL, and when it vanished from there. One that still lists it wins."""
+    """By mirror: its owner's URL, and when the repository vanished from that owner's list.
+
+    Of several owners, one that still lists the repository is given.
+    """
     query = select(_COLUMNS.holder_id, owners.c.url, _COLUMNS.vanished_at)
     query = query.join_from(owner_repositories, owners).where(_COLUMNS.holder_id.is_not(None))
     rows = connection.execute(query.order_by(_COLUMNS.vanished_at.is_(None), owners.c.key))

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, delete, func, select, update
 
 from forge.db.attempts import Ledger
 from forge.db.owners.tables import owners
+from forge.db.rows import update_or_insert
 from forge.records.owners import Owner, OwnerApi, OwnerOptions
 
 _OPTIONS = [field.name for field in fields(OwnerOptions)]
@@ -51,9 +52,7 @@ def due(connection: Connection, now: int) -> list[str]:
 def save(connection: Connection, options: OwnerOptions, now: int) -> None:
     """Adds the owner, or replaces its options. It is then due."""
     values = {**asdict(options), "due_at": now, "failures": 0}
-    row = update(owners).where(owners.c.key == options.key)
-    if not connection.execute(row.values(values)).rowcount:
-        connection.execute(insert(owners).values(key=options.key, **values))
+    update_or_insert(connection, owners, {"key": options.key}, values)
 
 
 def request_all(connection: Connection, now: int) -> None:

@@ -62,7 +62,9 @@ def _of_conversation(conversation: Conversation) -> Iterator[_Fact]:
         yield "reviewed-by", review.comment.author.login
         if review.verdict is not Verdict.COMMENTED:
             verdicts[review.comment.author.login] = review.verdict
-    yield from (("approved-by", who) for who, its in verdicts.items() if its is Verdict.APPROVED)
+    for login, verdict in verdicts.items():
+        if verdict is Verdict.APPROVED:
+            yield "approved-by", login
     worst_first = Verdict.CHANGES_REQUESTED, Verdict.APPROVED
     yield "review", next((each for each in worst_first if each in verdicts.values()), "")
 

@@ -1,7 +1,6 @@
 """The filters that a search of pull requests is made of, and the SQL condition of each."""
 
 import re
-from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Table, and_, bindparam, func, or_, select
@@ -79,15 +78,16 @@ def conditions_of(filter_: Filter, mirror_id: int) -> list[Condition]:
         case Within(quantity, least, most):
             is_merge = quantity == "merged_at"
             column = pulls.c.ended_at if is_merge else pulls.c[quantity]
-            bounds = -(2**63) if least is None else least, 2**63 - 1 if most is None else most
+            lowest = -(2**63) if least is None else least
+            highest = 2**63 - 1 if most is None else most
             states = pulls.c.state == State.MERGED if is_merge else ANY_STATE
-            return [(pulls, states & column.between(*bounds))]
+            return [(pulls, states & column.between(lowest, highest))]
         case Has("label", labels) if labels:
-            return [(pull_labels, pull_labels.c.key == key) for key in {*map(fold, labels)}]
+            return [(pull_labels, pull_labels.c.key == key) for key in set(map(fold, labels))]
         case Has("author", names):
-            return [(pulls, pulls.c.search_author == name) for name in {*map(fold, names)}]
+            return [(pulls, pulls.c.search_author == name) for name in set(map(fold, names))]
         case Has("source" | "target" as end, names):
-            return [(pulls, pulls.c[f"{end}_branch"] == name) for name in {*names}]
+            return [(pulls, pulls.c[f"{end}_branch"] == name) for name in set(names)]
         case Has(field, values):
             return [(pulls, _has(field, values, mirror_id))]
 
@@ -102,13 +102,13 @@ def _has(field: Field, values: tuple[str, ...], mirror_id: int) -> ColumnElement
         return ANY_STATE & pulls.c.is_draft
     if field == "label":
         return pulls.c.labels != "[]"
-    chosen = [pull_facts.c.value.in_([*map(stored_form, values)])] if values else []
-    return _has_fact(mirror_id, field, chosen)
+    if not values:
+        return _has_fact(mirror_id, field)
+    stored = [stored_form(value) for value in values]
+    return _has_fact(mirror_id, field, pull_facts.c.value.in_(stored))
 
 
-def _has_fact(
-    mirror_id: int, kind: str, conditions: Iterable[ColumnElement[bool]]
-) -> ColumnElement[bool]:
+def _has_fact(mirror_id: int, kind: str, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
     facts = select(pull_facts.c.number).filter_by(mirror_id=mirror_id, kind=kind)
     return ANY_STATE & pulls.c.number.in_(facts.where(*conditions))
 
@@ -120,7 +120,7 @@ def _has_phrase(phrase: str, mirror_id: int) -> ColumnElement[bool]:
             text.contains(phrase),
             pulls.c.head_id.startswith(phrase),
             pulls.c.landed_by.startswith(phrase),
-            _has_fact(mirror_id, "commit", [pull_facts.c.value.startswith(phrase)]),
+            _has_fact(mirror_id, "commit", pull_facts.c.value.startswith(phrase)),
         )
     if len(words) < 2:
         return text.contains("".join(words), autoescape=True)

@@ -48,6 +48,7 @@ def refs(connection: Connection, mirror_id: int) -> dict[str, str]:
 
 
 def sought(connection: Connection, mirror_id: int, most: int) -> dict[int, str]:
+    """By number, the heads to fetch by id: the API names them, but no ref does."""
     query = select(pulls.c.number, pulls.c.sought_id)
     query = query.where(pulls.c.mirror_id == mirror_id, pulls.c.sought_id > "")
     query = query.where(pulls.c.ref.is_(None))  # with a ref, its head was removed by `forge forget`
@@ -75,20 +76,18 @@ def write(
 ) -> None:
     query = select(pulls.c.number, pulls.c.is_imported).where(pulls.c.mirror_id == mirror_id)
     is_imported = dict(connection.execute(query).all()) if changed else {}
-    imported, from_git = {}, {}
+    imported, from_git, new_rows = {}, {}, []
     for number, (head, commit) in changed.items():
         if is_imported.get(number):
             imported[number] = _head_values(head)
-        else:
-            from_git[number] = _head_values(head) | described_by(number, head, commit)
+            continue
+        row = _head_values(head) | described_by(number, head, commit)
+        if number in is_imported:
+            from_git[number] = row
+        else:  # `read_at` 0 has the import read it, even if the API's list skipped it
+            new_rows.append({"mirror_id": mirror_id, "number": number, "read_at": 0, **row})
     _update_each(connection, mirror_id, imported)
-    _update_each(connection, mirror_id, {n: row for n, row in from_git.items() if n in is_imported})
-    # `read_at` 0 has the import read each one, even if the API's list skipped it.
-    new_rows = (
-        {"mirror_id": mirror_id, "number": number, "read_at": 0, **row}
-        for number, row in from_git.items()
-        if number not in is_imported
-    )
+    _update_each(connection, mirror_id, from_git)
     insert_all(connection, pulls, new_rows)
 
 

@@ -12,7 +12,6 @@ from sqlalchemy import (
     Table,
     delete,
     func,
-    insert,
     select,
     update,
 )
@@ -22,7 +21,7 @@ from forge.db.pulls import facts
 from forge.db.pulls.heads import described_by, summary_values
 from forge.db.pulls.states import as_json
 from forge.db.pulls.tables import pull_facts, pull_labels, pull_refusals, pull_texts, pulls
-from forge.db.rows import batches, insert_all
+from forge.db.rows import batches, insert_all, update_or_insert
 from forge.records.pulls import Conversation, Details, Head, Snapshot, State
 from forge.records.refs import Commit
 
@@ -36,9 +35,7 @@ def _row(table: Table, mirror_id: int, number: int) -> tuple[ColumnElement[bool]
 def _put(
     connection: Connection, table: Table, mirror_id: int, number: int, /, **values: object
 ) -> None:
-    change = update(table).where(*_row(table, mirror_id, number))
-    if not connection.execute(change, values).rowcount:
-        connection.execute(insert(table), {"mirror_id": mirror_id, "number": number, **values})
+    update_or_insert(connection, table, {"mirror_id": mirror_id, "number": number}, values)
 
 
 def _store_details(
@@ -120,7 +117,7 @@ def store_amended(
 ) -> None:
     """Changes what is stored without a new reading. `listed` is the entry that called for it."""
     _store_details(connection, mirror_id, details)
-    values = {"details": as_json(details), "listed": listed and _digest(listed)}
+    values = {"details": as_json(details), "listed": _digest(listed) if listed else None}
     if conversation:
         values["conversation"] = as_json(conversation)
     _put(connection, pull_texts, mirror_id, details.number, **values)
@@ -164,19 +161,20 @@ def withdraw(
     connection: Connection, mirror_id: int, number: int, from_git: tuple[Head, Commit] | None
 ) -> None:
     """Erases the text of a pull request that was deleted. What git has of it stays."""
-    tables = [pull_texts, pull_labels, pull_facts, pull_refusals]
-    for table in tables if from_git else [*tables, pulls]:
+    for table in (pull_texts, pull_labels, pull_facts, pull_refusals):
         connection.execute(delete(table).where(*_row(table, mirror_id, number)))
-    if from_git:
-        values = {
-            **described_by(number, *from_git),
-            **dict.fromkeys(("source_branch", "target_branch", "ended_at", "read_at", "audit_at")),
-            **dict.fromkeys(("is_imported", "is_draft", "is_from_fork"), False),
-            "is_withdrawn": True,
-            "labels": "[]",
-            "comment_count": 0,
-        }
-        connection.execute(update(pulls).where(*_row(pulls, mirror_id, number)).values(values))
+    if from_git is None:
+        connection.execute(delete(pulls).where(*_row(pulls, mirror_id, number)))
+        return
+    values = {
+        **described_by(number, *from_git),
+        **dict.fromkeys(("source_branch", "target_branch", "ended_at", "read_at", "audit_at")),
+        **dict.fromkeys(("is_imported", "is_draft", "is_from_fork"), False),
+        "is_withdrawn": True,
+        "labels": "[]",
+        "comment_count": 0,
+    }
+    connection.execute(update(pulls).where(*_row(pulls, mirror_id, number)).values(values))
 
 
 def has_unread(connection: Connection, mirror_id: int) -> bool:
@@ -224,12 +222,17 @@ def next_audited(
     turn = _audited(mirror_id).limit(count)
     lanes = [pulls.c.audit_at < ENDED_TURNS, pulls.c.audit_at >= ENDED_TURNS]
     queues = [connection.scalars(turn.where(lane)).all() for lane in lanes]
-    pairs = zip_longest(*(reversed(queues) if ended_first else queues))
-    return _snapshots(connection, mirror_id, [n for pair in pairs for n in pair if n][:count])
+    if ended_first:
+        queues.reverse()
+    alternating = [number for pair in zip_longest(*queues) for number in pair if number]
+    return _snapshots(connection, mirror_id, alternating[:count])
 
 
 def due_audits(connection: Connection, mirror_id: int, now: int, count: int) -> list[Snapshot]:
-    """Those with a set time for a recheck. That is in seconds, so below every other `audit_at`."""
+    """Those whose recheck was set for a time that has come.
+
+    Such an `audit_at` is in seconds, and so far below those that are only sort keys.
+    """
     due = _audited(mirror_id).where(pulls.c.audit_at <= now).limit(count)
     return _snapshots(connection, mirror_id, connection.scalars(due).all())
 

@@ -14,13 +14,12 @@ from forge.db.pulls.search import Found, search, sort_key
 from forge.db.pulls.search import Order as Order
 from forge.db.pulls.tables import pull_states, pull_texts, pulls
 from forge.db.rows import batches
-from forge.records.pages import Page
+from forge.records.pages import Page, last_page
 from forge.records.pull_events import with_recognised_events
 from forge.records.pulls import Conversation, Details, Head, Label, Pull, PullsState, Rewrite, State
 from forge.records.refs import Branch
 
 HEAD_COLUMNS = pulls.c["ref", "head_id", "is_dropped", "landed_by", "landed_after", "rewrites"]
-_NUMBER: Order = "number"
 _ROWS = select(*pulls.c[*Pull._fields[:-1]], *HEAD_COLUMNS)
 _OF_MIRROR = pulls.c.mirror_id == bindparam("mirror")
 _BY_NUMBER = _ROWS.where(_OF_MIRROR, pulls.c.number.in_(bindparam("numbers", expanding=True)))
@@ -70,7 +69,7 @@ def state_of(connection: Connection, mirror_id: int) -> PullsState:
         imported_at=row.imported_at,
         paused_until=row.paused_until,
         import_error=row.import_error,
-        import_cause=row.import_cause and Cause(row.import_cause),
+        import_cause=Cause(row.import_cause) if row.import_cause else None,
     )
 
 
@@ -105,12 +104,13 @@ def page(
     """
     states = [state for state in matches.counts if state in states]
     total = sum(matches.counts[state] for state in states)
-    number = min(number, Page([], 1, size, total).last)
+    number = min(number, last_page(total, size))
     start = (number - 1) * size
     count = min(size, total - start)
     if not count:
         return Page([], number, size, total)
-    start = total - start - count if descending else start
+    if descending:  # the page is cut from the ascending list, and then reversed
+        start = total - start - count
     if matches.found is None:
         numbers = _unfiltered(connection, matches, states, range(start, start + count))
     else:
@@ -121,15 +121,19 @@ def page(
             numbers.remove(lifted)
             numbers.insert(len(numbers) if descending else 0, lifted)
         numbers = numbers[start : start + count]
+    if descending:
+        numbers.reverse()
     rows = by_number(connection, matches.mirror_id, numbers)
-    return Page([rows[n] for n in numbers[:: -1 if descending else 1]], number, size, total)
+    return Page([rows[each] for each in numbers], number, size, total)
 
 
 def _unfiltered(
     connection: Connection, matches: Matches, states: Sequence[State], window: range
 ) -> list[int]:
     """The numbers at these positions of the list in ascending order."""
-    keys = [sort_key(pulls, each) for each in dict.fromkeys((matches.order, _NUMBER))]
+    keys = [sort_key(pulls, matches.order)]
+    if matches.order != "number":
+        keys.append(pulls.c.number)
     query = select(pulls.c.number).where(pulls.c.mirror_id == matches.mirror_id).limit(len(window))
     if len(states) == 1:
         query = query.where(pulls.c.state == states[0])
@@ -185,9 +189,8 @@ def of_branches(
     names, tips = [each.name for each in branches], [each.commit.id for each in branches]
     rows = connection.execute(_BY_BRANCH, {"mirror": mirror_id, "names": names, "tips": tips})
     found = {}
-    for number, state, source, head, is_imported in sorted(
-        rows, key=lambda row: (row.state == State.OPEN, row.number)
-    ):
+    best_last = sorted(rows, key=lambda row: (row.state == State.OPEN, row.number))
+    for number, state, source, head, is_imported in best_last:
         for name, tip in zip(names, tips, strict=True):
             is_its = source == name if is_imported else head == tip
             if is_its and (head == tip or state == State.OPEN):

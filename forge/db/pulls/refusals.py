@@ -31,7 +31,10 @@ def replace(
 
 
 def next_retried(connection: Connection, mirror_id: int, before: int) -> tuple[int, Refusal] | None:
-    """New refusals first, and then the others in turn. None that is newer than `before`, in ms."""
+    """The next part to ask for again: new refusals first, and then the others in turn.
+
+    Leaves out those that were refused or retried since `before`, which is in milliseconds.
+    """
     query = _ROWS.where(pull_refusals.c.mirror_id == mirror_id)
     query = query.where(pull_refusals.c.turn.between(1 - before, before - 1))
     row = connection.execute(query.order_by(pull_refusals.c.turn).limit(1)).first()

@@ -69,7 +69,8 @@ def _matching_any(
     connection: Connection, mirror_id: int, conditions: list[Condition], order: Order
 ) -> Found:
     found = [_matching(connection, mirror_id, each, order) for each in conditions]
-    if len(found := [each for each in found if each.numbers]) == 1:
+    found = [each for each in found if each.numbers]
+    if len(found) == 1:
         return found[0]
     numbers = {s: list({n for each in found for n in each.numbers.get(s, ())}) for s in State}
     return Found(numbers, {n: key for each in found for n, key in each.sort_keys.items()})
@@ -77,7 +78,7 @@ def _matching_any(
 
 def _matching(connection: Connection, mirror_id: int, condition: Condition, order: Order) -> Found:
     table, is_match = condition
-    if order not in table.c:
+    if order not in table.c:  # `pull_labels` has only some of the columns to sort by
         labelled = select(table.c.number).where(table.c.mirror_id == mirror_id, is_match)
         table, is_match = pulls, ANY_STATE & pulls.c.number.in_(labelled)
     columns = [table.c.number] if order == "number" else [table.c.number, sort_key(table, order)]
@@ -87,7 +88,8 @@ def _matching(connection: Connection, mirror_id: int, condition: Condition, orde
     query = select(table.c.state, *lists).where(table.c.mirror_id == mirror_id, is_match)
     found = Found({}, {})
     for state, numbers, *keys in connection.execute(query.group_by(table.c.state)):
-        found.numbers[State(state)] = matches = _integers(numbers)
+        matches = _integers(numbers)
+        found.numbers[State(state)] = matches
         if keys:
             found.sort_keys.update(zip(matches, _integers(keys[0]), strict=True))
     return found

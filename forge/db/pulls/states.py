@@ -1,43 +1,20 @@
 """For each mirror: the totals of its pull requests, and the state of their import."""
 
-import time
-from dataclasses import dataclass
-
 from msgspec import json
-from sqlalchemy import Connection, Row, func, insert, select, update
+from sqlalchemy import Connection, Row, func, select
 
-from forge.base.errors import SyncError
-from forge.base.text import fold, printable
+from forge.base.text import fold
 from forge.db import mirrors
-from forge.db.attempts import no_sooner_than
+from forge.db.import_states import ImportOutcome as ImportOutcome
+from forge.db.import_states import ImportStates
+from forge.db.pulls.refusals import now_in_ms
 from forge.db.pulls.tables import pull_labels, pull_states, pulls
 from forge.db.tables import mirrors as mirrors_table
 from forge.records.pulls import Label, State
 
 MOST_LABELS_LISTED = 100
 
-
-@dataclass
-class ImportOutcome:
-    completed_at: int | None = None
-    again_at: int | None = None  # when to continue unfinished work; a sync may start it sooner
-    paused_until: int | None = None  # by a rate limit
-    failure: SyncError | None = None
-    has_asked: bool = True  # if it sent no request, an earlier failure still stands
-    had_turn: bool = True  # if not, it stays ahead of the other mirrors' imports
-
-
-def _set(connection: Connection, mirror_id: int, **values: object) -> None:
-    statement = update(pull_states).where(pull_states.c.mirror_id == mirror_id).values(**values)
-    if not connection.execute(statement).rowcount:
-        connection.execute(insert(pull_states).values(mirror_id=mirror_id))
-        connection.execute(statement)
-
-
-def _get(connection: Connection, mirror_id: int, column: str) -> str | None:
-    query = select(pull_states.c[column]).where(pull_states.c.mirror_id == mirror_id)
-    value: str | None = connection.scalar(query)
-    return value
+_IMPORTS = ImportStates(pull_states)
 
 
 def recount(connection: Connection, mirror_id: int) -> None:
@@ -45,7 +22,7 @@ def recount(connection: Connection, mirror_id: int) -> None:
     by_state = select(pulls.c.state, func.count()).where(pulls.c.mirror_id == mirror_id)
     counts = dict(connection.execute(by_state.group_by(pulls.c.state)).all())
     labels = _most_used_labels(connection, mirror_id)
-    _set(connection, mirror_id, counts=as_json(counts), labels=as_json(labels))
+    _IMPORTS.set(connection, mirror_id, counts=as_json(counts), labels=as_json(labels))
     count_unread(connection, mirror_id)
     mirrors.set_pull_counts(connection, mirror_id, sum(counts.values()), counts.get(State.OPEN, 0))
 
@@ -56,7 +33,7 @@ def as_json(value: object) -> str:
 
 def count_unread(connection: Connection, mirror_id: int) -> None:
     unread = select(func.count()).where(pulls.c.mirror_id == mirror_id, pulls.c.read_at >= 0)
-    _set(connection, mirror_id, unread=unread.scalar_subquery())
+    _IMPORTS.set(connection, mirror_id, unread=unread.scalar_subquery())
 
 
 def _most_used_labels(connection: Connection, mirror_id: int) -> list[Label]:
@@ -75,27 +52,23 @@ def _most_used_labels(connection: Connection, mirror_id: int) -> list[Label]:
 
 
 def compared_with(connection: Connection, mirror_id: int) -> str | None:
-    return _get(connection, mirror_id, "compared_with")
+    return _IMPORTS.text(connection, mirror_id, "compared_with")
 
 
 def record_heads(connection: Connection, mirror_id: int, default_tip: str | None) -> None:
-    _set(connection, mirror_id, compared_with=default_tip, heads_error=None)
+    _IMPORTS.set(connection, mirror_id, compared_with=default_tip, heads_error=None)
 
 
 def record_heads_failure(connection: Connection, mirror_id: int, message: str) -> None:
-    _set(connection, mirror_id, heads_error=message)
+    _IMPORTS.set(connection, mirror_id, heads_error=message)
 
 
 def request_import(connection: Connection, mirror_id: int, now: int) -> None:
-    """At once, or when a rate limit and a hold have ended."""
-    unpaused = no_sooner_than(pull_states.c.paused_until, now)
-    _set(connection, mirror_id, next_import_at=no_sooner_than(pull_states.c.held_until, unpaused))
+    _IMPORTS.request(connection, mirror_id, now)
 
 
 def reset_import(connection: Connection, mirror_id: int) -> None:
-    """The API or its token has changed, so forget the mirror's last pause and failure."""
-    outcome = dict.fromkeys(("next_import_at", "paused_until", "import_error", "import_cause"))
-    _set(connection, mirror_id, held_until=None, **outcome)
+    _IMPORTS.reset(connection, mirror_id)
 
 
 def due_imports(connection: Connection, now: int) -> list[str]:
@@ -113,24 +86,13 @@ def next_import_at(connection: Connection, mirror_id: int) -> int | None:
 
 
 def bookmark(connection: Connection, mirror_id: int) -> str | None:
-    return _get(connection, mirror_id, "bookmark")
+    return _IMPORTS.text(connection, mirror_id, "bookmark")
 
 
 def set_bookmark(connection: Connection, mirror_id: int, text: str, is_listing: bool) -> None:
-    _set(connection, mirror_id, bookmark=text, is_listing=is_listing)
+    _IMPORTS.set(connection, mirror_id, bookmark=text, is_listing=is_listing)
 
 
 def record_import(connection: Connection, mirror_id: int, outcome: ImportOutcome) -> None:
-    """A request for another import that came during this one stands, unless there is a pause."""
-    again_at = func.coalesce(pull_states.c.next_import_at, outcome.again_at)
-    values: dict[str, object] = {
-        "next_import_at": outcome.paused_until or again_at,
-        "imported_at": outcome.completed_at or pull_states.c.imported_at,
-        "paused_until": outcome.paused_until,
-    }
-    if outcome.has_asked:
-        values["import_cause"] = outcome.failure and outcome.failure.cause
-        values["import_error"] = outcome.failure and printable(str(outcome.failure))
-    if outcome.had_turn:
-        values["last_turn_at"] = int(1000 * time.time())
-    _set(connection, mirror_id, **values)
+    turn = {"last_turn_at": now_in_ms()} if outcome.had_turn else {}
+    _IMPORTS.record(connection, mirror_id, outcome, **turn)

@@ -16,15 +16,13 @@ from forge.records.releases import Fetch
 
 _MOST_DUE = 200  # of one lane at a time; the rest follow as these end
 _SEPARATOR = " asset "
-_ROWS = asset_fetches.c
-_IS_WISHED = _ROWS.wished_at.is_not(None)
+_FETCHES = asset_fetches.c
+_IS_WISHED = _FETCHES.wished_at.is_not(None)
 _IS_LARGE = func.coalesce(assets.c.size, 0) > SMALL_BYTES
 _JOINED = asset_fetches.join(mirrors).join(
-    assets, (assets.c.mirror_id == _ROWS.mirror_id) & (assets.c.id == _ROWS.asset_id)
+    assets, (assets.c.mirror_id == _FETCHES.mirror_id) & (assets.c.id == _FETCHES.asset_id)
 )
-_NAMES = select(mirrors.c.name, _ROWS.asset_id).select_from(_JOINED)
-
-
+_NAMES = select(mirrors.c.name, _FETCHES.asset_id).select_from(_JOINED)
 _IS_IN = {
     Lane.SMALL: _IS_WISHED & ~_IS_LARGE,
     Lane.LARGE: _IS_WISHED & _IS_LARGE,
@@ -48,32 +46,32 @@ class FetchLedger(Ledger):
 
     def _is_named(self, name: str) -> ColumnElement[bool]:
         mirror_name, asset_id = split_work_name(name)
-        return super()._is_named(mirror_name) & (_ROWS.asset_id == asset_id)
+        return super()._is_named(mirror_name) & (_FETCHES.asset_id == asset_id)
 
     def running(self, connection: Connection) -> list[str]:
-        query = _NAMES.where(_ROWS.is_running == true(), _IS_IN[self.lane])
+        query = _NAMES.where(_FETCHES.is_running == true(), _IS_IN[self.lane])
         return [work_name(*row) for row in connection.execute(query)]
 
 
 def ledger_of(lane: Lane) -> Ledger:
-    return FetchLedger(_ROWS.mirror_id, lane)
+    return FetchLedger(_FETCHES.mirror_id, lane)
 
 
 def due(connection: Connection, lane: Lane, now: int, only: str | None = None) -> list[str]:
     """The names of the work. `only` narrows it to one of them."""
-    since = _ROWS.ahead_at if lane is Lane.AHEAD else _ROWS.wished_at
-    # No time is negative. The lower bound leads the database to the index.
+    since = _FETCHES.ahead_at if lane is Lane.AHEAD else _FETCHES.wished_at
+    # `>= 0` means IS NOT NULL, in a form for which the database uses the index.
     is_due = since.between(0, now) if lane is Lane.AHEAD else since >= 0
     query = _NAMES.where(is_due, _IS_IN[lane], mirrors.c.releases, ~mirrors.c.pending)
     if only:
         mirror_name, asset_id = split_work_name(only)
-        query = query.where(mirrors.c.name_key == fold(mirror_name), _ROWS.asset_id == asset_id)
-    query = query.order_by(since, _ROWS.mirror_id, _ROWS.asset_id).limit(_MOST_DUE)
+        query = query.where(mirrors.c.name_key == fold(mirror_name), _FETCHES.asset_id == asset_id)
+    query = query.order_by(since, _FETCHES.mirror_id, _FETCHES.asset_id).limit(_MOST_DUE)
     return [work_name(*row) for row in connection.execute(query)]
 
 
 def _is_row(mirror_id: int, asset_id: int) -> ColumnElement[bool]:
-    return (_ROWS.mirror_id == mirror_id) & (_ROWS.asset_id == asset_id)
+    return (_FETCHES.mirror_id == mirror_id) & (_FETCHES.asset_id == asset_id)
 
 
 def _update(connection: Connection, mirror_id: int, asset_id: int, **values: object) -> None:
@@ -81,11 +79,11 @@ def _update(connection: Connection, mirror_id: int, asset_id: int, **values: obj
 
 
 def among(connection: Connection, mirror_id: int, asset_ids: Iterable[int]) -> dict[int, Fetch]:
-    query = select(*_ROWS[*Fetch._fields]).where(_ROWS.mirror_id == mirror_id)
+    query = select(*_FETCHES[*Fetch._fields]).where(_FETCHES.mirror_id == mirror_id)
     return {
-        row.asset_id: Fetch._make(row)._replace(cause=row.cause and Cause(row.cause))
+        row.asset_id: Fetch._make(row)._replace(cause=Cause(row.cause) if row.cause else None)
         for batch in batches(asset_ids)
-        for row in connection.execute(query.where(_ROWS.asset_id.in_(batch)))
+        for row in connection.execute(query.where(_FETCHES.asset_id.in_(batch)))
     }
 
 
@@ -104,9 +102,9 @@ def wish(connection: Connection, mirror_id: int, asset_id: int, now: int) -> Non
         row = {"mirror_id": mirror_id, "asset_id": asset_id, **values}
         connection.execute(insert(asset_fetches), row)
     elif not fetch.wished_at and (fetch.held_until or 0) <= now:
-        _update(
-            connection, mirror_id, asset_id, **({"wished_at": now} if fetch.is_running else values)
-        )
+        if fetch.is_running:  # a running fetch says itself how long visitors should wait
+            del values["wait_until"]
+        _update(connection, mirror_id, asset_id, **values)
 
 
 def keep_waiting(connection: Connection, mirror_id: int, asset_id: int, until: int) -> None:
@@ -114,19 +112,21 @@ def keep_waiting(connection: Connection, mirror_id: int, asset_id: int, until: i
 
 
 def keep_queue_waiting(connection: Connection, now: int) -> None:
-    """Another fetch has begun, so the wishes behind it are not unattended."""
+    """Tells the visitors of all queued wishes to go on waiting, since the queue is moving."""
     until = now + SECONDS_TO_START
-    queued = _ROWS.wished_at >= 0, ~_ROWS.is_running, _ROWS.wait_until < until
+    queued = _FETCHES.wished_at >= 0, ~_FETCHES.is_running, _FETCHES.wait_until < until
     connection.execute(update(asset_fetches).where(*queued).values(wait_until=until))
 
 
 def plan_ahead(connection: Connection, mirror_id: int, wanted: Collection[int], now: int) -> None:
     """Makes these assets, and no others, due ahead. One that has failed keeps its later time."""
-    query = select(_ROWS.asset_id, _ROWS.ahead_at).where(_ROWS.mirror_id == mirror_id)
+    query = select(_FETCHES.asset_id, _FETCHES.ahead_at).where(_FETCHES.mirror_id == mirror_id)
     planned = dict(connection.execute(query).all())
     for asset_id, at in planned.items():
-        if (at is not None) != (asset_id in wanted):
-            _update(connection, mirror_id, asset_id, ahead_at=now if at is None else None)
+        if at is None and asset_id in wanted:
+            _update(connection, mirror_id, asset_id, ahead_at=now)
+        elif at is not None and asset_id not in wanted:
+            _update(connection, mirror_id, asset_id, ahead_at=None)
     new = (asset_id for asset_id in wanted if asset_id not in planned)
     row: dict[str, object] = {"mirror_id": mirror_id, "ahead_at": now}
     insert_all(connection, asset_fetches, (row | {"asset_id": each} for each in new))
@@ -134,7 +134,7 @@ def plan_ahead(connection: Connection, mirror_id: int, wanted: Collection[int], 
 
 def reset(connection: Connection, mirror_id: int) -> None:
     """The mirror's options have changed. Wishes stand, and its next import plans the rest anew."""
-    of_mirror = _ROWS.mirror_id == mirror_id
+    of_mirror = _FETCHES.mirror_id == mirror_id
     connection.execute(delete(asset_fetches).where(of_mirror, ~_IS_WISHED))
     connection.execute(update(asset_fetches).where(of_mirror).values(ahead_at=None))
 
@@ -145,13 +145,13 @@ def hand_over(connection: Connection, mirror_id: int, old_id: int, new_id: int, 
         drop(connection, mirror_id, [old_id])
         if (fetch.wished_at or fetch.ahead_at) and not find(connection, mirror_id, new_id):
             row = {"mirror_id": mirror_id, "asset_id": new_id, "wait_until": now + SECONDS_TO_START}
-            times = {"wished_at": fetch.wished_at, "ahead_at": fetch.ahead_at and now}
+            times = {"wished_at": fetch.wished_at, "ahead_at": now if fetch.ahead_at else None}
             connection.execute(insert(asset_fetches), row | times)
 
 
 def drop(connection: Connection, mirror_id: int, asset_ids: Iterable[int]) -> None:
     for batch in batches(asset_ids):
-        rows = _ROWS.mirror_id == mirror_id, _ROWS.asset_id.in_(batch)
+        rows = _FETCHES.mirror_id == mirror_id, _FETCHES.asset_id.in_(batch)
         connection.execute(delete(asset_fetches).where(*rows))
 
 
@@ -164,7 +164,7 @@ def record_failure(
     held_until: int,
     ahead_at: int | None,
 ) -> None:
-    """It ends the wish: whoever still wants the asset asks again."""
+    """A failure ends the wish: whoever still wants the asset asks again."""
     _update(
         connection,
         mirror_id,
@@ -180,13 +180,13 @@ def record_failure(
 
 def end_back_off(connection: Connection, mirror_id: int, now: int) -> None:
     """The operator may have mended the cause, so whatever failed is tried again."""
-    rows = update(asset_fetches).where(_ROWS.mirror_id == mirror_id, ~_ROWS.is_running)
-    connection.execute(rows.where(_ROWS.held_until > now).values(held_until=now))
-    connection.execute(rows.where(_ROWS.ahead_at > now).values(ahead_at=now))
-    given_up = rows.where(_ROWS.error.is_not(None), _ROWS.ahead_at.is_(None), ~_IS_WISHED)
+    rows = update(asset_fetches).where(_FETCHES.mirror_id == mirror_id, ~_FETCHES.is_running)
+    connection.execute(rows.where(_FETCHES.held_until > now).values(held_until=now))
+    connection.execute(rows.where(_FETCHES.ahead_at > now).values(ahead_at=now))
+    given_up = rows.where(_FETCHES.error.is_not(None), _FETCHES.ahead_at.is_(None), ~_IS_WISHED)
     connection.execute(given_up.values(wished_at=now, wait_until=now + SECONDS_TO_START))
 
 
 def put_off_ahead(connection: Connection, mirror_id: int, until: int) -> None:
-    rows = update(asset_fetches).where(_ROWS.mirror_id == mirror_id, _ROWS.ahead_at < until)
+    rows = update(asset_fetches).where(_FETCHES.mirror_id == mirror_id, _FETCHES.ahead_at < until)
     connection.execute(rows.values(ahead_at=until))

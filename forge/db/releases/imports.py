@@ -52,7 +52,8 @@ def store(connection: Connection, mirror_id: int, listed: Iterable[Listed], now:
 def _store_assets(
     connection: Connection, mirror_id: int, release: Release, stored: Iterable[Asset], now: int
 ) -> None:
-    unmatched: dict[str, list[Asset]] = {}
+    """Matches each listed asset with a stored version of it. The unmatched ones are new or gone."""
+    unmatched: dict[str, list[Asset]] = {}  # by path, with those that are still offered first
     for old in sorted(stored, key=lambda each: bool(each.gone_at)):
         unmatched.setdefault(old.path, []).append(old)
     ids: dict[str, int] = {}  # by slot
@@ -105,7 +106,7 @@ def _insert_assets(connection: Connection, mirror_id: int, new: list[Asset]) -> 
 
 
 def add_asset(connection: Connection, mirror_id: int, asset: Asset) -> None:
-    """One that has its id already, and may have no release."""
+    """Adds an asset that has its id already, and may belong to no release."""
     connection.execute(insert(assets), {**_values(asset, ASSET_COLUMNS), "mirror_id": mirror_id})
 
 
@@ -176,12 +177,12 @@ def set_pinned(connection: Connection, mirror_id: int, asset_id: int, is_pinned:
 
 
 def made_from(connection: Connection, mirror_id: int, commit_ids: Collection[str]) -> list[Release]:
-    """The releases that are at any of these commits, or that have assets from such a time."""
+    """The releases that are at any of these commits, or were when an asset of theirs was listed."""
     found: set[str] = set()
     for table in (releases, assets):
         query = select(*table.c["tag", "commit_id"]).where(table.c.mirror_id == mirror_id)
         found |= {tag for tag, at in connection.execute(query.distinct()) if at in commit_ids}
-    return [*queries.by_tag(connection, mirror_id, sorted(found)).values()]
+    return list(queries.by_tag(connection, mirror_id, sorted(found)).values())
 
 
 def erase_release(connection: Connection, mirror_id: int, tag: str) -> None:

@@ -1,5 +1,6 @@
 """Searches releases, with the terms that GitHub's "Find a release" knows."""
 
+import operator
 import re
 import time
 from collections.abc import Callable
@@ -14,6 +15,13 @@ from forge.db.releases.tables import releases
 _TERM = re.compile(r'["“](?P<phrase>[^"”]*)["”]?|(?P<name>-?[a-z_]+):(?!//)(?P<value>\S+)|\S+')
 _DATE = r"[0-9]{4}(?:-[0-9]{2}){0,2}"
 _PERIOD = re.compile(rf"([<>]=?|)({_DATE})|({_DATE}|\*)\.\.({_DATE}|\*)")
+_RELATIONS: dict[str, Callable[[str, str], bool]] = {
+    "": operator.eq,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
 _BATCH_ROWS = 100
 
 
@@ -73,7 +81,7 @@ def _is_within(seconds: int, relation: str, date: str, first: str, last: str) ->
         first, last = first.strip("*"), last.strip("*")
         return first <= day[: len(first)] and day[: len(last)] <= last
     day = day[: len(date)]
-    return ("<" if day < date else ">" if day > date else "=") in (relation or "=")
+    return _RELATIONS[relation](day, date)
 
 
 def matching_tags(connection: Connection, mirror_id: int, search: ReleaseSearch) -> list[str]:

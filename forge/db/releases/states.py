@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
-from sqlalchemy import ColumnElement, Connection, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from forge.base.errors import Cause
-from forge.base.text import printable
-from forge.db.attempts import Ledger, no_sooner_than
-from forge.db.pulls.states import ImportOutcome
+from forge.db.attempts import Ledger
+from forge.db.import_states import ImportOutcome, ImportStates
 from forge.db.releases.tables import asset_fetches, assets, release_states
 from forge.db.tables import mirrors
 from forge.records.releases import ReleasesState
@@ -15,42 +14,30 @@ from forge.records.releases import ReleasesState
 LEDGER = Ledger(release_states.c.mirror_id)
 
 _STATES = release_states.c
-
-
-def _set(connection: Connection, mirror_id: int, **values: object) -> None:
-    statement = update(release_states).where(_STATES.mirror_id == mirror_id).values(**values)
-    if not connection.execute(statement).rowcount:
-        connection.execute(insert(release_states).values(mirror_id=mirror_id))
-        connection.execute(statement)
+_IMPORTS = ImportStates(release_states)
 
 
 def take_asset_ids(connection: Connection, mirror_id: int, count: int) -> range:
-    _set(connection, mirror_id, last_asset_id=_STATES.last_asset_id + count)
+    _IMPORTS.set(connection, mirror_id, last_asset_id=_STATES.last_asset_id + count)
     query = select(_STATES.last_asset_id).where(_STATES.mirror_id == mirror_id)
     last: int = connection.execute(query).scalar_one()
     return range(last - count + 1, last + 1)
 
 
 def bookmark(connection: Connection, mirror_id: int) -> str | None:
-    query = select(_STATES.bookmark).where(_STATES.mirror_id == mirror_id)
-    text: str | None = connection.scalar(query)
-    return text
+    return _IMPORTS.text(connection, mirror_id, "bookmark")
 
 
 def set_bookmark(connection: Connection, mirror_id: int, text: str) -> None:
-    _set(connection, mirror_id, bookmark=text)
+    _IMPORTS.set(connection, mirror_id, bookmark=text)
 
 
 def request_import(connection: Connection, mirror_id: int, now: int) -> None:
-    """At once, or when a rate limit and a hold have ended."""
-    unpaused = no_sooner_than(_STATES.paused_until, now)
-    _set(connection, mirror_id, next_import_at=no_sooner_than(_STATES.held_until, unpaused))
+    _IMPORTS.request(connection, mirror_id, now)
 
 
 def reset_import(connection: Connection, mirror_id: int) -> None:
-    """The mirror's options have changed, so its last pause and failure may no longer hold."""
-    outcome = dict.fromkeys(("next_import_at", "paused_until", "import_error", "import_cause"))
-    _set(connection, mirror_id, held_until=None, **outcome)
+    _IMPORTS.reset(connection, mirror_id)
 
 
 def due_imports(connection: Connection, now: int, mirror_id: int | None = None) -> list[str]:
@@ -64,17 +51,7 @@ def due_imports(connection: Connection, now: int, mirror_id: int | None = None) 
 
 
 def record_import(connection: Connection, mirror_id: int, outcome: ImportOutcome) -> None:
-    """A request for another import that came during this one stands, unless there is a pause."""
-    again_at = func.coalesce(_STATES.next_import_at, outcome.again_at)
-    values: dict[str, object] = {
-        "next_import_at": outcome.paused_until or again_at,
-        "imported_at": outcome.completed_at or _STATES.imported_at,
-        "paused_until": outcome.paused_until,
-    }
-    if outcome.has_asked:
-        values["import_cause"] = outcome.failure and outcome.failure.cause
-        values["import_error"] = outcome.failure and printable(str(outcome.failure))
-    _set(connection, mirror_id, **values)
+    _IMPORTS.record(connection, mirror_id, outcome)
 
 
 def import_state(connection: Connection, mirror_id: int) -> ReleasesState:
@@ -83,7 +60,7 @@ def import_state(connection: Connection, mirror_id: int) -> ReleasesState:
     row = connection.execute(select(*_STATES[names]).where(_STATES.mirror_id == mirror_id)).first()
     if row is None:
         return ReleasesState()
-    cause = row.import_cause and Cause(row.import_cause)
+    cause = Cause(row.import_cause) if row.import_cause else None
     return ReleasesState(**{**row._asdict(), "import_cause": cause})
 
 

@@ -57,6 +57,6 @@ def of_mirror(mirror_id: ColumnElement[int], column: str = "name") -> ColumnElem
 
 
 def is_shown(mirror_id: ColumnElement[int], option: str | None = None) -> ColumnElement[bool]:
-    """Rows stay when their option is turned off, and then count for nothing."""
+    """Whether the mirror is shown, and has the option on. Turning that off leaves the rows."""
     conditions = [_OWNING.c[option]] if option else []
     return exists().where(_OWNING.c.id == mirror_id, ~_OWNING.c.pending, *conditions)

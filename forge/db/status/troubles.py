@@ -27,14 +27,15 @@ def _listing(query: Query) -> Listing[Trouble]:
 
 def _by_mirror(
     table: Table,
-    option: str | None,
+    option: str,
     condition: ColumnElement[bool],
     error: ColumnElement[Any],
     cause: ColumnElement[Any] | None = None,
 ) -> Listing[Trouble]:
+    """One trouble for each mirror that has rows which meet the condition."""
     key = table.c.mirror_id
-    said = func.min(error), null() if cause is None else func.min(cause)
-    query = select(of_mirror(key), *said, func.count()).select_from(table)
+    any_cause = null() if cause is None else func.min(cause)
+    query = select(of_mirror(key), func.min(error), any_cause, func.count()).select_from(table)
     return _listing(query.where(condition, is_shown(key, option)).group_by(key).order_by(key))
 
 
@@ -101,7 +102,7 @@ _OTHERS = {
     ),
 }
 
-# These syncs succeed, so they are not among the troubles.
+# A sync with a warning has succeeded, so it is not among the troubles.
 WARNINGS = _listing(
     select(_MIRRORS.name, _MIRRORS.warning)
     .where(_MIRRORS.warning.is_not(None), ~_MIRRORS.pending)

@@ -41,7 +41,7 @@ def has_kept_files_beyond(connection: Connection, count: int) -> bool:
 
 
 def kept_usage(connection: Connection) -> KeptUsage:
-    """This reads the row of every kept file."""
+    """Slow on a large site, since it reads the row of every kept file."""
     by_kind = {kind: kept.bytes_held(connection, kind) for kind in KINDS_OF_HOLDER}
     by_mirror = sorted(kept.bytes_by_mirror(connection).items(), key=lambda e: (-e[1], e[0]))
     return KeptUsage(kept.bytes_held(connection), by_kind, by_mirror)

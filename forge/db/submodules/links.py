@@ -21,18 +21,19 @@ def layouts(connection: Connection, parent_id: int) -> dict[str, Layout]:
 
 
 def save_layouts(connection: Connection, parent_id: int, changed: Collection[Layout]) -> None:
-    """One that has no commit left is deleted."""
+    """A layout that has no commit left is deleted."""
     delete_all(connection, submodule_layouts, parent_id, "key", (each.key for each in changed))
     rows = ({"mirror_id": parent_id, **vars(each)} for each in changed if each.commit_ids)
     insert_all(connection, submodule_layouts, rows)
 
 
 def where(connection: Connection, *conditions: ColumnElement[bool]) -> list[tuple[int, Link]]:
-    """Each with the id of its parent."""
+    """The links that meet the conditions, each with the id of its parent."""
     found = []
     for row in connection.execute(_LINK_ROWS.where(*conditions)):
         values = row._asdict()
-        values |= {k: values[k] and GapReason(values[k]) for k in ("objection", "reason")}
+        for name in ("objection", "reason"):
+            values[name] = GapReason(values[name]) if values[name] else None
         found.append((values.pop("mirror_id"), Link(**values)))
     return found
 
@@ -46,7 +47,7 @@ def into(connection: Connection, holder_id: int) -> list[tuple[int, Link]]:
 
 
 def add(connection: Connection, parent_id: int, links: Iterable[Link]) -> None:
-    """Leaves alone those that the parent has."""
+    """Adds the links that the parent does not have yet."""
     new = {link.key: link for link in links}
     for keys in batches(list(new)):
         query = select(_LINKS.key).where(_LINKS.mirror_id == parent_id, _LINKS.key.in_(keys))
@@ -71,7 +72,8 @@ def sweep(connection: Connection, parent_id: int) -> None:
     every, links = layouts(connection, parent_id).values(), of(connection, parent_id)
     delete_all(connection, submodule_links, parent_id, "key", links.keys() - reached(every, links))
     current = reached((each for each in every if each.is_current), links)
-    for keys in batches(key for key, link in links.items() if link.is_current != (key in current)):
+    flipped = [key for key, link in links.items() if link.is_current != (key in current)]
+    for keys in batches(flipped):
         changed = update(submodule_links).where(_LINKS.mirror_id == parent_id, _LINKS.key.in_(keys))
         connection.execute(changed.values(is_current=~_LINKS.is_current))
 

@@ -65,7 +65,11 @@ def _mirrors(connection: Connection, ids: Iterable[int]) -> list[Mirror]:
 
 
 def gaps(connection: Connection, mirror_id: int, token: Token | None = None) -> list[Gap]:
-    """As a visitor may know them: a mirror that the token does not open counts as absent."""
+    """The gaps as a visitor may know them.
+
+    A submodule whose mirror the token does not open looks as if it had no mirror, and what lies
+    within it is left out.
+    """
     visible = select(mirrors.c.id).where(mirror_rows.visible_with(token))
     is_gap = _LINKS.reason.is_not(None) | ~exists(visible.where(mirrors.c.id == _LINKS.holder_id))
     current = _LINKS.mirror_id == mirror_id, _LINKS.is_current, _IS_FOLLOWED
@@ -77,7 +81,9 @@ def gaps(connection: Connection, mirror_id: int, token: Token | None = None) -> 
     is_imported = bool(found) and any(m.is_imported for m in _mirrors(connection, [mirror_id]))
 
     def as_seen(link: Link) -> Link:
-        if link.holder_id in seen or (not link.holder_id and link.reason is not GapReason.REMOVED):
+        # A mirror that was removed may have been private too.
+        had_holder = link.holder_id or link.reason is GapReason.REMOVED
+        if link.holder_id in seen or not had_holder:
             return replace(link, detail="")
         reason = GapReason.UNEXPORTED if is_imported else link.objection or GapReason.UNAVAILABLE
         return replace(link, holder_id=None, reason=reason, detail="")
@@ -93,7 +99,7 @@ def gaps_for_operator(connection: Connection, mirror_id: int) -> list[Gap]:
 
 
 def _as_gaps(connection: Connection, parent_id: int, lacking: list[Link]) -> list[Gap]:
-    """By path, and one for all the commits that lack for the same reason."""
+    """Sorted by path. A submodule's commits that are lacking for the same reason make one gap."""
     parents = _mirrors(connection, [parent_id]) if lacking else []
     found: dict[tuple[str, str, GapReason], Gap] = {}
     for link in sorted(lacking, key=lambda link: link.commit_id):
@@ -110,4 +116,6 @@ def _cure(link: Link, parent: Mirror) -> str:
     if link.holder_id or link.reason in _CURED_BY_A_SYNC:
         return shlex.join(("forge", "sync", parent.name))
     # A mirror that the operator adds inherits nothing, and the parent's archives need its objects.
-    return link.add_command + (" --lfs" if link.add_command and parent.options.lfs else "")
+    if link.add_command and parent.options.lfs:
+        return f"{link.add_command} --lfs"
+    return link.add_command
