@@ -23,7 +23,7 @@ def upgrade() -> None:
     _track_refused_parts()
     _drop_unproven_merges()
     _track_attempts()
-    _track_files_and_gaps()
+    _add_generations_and_warnings()
     _split_addresses()
     _share_rate_limits()
     _keep_files_and_pins()
@@ -54,6 +54,29 @@ def _mirror_key() -> sa.Column[int]:
 
 def _columns(kind: Any, names: str, *, nullable: bool = False) -> list[sa.Column[Any]]:
     return [sa.Column(name, kind, nullable=nullable) for name in names.split()]
+
+
+def _flag(name: str) -> sa.Column[bool]:
+    return sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
+
+
+def _attempt_columns() -> list[sa.Column[Any]]:
+    """For a table of scheduled work, which also needs `held_until` and an index of `is_running`."""
+    return [
+        _flag("is_running"),
+        sa.Column("cut_offs", _INTEGER, nullable=False, server_default="0"),
+    ]
+
+
+def _index_each(table: str, names: str) -> None:
+    for name in names.split():
+        op.create_index(f"ix_{table}_{name}", table, [name])
+
+
+def _folded(text: str) -> str:
+    """`base.text.fold`, as it is in format 4."""
+    controls = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]"
+    return unicodedata.normalize("NFKC", re.sub(controls, "\ufffd", text)).casefold()
 
 
 def _index_pulls_for_search() -> None:
@@ -135,17 +158,10 @@ def _pull_facts(details: dict[str, Any], said: dict[str, Any]) -> Iterator[tuple
         if review["verdict"] != "commented":
             verdicts[login] = review["verdict"]
     yield from (("approved-by", who) for who, verdict in verdicts.items() if verdict == "approved")
-    yield (
-        "review",
-        next((v for v in ("changes_requested", "approved") if v in verdicts.values()), ""),
-    )
+    worst_first = "changes_requested", "approved"
+    yield "review", next((each for each in worst_first if each in verdicts.values()), "")
     outcomes = {check["outcome"] for check in said.get("checks", ())}
     yield "status", next((each for each in ("failed", "running", "passed") if each in outcomes), "")
-
-
-def _folded(text: str) -> str:
-    controls = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]"
-    return unicodedata.normalize("NFKC", re.sub(controls, "\ufffd", text)).casefold()
 
 
 def _track_refused_parts() -> None:
@@ -178,33 +194,60 @@ def _drop_unproven_merges() -> None:
 
 def _track_attempts() -> None:
     for table in ("mirrors", "pull_states"):
-        op.add_column(
-            table, sa.Column("is_running", sa.Boolean, nullable=False, server_default=sa.false())
-        )
-        op.add_column(table, sa.Column("cut_offs", _INTEGER, nullable=False, server_default="0"))
-        op.add_column(table, sa.Column("held_until", sa.BigInteger))
-        op.create_index(f"ix_{table}_is_running", table, ["is_running"])
+        for column in (*_attempt_columns(), sa.Column("held_until", sa.BigInteger)):
+            op.add_column(table, column)
+        _index_each(table, "is_running")
+
+
+def _add_generations_and_warnings() -> None:
+    op.add_column("mirrors", sa.Column("generation", _INTEGER, nullable=False, server_default="0"))
+    op.add_column("mirrors", sa.Column("warning", _TEXT))
+    op.add_column("checksums", _flag("kept"))
+    op.add_column("checksums", _flag("provisional"))
+
+
+def _split_addresses() -> None:
+    for part in ("kind", "host", "key"):
+        column = sa.Column(f"upstream_{part}", _TEXT, nullable=False, server_default="")
+        op.add_column("mirrors", column)
+    op.add_column("mirrors", sa.Column("upstream_path", sa.LargeBinary))
+    fill = sa.text(
+        "UPDATE mirrors SET upstream_kind = :kind, upstream_host = :host, upstream_path = :path,"
+        " upstream_key = :key WHERE id = :id"
+    )
+    connection = op.get_bind()
+    for mirror_id, url in connection.execute(sa.text("SELECT id, upstream FROM mirrors")).all():
+        connection.execute(fill, {"id": mirror_id, **parts_of(bytes(url))})
+    _index_each("mirrors", "upstream_key")
+
+
+def parts_of(raw_url: bytes) -> dict[str, object]:
+    """`split_address` as in format 4, copied because a migration must not change with forge."""
+    url = raw_url.decode("utf-8", "surrogateescape")
+    ports = {"https": ":443", "http": ":80", "ssh": ":22", "git": ":9418"}
+    kind, host, path = "folder", "", url
+    if match := re.fullmatch(r"(?is)(https?|ssh|git|file)://(?:[^/]*@)?([^/]*)(.*)", url):
+        scheme, path = match[1].lower(), unquote(match[3], errors="surrogateescape")
+        if scheme != "file":
+            kind, host = scheme, match[2].removesuffix(ports[scheme]).lower()
+    elif match := re.fullmatch(r"(?s)(?:[^@/]*@)?(\[[^/\]]+\]|[^/:]+):(.*)", url):
+        kind, host, path = "ssh", match[1].lower(), match[2]
+    raw_path = path.strip("/").removesuffix(".git").rstrip("/").encode("utf-8", "surrogateescape")
+    place = re.sub(r":\d*$", "", host) + "/" + raw_path.decode("utf-8", "replace")
+    key = _folded(place)[:500]
+    return {"kind": kind, "host": host, "path": raw_path, "key": key}
 
 
 def _share_rate_limits() -> None:
-    numbers = ("allowance", "remaining", "resets_at", "paused_until", "blind_pauses")
     op.create_table(
         "api_budgets",
         sa.Column("key", _TEXT, primary_key=True),
         sa.Column("resource", _TEXT, primary_key=True),
-        *(sa.Column(name, sa.BigInteger, nullable=False) for name in numbers),
+        *_columns(sa.BigInteger, "allowance remaining resets_at paused_until blind_pauses"),
     )
     op.add_column(
         "pull_states", sa.Column("last_turn_at", sa.BigInteger, nullable=False, server_default="0")
     )
-
-
-def _track_files_and_gaps() -> None:
-    op.add_column("mirrors", sa.Column("generation", _INTEGER, nullable=False, server_default="0"))
-    op.add_column("mirrors", sa.Column("warning", _TEXT))
-    for name in ("kept", "provisional"):
-        column = sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
-        op.add_column("checksums", column)
 
 
 def _keep_files_and_pins() -> None:
@@ -236,8 +279,7 @@ def _keep_files_and_pins() -> None:
     op.create_table(
         "forgotten_commits", _mirror_key(), sa.Column("id_hash", _TEXT, primary_key=True)
     )
-    has_pins = sa.Column("has_pins", sa.Boolean, nullable=False, server_default=sa.false())
-    op.add_column("mirrors", has_pins)
+    op.add_column("mirrors", _flag("has_pins"))
     for column in ("sha256", "first_sha256"):
         op.create_index(f"ix_checksums_{column}", "checksums", ["mirror_id", column])
 
@@ -246,14 +288,14 @@ def _add_other_names() -> None:
     """Existing mirrors go on making their archives from their names, so no bytes change."""
     for column in (
         sa.Column("archive_name", _TEXT, nullable=False, server_default=""),
-        sa.Column("awaits_true_name", sa.Boolean, nullable=False, server_default=sa.false()),
+        _flag("awaits_true_name"),
         sa.Column("true_name", _TEXT),
         sa.Column("next_name_check_at", sa.BigInteger, nullable=False, server_default="0"),
         sa.Column("upstream_id", sa.BigInteger),
     ):
         op.add_column("mirrors", column)
     op.execute("UPDATE mirrors SET archive_name = name")
-    op.create_index("ix_mirrors_upstream_id", "mirrors", ["upstream_id"])
+    _index_each("mirrors", "upstream_id")
     op.create_table(
         "aliases",
         sa.Column("key", _TEXT, primary_key=True),
@@ -264,32 +306,21 @@ def _add_other_names() -> None:
         sa.Column("is_learned", sa.Boolean, nullable=False),
     )
     op.create_index("ix_aliases_mirror", "aliases", ["mirror_id"])
-    op.create_table(
-        "other_places",
-        _mirror_key(),
-        sa.Column("key", _TEXT, primary_key=True),
-    )
-    op.create_index("ix_other_places_key", "other_places", ["key"])
-
-
-def _describe_and_list_mirrors() -> None:
-    for name in ("upstream_description", "upstream_search_text"):
-        op.add_column("mirrors", sa.Column(name, _TEXT, nullable=False, server_default=""))
-    columns = ["name_key", "pending", "private", "failure_count", "last_success_at"]
-    op.create_index("ix_mirrors_list", "mirrors", columns)
+    op.create_table("other_places", _mirror_key(), sa.Column("key", _TEXT, primary_key=True))
+    _index_each("other_places", "key")
 
 
 def _freeze_tags() -> None:
-    for table, name in (("mirrors", "freeze_tags"), ("ref_changes", "frozen")):
-        op.add_column(table, sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false()))
+    op.add_column("mirrors", _flag("freeze_tags"))
+    op.add_column("ref_changes", _flag("frozen"))
     op.add_column("tags", sa.Column("drifted_at", sa.BigInteger))
     op.add_column("tags", sa.Column("drifted_to", _TEXT))
 
 
 def _explain_ref_changes() -> None:
     """Fills in what the existing rows can tell. They do not say which refs a filter excluded."""
-    for table, name in (("branches", "has_earlier_tips"), ("ref_changes", "excluded")):
-        op.add_column(table, sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false()))
+    op.add_column("branches", _flag("has_earlier_tips"))
+    op.add_column("ref_changes", _flag("excluded"))
     op.add_column("ref_changes", sa.Column("new_commit_id", _TEXT))
     mark_branches = sa.text(
         "UPDATE branches SET has_earlier_tips = true WHERE (mirror_id, name) IN"
@@ -310,51 +341,9 @@ def _explain_ref_changes() -> None:
     op.get_bind().execute(find_commits, {"prefix": b"refs/tags/"})
 
 
-def _record_served_patches() -> None:
-    op.create_table(
-        "served_patches",
-        _mirror_key(),
-        sa.Column("key", _TEXT, primary_key=True),
-        sa.Column("sha256", _TEXT, primary_key=True),
-        sa.Column("recipe", _TEXT, nullable=False),
-    )
-
-
-def _split_addresses() -> None:
-    for part in ("kind", "host", "key"):
-        column = sa.Column(f"upstream_{part}", _TEXT, nullable=False, server_default="")
-        op.add_column("mirrors", column)
-    op.add_column("mirrors", sa.Column("upstream_path", sa.LargeBinary))
-    fill = sa.text(
-        "UPDATE mirrors SET upstream_kind = :kind, upstream_host = :host, upstream_path = :path,"
-        " upstream_key = :key WHERE id = :id"
-    )
-    connection = op.get_bind()
-    for mirror_id, url in connection.execute(sa.text("SELECT id, upstream FROM mirrors")).all():
-        connection.execute(fill, {"id": mirror_id, **parts_of(bytes(url))})
-    op.create_index("ix_mirrors_upstream_key", "mirrors", ["upstream_key"])
-
-
-def parts_of(raw_url: bytes) -> dict[str, object]:
-    """The rules of format 4, written out because a migration must not change when forge does."""
-    url = raw_url.decode("utf-8", "surrogateescape")
-    ports = {"https": ":443", "http": ":80", "ssh": ":22", "git": ":9418"}
-    kind, host, path = "folder", "", url
-    if match := re.fullmatch(r"(?is)(https?|ssh|git|file)://(?:[^/]*@)?([^/]*)(.*)", url):
-        scheme, path = match[1].lower(), unquote(match[3], errors="surrogateescape")
-        if scheme != "file":
-            kind, host = scheme, match[2].removesuffix(ports[scheme]).lower()
-    elif match := re.fullmatch(r"(?s)(?:[^@/]*@)?(\[[^/\]]+\]|[^/:]+):(.*)", url):
-        kind, host, path = "ssh", match[1].lower(), match[2]
-    raw_path = path.strip("/").removesuffix(".git").rstrip("/").encode("utf-8", "surrogateescape")
-    place = re.sub(r":\d*$", "", host) + "/" + raw_path.decode("utf-8", "replace")
-    key = _folded(place)[:500]
-    return {"kind": kind, "host": host, "path": raw_path, "key": key}
-
-
 def _add_releases() -> None:
     for column in (
-        sa.Column("releases", sa.Boolean, nullable=False, server_default=sa.false()),
+        _flag("releases"),
         sa.Column("asset_filter", sa.JSON, nullable=False, server_default="[]"),
         sa.Column("release_count", _INTEGER, nullable=False, server_default="0"),
     ):
@@ -390,20 +379,14 @@ def _add_assets() -> None:
 
 
 def _schedule_releases() -> None:
-    def attempt_columns() -> list[sa.Column[Any]]:
-        return [
-            sa.Column("is_running", sa.Boolean, nullable=False, server_default=sa.false()),
-            sa.Column("cut_offs", _INTEGER, nullable=False, server_default="0"),
-            sa.Column("held_until", sa.BigInteger),
-        ]
-
     op.create_table(
         "release_states",
         _mirror_key(),
         sa.Column("last_asset_id", _INTEGER, nullable=False),
         *_columns(sa.BigInteger, "next_import_at imported_at paused_until", nullable=True),
         *_columns(_TEXT, "bookmark import_error import_cause", nullable=True),
-        *attempt_columns(),
+        *_attempt_columns(),
+        sa.Column("held_until", sa.BigInteger),
     )
     op.create_table(
         "asset_fetches",
@@ -412,14 +395,28 @@ def _schedule_releases() -> None:
         sa.Column("failures", _INTEGER, nullable=False),
         *_columns(sa.BigInteger, "wished_at ahead_at wait_until", nullable=True),
         *_columns(_TEXT, "cause error", nullable=True),
-        *attempt_columns(),
+        *_attempt_columns(),
+        sa.Column("held_until", sa.BigInteger),
     )
-    for table, names in (
-        ("release_states", ("next_import_at", "is_running")),
-        ("asset_fetches", ("wished_at", "ahead_at", "is_running")),
-    ):
-        for name in names:
-            op.create_index(f"ix_{table}_{name}", table, [name])
+    _index_each("release_states", "next_import_at is_running")
+    _index_each("asset_fetches", "wished_at ahead_at is_running")
+
+
+def _record_served_patches() -> None:
+    op.create_table(
+        "served_patches",
+        _mirror_key(),
+        sa.Column("key", _TEXT, primary_key=True),
+        sa.Column("sha256", _TEXT, primary_key=True),
+        sa.Column("recipe", _TEXT, nullable=False),
+    )
+
+
+def _describe_and_list_mirrors() -> None:
+    for name in ("upstream_description", "upstream_search_text"):
+        op.add_column("mirrors", sa.Column(name, _TEXT, nullable=False, server_default=""))
+    columns = ["name_key", "pending", "private", "failure_count", "last_success_at"]
+    op.create_index("ix_mirrors_list", "mirrors", columns)
 
 
 def _schedule_bitmaps() -> None:
@@ -427,25 +424,23 @@ def _schedule_bitmaps() -> None:
         "bitmap_states",
         _mirror_key(),
         *_columns(sa.BigInteger, "due_at held_until", nullable=True),
-        sa.Column("is_running", sa.Boolean, nullable=False, server_default=sa.false()),
-        sa.Column("cut_offs", _INTEGER, nullable=False, server_default="0"),
+        *_attempt_columns(),
     )
-    for name in ("due_at", "is_running"):
-        op.create_index(f"ix_bitmap_states_{name}", "bitmap_states", [name])
+    _index_each("bitmap_states", "due_at is_running")
 
 
 def _join_archives() -> None:
+    """For archives that hold submodules and Git LFS content."""
     op.add_column("mirrors", sa.Column("lfs_url", _TEXT))
-    for name in ("submodules", "lfs"):
-        column = sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
-        op.add_column("mirrors", column)
+    op.add_column("mirrors", _flag("submodules"))
+    op.add_column("mirrors", _flag("lfs"))
     op.create_table(
         "archive_parts",
         _mirror_key(),
         sa.Column("key", _TEXT, primary_key=True),
         sa.Column("commit_id", _TEXT, primary_key=True),
     )
-    op.create_index("ix_archive_parts_commit_id", "archive_parts", ["commit_id"])
+    _index_each("archive_parts", "commit_id")
 
 
 def _follow_submodules() -> None:
@@ -454,8 +449,7 @@ def _follow_submodules() -> None:
         _mirror_key(),
         *_columns(sa.BigInteger, "due_at held_until", nullable=True),
         sa.Column("error", _TEXT),
-        sa.Column("is_running", sa.Boolean, nullable=False, server_default=sa.false()),
-        sa.Column("cut_offs", _INTEGER, nullable=False, server_default="0"),
+        *_attempt_columns(),
     )
     op.create_table(
         "submodule_layouts",
@@ -483,75 +477,8 @@ def _follow_submodules() -> None:
         *_columns(_INTEGER, "parent_id"),
         *_columns(sa.Boolean, "inherits_private inherits_lfs"),
     )
-    for table, names in (
-        ("submodule_states", ("due_at", "is_running")),
-        ("submodule_links", ("stem", "holder_id")),
-    ):
-        for name in names:
-            op.create_index(f"ix_{table}_{name}", table, [name])
-
-
-def _index_for_status() -> None:
-    op.add_column("mirrors", sa.Column("repository_bytes", sa.BigInteger))
-    op.create_index("ix_mirrors_size", "mirrors", ["repository_bytes", "id"])
-    prefix = "substr(ref, 1, 10)"
-    if op.get_bind().dialect.name == "sqlite":  # where bytes never equal a text
-        prefix = f"CAST({prefix} AS TEXT)"
-    lost_tag = f"action IN ('rewritten', 'deleted') AND {prefix} = 'refs/tags/'"
-    either = "heads_error IS NOT NULL OR import_error IS NOT NULL"
-    for table, name, columns, condition in (
-        ("mirrors", "failing", "failure_count, id", "last_error IS NOT NULL"),
-        ("mirrors", "warned", "id", "warning IS NOT NULL"),
-        ("ref_changes", "lost_tags", "sync_id", lost_tag),
-        ("checksums", "changed", "mirror_id", "sha256 != first_sha256"),
-        ("pull_states", "failing", "mirror_id", either),
-        ("release_states", "failing", "mirror_id", "import_error IS NOT NULL"),
-        ("assets", "gone", "gone_at, mirror_id, id", "gone_at IS NOT NULL"),
-        ("asset_fetches", "failing", "mirror_id", "error IS NOT NULL"),
-        ("submodule_states", "failing", "mirror_id", "error IS NOT NULL"),
-        ("submodule_links", "gaps", "mirror_id", "reason IS NOT NULL"),
-        ("lfs_states", "failing", "mirror_id", "index_error IS NOT NULL"),
-        ("lfs_fetches", "failing", "mirror_id", "error IS NOT NULL"),
-    ):
-        op.execute(f"CREATE INDEX ix_{table}_{name} ON {table} ({columns}) WHERE {condition}")
-
-
-def _index_for_many_mirrors() -> None:
-    op.create_index("ix_mirrors_synced", "mirrors", ["last_success_at", "id", "pending", "private"])
-    op.execute("CREATE INDEX ix_mirrors_pending ON mirrors (name_key) WHERE pending")
-    op.execute("CREATE INDEX ix_mirrors_private ON mirrors (private) WHERE private")
-
-
-def _follow_owners() -> None:
-    op.create_table(
-        "owners",
-        sa.Column("key", _TEXT, primary_key=True),
-        *_columns(_TEXT, "url api"),
-        *_columns(sa.JSON, "include exclude inherited"),
-        *_columns(sa.Boolean, "forks archived is_declared"),
-        *_columns(sa.BigInteger, "due_at listed_at held_until", nullable=True),
-        *_columns(_INTEGER, "failures"),
-        sa.Column("error", _TEXT),
-        sa.Column("is_running", sa.Boolean, nullable=False, server_default=sa.false()),
-        sa.Column("cut_offs", _INTEGER, nullable=False, server_default="0"),
-    )
-    op.create_index("ix_owners_is_running", "owners", ["is_running"])
-    owner = sa.ForeignKey("owners.key", ondelete="CASCADE")
-    op.create_table(
-        "owner_repositories",
-        sa.Column("owner_key", _TEXT, owner, primary_key=True),
-        sa.Column("host_id", sa.BigInteger, primary_key=True, autoincrement=False),
-        *_columns(_TEXT, "path"),
-        *_columns(sa.Boolean, "is_private is_removed"),
-        sa.Column("holder_id", _INTEGER),
-        sa.Column("vanished_at", sa.BigInteger),
-        sa.Column("error", _TEXT),
-    )
-    op.create_index("ix_owner_repositories_holder_id", "owner_repositories", ["holder_id"])
-    op.execute(
-        "CREATE INDEX ix_owner_repositories_vanished ON owner_repositories (vanished_at, holder_id)"
-        " WHERE vanished_at IS NOT NULL"
-    )
+    _index_each("submodule_states", "due_at is_running")
+    _index_each("submodule_links", "stem holder_id")
 
 
 def _index_lfs_objects() -> None:
@@ -583,11 +510,9 @@ def _index_lfs_objects() -> None:
         _mirror_key(),
         sa.Column("part", _TEXT, primary_key=True),
         *_columns(sa.BigInteger, "due_at wait_until held_until", nullable=True),
-        sa.Column("is_running", sa.Boolean, nullable=False, server_default=sa.false()),
-        sa.Column("cut_offs", _INTEGER, nullable=False, server_default="0"),
+        *_attempt_columns(),
     )
-    for name in ("due_at", "is_running"):
-        op.create_index(f"ix_lfs_jobs_{name}", "lfs_jobs", [name])
+    _index_each("lfs_jobs", "due_at is_running")
 
 
 def _record_misses() -> None:
@@ -600,6 +525,62 @@ def _record_misses() -> None:
         sa.Column("place_key", _TEXT),
         *_columns(sa.BigInteger, "requests first_at last_at"),
     )
+
+
+def _follow_owners() -> None:
+    op.create_table(
+        "owners",
+        sa.Column("key", _TEXT, primary_key=True),
+        *_columns(_TEXT, "url api"),
+        *_columns(sa.JSON, "include exclude inherited"),
+        *_columns(sa.Boolean, "forks archived is_declared"),
+        *_columns(sa.BigInteger, "due_at listed_at held_until", nullable=True),
+        *_columns(_INTEGER, "failures"),
+        sa.Column("error", _TEXT),
+        *_attempt_columns(),
+    )
+    _index_each("owners", "is_running")
+    owner = sa.ForeignKey("owners.key", ondelete="CASCADE")
+    op.create_table(
+        "owner_repositories",
+        sa.Column("owner_key", _TEXT, owner, primary_key=True),
+        sa.Column("host_id", sa.BigInteger, primary_key=True, autoincrement=False),
+        *_columns(_TEXT, "path"),
+        *_columns(sa.Boolean, "is_private is_removed"),
+        sa.Column("holder_id", _INTEGER),
+        sa.Column("vanished_at", sa.BigInteger),
+        sa.Column("error", _TEXT),
+    )
+    _index_each("owner_repositories", "holder_id")
+    op.execute(
+        "CREATE INDEX ix_owner_repositories_vanished ON owner_repositories (vanished_at, holder_id)"
+        " WHERE vanished_at IS NOT NULL"
+    )
+
+
+def _index_for_status() -> None:
+    op.add_column("mirrors", sa.Column("repository_bytes", sa.BigInteger))
+    op.create_index("ix_mirrors_size", "mirrors", ["repository_bytes", "id"])
+    prefix = "substr(ref, 1, 10)"
+    if op.get_bind().dialect.name == "sqlite":  # where bytes never equal a text
+        prefix = f"CAST({prefix} AS TEXT)"
+    lost_tag = f"action IN ('rewritten', 'deleted') AND {prefix} = 'refs/tags/'"
+    either = "heads_error IS NOT NULL OR import_error IS NOT NULL"
+    for table, name, columns, condition in (
+        ("mirrors", "failing", "failure_count, id", "last_error IS NOT NULL"),
+        ("mirrors", "warned", "id", "warning IS NOT NULL"),
+        ("ref_changes", "lost_tags", "sync_id", lost_tag),
+        ("checksums", "changed", "mirror_id", "sha256 != first_sha256"),
+        ("pull_states", "failing", "mirror_id", either),
+        ("release_states", "failing", "mirror_id", "import_error IS NOT NULL"),
+        ("assets", "gone", "gone_at, mirror_id, id", "gone_at IS NOT NULL"),
+        ("asset_fetches", "failing", "mirror_id", "error IS NOT NULL"),
+        ("submodule_states", "failing", "mirror_id", "error IS NOT NULL"),
+        ("submodule_links", "gaps", "mirror_id", "reason IS NOT NULL"),
+        ("lfs_states", "failing", "mirror_id", "index_error IS NOT NULL"),
+        ("lfs_fetches", "failing", "mirror_id", "error IS NOT NULL"),
+    ):
+        op.execute(f"CREATE INDEX ix_{table}_{name} ON {table} ({columns}) WHERE {condition}")
 
 
 def _mirror_on_demand() -> None:
@@ -619,13 +600,11 @@ def _mirror_on_demand() -> None:
         *_columns(sa.Boolean, "has_answer met_silence"),
         sa.Column("ending", _TEXT),
         *_columns(_INTEGER, "runs"),
-        sa.Column("is_running", sa.Boolean, nullable=False, server_default=sa.false()),
-        sa.Column("cut_offs", _INTEGER, nullable=False, server_default="0"),
+        *_attempt_columns(),
     )
-    for name in ("mirror_id", "wished_at", "expires_at", "met_silence", "is_running"):
-        op.create_index(f"ix_demands_{name}", "demands", [name])
+    _index_each("demands", "mirror_id wished_at expires_at met_silence is_running")
     op.create_table("invitations", _mirror_key(), sa.Column("key", _TEXT, primary_key=True))
-    op.create_index("ix_invitations_key", "invitations", ["key"])
+    _index_each("invitations", "key")
 
 
 def _import_exports() -> None:
@@ -638,4 +617,10 @@ def _import_exports() -> None:
         *_columns(sa.LargeBinary, "inventory"),
         *_columns(sa.Boolean, "may_hold_forgotten"),
     )
-    op.create_index("ix_receipts_source_id", "receipts", ["source_id"])
+    _index_each("receipts", "source_id")
+
+
+def _index_for_many_mirrors() -> None:
+    op.create_index("ix_mirrors_synced", "mirrors", ["last_success_at", "id", "pending", "private"])
+    op.execute("CREATE INDEX ix_mirrors_pending ON mirrors (name_key) WHERE pending")
+    op.execute("CREATE INDEX ix_mirrors_private ON mirrors (private) WHERE private")
