@@ -11,7 +11,7 @@ from forge.records.demands import Demand, Want
 from forge.web.access import is_operator
 from forge.web.demand import needs
 from forge.web.demand.waiting import fulfil
-from forge.web.misses.noting import is_crawler, only_reads
+from forge.web.misses.asking import is_crawler, only_reads
 from forge.web.site import site
 from forge.web.transfers import go_import, pinned
 

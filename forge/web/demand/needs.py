@@ -17,7 +17,8 @@ from forge.records.mirrors import Mirror
 from forge.records.misses import Reason
 from forge.records.pulls import PULL_REF
 from forge.web.demand import release_needs, sources
-from forge.web.misses import noting
+from forge.web.misses.asking import is_for_a_build, request_address
+from forge.web.misses.lacks import missing_repository, what_lacks
 from forge.web.routing import request_path
 from forge.web.site import site
 from forge.web.transfers import clone, lfs_api
@@ -47,12 +48,12 @@ def after_error(error: Exception) -> list[Demand]:
     mirror: Mirror | None = g.get("mirror")
     if isinstance(error, LackingPartsError):
         return _submodules(error)
-    if repository := noting.missing_repository(error):
+    if repository := missing_repository(error):
         return _repository(repository)
-    if not (mirror and noting.is_for_a_build() and sources.is_fillable(mirror)):
+    if not (mirror and is_for_a_build() and sources.is_fillable(mirror)):
         return []
     status = (error.code or 0) if isinstance(error, HTTPException) else 0
-    reason = noting.what_lacks(error, status)
+    reason = what_lacks(error, status)
     if reason and (for_releases := release_needs.after_error(mirror)) is not None:
         return for_releases if reason is not Reason.NOT_FETCHED else []
     if reason is Reason.NO_PULL and request.blueprint == "pull_patches":
@@ -76,7 +77,7 @@ def _repository(repository: str) -> list[Demand]:
 
 
 def _revision(mirror: Mirror, error: Exception) -> list[Demand]:
-    address = noting.request_address()
+    address = request_address()
     if pull := _PULL_IN_PATH.search(request_path()):
         return [_of(mirror, Want.PULL, pull[1])]
     if commit_ids := _COMMIT_ID.findall(address.lower())[:_MOST_COMMIT_IDS]:

@@ -10,7 +10,7 @@ from forge.records.demands import Demand, UnlistedAsset, Want
 from forge.records.mirrors import Mirror
 from forge.records.pulls import HostKind
 from forge.web.addresses import decode
-from forge.web.misses.noting import request_address
+from forge.web.misses.asking import request_address
 from forge.web.site import site
 
 _LONGEST_ADDRESS = 1000
