@@ -7,7 +7,7 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
 from forge.base.errors import ForgeError
-from forge.records.demands import Demand, Want
+from forge.records.demands import Want
 from forge.web.access import is_operator
 from forge.web.demand import needs
 from forge.web.demand.waiting import fulfil
@@ -21,25 +21,24 @@ def answer() -> ResponseReturnValue:
     if not _may_cause_a_fetch():
         return pinned.route_or_answer() or _from_view()
     deadline = time.monotonic() + site().store.settings.on_demand_wait
-    tried: set[str] = set()
-
-    def untried(demands: list[Demand]) -> list[Demand]:
-        return [each for each in demands if each.key not in tried]
-
+    tried: set[str] = set()  # each demand is made once, so the loop ends
     is_new_mirror = False
     while True:
         try:
             if response := pinned.route_or_answer():
                 return response
-            if not (wanted := untried(needs.before_view(is_new_mirror=is_new_mirror))):
+            lacking = needs.before_view(is_new_mirror=is_new_mirror)
+            wanted = [each for each in lacking if each.key not in tried]
+            if not wanted:
                 return _from_view()
         except (ForgeError, HTTPException) as error:
-            if not (wanted := untried(needs.after_error(error))):
+            wanted = [each for each in needs.after_error(error) if each.key not in tried]
+            if not wanted:
                 raise
         tried.update(each.key for each in wanted)
         is_new_mirror |= any(each.want is Want.MIRROR for each in wanted)
         fulfil(wanted, deadline, is_failing="mirror" in g and g.mirror.failure_count > 0)
-        for name in ("mirror", "meaning", "address", "revision"):
+        for name in ("mirror", "meaning", "address", "revision"):  # the next round finds them anew
             g.pop(name, None)
 
 

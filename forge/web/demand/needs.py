@@ -31,7 +31,7 @@ _LARGEST_FETCH_READ = 2**16  # a larger request is for refs that we have listed 
 
 
 def before_view(*, is_new_mirror: bool) -> list[Demand]:
-    """For the requests whose answer would be no error, but merely incomplete."""
+    """What to fetch first, where the view would give an incomplete answer and no error."""
     mirror: Mirror | None = g.get("mirror")
     if not (mirror and sources.is_fillable(mirror)):
         return []
@@ -40,11 +40,14 @@ def before_view(*, is_new_mirror: bool) -> list[Demand]:
     if request.endpoint == "clone.upload":
         return _named_in_fetch(mirror)
     if request.endpoint == "lfs.batch":
-        return [_of(mirror, Want.REF, oid) for oid in lfs_api.unknown_in_batch(mirror)[:1]]
+        # A commit that the mirror lacks may name the object. One sync serves them all.
+        unknown = lfs_api.unknown_in_batch(mirror)
+        return [_of(mirror, Want.REF, unknown[0])] if unknown else []
     return release_needs.before_view(mirror)
 
 
 def after_error(error: Exception) -> list[Demand]:
+    """What to fetch so that the request may succeed when it is tried again."""
     mirror: Mirror | None = g.get("mirror")
     if isinstance(error, LackingPartsError):
         return _submodules(error)
@@ -54,8 +57,8 @@ def after_error(error: Exception) -> list[Demand]:
         return []
     status = (error.code or 0) if isinstance(error, HTTPException) else 0
     reason = what_lacks(error, status)
-    if reason and (for_releases := release_needs.after_error(mirror)) is not None:
-        return for_releases if reason is not Reason.NOT_FETCHED else []
+    if reason and release_needs.is_about_releases():
+        return [] if reason is Reason.NOT_FETCHED else release_needs.after_error(mirror)
     if reason is Reason.NO_PULL and request.blueprint == "pull_patches":
         return [_of(mirror, Want.PULL, str((request.view_args or {})["number"])[:10])]
     is_unknown_object = isinstance(error, NoLfsContentError) and error.reason == "unknown"
@@ -82,19 +85,23 @@ def _revision(mirror: Mirror, error: Exception) -> list[Demand]:
         return [_of(mirror, Want.PULL, pull[1])]
     if commit_ids := _COMMIT_ID.findall(address.lower())[:_MOST_COMMIT_IDS]:
         return _commits(mirror, commit_ids)
-    name = error.name if isinstance(error, NotFoundError) and error.kind != "checksum" else address
-    return [_of(mirror, Want.REF, name)]
+    if isinstance(error, NotFoundError) and error.kind != "checksum":
+        return [_of(mirror, Want.REF, error.name)]
+    return [_of(mirror, Want.REF, address)]
 
 
 def _commits(mirror: Mirror, commit_ids: Iterable[str]) -> list[Demand]:
-    """Never one that `forge forget` has destroyed."""
+    """Leaves out any commit that `forge forget` has destroyed."""
     with site().store.db.reading() as connection:
         wanted = {each for each in commit_ids if not forgotten.has(connection, mirror.id, each)}
+    if not wanted:
+        return []
     upstream = mirror.options.upstream.url
-    return [Demand(Want.COMMITS, " ".join(sorted(wanted)), (upstream,), mirror.id)] * bool(wanted)
+    return [Demand(Want.COMMITS, " ".join(sorted(wanted)), (upstream,), mirror.id)]
 
 
 def _named_in_fetch(mirror: Mirror) -> list[Demand]:
+    """The commits, pull requests' heads or refs that a `git fetch` names and the mirror lacks."""
     if (request.content_length or 0) > _LARGEST_FETCH_READ or mirror.last_success_at is None:
         return []
     named = fetch_requests.named_in(clone.request_body())
@@ -106,11 +113,13 @@ def _named_in_fetch(mirror: Mirror) -> list[Demand]:
         numbers = set(named.pulls) - pulls.by_number(connection, mirror.id, named.pulls).keys()
         names = set(named.refs) - tags.by_name(connection, mirror.id, named.refs).keys()
         names -= branches.by_name(connection, mirror.id, named.refs).keys()
-    wanted = [_of(mirror, Want.PULL, str(number)) for number in sorted(numbers)]
-    return wanted or [_of(mirror, Want.REF, " ".join(sorted(names)))] * bool(names)
+    if numbers:
+        return [_of(mirror, Want.PULL, str(number)) for number in sorted(numbers)]
+    return [_of(mirror, Want.REF, " ".join(sorted(names)))] if names else []
 
 
 def _submodules(error: LackingPartsError) -> list[Demand]:
+    """For each submodule that an archive lacks: its commit, or else a mirror of it."""
     wanted: list[Demand] = []
     for address, commit_id, holders in error.lacks:
         if holder := next(filter(sources.is_fillable, holders), None):

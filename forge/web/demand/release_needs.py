@@ -18,7 +18,7 @@ _APIS = ("api_releases", "api_github_releases")
 
 
 def before_view(mirror: Mirror) -> list[Demand]:
-    """Until its first import, a mirror would list no releases, which is no error."""
+    """Before its first import, a mirror would answer with an empty list and not with an error."""
     if not (mirror.is_on_demand and _needs_an_api(mirror)):
         return []
     with site().store.db.reading() as connection:
@@ -26,22 +26,31 @@ def before_view(mirror: Mirror) -> list[Demand]:
     return [] if is_imported else [_releases(mirror, "")]
 
 
-def after_error(mirror: Mirror) -> list[Demand] | None:
-    """None if the request is for neither."""
+def is_about_releases() -> bool:
+    return request.blueprint in ("assets", *_APIS)
+
+
+def after_error(mirror: Mirror) -> list[Demand]:
     if _needs_an_api(mirror):
         return [_releases(mirror, request_address())] if mirror.options.releases else []
-    if not (asset := _asset(mirror)):
-        return None
-    parts = "/".join(asset[1:]).split("/")
-    if "\n" in "".join(asset) or {".", ".."} & set(parts) or len(asset.url) > _LONGEST_ADDRESS:
+    asset = _asset(mirror)
+    if not (asset and _is_safe(asset)):
         return []
     upstream, terms = mirror.options.upstream.url, str(site().store.settings.on_demand_disk)
     return [Demand(Want.ASSET, asset.subject, (upstream,), mirror.id, terms)]
 
 
+def _is_safe(asset: UnlistedAsset) -> bool:
+    """`..` would lead out of the repository, and line breaks divide a demand's subject."""
+    names = f"{asset.tag}/{asset.path}/{asset.place}"
+    has_dots = not {".", ".."}.isdisjoint(names.split("/"))
+    return not has_dots and "\n" not in names and len(asset.url) <= _LONGEST_ADDRESS
+
+
 def _needs_an_api(mirror: Mirror) -> bool:
-    is_about_releases = request.blueprint in _APIS or request.endpoint == "assets.latest"
-    return is_about_releases and not _asset(mirror)
+    """Whether only the upstream's list of releases can answer the request."""
+    is_listed = request.blueprint in _APIS or request.endpoint == "assets.latest"
+    return is_listed and not _asset(mirror)
 
 
 def _releases(mirror: Mirror, name: str) -> Demand:
@@ -53,7 +62,7 @@ def _releases(mirror: Mirror, name: str) -> Demand:
 
 
 def _asset(mirror: Mirror) -> UnlistedAsset | None:
-    """The one that the address names, with the same address on the upstream."""
+    """The asset that the request names, with the matching address on the upstream."""
     upstream, given = mirror.options.upstream, request.view_args or {}
     match request.endpoint:
         case "assets.github":

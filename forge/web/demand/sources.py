@@ -1,4 +1,4 @@
-"""From where a repository may be fetched. Only its path is a stranger's: the rest is a prefix's."""
+"""From where a repository may be fetched. A request gives the path, and `on_demand` the host."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,11 +21,13 @@ _LONGEST_PATH = 150  # with its host, it must be fit for a mirror's name
 
 
 def is_fillable(mirror: Mirror) -> bool:
-    """Whether a request may have it fetch what it lacks."""
+    """Whether a request may make the mirror fetch what it lacks."""
     prefixes, upstream = site().store.settings.on_demand, mirror.options.upstream
     if mirror.is_imported:
         return False
-    return bool((prefixes.on_host_of if mirror.is_on_demand else prefixes.covering)(upstream))
+    if mirror.is_on_demand:  # a submodule or a renamed repository may lie outside the prefixes
+        return bool(prefixes.on_host_of(upstream))
+    return bool(prefixes.covering(upstream))
 
 
 def for_repository(
@@ -36,8 +38,8 @@ def for_repository(
     with store.db.reading() as connection:
         addresses = _addresses(
             repository,
-            is_over_ssh,
-            lambda address: demand_mirrors.is_invited(connection, address.key),
+            is_invited=lambda address: demand_mirrors.is_invited(connection, address.key),
+            is_over_ssh=is_over_ssh,
         )
         # Git asks without its token first, and must be told at once to send one.
         if not addresses or _is_private(Finder(connection, SEES_ALL), repository, addresses):
@@ -58,20 +60,19 @@ def repository_of_page(path: str) -> str | None:
     """The repository that a page is about, if a clone would mirror it. No mirror is looked up."""
     if not site().store.settings.on_demand:
         return None
-    first, _, rest = path.strip("/").partition("/")
-    host, below = split_host(f"{first}/{rest}")
+    host, below = split_host(path.strip("/"))
     with suppress(InvalidInputError):
         name = parse_upstream(f"https://host.invalid/{quote(below, errors='replace')}").default_name
         if "/" in name and is_repository_name(name):
             repository = f"{host}/{name}" if host else name
-            return repository if _addresses(repository, False, lambda _: False) else None
+            return repository if _addresses(repository, is_invited=lambda _: False) else None
     return None
 
 
 def _addresses(
-    repository: str, is_over_ssh: bool, is_invited: Callable[[Address], bool]
+    repository: str, *, is_invited: Callable[[Address], bool], is_over_ssh: bool = False
 ) -> list[Address]:
-    """Those under a prefix come first, in the operator's order."""
+    """Its addresses under a prefix, in the operator's order, or else those of a submodule."""
     prefixes = site().store.settings.on_demand
     host, path = split_host(repository)
     first, _, rest = repository.partition("/")
@@ -85,15 +86,18 @@ def _addresses(
         return split_address(f"{prefix.origin}/{quote(path, safe='/+~')}")
 
     entries = [each for each in prefixes.not_excluding(path) if is_of_host(each)]
-    if len(path) > _LONGEST_PATH:
+    if not entries or len(path) > _LONGEST_PATH:
         return []
     if path.startswith("-/"):  # a number on GitLab, whose path is judged once it is known
-        return [*map(at, entries[:1])] if host else []
-    covered = [at(each) for each in entries if each.starts(path)]
-    return [*dict.fromkeys(covered or filter(is_invited, map(at, entries)))]
+        return [at(entries[0])] if host else []
+    addresses = [at(each) for each in entries if each.starts(path)]
+    if not addresses:
+        addresses = [at(each) for each in entries if is_invited(at(each))]
+    return list(dict.fromkeys(addresses))  # several entries may be on one host
 
 
 def _is_private(finder: Finder, repository: str, addresses: list[Address]) -> bool:
+    """Whether some mirror has that name or one of those upstreams, and no public one does."""
     segments = repository.split("/")
     found = [each.mirror for each in finder.anywhere(segments) if each.length == len(segments)]
     there = finder.at({each.place for each in addresses}).values()

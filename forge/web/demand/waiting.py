@@ -29,12 +29,12 @@ _SECONDS_FOR_NEWS = 60  # then a clone gets what is here
 
 
 def fulfil(wanted: Collection[Demand], deadline: float, *, is_failing: bool = False) -> None:
-    """Returns when the request may as well try again. `is_failing` is of its mirror's syncs."""
+    """Returns when it is time to try again. `is_failing` says that the mirror's syncs fail."""
     is_check = all(each.want is Want.NEWS for each in wanted)
     try:
         _fulfil(wanted, deadline, is_failing)
     except (BusyError, StorageError):
-        if not is_check:  # a clone of what is here needs nothing
+        if not is_check:  # a clone can be served without the check for news
             raise
 
 
@@ -45,14 +45,14 @@ def _fulfil(wanted: Collection[Demand], deadline: float, is_failing: bool) -> No
     if has_new:
         _wish(wanted)
     if waits := _unfinished(waits):
-        with wishes.waiting(math.inf) as pause:
+        with wishes.waiting(math.inf) as pause:  # each wait has its own deadline
             while waits:
                 pause()
                 waits = _unfinished(waits)
 
 
 def _wish(wanted: Collection[Demand]) -> None:
-    """Only the request that opens a demand is charged. A clone may be of what is here."""
+    """Only the request that opens a demand is charged, and a clone's check for news is free."""
     with site().store.db.writing() as connection:
         for demand in wanted:
             if _admitted(connection, [demand]):
@@ -62,7 +62,7 @@ def _wish(wanted: Collection[Demand]) -> None:
 
 
 def _admitted(connection: Connection, wanted: Collection[Demand]) -> list[Demand]:
-    """Those that are neither open nor remembered. Raises if a limit refuses one."""
+    """The demands that are neither open nor remembered. Raises if a limit refuses one."""
     states = demands.states(connection, [each.key for each in wanted])
     new = [each for each in wanted if _is_to_open(each, states.get(each.key))]
     for lane in {each.want.lane for each in new}:
@@ -78,6 +78,7 @@ def _admitted(connection: Connection, wanted: Collection[Demand]) -> list[Demand
 def _is_to_open(demand: Demand, state: DemandState | None) -> bool:
     if state is None or (state.ending and (state.expires_at or 0) <= time.time()):
         return True
+    # Unlike other demands, a check for news is repeated a few times while it is remembered.
     return demand.want is Want.NEWS and state.ending is Ending.DONE and state.runs < CHECKS_A_MINUTE
 
 
@@ -100,8 +101,8 @@ def _unfinished(waits: list["_Wait"]) -> list["_Wait"]:
 class _Wait:
     """One request's wait for one demand.
 
-    Where the mirror can answer for itself, with its refs or with a 404, the upstream gets only a
-    short time to show that it is there. So an outage changes no answer, and delays few.
+    A wait is optional if the mirror can answer without it, with its refs or with a 404. The
+    upstream then gets only a short time to answer, so an outage causes no error and little delay.
     """
 
     def __init__(
@@ -109,19 +110,21 @@ class _Wait:
     ) -> None:
         self.demand = demand
         self._is_check = demand.want is Want.NEWS
+        # Only a demand for releases that were imported before has a name after the kind of API.
         is_rereading = demand.want is Want.RELEASES and " " in demand.subject
         self._is_optional = demand.want.lane is DemandLane.REFS or is_rereading
         self._since, self._has_started = time.monotonic(), False
-        self._deadline = (
-            min(deadline, self._since + _SECONDS_FOR_NEWS) if self._is_check else deadline
-        )
+        self._deadline = deadline
+        if self._is_check:
+            self._deadline = min(deadline, self._since + _SECONDS_FOR_NEWS)
         origin = split_address(demand.sources[0]).origin
         if is_failing or demands.is_silent(connection, origin, int(time.time())):
-            self._patience = 0 if self._is_check else SECONDS_TO_LIST
+            self._seconds_to_answer = 0 if self._is_check else SECONDS_TO_LIST
         else:
-            self._patience = SECONDS_TO_LIST if self._is_check else SECONDS_TO_ANSWER
+            self._seconds_to_answer = SECONDS_TO_LIST if self._is_check else SECONDS_TO_ANSWER
 
     def goes_on(self, connection: Connection, state: DemandState | None) -> bool:
+        """Whether to keep waiting. Raises if the request should fail instead."""
         if state is None or state.ending:
             if state and not self._is_check:
                 self._refuse_if_failed(state)
@@ -129,7 +132,8 @@ class _Wait:
         now = time.monotonic()
         if state.is_running and not self._has_started:
             self._since, self._has_started = now, True
-        if self._is_optional and not state.has_answer and now - self._since >= self._patience:
+        is_silent = not state.has_answer and now - self._since >= self._seconds_to_answer
+        if self._is_optional and is_silent:
             return False
         if now > self._deadline:
             if self._is_check:
@@ -141,7 +145,7 @@ class _Wait:
 
     def _refuse_if_unattended(self, connection: Connection, now: float) -> None:
         if demands.DemandLedger(self.demand.want.lane).running(connection):
-            self._since = now  # it waits for its turn
+            self._since = now  # another demand is being met, so this one's turn will come
         elif now - self._since > SECONDS_TO_START:
             raise DemandError("unattended", wishes.RETRY_SECONDS)
 
