@@ -1,5 +1,6 @@
 """Which page of a list a client wants, and the `Link` header that leads to the others."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlencode
@@ -34,7 +35,17 @@ class Window:
         return self.start + self.size
 
     def last_page(self, total: int) -> int:
-        return max(1, -(-total // self.size))
+        return max(1, math.ceil(total / self.size))
+
+    def neighbours(self, total: int | None, has_more: bool) -> dict[str, int]:
+        """The pages `prev` and `next`, where they exist. `has_more` stands in for a total."""
+        pages = {}
+        if self.number > 1:
+            pages["prev"] = self.number - 1
+        has_next = has_more if total is None else self.end < total
+        if has_next:
+            pages["next"] = self.number + 1
+        return pages
 
 
 def link(relation: str, changes: Mapping[str, str | int]) -> str:

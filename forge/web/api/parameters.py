@@ -26,11 +26,14 @@ def pattern(name: str) -> str:
     return value
 
 
-def path(name: str = "path") -> str:
-    value = text(name).strip("/")
-    if value != "." and value and {"", ".", ".."} & set(value.split("/")):
-        raise BadRequest(f"{name} is invalid")
-    return "" if value == "." else value
+def path() -> str:
+    """Empty for the top folder."""
+    value = text("path").strip("/")
+    if value in ("", "."):
+        return ""
+    if {"", ".", ".."} & set(value.split("/")):
+        raise BadRequest("path is invalid")
+    return value
 
 
 def choice(name: str, known: Collection[str], default: str) -> str:
@@ -38,6 +41,10 @@ def choice(name: str, known: Collection[str], default: str) -> str:
     if value not in known:
         raise BadRequest(f"{name} does not have a valid value")
     return value
+
+
+def is_descending() -> bool:
+    return choice("sort", ("asc", "desc"), "desc") == "desc"
 
 
 def flag(name: str, default: bool = False) -> bool:

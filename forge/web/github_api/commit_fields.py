@@ -54,8 +54,9 @@ def _content(urls: Urls, reader: Reader, full: FullCommit) -> Json:
     }
 
 
-def changed_file(urls: Urls, file: FileDiff, commit_id: str) -> Json:
-    """`commit_id` is a commit that has the file: the parent, if the file was removed."""
+def changed_file(urls: Urls, file: FileDiff, commit_id: str, parent: str | None) -> Json:
+    if parent and file.status == "D":  # the links must lead to a commit that has the file
+        commit_id = parent
     described: Json = {
         "sha": file.blob_id,
         "filename": json_text(file.new_path),

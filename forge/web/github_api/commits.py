@@ -95,12 +95,8 @@ def _with_changes(mirror: Mirror, commit_id: str) -> Response:
         return paged(body, window, None)
     added, removed = diff.added, diff.removed
     body["stats"] = {"additions": added, "deletions": removed, "total": added + removed}
-    body["files"] = [
-        commit_fields.changed_file(
-            urls, file, parent if parent and file.status == "D" else commit_id
-        )
-        for file in diff.files[window.start : window.end]
-    ]
+    shown = diff.files[window.start : window.end]
+    body["files"] = [commit_fields.changed_file(urls, file, commit_id, parent) for file in shown]
     return paged(body, window, len(diff.files))
 
 

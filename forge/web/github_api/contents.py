@@ -107,11 +107,11 @@ class _Describer:
 
     def _listing(self, folder: Entry) -> list[Json]:
         entries = trees.list_folder(self._repository, folder)[:MOST_FOLDER_ENTRIES]
-        # In a listing, GitHub calls a submodule a file, for the sake of its oldest clients.
-        return [
-            self._summary(entry) | ({"type": "file"} if entry.kind == "submodule" else {})
-            for entry in entries
-        ]
+        listed = [self._summary(entry) for entry in entries]
+        for each in listed:
+            if each["type"] == "submodule":  # GitHub lists it as a file, for its oldest clients
+                each["type"] = "file"
+        return listed
 
     def _summary(self, entry: Entry) -> Json:
         is_blob = entry.object_type == "blob"

@@ -17,13 +17,12 @@ def paged(
     has_more: bool = False,
 ) -> Response:
     """Without a total, `has_more` says whether there is a next page."""
-    has_next = has_more if total is None else window.end < total
-    pages = {"prev": window.number - 1, "next": has_next and window.number + 1}
+    pages = window.neighbours(total, has_more)
     if total is not None and window.number != window.last_page(total):
         pages["last"] = window.last_page(total)
     if window.number > 1:
         pages["first"] = 1
     response = jsonify(body)
-    if links := [link(relation, {"page": page}) for relation, page in pages.items() if page]:
+    if links := [link(relation, {"page": page}) for relation, page in pages.items()]:
         response.headers["Link"] = ", ".join(links)
     return response

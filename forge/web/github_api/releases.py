@@ -19,12 +19,12 @@ from forge.web.github_api.pagination import PER_PAGE, paged
 from forge.web.routing import REPO
 from forge.web.site import site
 from forge.web.transfers.assets import send_asset
+from forge.web.transfers.files import BINARY
 from forge.web.urls import Links, absolute
 
 blueprint = Blueprint("api_github_releases", __name__, url_prefix=f"{REPO}/releases")
 
 _ID = f"int(min=1, max={2**63 - 1})"
-_BINARY = "application/octet-stream"
 
 
 @blueprint.get("")
@@ -69,7 +69,7 @@ def show_asset(mirror: Mirror, host_id: int) -> Response:
         found = queries.assets_by_host_id(connection, mirror.id, host_id)
         return [asset for asset in found if not asset.is_external]
 
-    if media.requested_form([_BINARY]):
+    if media.requested_form([BINARY]):
         return send_asset(mirror, str(host_id), versions)
     with site().store.db.reading() as connection:
         asset = first_choice(versions(connection))
@@ -136,7 +136,7 @@ def _asset(urls: Urls, asset: Asset) -> Json:
         "name": json_text(asset.file_name),
         "label": asset.label,
         "state": "uploaded",
-        "content_type": asset.content_type or _BINARY,
+        "content_type": asset.content_type or BINARY,
         "size": asset.size or 0,
         "digest": asset.known_sha256 and f"sha256:{asset.known_sha256}",
         "download_count": 0,

@@ -63,7 +63,7 @@ def list_branches(mirror: Mirror) -> Response:
     if not (regex or is_keyset()):
         with site().store.db.reading() as connection:
             page = branches.page(connection, mirror, query, window.number, window.size)
-        names = [row.name for row in page.items if page.number == window.number]
+        names = [row.name for row in page.items] if page.number == window.number else []
         return paged(_describe_branches(mirror, names), window, page.total)
     with site().store.db.reading() as connection:
         names = branches.names(connection, mirror.id, query)
@@ -77,15 +77,16 @@ def list_branches(mirror: Mirror) -> Response:
 
 @blueprint.get("/branches/<encoded:name>")
 def show_branch(mirror: Mirror, name: str) -> Response:
-    for described in _describe_branches(mirror, [name]):
-        return Response(status=204) if request.method == "HEAD" else jsonify(described)
-    raise Missing("Branch")
+    described = _describe_branches(mirror, [name])
+    if not described:
+        raise Missing("Branch")
+    return Response(status=204) if request.method == "HEAD" else jsonify(described[0])
 
 
 @blueprint.get("/tags")
 def list_tags(mirror: Mirror) -> Response:
     order = parameters.choice("order_by", ("name", "updated", "version"), "updated")
-    descending = parameters.choice("sort", ("asc", "desc"), "desc") == "desc"
+    descending = parameters.is_descending()
     search = Search.parse(parameters.pattern("search"))
     with site().store.db.reading() as connection:
         names = tags.names(connection, mirror.id, f"{order}_asc", search)
@@ -94,6 +95,7 @@ def list_tags(mirror: Mirror) -> Response:
 
 @blueprint.get("/tags/<encoded:name>")
 def show_tag(mirror: Mirror, name: str) -> Json:
-    for described in _describe_tags(mirror, [name]):
-        return described
-    raise Missing("Tag")
+    described = _describe_tags(mirror, [name])
+    if not described:
+        raise Missing("Tag")
+    return described[0]

@@ -46,10 +46,13 @@ def _log_query(mirror: Mirror) -> LogQuery:
     )
     if parameters.flag("all"):
         return query
-    *start, tip = re.split(r"(\.\.\.?)", parameters.text("ref_name"), maxsplit=1)
     # As git reads it: `A..B`, `A...B`, or one commit.
-    prefix = lookup.revision(mirror, start[0]).commit_id + start[1] if start else ""
-    return replace(query, tips=[prefix + lookup.revision(mirror, tip).commit_id])
+    name = parameters.text("ref_name")
+    dots = re.search(r"\.\.\.?", name)
+    if not dots:
+        return replace(query, tips=[lookup.revision(mirror, name).commit_id])
+    start, end = (lookup.revision(mirror, each).commit_id for each in name.split(dots[0], 1))
+    return replace(query, tips=[f"{start}{dots[0]}{end}"])
 
 
 @blueprint.get("/commits")
@@ -62,11 +65,12 @@ def index(mirror: Mirror) -> Response:
         return paged([], window, None)
     with reading(mirror) as reader:
         commits = reader.log(query, window.start, window.size + 1)
-        items = [
-            fields.commit(mirror, commit, with_trailers=with_trailers)
-            | ({"stats": _stats(reader, commit)} if with_stats else {})
-            for commit in commits[: window.size]
-        ]
+        items = []
+        for commit in commits[: window.size]:
+            item = fields.commit(mirror, commit, with_trailers=with_trailers)
+            if with_stats:
+                item["stats"] = _stats(reader, commit)
+            items.append(item)
     return paged(items, window, None, has_more=len(commits) > window.size)
 
 
@@ -102,7 +106,7 @@ def containing(mirror: Mirror, name: str) -> Response:
         }
         for ref in refs
     ]
-    return paged_list(items, list)
+    return paged_list(items)
 
 
 @blueprint.get("/compare")

@@ -14,31 +14,31 @@ from forge.web.api.values import Json, json_text
 from forge.web.routing import api_entry
 from forge.web.urls import Links, absolute, site_url
 
-_LATEST_SHIFTABLE = 253402300799 - 86400
+_LATEST_SHIFTABLE = 253402300799 - 86400  # in no time zone is this past the year 9999
 _TRAILER = re.compile(r"^([A-Za-z][\w-]*): (.+)$", re.MULTILINE)
 
 
 def time(seconds: int | None) -> str | None:
     if seconds is None:
         return None
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+    moment = datetime.fromtimestamp(seconds, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _local_time(person: Person) -> str:
     zone = timezone(timedelta(minutes=person.utc_offset_minutes))
-    return datetime.fromtimestamp(min(person.at, _LATEST_SHIFTABLE), zone).isoformat(
-        "T", "milliseconds"
-    )
+    moment = datetime.fromtimestamp(min(person.at, _LATEST_SHIFTABLE), zone)
+    return moment.isoformat(timespec="milliseconds")
 
 
 def project_id(mirror: Mirror) -> int:
-    """A client goes on with this id, and below `/HOST/api/v4` ids are the host's."""
+    """Clients put this id into their next request. Below `/HOST/api/v4`, it is the host's own."""
     entry = api_entry()
     return id_on(entry.host, mirror) if entry and entry.host else mirror.id
 
 
 def project_path(mirror: Mirror) -> str:
-    """The same for the path."""
+    """Below `/HOST/api/v4`, the path on that host. Otherwise the mirror's name."""
     entry = api_entry()
     return json_text(name_on(entry.host, mirror)) if entry and entry.host else mirror.name
 
@@ -64,9 +64,12 @@ def project(mirror: Mirror) -> Json:
         "empty_repo": not mirror.branch_count,
         "mirror": True,
         "archived": False,
-        **{key: [] for key in ("tag_list", "topics")},
-        **dict.fromkeys(("forks_count", "star_count"), 0),
-        **dict.fromkeys(("readme_url", "avatar_url")),
+        "tag_list": [],
+        "topics": [],
+        "forks_count": 0,
+        "star_count": 0,
+        "readme_url": None,
+        "avatar_url": None,
         "namespace": {
             **dict.fromkeys(("id", "parent_id", "avatar_url")),
             **dict.fromkeys(("name", "path"), group.rpartition("/")[2]),

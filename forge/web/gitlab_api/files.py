@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Sequence
 
 from flask import Blueprint, Response, jsonify, request
 from werkzeug.exceptions import BadRequest, NotFound
@@ -31,9 +32,17 @@ blueprint = Blueprint("api_files", __name__, url_prefix=f"{PROJECT}/repository")
 _TYPE_ORDER = ("tree", "blob", "commit")
 
 
-def _describe_entry(entry: Entry) -> Json:
-    names = {"name": json_text(entry.name), "path": json_text(entry.path)}
-    return {"id": entry.id, "type": entry.object_type, "mode": f"{entry.mode:06o}", **names}
+def _describe_entries(entries: Sequence[Entry]) -> list[Json]:
+    return [
+        {
+            "id": entry.id,
+            "type": entry.object_type,
+            "mode": f"{entry.mode:06o}",
+            "name": json_text(entry.name),
+            "path": json_text(entry.path),
+        }
+        for entry in entries
+    ]
 
 
 @blueprint.get("/tree")
@@ -55,9 +64,9 @@ def tree(mirror: Mirror) -> Response:
             entries = trees.list_folder(reader.repository, folder)
         entries.sort(key=lambda entry: _TYPE_ORDER.index(entry.object_type))
         if is_whole:  # still behind the gate, since the list may be long
-            return jsonify([_describe_entry(entry) for entry in entries])
+            return jsonify(_describe_entries(entries))
     # The page token is a path. GitLab uses the object id, but two files can share one.
-    return paged_list(entries, lambda some: [*map(_describe_entry, some)], lambda entry: entry.path)
+    return paged_list(entries, _describe_entries, token_of=lambda entry: entry.path)
 
 
 def _find_file(mirror: Mirror, path: str, ref: str) -> tuple[Entry, Json]:
@@ -82,9 +91,10 @@ def _find_file(mirror: Mirror, path: str, ref: str) -> tuple[Entry, Json]:
 
 def _last_commit_id(reader: Reader, place: Place) -> str:
     query = walks.LogQuery([place.revision.commit_id], path=place.path)
-    for commit_id in walks.log(reader.path, query, 0, 1, reader.limits):
-        return commit_id
-    raise BadObjectError("malformed", f"git cannot find {place.path} in its tree")
+    found = walks.log(reader.path, query, 0, 1, reader.limits)
+    if not found:
+        raise BadObjectError("malformed", f"git cannot find {place.path} in its tree")
+    return found[0]
 
 
 def _sha256(reader: Reader, blob_id: str) -> str:

@@ -81,7 +81,7 @@ def _label(label: Label) -> Json:
 
 def merge_request(mirror: Mirror, pull: Pull, known: Details | None, with_labels: bool) -> Json:
     details = known or Details(pull.number, author=User(pull.author))
-    is_merged, is_closed = (pull.state is state for state in (State.MERGED, State.CLOSED))
+    is_merged, is_closed = pull.state is State.MERGED, pull.state is State.CLOSED
     landed_by = pull.head.landed_by if pull.head and pull.head.landed_after and not known else None
     assignees = list(map(_user, details.assignees))
     return {
@@ -151,7 +151,8 @@ def discussions(mirror: Mirror, found: Found) -> list[Discussion]:
 
     alone = [note(comment) for comment in said.comments]
     alone += [note(comment, system=True) for comment in said.system_notes]
-    for review in () if is_on_gitlab(mirror) else said.reviews:
+    reviews = () if is_on_gitlab(mirror) else said.reviews  # GitLab's are among the system notes
+    for review in reviews:
         if review.comment.body:
             alone.append(note(review.comment))
         if review.verdict in _VERDICTS:  # a second note of one review needs an id of its own
@@ -159,8 +160,8 @@ def discussions(mirror: Mirror, found: Found) -> list[Discussion]:
             alone.append(
                 note(review.comment, id=note_id, body=_VERDICTS[review.verdict], system=True)
             )
-    found_ones = [Discussion(id=_digest(n["id"]), individual_note=True, notes=[n]) for n in alone]
-    found_ones += [
+    listed = [Discussion(id=_digest(n["id"]), individual_note=True, notes=[n]) for n in alone]
+    listed += [
         Discussion(
             id=thread.id if is_on_gitlab(mirror) else _digest(f"thread {thread.id}"),
             individual_note=False,
@@ -168,7 +169,7 @@ def discussions(mirror: Mirror, found: Found) -> list[Discussion]:
         )
         for thread in said.threads
     ]
-    return sorted(found_ones, key=lambda discussion: moment_of(discussion["notes"][0]))
+    return sorted(listed, key=lambda discussion: moment_of(discussion["notes"][0]))
 
 
 def moment_of(note: Json, field: str = "created_at") -> tuple[object, object]:
@@ -208,8 +209,8 @@ def _position(position: Position) -> Json:
 
 def _line_range(position: Position) -> Json:
     return {
-        end: {"type": position.side, **_line(position, above)}
-        for end, above in (("start", position.line_count - 1), ("end", 0))
+        "start": {"type": position.side, **_line(position, position.line_count - 1)},
+        "end": {"type": position.side, **_line(position, 0)},
     }
 
 

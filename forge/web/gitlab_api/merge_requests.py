@@ -44,14 +44,13 @@ def _several(name: str) -> list[str]:
     joined = ",".join(request.args.getlist(name) + request.args.getlist(f"{name}[]"))
     if "\0" in joined:
         raise BadRequest(f"{name} is invalid")
-    return list(filter(None, map(str.strip, joined.split(","))))
+    return [value.strip() for value in joined.split(",") if value.strip()]
 
 
 def _filters() -> list[Filter]:
     numbers = _several("iids")
-    if len(numbers) > _MOST_NUMBERS or not all(
-        re.fullmatch("[0-9]{1,9}", number) for number in numbers
-    ):
+    are_numbers = all(re.fullmatch("[0-9]{1,9}", number) for number in numbers)
+    if len(numbers) > _MOST_NUMBERS or not are_numbers:
         raise BadRequest("iids is invalid")
     filters: list[Filter] = [Numbered(tuple(map(int, numbers)))] if numbers else []
     if words := parameters.pattern("search").split()[:20]:
@@ -67,17 +66,13 @@ def _filters() -> list[Filter]:
     return filters
 
 
-def _is_descending() -> bool:
-    return parameters.choice("sort", ("asc", "desc"), "desc") == "desc"
-
-
 @blueprint.get("")
 def index(mirror: Mirror) -> Response:
     filters, window = _filters(), Window.requested()
     wanted = parameters.choice("state", _STATES, "all")
     states = [state for state in State if wanted in ("all", merge_request_fields.STATES[state])]
     order = _ORDERS[parameters.choice("order_by", _ORDERS, "created_at")]
-    descending = _is_descending()
+    descending = parameters.is_descending()
     with site().store.db.reading() as connection:
         known = pulls.state_of(connection, mirror.id)
         matches = pulls.matching(connection, mirror.id, filters, order, known)
@@ -113,11 +108,12 @@ def _described(mirror: Mirror, found: Found, *, hunks: bool) -> tuple[Json, list
             return described | dict.fromkeys(("diff_refs", "changes_count", "head_pipeline")), []
         diff = read_diff(reader.path, span.base, span.head, reader.limits, hunks=hunks)
     start = span.against[0] if span.against else None
-    return described | {
+    described |= {
         "diff_refs": {"base_sha": span.base, "head_sha": span.head, "start_sha": start},
         "changes_count": f"{MAX_FILES}+" if diff.file_count > MAX_FILES else str(diff.file_count),
         "head_pipeline": None,
-    }, diff.files
+    }
+    return described, diff.files
 
 
 @blueprint.get("/<int:number>/changes")
@@ -177,7 +173,7 @@ def _versions(described: Json) -> list[Json]:
 
 @blueprint.get("/<int:number>/versions")
 def versions(mirror: Mirror, number: int) -> Response:
-    return paged_list(_versions(show(mirror, number)), list)
+    return paged_list(_versions(show(mirror, number)))
 
 
 @blueprint.get("/<int:number>/versions/<int:version_id>")
@@ -204,7 +200,7 @@ def notes(mirror: Mirror, number: int) -> Response:
     ordered = sorted(
         _notes(mirror, number), key=lambda note: merge_request_fields.moment_of(note, order)
     )
-    return paged_list(ordered[::-1] if _is_descending() else ordered, list)
+    return paged_list(ordered[::-1] if parameters.is_descending() else ordered)
 
 
 @blueprint.get("/<int:number>/notes/<int:note_id>")
@@ -217,7 +213,7 @@ def note(mirror: Mirror, number: int, note_id: int) -> Json:
 
 @blueprint.get("/<int:number>/discussions")
 def discussions(mirror: Mirror, number: int) -> Response:
-    return paged_list(_discussions(mirror, number), list)
+    return paged_list(_discussions(mirror, number))
 
 
 @blueprint.get("/<int:number>/discussions/<discussion_id>")

@@ -18,8 +18,7 @@ def paged(
     items: Sequence[object], window: Window, total: int | None, has_more: bool = False
 ) -> Response:
     """Without a total, `has_more` says whether there is a next page."""
-    has_next = has_more if total is None else window.end < total
-    pages = {"prev": window.number - 1, "next": has_next and window.number + 1, "first": 1}
+    pages = {**window.neighbours(total, has_more), "first": 1}
     response = jsonify(items)
     if total is not None and total <= MOST_COUNTED:
         pages["last"] = window.last_page(total)
@@ -28,12 +27,11 @@ def paged(
         {
             "X-Page": window.number,
             "X-Per-Page": window.size,
-            "X-Prev-Page": pages["prev"] or "",
-            "X-Next-Page": pages["next"] or "",
+            "X-Prev-Page": pages.get("prev", ""),
+            "X-Next-Page": pages.get("next", ""),
             "Link": ", ".join(
                 link(relation, {"page": page, "per_page": window.size})
                 for relation, page in pages.items()
-                if page
             ),
         }
     )
@@ -46,7 +44,7 @@ def is_keyset() -> bool:
 
 def paged_list(
     items: Sequence[T],
-    describe: Callable[[Sequence[T]], Sequence[object]],
+    describe: Callable[[Sequence[T]], Sequence[object]] = list,
     token_of: Callable[[T], str] | None = None,
 ) -> Response:
     """A page of a whole list, by number or, given `token_of`, also by keyset."""

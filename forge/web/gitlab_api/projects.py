@@ -67,7 +67,7 @@ def user() -> Json:
 @blueprint.get(f"{API}/projects")
 def index() -> Response:
     order = _ORDERS[parameters.choice("order_by", _ORDERS, "created_at")]
-    descending = parameters.choice("sort", ("asc", "desc"), "desc") == "desc"
+    descending = parameters.is_descending()
     words, window = Search.parse(parameters.pattern("search")).words, Window.requested()
     query = MirrorQuery(visitor_token(), words, order_by=order, descending=descending)
     with site().store.db.reading() as connection:
@@ -81,16 +81,21 @@ def show(mirror: Mirror) -> Json:
     return fields.project(mirror)
 
 
+def _update_status(mirror: Mirror) -> str:
+    if mirror.next_sync_at <= time.time() + SETTLE_SECONDS:
+        return "scheduled"
+    if mirror.last_error:
+        return "failed"
+    return "finished" if mirror.last_success_at else "none"
+
+
 @blueprint.get(f"{PROJECT}/mirror/pull")
 def pull_state(mirror: Mirror) -> Json:
-    state = "failed" if mirror.last_error else "finished" if mirror.last_success_at else "none"
     return {
         "id": fields.project_id(mirror),
         "url": json_text(mirror.options.upstream.url),
         "enabled": True,
-        "update_status": "scheduled"
-        if mirror.next_sync_at <= time.time() + SETTLE_SECONDS
-        else state,
+        "update_status": _update_status(mirror),
         "last_error": mirror.last_cause,  # git's own message may hold private detail
         "last_update_at": fields.time(mirror.last_attempt_at),
         "last_update_started_at": fields.time(mirror.last_attempt_at),

@@ -35,7 +35,7 @@ _LATEST = "/releases/permalink/latest"
 @blueprint.get("/releases")
 def list_releases(mirror: Mirror) -> Response:
     order = parameters.choice("order_by", ("released_at", "created_at"), "released_at")
-    descending = parameters.choice("sort", ("asc", "desc"), "desc") == "desc"
+    descending = parameters.is_descending()
     window = Window.requested()
     with site().store.db.reading() as connection:
         page = queries.page(
@@ -116,9 +116,9 @@ def _describe(mirror: Mirror, releases: Sequence[Release]) -> list[Json]:
 
 def _release(mirror: Mirror, release: Release, commit: FullCommit | None) -> Json:
     urls, tag = Links(mirror), release.tag
+    formats = _SOURCE_FORMATS if commit else ()
     sources = [
-        {"format": str(each), "url": absolute(urls.archive(tag, each, "tags"))}
-        for each in (_SOURCE_FORMATS if commit else ())
+        {"format": str(each), "url": absolute(urls.archive(tag, each, "tags"))} for each in formats
     ]
     links = [_link(mirror, asset) for asset in reversed(release.offered)]
     return {

@@ -1,1 +1,1 @@
-"""Bytes for programs: archives, raw files, patches and clones."""
+"""Bytes for programs: archives, raw files, patches, assets, Git LFS objects and clones."""

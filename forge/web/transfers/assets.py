@@ -1,7 +1,6 @@
 """Releases' assets, at GitHub's and GitLab's addresses."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
 from flask import Blueprint, Response, request
 
@@ -16,6 +15,8 @@ from forge.web.routing import MIRROR
 from forge.web.site import site
 from forge.web.transfers import checksums, resuming
 from forge.web.transfers.files import (
+    BINARY,
+    NOT_INDEXED,
     SANDBOX,
     HeadersOnly,
     attachment,
@@ -23,7 +24,7 @@ from forge.web.transfers.files import (
     repr_digest,
     send_growing,
 )
-from forge.web.transfers.kept import BINARY, open_kept, send_kept
+from forge.web.transfers.kept import kept_has_digest, send_kept
 from forge.web.transfers.wishes import Wishes, wait_for_asset
 
 blueprint = Blueprint("assets", __name__, url_prefix=MIRROR)
@@ -107,7 +108,7 @@ def send_asset(mirror: Mirror, name: str, lookup: Lookup) -> Response:
         with site().store.db.reading() as connection:
             versions = [each for each in lookup(connection) if not each.is_external]
         asset = _with_digest(versions, wanted) if wanted else first_choice(versions)
-        may_fetch = mirror.fetches_assets and not is_operator() and fetches_left
+        may_fetch = mirror.fetches_assets and not is_operator() and fetches_left > 0
         if asset and asset.sha256:
             if not wanted:
                 _refuse_resume_of_spoiled_part(mirror, asset)
@@ -141,18 +142,10 @@ def _refuse_resume_of_spoiled_part(mirror: Mirror, asset: Asset) -> None:
 def _with_digest(versions: list[Asset], wanted: Digest) -> Asset | None:
     """A held version with that digest, or else one that may turn out to have it."""
     for asset in versions:
-        if asset.sha256 and _has_digest(asset.sha256, wanted):
+        if asset.sha256 and kept_has_digest(asset.sha256, wanted):
             return asset
     fetchable = (each for each in versions if not (each.sha256 or each.gone_at))
     return next((each for each in fetchable if each.stated_sha256 in (None, wanted.hex)), None)
-
-
-def _has_digest(sha256: str, wanted: Digest) -> bool:
-    if wanted.algorithm == "sha256":
-        return sha256 == wanted.hex
-    with suppress(DamagedFileError), open_kept(sha256) as content:
-        return checksums.has_digest(content, wanted)
-    return False
 
 
 def _headers_before_fetch(asset: Asset) -> dict[str, str]:
@@ -161,7 +154,7 @@ def _headers_before_fetch(asset: Asset) -> dict[str, str]:
         **SANDBOX,
         "Content-Type": BINARY,
         "Content-Disposition": attachment(asset.file_name),
-        "X-Robots-Tag": "noindex, nofollow",
+        **NOT_INDEXED,
     }
     return headers | repr_digest(asset.known_sha256) if asset.known_sha256 else headers
 

@@ -69,10 +69,15 @@ def upload(mirror: Mirror) -> Response:
 
 @blueprint.post("/git-receive-pack")
 def refuse_push(mirror: Mirror) -> Response:
-    return refusal(403, f"This is a read-only mirror. Push to {mirror.options.upstream}")
+    return refusal(403, why_no_push(mirror))
+
+
+def why_no_push(mirror: Mirror) -> str:
+    return f"This is a read-only mirror. Push to {mirror.options.upstream}"
 
 
 def request_body() -> bytes:
+    """Inflated, since git compresses all but the shortest."""
     encoding = request.headers.get("Content-Encoding", "identity").lower()
     if encoding == "identity":
         return request.get_data()

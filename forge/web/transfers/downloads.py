@@ -23,6 +23,8 @@ from forge.web.transfers import cached, checksums, kept, resuming, whole_archive
 from forge.web.transfers.cached import File
 from forge.web.transfers.checksums import CHECKSUM_SUFFIX
 from forge.web.transfers.files import (
+    BINARY,
+    NOT_INDEXED,
     HeadersOnly,
     attachment,
     can_follow,
@@ -39,6 +41,7 @@ _FOR_RESUMING = ("ETag", "Accept-Ranges")
 
 
 def _split_suffixes(name: str) -> tuple[str, Format, bool]:
+    """The ref, the format, and whether only the checksum is wanted."""
     parts = split_format(name.removesuffix(CHECKSUM_SUFFIX))
     if parts is None:
         raise NotFound
@@ -53,9 +56,8 @@ def gitlab(mirror: Mirror, name: str) -> Response:
     ref_type = arguments.ref_type(typed_type.removesuffix(CHECKSUM_SUFFIX))
     path = raw_argument("path").strip("/")
     address = ArchiveAddress(Style.GITLAB, ref, archive_format, ref_type, path)
-    return _send_maybe_linked(
-        mirror, address, wants_checksum or typed_type.endswith(CHECKSUM_SUFFIX)
-    )
+    wants_checksum = wants_checksum or typed_type.endswith(CHECKSUM_SUFFIX)
+    return _send_maybe_linked(mirror, address, wants_checksum)
 
 
 @blueprint.get("/archive/<path:name>")
@@ -70,7 +72,7 @@ def github(mirror: Mirror, name: str) -> Response:
     "/<any(tarball, zipball, 'tar.gz', zip, 'legacy.tar.gz', 'legacy.zip'):kind>/<path:ref>"
 )
 def github_without_suffix(mirror: Mirror, kind: str, ref: str = "HEAD") -> Response:
-    """The first two are github.com's, and the rest codeload's."""
+    """`tarball` and `zipball` are github.com's forms, and the others codeload's."""
     style = Style.GITHUB if kind in ("tar.gz", "zip") else Style.GITHUB_LEGACY
     archive_format = Format.ZIP if "zip" in kind else Format.TAR_GZ
     address = ArchiveAddress(style, ref.removesuffix(CHECKSUM_SUFFIX), archive_format)
@@ -117,9 +119,8 @@ def send_archive(
     if as_checksum:
         return _send_checksum(mirror, archive)
     # Other addresses promise Content-Length and Repr-Digest, unless the operator gives that up.
-    return _send_current(
-        mirror, archive, 0 if linked_commit else site().store.settings.stream_after
-    )
+    follow_after = 0 if linked_commit else site().store.settings.stream_after
+    return _send_current(mirror, archive, follow_after)
 
 
 def _edition_with(
@@ -164,9 +165,9 @@ def _send_current(mirror: Mirror, archive: Archive, follow_after: int | None) ->
     if not can_follow():
         return _send(order, find_or_build(order), headers)
     file = _found_or(order, partial(site().archives.follow, least_seconds=follow_after))
-    return (
-        _send(order, file, headers) if isinstance(file, Content) else _follow(order, file, headers)
-    )
+    if isinstance(file, Content):
+        return _send(order, file, headers)
+    return _follow(order, file, headers)
 
 
 def _follow(order: Order, build: Followed, headers: dict[str, str]) -> Response:
@@ -209,7 +210,7 @@ def _content_type(archive: Archive) -> str:
     if archive.format is Format.ZIP:
         return "application/zip"
     is_githubs_tar = archive.format is Format.TAR_GZ and archive.shape is Shape.GITHUB
-    return "application/x-gzip" if is_githubs_tar else kept.BINARY
+    return "application/x-gzip" if is_githubs_tar else BINARY
 
 
 def _headers(order: Order) -> dict[str, str]:
@@ -222,7 +223,7 @@ def _headers(order: Order) -> dict[str, str]:
         "ETag": f'"{order.version}"',
         "Accept-Ranges": "bytes",
         "Cache-Control": f"public, {lifetime}",
-        "X-Robots-Tag": "noindex, nofollow",
+        **NOT_INDEXED,
     }
 
 

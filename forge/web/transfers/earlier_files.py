@@ -17,7 +17,8 @@ def earlier_places(mirror: Mirror, ref_and_path: str, now: Place | None) -> Iter
     """The tips that the ref has left, and each change of the file on the way to a branch's tip."""
     left = _tips_left(mirror, ref_and_path)
     yield from left
-    for place in [now, *left] if now else left:
+    tips = [now, *left] if now else left
+    for place in tips:
         if place.revision.kind == "branch":
             changes = walks.LogQuery([place.revision.commit_id], path=place.path)
             with reading(mirror) as reader:
@@ -27,10 +28,11 @@ def earlier_places(mirror: Mirror, ref_and_path: str, now: Place | None) -> Iter
 
 def _tips_left(mirror: Mirror, ref_and_path: str) -> list[Place]:
     """The ref may be gone, so any slash may be the one that ends its name."""
-    full_names = [ref_and_path] if ref_and_path.startswith((HEADS, TAGS)) else []
+    is_full = ref_and_path.startswith((HEADS, TAGS))
+    full_names = [ref_and_path] if is_full else [TAGS + ref_and_path, HEADS + ref_and_path]
     places = []
     with site().store.db.reading() as connection:
-        for full_name in full_names or [TAGS + ref_and_path, HEADS + ref_and_path]:
+        for full_name in full_names:
             segments = full_name.split("/")
             for end in range(3, len(segments)):
                 ref, path = "/".join(segments[:end]), "/".join(segments[end:])

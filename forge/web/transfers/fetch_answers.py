@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class Fetch:
-    """It holds the site, because a response's body is made after Flask's context has ended."""
+    """One request to upload-pack. It keeps the site, since its body outlives Flask's context."""
 
     def __init__(self, site: Site, mirror: Mirror, protocol: str, body: bytes | None) -> None:
         self._site = site
@@ -62,6 +62,7 @@ class Fetch:
         return self._stream(_follow_on_this_thread(shared), headers)
 
     def _run_git(self, recording: Recording | None) -> Generator[bytes]:
+        """Git's answer, which is also recorded for identical requests unless it is a refusal."""
         store = self._site.store
         limits = Limits(store.settings.clone_timeout, niceness=_NICENESS)
         with ExitStack() as running:
@@ -87,7 +88,8 @@ class Fetch:
 
     def _on_a_thread_of_its_own(self, chunks: Generator[bytes]) -> Generator[bytes]:
         with self._site.long_wait(), closing(chunks):
-            yield (first := next(chunks, b""))
+            first = next(chunks, b"")
+            yield first
             try:
                 yield from chunks
             except (ForgeError, OSError) as error:

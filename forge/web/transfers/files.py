@@ -13,6 +13,8 @@ from forge.base.content import Content
 from forge.base.growing import Growing
 from forge.base.text import printable
 
+BINARY = "application/octet-stream"
+NOT_INDEXED = {"X-Robots-Tag": "noindex, nofollow"}
 # So that a browser never runs a file as a page of this site.
 SANDBOX = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
 # In the WSGI environment: the server's function that takes over a growing file as the body.
@@ -100,4 +102,6 @@ def _requested_range(size: int) -> tuple[int, int] | None:
     if not wanted or wanted.units != "bytes" or len(wanted.ranges) != 1:
         return None
     start, end = wanted.ranges[0]
-    return max(size + start, 0) if start < 0 else start, size if end is None else min(end, size)
+    if start < 0:  # the last so many bytes
+        start = max(size + start, 0)
+    return start, (size if end is None else min(end, size))

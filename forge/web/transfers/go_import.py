@@ -18,7 +18,7 @@ def is_go_request() -> bool:
 
 
 def answer_if_asked() -> Response | None:
-    """It comes before the views, because a package may be named like a page, such as `tags`."""
+    """Call this before any view, because a package may be named like a page, such as `tags`."""
     return _repository_at(mirror_path(), 200) if "mirror" in g and is_go_request() else None
 
 

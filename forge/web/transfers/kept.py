@@ -7,12 +7,18 @@ from flask import Response, request
 from forge.base.content import Content
 from forge.base.errors import DamagedFileError
 from forge.db import kept_files
+from forge.records.files import Digest
 from forge.records.mirrors import Mirror
 from forge.web.site import site
-from forge.web.transfers import resuming
-from forge.web.transfers.files import SANDBOX, attachment, repr_digest, send_content
-
-BINARY = "application/octet-stream"
+from forge.web.transfers import checksums, resuming
+from forge.web.transfers.files import (
+    BINARY,
+    NOT_INDEXED,
+    SANDBOX,
+    attachment,
+    repr_digest,
+    send_content,
+)
 
 
 def open_kept(sha256: str) -> Content:
@@ -26,12 +32,21 @@ def open_kept(sha256: str) -> Content:
 
 
 def find_kept(mirror: Mirror, sha256: str) -> Content | None:
-    """Only if this mirror holds it."""
+    """None unless this mirror holds the file, and it is sound."""
     with site().store.db.reading() as connection:
         is_held = kept_files.holders_of(connection, mirror.id, sha256)
-    with suppress(DamagedFileError):
-        return open_kept(sha256) if is_held else None
+    if is_held:
+        with suppress(DamagedFileError):
+            return open_kept(sha256)
     return None
+
+
+def kept_has_digest(sha256: str, wanted: Digest) -> bool:
+    if wanted.algorithm == "sha256":
+        return sha256 == wanted.hex
+    with suppress(DamagedFileError), open_kept(sha256) as content:
+        return checksums.has_digest(content, wanted)
+    return False
 
 
 def send_kept(sha256: str, file_name: str, content_type: str = BINARY) -> Response:
@@ -69,7 +84,7 @@ def _headers(sha256: str, file_name: str, content_type: str) -> dict[str, str]:
         "ETag": f'"{sha256}"',
         "Accept-Ranges": "bytes",
         "Cache-Control": "public, no-cache",
-        "X-Robots-Tag": "noindex, nofollow",
+        **NOT_INDEXED,
     }
     if not content_type.startswith("text/plain"):
         headers["Content-Disposition"] = attachment(file_name)

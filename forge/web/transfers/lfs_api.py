@@ -142,7 +142,7 @@ def _pointers_to_download(asked: dict[str, Any]) -> list[Pointer]:
         raise UnprocessableEntity("'objects' must be a list.")
     if len(objects) > MAX_BATCH_OBJECTS:
         raise RequestEntityTooLarge(f"A batch may name at most {MAX_BATCH_OBJECTS:,} objects.")
-    return [*map(_pointer, objects)]
+    return [_pointer(each) for each in objects]
 
 
 def _pointer(named: Any) -> Pointer:
@@ -176,4 +176,4 @@ def refuse_locking(mirror: Mirror, _number: str = "") -> Response:
 
 
 def _read_only(mirror: Mirror) -> Forbidden:
-    return Forbidden(f"This is a read-only mirror. Push to {mirror.options.upstream}")
+    return Forbidden(clone.why_no_push(mirror))

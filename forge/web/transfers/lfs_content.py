@@ -12,7 +12,7 @@ from forge.store import lfs
 from forge.store.lfs_absences import absences, is_lasting
 from forge.web.access import is_operator
 from forge.web.site import site
-from forge.web.transfers import checksums, lfs_wishes, resuming
+from forge.web.transfers import lfs_wishes, resuming
 from forge.web.transfers.files import (
     SANDBOX,
     HeadersOnly,
@@ -21,7 +21,7 @@ from forge.web.transfers.files import (
     send_content,
     send_growing,
 )
-from forge.web.transfers.kept import open_kept
+from forge.web.transfers.kept import kept_has_digest, open_kept
 from forge.web.transfers.presenting import START_BYTES, UNREAD, presentation
 
 # A smaller object is awaited, since its first bytes decide its type.
@@ -54,7 +54,7 @@ def send(mirror: Mirror, pointer: Pointer, name: str, *, may_follow: bool = True
 
 
 def send_if_it_has(mirror: Mirror, pointer: Pointer, name: str, wanted: Digest) -> Response | None:
-    """What is held stays reachable by its checksum after `--no-lfs`."""
+    """None unless the object has that digest. One that is held is sent even after `--no-lfs`."""
     if wanted.algorithm == "sha256" and wanted.hex != pointer.oid:
         return None
     with suppress(NoLfsContentError, DamagedFileError):
@@ -62,14 +62,9 @@ def send_if_it_has(mirror: Mirror, pointer: Pointer, name: str, wanted: Digest) 
             return send(mirror, pointer, name, may_follow=False)
         with site().store.db.reading() as connection:
             is_held = lfs.held_among(connection, mirror.id, [pointer])
-        if is_held and (wanted.hex == pointer.oid or _has_digest(pointer, wanted)):
+        if is_held and kept_has_digest(pointer.oid, wanted):
             return _send_held(pointer, name)
     return None
-
-
-def _has_digest(pointer: Pointer, wanted: Digest) -> bool:
-    with open_kept(pointer.oid) as content:
-        return checksums.has_digest(content, wanted)
 
 
 def _send_held(pointer: Pointer, name: str) -> Response:

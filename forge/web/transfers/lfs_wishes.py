@@ -23,12 +23,12 @@ _WATCHED_AT_ONCE = 100
 
 
 def wish(mirror: Mirror, pointers: Collection[Pointer]) -> None:
-    """Starts the fetch of those that are not held, without waiting."""
+    """Starts the fetch of the objects that are not held, without waiting."""
     _wish(mirror, set(pointers))
 
 
-def obtain(mirror: Mirror, pointers: Collection[Pointer]) -> set[Pointer]:
-    """Returns those that the mirror holds in the end. The rest are not to be had.
+def obtain(mirror: Mirror, pointers: Collection[Pointer]) -> None:
+    """Returns once each object is held, or is known not to be had.
 
     Raises NotFetchedError if trying later may help.
     """
@@ -37,8 +37,6 @@ def obtain(mirror: Mirror, pointers: Collection[Pointer]) -> set[Pointer]:
             for batch in batches(wanted, _WATCHED_AT_ONCE):
                 while _is_any_coming(mirror, batch):
                     pause()
-    with site().store.db.reading() as connection:
-        return lfs.held_among(connection, mirror.id, pointers)
 
 
 def obtain_or_follow(
@@ -53,15 +51,16 @@ def obtain_or_follow(
         return None
     offers = lfs.offers(site().store, mirror.id, pointer)
     with wishes.waiting() as pause:
-        while not (growing := offers.follow(0) if may_follow else None):
+        while True:
+            if may_follow and (growing := offers.follow(0)):
+                return growing
             if not _is_any_coming(mirror, [pointer]):
-                break
+                return None
             pause()
-    return growing
 
 
 def _wish(mirror: Mirror, pointers: set[Pointer], *, even_if_held: bool = False) -> set[Pointer]:
-    """Returns those to wait for. Only a request that makes a new wish is charged."""
+    """Returns the objects to wait for. Only a request that makes a new wish is charged."""
     if not mirror.options.lfs or mirror.is_imported or is_operator():
         return set()
     with site().store.db.reading() as connection:
@@ -93,7 +92,7 @@ def _to_fetch(
 
 
 def _unwished(connection: Connection, mirror: Mirror, pointers: set[Pointer]) -> set[Pointer]:
-    """Without those that have just failed."""
+    """The objects that nobody has wished for yet, apart from those that have just failed."""
     known, now = fetches.among(connection, mirror.id, pointers).values(), time.time()
     return pointers - {each.pointer for each in known if each.wished_at or each.is_on_hold(now)}
 

@@ -33,7 +33,7 @@ class Subject(NamedTuple):
 
 
 def send_patch(mirror: Mirror, style: Style, find: Callable[[], Subject]) -> Response:
-    """`find` may be spared: a checksum is found even if the address names nothing any more."""
+    """`find` is called late, since a checksum can be served after its ref has been deleted."""
     if wanted := checksums.wanted_digest():
         return _send_wanted(mirror, style, find, wanted)
     subject = find()

@@ -35,9 +35,7 @@ def _style_without_dash(mirror: Mirror, form: Form) -> Style:
 
 @blueprint.get(f"/commit/<path:name>.{FORM}")
 def github_commit(mirror: Mirror, name: str, form: Form) -> ResponseReturnValue:
-    if found := _ID_AND_PATH.fullmatch(f"{name}.{form}"):
-        return redirect(Links(mirror).page(f"commit/{found[1]}", path=found[2]))
-    return send_patch(mirror, _style_without_dash(mirror, form), lambda: _commit(mirror, name))
+    return _send_commit_named(mirror, name, _style_without_dash(mirror, form))
 
 
 @blueprint.get(f"/pull/<int:_number>/commits/<name>.{FORM}")
@@ -48,9 +46,13 @@ def github_commit_of_pull(mirror: Mirror, _number: int, name: str, form: Form) -
 
 @blueprint.get(f"/-/commit/<path:name>.{FORM}")
 def gitlab_commit(mirror: Mirror, name: str, form: Form) -> ResponseReturnValue:
-    if found := _ID_AND_PATH.fullmatch(f"{name}.{form}"):
+    return _send_commit_named(mirror, name, Style("gitlab", form))
+
+
+def _send_commit_named(mirror: Mirror, name: str, style: Style) -> ResponseReturnValue:
+    if found := _ID_AND_PATH.fullmatch(f"{name}.{style.form}"):
         return redirect(Links(mirror).page(f"commit/{found[1]}", path=found[2]))
-    return send_patch(mirror, Style("gitlab", form), lambda: _commit(mirror, name))
+    return send_patch(mirror, style, lambda: _commit(mirror, name))
 
 
 @blueprint.get(f"/compare/<path:spec>.{FORM}")

@@ -94,7 +94,7 @@ def _send_if_it_has(mirror: Mirror, entry: Entry, wanted: Digest) -> Response | 
 
 
 def _find_pointer(mirror: Mirror, entry: Entry) -> tuple[Pointer, int] | None:
-    """With the length of its text. As on GitLab, the file's attributes play no part."""
+    """The pointer in the file, and the file's size. As on GitLab, attributes play no part."""
     with reading(mirror) as reader:
         pointer = pointer_in(reader.repository, entry.id) if entry.kind == "file" else None
         return (pointer, reader.repository.size(entry.id)) if pointer else None
@@ -103,22 +103,25 @@ def _find_pointer(mirror: Mirror, entry: Entry) -> tuple[Pointer, int] | None:
 def send_checked_out(mirror: Mirror, entry: Entry) -> Response:
     """Like `send_blob`, but a pointer stands for its content if the mirror has `--lfs`."""
     is_media = g.meaning.file_host == MEDIA_HOST
-    matters = mirror.options.lfs or is_media or resuming.is_blind_resume()
-    if not (matters and (found := _find_pointer(mirror, entry))):
+    is_pointer_special = mirror.options.lfs or is_media or resuming.is_blind_resume()
+    found = _find_pointer(mirror, entry) if is_pointer_special else None
+    if not found:
         return send_blob(mirror, entry)
     pointer, text_bytes = found
     if mirror.options.lfs:
-        resuming.refuse_blind_resume_from(range(text_bytes + 1))  # it may hold the pointer
+        # The client may hold the pointer, from before `--lfs`.
+        resuming.refuse_blind_resume_from(range(text_bytes + 1))
         return lfs_content.send(mirror, pointer, entry.name)
     if is_media:
         raise NoLfsContentError("off")
-    # It holds part of the content, and would take 416 to mean that this is all.
+    # The client holds part of the content, and would take 416 to mean that it has all.
     resuming.refuse_blind_resume_from(range(text_bytes + 1, pointer.size))
     return send_blob(mirror, entry)
 
 
 def _has_digest(mirror: Mirror, entry: Entry, wanted: Digest) -> bool:
-    if (content := _size_and_small_content(mirror, entry)[1]) is not None:
+    _, content = _size_and_small_content(mirror, entry)
+    if content is not None:
         return hashlib.new(wanted.algorithm, content).hexdigest() == wanted.hex
     with _cached_copy(mirror, entry) as copy:
         return checksums.has_digest(copy, wanted)

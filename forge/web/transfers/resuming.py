@@ -51,7 +51,8 @@ def _may_have_moved(mirror: Mirror, revision: Revision) -> bool:
     if name.startswith(("HEAD", *PULL_REFS)):  # the history does not record their moves
         return True
     with site().store.db.reading() as connection:
-        if revision.kind != "tag":  # before format 4, it did not name the branches that advanced
+        # Before format 4 the history did not say which branches advanced, so any change counts.
+        if revision.kind != "tag":
             return history.has_changed_since_first_sync(connection, mirror.id)
         # Before there was such a tag, the name may have meant a branch.
         return bool(branches.by_name(connection, mirror.id, [name])) or any(
@@ -61,7 +62,7 @@ def _may_have_moved(mirror: Mirror, revision: Revision) -> bool:
 
 
 def may_send_part(order: Order, content: Content) -> bool:
-    """Of an archive. Raises if the client would join it to other bytes."""
+    """Whether a range of the archive may be sent. Raises if it would be joined to other bytes."""
     is_exact = order.archive.recipe is not Recipe.FAST
     if "If-Range" in request.headers:
         # Two builds of an export-subst archive have one ETag, but can differ.

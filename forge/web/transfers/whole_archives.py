@@ -21,7 +21,7 @@ SUBMODULES, LFS_CONTENT = "submodules", "include_lfs_blobs"
 
 
 def with_arguments(address: ArchiveAddress) -> ArchiveAddress:
-    with_submodules, with_lfs = map(_switch, (SUBMODULES, LFS_CONTENT))
+    with_submodules, with_lfs = _switch(SUBMODULES), _switch(LFS_CONTENT)
     return replace(address, with_submodules=bool(with_submodules), with_lfs=with_lfs)
 
 
@@ -41,7 +41,7 @@ def _switch(name: str) -> bool | None:
 
 
 def arguments_for(order: Order) -> dict[str, Argument]:
-    """Those that give the same files at one of GitLab's addresses."""
+    """The query arguments that give the same files at one of GitLab's addresses."""
     archive = order.archive
     keeps_pointers = order.mirror.options.lfs and not archive.with_lfs
     return {
@@ -57,7 +57,9 @@ def order_for(mirror: Mirror, archive: Archive) -> Order:
 
 
 def obtain_lfs_content(order: Order) -> None:
-    """Before a build, which names any object that is still missing."""
-    parts = [each for each in order.parts.with_inner() if each.lfs_files] if order.parts else []
-    for part in parts:
-        lfs_wishes.obtain(part.mirror, set(part.lfs_files.values()))
+    """Has the archive's Git LFS objects fetched. The build reports any that is still missing."""
+    if not order.parts:
+        return
+    for part in order.parts.with_inner():
+        if part.lfs_files:
+            lfs_wishes.obtain(part.mirror, set(part.lfs_files.values()))

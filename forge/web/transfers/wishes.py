@@ -59,9 +59,9 @@ class Wishes:
                 self._waiting -= 1
 
 
-def waiting(seconds: float | None = None) -> AbstractContextManager[Callable[[], None]]:
+def waiting(seconds: float = MOST_SECONDS) -> AbstractContextManager[Callable[[], None]]:
     wishes: Wishes = current_app.extensions["wishes"]
-    return wishes.waiting(seconds or MOST_SECONDS)
+    return wishes.waiting(seconds)
 
 
 def refuse_if_over_disk(connection: Connection) -> None:
@@ -110,7 +110,8 @@ def _wish(mirror: Mirror, asset: Asset) -> Fetch | None:
     if fetch and (fetch.wished_at or (fetch.held_until or 0) > time.time()):
         return fetch
     with site().store.db.writing() as connection:
-        if not ((fetch := fetches.find(connection, mirror.id, asset.id)) and fetch.wished_at):
+        fetch = fetches.find(connection, mirror.id, asset.id)  # another request may have been first
+        if not (fetch and fetch.wished_at):
             if mirror.is_on_demand:
                 refuse_if_over_disk(connection)
             charge_for_costly_work()
