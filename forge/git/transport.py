@@ -42,6 +42,11 @@ class Login:
     ssh_key: Path | None = None
     known_hosts: Path | None = None
 
+    @property
+    def in_base64(self) -> str:
+        """As HTTP's Basic scheme sends the name and password."""
+        return base64.b64encode(f"{self.username}:{self.password}".encode()).decode()
+
 
 @dataclass(frozen=True)
 class Transport:
@@ -51,10 +56,8 @@ class Transport:
 
     def redact(self, text: str) -> str:
         """Removes the login from a message, since a server may echo what it was sent."""
-        username, password = self.login.username, self.login.password
-        if username or password:
-            basic = base64.b64encode(f"{username}:{password}".encode()).decode()
-            text = text.replace(basic, "***").replace(password or username, "***")
+        if secret := self.login.password or self.login.username:
+            text = text.replace(self.login.in_base64, "***").replace(secret, "***")
         return re.sub(r"//[^/@\s]*:[^/@\s]*@", "//***@", text)  # a proxy's password
 
 

@@ -1,1 +1,1 @@
-"""Reads pull requests from GitHub's and GitLab's APIs. Only here do their field names appear."""
+"""Upstreams' addresses, and the clients of their APIs, downloads and Git LFS servers."""

@@ -22,14 +22,11 @@ _BARE_HOST = re.compile(r"[a-z0-9][a-z0-9.-]*\.[a-z]{2,}(:\d+)?/.+", re.IGNORECA
 # A password with an unescaped /, ? or # seems to end the host early, and the true host comes later.
 _LATE_HOST = re.compile(r":[^/?#]*[/?#].*@[\w-]+(\.[\w-]+)+(:\d+)?/")
 # Where a page's address goes on after the repository's, on GitLab, GitHub, Gitea and cgit.
-_PAGE_PARTS = (
-    re.compile(r"(/.+?)/-(/|$)"),
-    re.compile(r"(/.+?\.git)/"),
-    re.compile(
-        r"(/[^/]+/.+?)/(tree|blob|blame|raw|commits?|branches|tags|releases|archive|compare"
-        r"|pulls?|issues|actions|src/(branch|tag|commit|main|master))(/|$)"
-    ),
+_PAGE_WORD = re.compile(
+    r"(/[^/]+/.+?)/(tree|blob|blame|raw|commits?|branches|tags|releases|archive|compare"
+    r"|pulls?|issues|actions|src/(branch|tag|commit|main|master))(/|$)"
 )
+_PAGE_PARTS = (re.compile(r"(/.+?)/-(/|$)"), re.compile(r"(/.+?\.git)/"), _PAGE_WORD)
 
 
 @dataclass(frozen=True)
@@ -148,7 +145,7 @@ def _web(scheme: str, parts: SplitResult, typed_path: str) -> Upstream:
     page = next(filter(None, (pattern.match(typed_path) for pattern in _PAGE_PARTS)), None)
     path = page[1] if page else typed_path
     # `/group/subgroup/tree` may be a page or a repository. Only the upstream can tell.
-    paths = [typed_path] if page and page.re is _PAGE_PARTS[-1] else []
+    paths = [typed_path] if page and page.re is _PAGE_WORD else []
     paths += [path, path.removesuffix(".git") if path.endswith(".git") else f"{path}.git"]
     candidates = tuple(origin + each for each in paths) if path else ()
     return Upstream(origin + path, unquote(path) or parts.hostname or "", candidates, login)

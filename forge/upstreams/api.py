@@ -1,6 +1,7 @@
 """Works out where a mirror's API is."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from urllib.parse import quote, urlsplit
 
@@ -37,9 +38,14 @@ class Api:
 
 
 def clean_api_kind(typed: object) -> str:
+    return clean_kind(typed, API_CHOICES)
+
+
+def clean_kind(typed: object, choices: Collection[str]) -> str:
+    """Empty if the kind is to be guessed."""
     kind = str(typed).strip().lower()
-    if kind not in (*API_CHOICES, "auto", ""):
-        raise ValueError(f"expected {', '.join(API_CHOICES)} or auto, not {typed!r}")
+    if kind not in (*choices, "auto", ""):
+        raise ValueError(f"expected {', '.join(choices)} or auto, not {typed!r}")
     return "" if kind == "auto" else kind
 
 
@@ -63,7 +69,7 @@ def find_api(options: MirrorOptions, mirror_name: str) -> Api | None:
 
 
 def known_api(options: MirrorOptions, mirror_name: str) -> Api | None:
-    """Whether or not the mirror imports anything from it."""
+    """The mirror's API, even if the mirror imports nothing from it."""
     if options.api == NO_API:
         return None
     upstream, given, project = options.upstream, options.api_url or "", ""

@@ -26,7 +26,7 @@ _KEPT_FOR_CHANGES = 1 / 3
 # The share that optional requests leave, so that every mirror can still check its list.
 _KEPT_FOR_LISTS = 2 / 3
 
-_FIRST_BLIND_PAUSE = 60
+_FIRST_BLIND_PAUSE = 60  # a pause is blind if the host does not say how long it must be
 _MOST_DOUBLINGS = 6
 _FEW_REQUESTS = 100  # more than all nodes together have under way at one time
 _KEY_ROUNDS = 50_000
@@ -98,7 +98,7 @@ class Budget:
             usages = api_budgets.read(connection, self._key)
             usage, until = usages.get(REST, Usage()), _paused_until(usages)
             if not seconds and until <= now:
-                seconds = _FIRST_BLIND_PAUSE << min(usage.blind_pauses, _MOST_DOUBLINGS)
+                seconds = _FIRST_BLIND_PAUSE * 2 ** min(usage.blind_pauses, _MOST_DOUBLINGS)
                 usage = usage._replace(blind_pauses=usage.blind_pauses + 1)
             until = max(until, now + seconds + 1)
             api_budgets.write(connection, self._key, REST, usage._replace(paused_until=until), now)

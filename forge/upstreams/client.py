@@ -97,9 +97,9 @@ class Client:
         moved, tail = new.raw_path.decode().partition("?")[0], f"/{path.partition('?')[0]}"
         if moved.endswith(tail):
             self.project_path = moved.removesuffix(tail)
-        return self._on_origin(
-            new.raw_path.decode() if new.query else f"{moved}?{old.query.decode()}"
-        )
+        if new.query:
+            return self._on_origin(new.raw_path.decode())
+        return self._on_origin(f"{moved}?{old.query.decode()}")  # the redirect dropped our query
 
     def _send(
         self, method: str, url: httpx.URL, headers: dict[str, str], payload: object = None
@@ -145,9 +145,9 @@ class Client:
             said = " ".join(self._redact(body).split())[:200]
             where = response.url.copy_with(query=None)
             message = f"the API answered {status} for {where} ({said})"
-            raise (
-                TooHeavyError(message) if status in _OUT_OF_TIME else RefusedError(status, message)
-            )
+            if status in _OUT_OF_TIME:
+                raise TooHeavyError(message)
+            raise RefusedError(status, message)
         next_page = None
         if link := response.links.get("next", {}).get("url"):
             # A host behind a proxy often gives a wrong name for itself, so take only the path.

@@ -1,6 +1,5 @@
 """Streams one file from the web into a draft, going on from where an earlier attempt stopped."""
 
-import base64
 import re
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -94,7 +93,8 @@ class Download:
             if not (problem := self._mismatch()):
                 return
             self.draft.empty()
-            if not (was_resumed and attempts_left):  # else the earlier part may have been at fault
+            # After a resume, the earlier part may have been at fault, so start once more.
+            if not (was_resumed and attempts_left):
                 raise WrongBytesError(f"{self.address} gave {problem}")
 
     def _mismatch(self) -> str | None:
@@ -131,9 +131,10 @@ class Download:
             validator = self.draft.note_path.read_text()
         if not (self.draft.size and (validator or self.digest)):
             return {}
-        return {"Range": f"bytes={self.draft.size}-"} | (
-            {"If-Range": validator} if validator else {}
-        )
+        headers = {"Range": f"bytes={self.draft.size}-"}
+        if validator:
+            headers["If-Range"] = validator
+        return headers
 
     def _receive(self, response: httpx.Response, total: int | None, deadline: float) -> None:
         self._refuse_if_too_large(total)
@@ -193,7 +194,7 @@ class Download:
 
 def basic_login(login: Login) -> str:
     """The value of `Authorization` that git would send."""
-    return f"Basic {base64.b64encode(f'{login.username}:{login.password}'.encode()).decode()}"
+    return f"Basic {login.in_base64}"
 
 
 def send(

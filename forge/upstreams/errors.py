@@ -2,6 +2,11 @@
 
 from forge.base.errors import Cause, SyncError
 
+_CAUSES = {
+    **dict.fromkeys((401, 403), Cause.DENIED),
+    **dict.fromkeys((404, 410, 451), Cause.MISSING),
+}
+
 
 class RateLimitedError(Exception):
     """The host takes no more requests with this token until the given time."""
@@ -21,8 +26,7 @@ class RefusedError(SyncError):
     """The API did not give what was asked for."""
 
     def __init__(self, status: int, message: str) -> None:
-        denied = Cause.DENIED if status in (401, 403) else Cause.OTHER
-        super().__init__(Cause.MISSING if status in (404, 410, 451) else denied, message)
+        super().__init__(_CAUSES.get(status, Cause.OTHER), message)
         self.status = status
 
 

@@ -1,4 +1,4 @@
-"""What an import needs of a host."""
+"""What an import of pull requests needs of a host."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -9,7 +9,7 @@ from forge.records.mirrors import MirrorOptions
 from forge.records.owners import OwnerApi
 from forge.records.pulls import HostKind
 from forge.upstreams.address import parse_upstream
-from forge.upstreams.api import Api, known_api
+from forge.upstreams.api import Api, clean_kind, known_api
 
 _GITEA_HOSTS = ("codeberg.org", "gitea.com")
 _SUFFIXES = {OwnerApi.GITHUB: "/api/v3", OwnerApi.GITLAB: "/api/v4", OwnerApi.GITEA: "/api/v1"}
@@ -25,10 +25,7 @@ _MAX_PATH_CHARS = 200
 
 
 def clean_owner_api(typed: object) -> str:
-    kind = str(typed).strip().lower()
-    if kind not in (*OwnerApi, "auto", ""):
-        raise ValueError(f"expected {', '.join(OwnerApi)} or auto, not {typed!r}")
-    return "" if kind == "auto" else kind
+    return clean_kind(typed, list(OwnerApi))
 
 
 def parse_owner(typed: str, api: str | None = None, api_url: str = "") -> tuple[Address, OwnerApi]:
@@ -74,7 +71,7 @@ def _guess_api(owner: Address, api_url: str) -> OwnerApi:
 
 
 def api_of(owner: Address, kind: OwnerApi, api_url: str) -> Api:
-    """Its `project` is the owner's path on the site."""
+    """In the result, `project` is the owner's path on the site."""
     # Gitea imitates GitHub's API.
     like = HostKind.GITLAB if kind is OwnerApi.GITLAB else HostKind.GITHUB
     return Api(like, _api_root(owner, kind, api_url), _path_on_site(owner, kind, api_url))

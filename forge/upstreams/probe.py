@@ -22,7 +22,7 @@ _ADVERTISEMENT = "application/x-git-upload-pack-advertisement"
 
 
 def find_repository(url: str, may_lead_to: Callable[[Address], bool]) -> Address:
-    """Where it is, after any redirects. Git itself would follow those to any host at all."""
+    """The repository's address after any redirects, which git would follow to any host at all."""
     address = first = parse_web_address(f"{url}{_REFS}?{_SERVICE}")
     with open_http(url) as http:
         for _ in range(MAX_REDIRECTS + 1):

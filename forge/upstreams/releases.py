@@ -52,7 +52,7 @@ class ReleaseReader:
 def api_path_of(asset: Asset) -> str | None:
     """Where below its project the API gives the file to a token.
 
-    It is never taken from a link as it stands, which could name anything that the token can read.
+    A link's own address is never used, since it could name anything that the token can read.
     """
     if asset.link_type:
         return quote(asset.place) or None

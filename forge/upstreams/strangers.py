@@ -37,7 +37,8 @@ class WebAddress:
 
     @property
     def url(self) -> str:
-        return f"{self.origin}{self.path}{'?' * bool(self.query)}{self.query}"
+        query = f"?{self.query}" if self.query else ""
+        return f"{self.origin}{self.path}{query}"
 
     def __str__(self) -> str:
         """Without the query, which may hold a signature."""
@@ -64,7 +65,8 @@ def parse_web_address(text: str, base: WebAddress | None = None) -> WebAddress:
     if {".", ".."} & set(unquote(parts.path).split("/")):
         raise ForbiddenAddressError("the address has '.' or '..' in its path")
     host = f"[{name}]" if ":" in name else name
-    host += "" if port in (None, _DEFAULT_PORTS[parts.scheme]) else f":{port}"
+    if port not in (None, _DEFAULT_PORTS[parts.scheme]):
+        host += f":{port}"
     path, query = (quote(to_bytes(each), _URL_PUNCTUATION) for each in (parts.path, parts.query))
     return WebAddress(parts.scheme, host, path or "/", query)
 

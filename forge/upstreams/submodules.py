@@ -36,7 +36,8 @@ class GitAddress:
         host = f"git@{self.hostname}" if self.is_as_git else self.hostname
         if not self.path.startswith("/"):
             return f"{host}:{self.path}"
-        return f"{self.kind}://{host}{':' * bool(self.port)}{self.port}{_escaped(self.path)}"
+        port = f":{self.port}" if self.port else ""
+        return f"{self.kind}://{host}{port}{_escaped(self.path)}"
 
 
 def _escaped(path: str) -> str:
@@ -94,5 +95,6 @@ def _on_own_host(address: GitAddress, upstream: Address) -> Address | GapReason:
     path = address.path.removeprefix("/")
     if origin := re.match("[a-z]+://[^/]*", upstream.url):
         return split_address(f"{origin[0]}/{_escaped(path)}")
+    # The upstream is `USER@HOST:PATH`. A colon within brackets belongs to an IPv6 address.
     account = re.split(r":(?![^\[]*\])", upstream.url, maxsplit=1)[0]
     return split_address(f"{account}:{address.path if address.kind is upstream.kind else path}")

@@ -7,10 +7,12 @@ from urllib.parse import urlsplit
 from forge.base.text import printable
 
 MAX_LINE_CHARS = 500
+MAX_PATH_CHARS = 4096
 MAX_TEXT_CHARS = 2**20  # GitLab's own limit; GitHub's is a sixteenth of it
+SAME_MOMENT_SECONDS = 2  # by so much, the times that a host gives for one action may differ
 
 _SURROGATES = re.compile("[\ud800-\udfff]")
-_LATEST_TIME = 253402300799
+_LATEST_TIME = 253402300799  # the end of the year 9999
 
 
 class Value:
@@ -48,6 +50,11 @@ class Value:
     @property
     def line(self) -> str:
         return self.text[:MAX_LINE_CHARS].replace("\n", " ").strip()
+
+    @property
+    def path(self) -> str:
+        """A file's path in a repository."""
+        return self.text[:MAX_PATH_CHARS]
 
     @property
     def number(self) -> int:

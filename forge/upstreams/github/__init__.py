@@ -1,1 +1,1 @@
-"""Reads pull requests from GitHub's API."""
+"""Reads pull requests and releases from GitHub's API."""

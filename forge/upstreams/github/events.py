@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from forge.records.pull_events import recognised
 from forge.records.pulls import Event, ItemState, Kind, OnCommit, Review, Thread, Verdict
-from forge.upstreams.github.fields import SAME_MOMENT_SECONDS, comment, label, user
-from forge.upstreams.values import Value
+from forge.upstreams.github.fields import comment, label, user
+from forge.upstreams.values import SAME_MOMENT_SECONDS, Value
 
 # Timeline entries to skip: they are read as comments, git has them, or GitHub's pages hide them.
 _NOT_EVENTS = {
@@ -87,7 +87,9 @@ def _filled(event: Event, item: Value, project: str) -> Event | None:
 
 def _cross_reference(event: Event, source: Value) -> Event | None:
     place = re.search(r"/([^/]+/[^/]+)/(issues|pull)/([0-9]+)$", source["html_url"].url)
-    return place and replace(
+    if not place:
+        return None
+    return replace(
         event,
         new=f"{place[1]}#{place[3]}",
         text=source["title"].line,
@@ -137,9 +139,11 @@ def commit_threads(timeline: list[Value]) -> Iterator[Thread]:
     """Comments on the pull request's commits, with one thread for each commit and line."""
     grouped: dict[OnCommit, list[Value]] = {}
     for entry in timeline:
-        for item in entry["comments"].each if entry["event"].line == "commit-commented" else ():
+        if entry["event"].line != "commit-commented":
+            continue
+        for item in entry["comments"].each:
             commit_id = (item["commit_id"] or entry["commit_id"]).commit_id
-            place = OnCommit(commit_id, item["path"].text[:4096], item["line"].number or None)
+            place = OnCommit(commit_id, item["path"].path, item["line"].number or None)
             grouped.setdefault(place, []).append(item)
     for place, items in grouped.items():
         comments = tuple(map(comment, items))

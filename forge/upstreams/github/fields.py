@@ -17,10 +17,9 @@ from forge.records.pulls import (
     User,
     Verdict,
 )
-from forge.upstreams.values import Value
+from forge.upstreams.values import SAME_MOMENT_SECONDS, Value
 
 _ROLES = ("owner", "member", "collaborator", "contributor")
-SAME_MOMENT_SECONDS = 2
 
 
 def user(item: Value) -> User:
@@ -112,12 +111,17 @@ def threads(items: list[Value], review_items: list[Value]) -> Iterator[Thread]:
     for item in sorted(items, key=lambda each: (each["created_at"].time, each["id"].number)):
         if item["pull_request_review_id"].number not in pending:
             parent = item["in_reply_to_id"].number or item["id"].number
-            roots[item["id"].number] = root = roots.get(parent, parent)
+            root = roots.get(parent, parent)
+            roots[item["id"].number] = root
             grouped.setdefault(root, []).append(item)
     for group in grouped.values():
         review_ids = [each["pull_request_review_id"].number for each in group]
+        comments = (
+            comment(item, published.get(review_id, 0))
+            for item, review_id in zip(group, review_ids, strict=True)
+        )
         yield Thread(
-            comments=tuple(map(comment, group, (published.get(id, 0) for id in review_ids))),
+            comments=tuple(comments),
             id=str(group[0]["id"].number),
             position=_position(group[0]),
             review_id=review_ids[0],
@@ -127,11 +131,11 @@ def threads(items: list[Value], review_items: list[Value]) -> Iterator[Thread]:
 def _position(item: Value) -> Position:
     is_of_file = item["subject_type"].line == "file"
     is_outdated = not (is_of_file or item["line" if "line" in item else "position"])
-    last, first = (item[f"original_{key}"].number for key in ("line", "start_line"))
+    last, first = item["original_line"].number, item["original_start_line"].number
     if not last:
         last, first = item["line"].number, item["start_line"].number
     return Position(
-        path=item["path"].text[:4096],
+        path=item["path"].path,
         side="old" if item["side"].line == "LEFT" else "new",
         line=None if is_of_file else item["line"].number or last or None,
         line_count=last - first + 1 if 0 < first <= last else 1,
@@ -157,4 +161,5 @@ def _status(item: Value) -> Check:
     return replace(check, outcome="passed") if item["state"].line == "success" else check
 
 
+# GitHub has two. For each: its endpoint below a commit, the key of its list, and its reader.
 CHECK_SYSTEMS = (("check-runs", "check_runs", _check_run), ("status", "statuses", _status))

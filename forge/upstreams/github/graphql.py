@@ -74,7 +74,7 @@ query($owner: String!, $name: String!, $number: Int!, $size: Int!, $after: Strin
 
 def _ask(client: Client, query: str, pull: Details, **variables: object) -> Value:
     """The whole answer, which may hold errors beside its data."""
-    variables |= dict(zip(("owner", "name"), project_of(client, pull).split("/"), strict=False))
+    variables["owner"], _, variables["name"] = project_of(client, pull).partition("/")
     path = urlsplit(client.api.root).path.removesuffix("/v3") + "/graphql"
     answer = client.post(path, {"query": query + _MARK, "variables": variables}).data
     # GraphQL reports these with status 200.
@@ -197,17 +197,19 @@ def with_extras(snapshot: Snapshot, pages: list[Value]) -> Snapshot:
 
 
 def _thread(thread: Thread, nodes: dict[int, tuple[Value, Value]]) -> Thread:
+    """`nodes` has, by a comment's id, what GraphQL says of its thread and of the comment."""
     if thread.on_commit or thread.comments[0].id not in nodes:
         return thread
-    node = nodes[thread.comments[0].id][0]
-    comments = (
-        replace(each, is_edited=bool(nodes[each.id][1]["lastEditedAt"]))
-        if each.id in nodes
-        else each
-        for each in thread.comments
+    node, _ = nodes[thread.comments[0].id]
+    comments = []
+    for comment in thread.comments:
+        if comment.id not in nodes:
+            comments.append(comment)
+            continue
+        _, known = nodes[comment.id]
         # The list of reviews also tells which comments are unsent, but it may have been refused.
-        if each.id not in nodes or nodes[each.id][1]["state"].line != "PENDING"
-    )
+        if known["state"].line != "PENDING":
+            comments.append(replace(comment, is_edited=bool(known["lastEditedAt"])))
     return replace(
         thread,
         comments=tuple(comments),

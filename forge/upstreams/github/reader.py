@@ -52,9 +52,8 @@ class GitHub:
         on_lines: list[Value] = []
         if pull["review_comments"].raw != 0:
             on_lines = source.optional(Part.THREADS, f"pulls/{number}/comments") or []
-        project = pull["base"]["repo"]["full_name"].line or graphql.project_of(
-            self._client, details
-        )
+        project = pull["base"]["repo"]["full_name"].line
+        project = project or graphql.project_of(self._client, details)
         verdicts = events.with_dismissals(tuple(fields.reviews(reviews)), timeline)
         conversation = Conversation(
             comments=tuple(map(fields.comment, comments)),
@@ -98,9 +97,11 @@ class GitHub:
 
     @staticmethod
     def _checks(commit_id: str, source: Revalidator) -> tuple[Check, ...]:
+        if not commit_id:
+            return ()
         return tuple(
             parse(item)
-            for endpoint, key, parse in (fields.CHECK_SYSTEMS if commit_id else ())
+            for endpoint, key, parse in fields.CHECK_SYSTEMS
             for item in source.optional(Part.CHECKS, f"commits/{commit_id}/{endpoint}", key) or ()
         )
 
@@ -131,7 +132,8 @@ class GitHub:
         stamps, asked_for = dict(latest), size
         while page.next_page and stamps and asked_for < _MOST_FEED_ITEMS:
             # A small page may end among the comments of one second, so it must reach past that.
-            if _oldest(stamps) + (size < FULL_PAGE) <= feed.newest:
+            far_enough = feed.newest - 1 if size < FULL_PAGE else feed.newest
+            if _oldest(stamps) <= far_enough:
                 break
             page, size = page_size.read(Page(page.next_page, size, len(page.items)), client.get)
             stamps |= _stamps(page, _FEEDS[path])
@@ -161,9 +163,9 @@ class GitHub:
             checks = self._checks(stored.details.head_id, Revalidator.resume(self._client, None))
         except RefusedError:
             return True
-        return not set(checks) <= set(stored.conversation.checks) or (
-            Part.CHECKS not in stored.conversation.refused and checks != stored.conversation.checks
-        )
+        if Part.CHECKS in stored.conversation.refused:  # so only some of them can be compared
+            return not set(checks) <= set(stored.conversation.checks)
+        return checks != stored.conversation.checks
 
     def _has_other_counts(self, stored: Snapshot) -> bool:
         try:

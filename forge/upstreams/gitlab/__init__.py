@@ -1,1 +1,1 @@
-"""Reads merge requests from GitLab's API."""
+"""Reads merge requests and releases from GitLab's API."""

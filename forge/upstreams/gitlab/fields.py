@@ -49,10 +49,10 @@ def _label(item: Value) -> Label:
 
 def details(item: Value) -> Details:
     state = _STATES.get(item["state"].line, State.OPEN)
-    ended_at = item["merged_at" if state is State.MERGED else "closed_at"].time
-    ended_by = (
-        item["merge_user"] or item["merged_by"] if state is State.MERGED else item["closed_by"]
-    )
+    if state is State.MERGED:
+        ended_at, ended_by = item["merged_at"].time, item["merge_user"] or item["merged_by"]
+    else:
+        ended_at, ended_by = item["closed_at"].time, item["closed_by"]
     has_ended = state is not State.OPEN
     return Details(
         number=item["iid"].number,
@@ -125,7 +125,9 @@ def with_commit(review: Review, versions: list[Value]) -> Review:
 
 def with_issue(event: Event, issues: list[Value]) -> Event:
     """Adds the title and state of the issue that a mention names, unless it is confidential."""
-    for issue in issues if event.kind is Kind.MENTIONED else ():
+    if event.kind is not Kind.MENTIONED:
+        return event
+    for issue in issues:
         if event.new == f"#{issue['iid'].number}" and not issue["confidential"]:
             state: ItemState = "closed" if issue["state"].line == "closed" else "open"
             return replace(event, text=issue["title"].line, item_state=state)

@@ -20,9 +20,8 @@ from forge.records.pulls import (
     Verdict,
 )
 from forge.upstreams.gitlab.fields import user
-from forge.upstreams.values import Value
+from forge.upstreams.values import SAME_MOMENT_SECONDS, Value
 
-_SAME_MOMENT_SECONDS = 2
 _PUSH_NOTED_SECONDS = 60
 _VERDICTS = {
     "approved this merge request": Verdict.APPROVED,
@@ -112,7 +111,7 @@ def with_pushers(pushes: Iterable[Event], system: tuple[Comment, ...]) -> Iterat
 def _comment(note: Value) -> Comment:
     at, updated_at = note["created_at"].time, note["updated_at"].time
     # No field says that a note was edited, and resolving it also moves its time of update.
-    is_edited = updated_at > max(at, note["resolved_at"].time) + _SAME_MOMENT_SECONDS
+    is_edited = updated_at > max(at, note["resolved_at"].time) + SAME_MOMENT_SECONDS
     return Comment(
         note["id"].number, user(note["author"]), at, note["body"].text, updated_at, is_edited
     )
@@ -147,8 +146,8 @@ def _position(item: Value) -> Position:
     key = "new_line" if item["new_line"] else "old_line"
     last, first = item[key].number, item["line_range"]["start"][key].number
     return Position(
-        path=(item["new_path"] or item["old_path"]).text[:4096],
-        old_path=item["old_path"].text[:4096],
+        path=(item["new_path"] or item["old_path"]).path,
+        old_path=item["old_path"].path,
         side="new" if item["new_line"] else "old",
         line=last or None,
         line_count=last - first + 1 if 0 < first <= last else 1,
@@ -193,7 +192,8 @@ def _events(note: Comment) -> Iterator[Event]:
     event, said = Event(Kind.NOTED, note.at, note.author), note.body[:4000]
     if said in _VERDICTS or _KNOWN_OTHERWISE.match(said):
         return
-    if said and _PEOPLE.sub("", said) in ("", " and ", _ASKED_AGAIN):  # it may add and remove
+    # One note may both add and remove people, with "and" between its two halves.
+    if said and _PEOPLE.sub("", said) in ("", " and ", _ASKED_AGAIN):
         for action, people in _PEOPLE.findall(said):
             for login in GITLAB_LOGIN.findall(people):
                 yield replace(event, kind=_ABOUT_PEOPLE[action], text=login)

@@ -138,7 +138,11 @@ class GitLab:
                 check.outcome == "failed" for check in conversation.checks
             )
             asks_request = conversation.has_running_checks or may_be_retried or not has_token
-            if (requests := requests - has_token - asks_request) < 0:
+            if has_token:
+                requests -= 1  # for its notes
+            if asks_request:
+                requests -= 1
+            if requests < 0:
                 break
             try:
                 changed[number] = has_token and not mark.endswith(self._notes_mark(number))

@@ -94,7 +94,9 @@ def _direct_path(tag: str, link: Value) -> str:
 
 
 def _decoded(path: str, after: str = "") -> str:
-    """Empty if it cannot be an address here."""
+    """The unescaped path, or its part behind `after`. Empty if this site could not serve it."""
     text = printable(unquote(path))
-    text = "/".join(filter(None, (text.partition(after)[2] if after else text).split("/")))
+    if after:
+        text = text.partition(after)[2]
+    text = "/".join(segment for segment in text.split("/") if segment)
     return "" if len(text) > MAX_LINE_CHARS or {".", ".."} & set(text.split("/")) else text

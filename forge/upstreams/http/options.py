@@ -75,7 +75,8 @@ def _authorities(own_file: str | None, own_folder: str | None) -> dict[str, byte
     system = ssl.get_default_verify_paths()  # follows SSL_CERT_FILE and SSL_CERT_DIR
     file, folder = own_file or system.cafile, own_folder or system.capath
     more: list[Path] = []
-    if not own_file and (bundle := os.environ.get("CURL_CA_BUNDLE", file)) and bundle != file:
+    bundle = os.environ.get("CURL_CA_BUNDLE")
+    if bundle and bundle != file and not own_file:
         more.append(Path(bundle))
     if own_folder:
         # Git with GnuTLS reads every file there. OpenSSL would read only those named by a hash.

@@ -123,7 +123,9 @@ class _Transfer(httpx.SyncByteStream):
                 kind = _ERRORS.get(code, httpx.ConnectError)
                 self._failure = kind(said or f"libcurl's error {code}")
                 if not self._chunks:  # what did arrive is read first, so a download can keep it
-                    raise (self._guard and self._guard.refusal) or self._failure
+                    if self._guard and self._guard.refusal:
+                        raise self._guard.refusal
+                    raise self._failure
             self._is_done = bool(succeeded or failed)
             if self._is_done or self._chunks:
                 return

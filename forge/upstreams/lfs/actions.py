@@ -37,8 +37,7 @@ class Action:
 def read_action(given: Value, default: WebAddress | None = None) -> Action:
     href = given["href"].raw
     try:
-        is_given = isinstance(href, str) and href
-        address = parse_web_address(str(href)) if is_given else default
+        address = parse_web_address(href) if href and isinstance(href, str) else default
     except ForbiddenAddressError as error:
         raise ForbiddenAddressError(f"the Git LFS server's href is refused: {error}") from None
     if address is None:
@@ -59,6 +58,6 @@ def _headers(given: object) -> dict[str, str]:
 
 
 def _expiry(given: Value) -> float:
-    """One that seems over already is put down to the clocks, and the server's answer decides."""
+    """An action that seems expired on arrival is tried anyway, since the clocks may differ."""
     seconds = given["expires_in"].number or given["expires_at"].time - time.time()
     return time.monotonic() + seconds - _MARGIN_SECONDS if seconds > _MARGIN_SECONDS else math.inf

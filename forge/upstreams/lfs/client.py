@@ -92,8 +92,11 @@ class Client:
         return offers
 
     def _follow_move(self) -> bool:
+        """Returns whether the server has turned out to be elsewhere."""
+        if not self._moved_server:
+            return False
         ask, self._moved_server = self._moved_server, None
-        if moved := ask and ask():
+        if moved := ask():
             self._server, self._access = moved, None
         return bool(moved)
 
@@ -209,7 +212,7 @@ class Client:
         return f"the Git LFS server {address}"
 
     def _said(self, body: Value) -> str:
-        """A server may repeat what it was sent."""
+        """The server's message, without any secret of ours that it may have repeated."""
         login = self._login
         secrets = [login.password or login.username, basic_login(login)]
         secrets += self._access.headers.values() if self._access else ()

@@ -41,7 +41,8 @@ class Rounds:
                 else:
                     del left[pointer]
                     yield pointer, error
-            fruitless += len(left) == before
+            if len(left) == before:
+                fruitless += 1
         if left and self._pause:
             raise PausedError(self._pause)
         yield from left.items()
@@ -52,9 +53,8 @@ class Rounds:
         small = [each for each in actions if each.size <= SMALL_BYTES]
         pool = ThreadPoolExecutor(AT_ONCE, thread_name_prefix="lfs")
         try:
-            for done in as_completed(
-                [pool.submit(self._try, each, actions[each]) for each in small]
-            ):
+            started = [pool.submit(self._try, each, actions[each]) for each in small]
+            for done in as_completed(started):
                 yield from done.result()
         finally:
             pool.shutdown(cancel_futures=True)
@@ -63,7 +63,7 @@ class Rounds:
                 yield from self._try(pointer, action)
 
     def _try(self, pointer: Pointer, action: Action) -> list[Outcome]:
-        """Empty if it must wait for the next round."""
+        """The object's outcome, or none if it must wait for the next round."""
         if action.is_expired or self._pause:
             return []
         try:

@@ -19,14 +19,14 @@ _SUFFIX = "/info/lfs"
 @dataclass(frozen=True)
 class Server:
     address: WebAddress  # `/objects/batch` is below it
-    ssh: Address | None = None  # is asked first, and may name another address
+    ssh: Address | None = None  # an SSH host to ask first, which may name another address
     # `.lfsconfig` named it, and it is not the repository's own. Otherwise whoever can commit
     # could have the login fetch another repository's objects for this mirror's visitors.
     is_anonymous: bool = False
 
 
 def default_server(repository: Address) -> Server:
-    """The one that git-lfs would guess for a clone of that address, which is no folder."""
+    """The server that git-lfs would guess for a clone of that address. Not for a folder."""
     # A path for SSH may start with `..`, and the host's answer then replaces this guess.
     parts = (part for part in repository.path.split("/") if part not in (".", ".."))
     path = quote(to_bytes("/".join(parts)), safe="/+~@")
@@ -57,13 +57,13 @@ def _is_ssh(address: Address) -> bool:
 
 
 def chosen_server(url: str) -> Server:
-    """The operator's, from `--lfs-url`."""
+    """The server that the operator gave with `--lfs-url`."""
     address = split_address(url)
     return Server(parse_web_address(url)) if address.is_web else default_server(address)
 
 
 def committed_server(text: str, upstream: Address, other_keys: Collection[str] = ()) -> Server:
-    """The one that `.lfsconfig` names. `other_keys` are the repository's places after renames."""
+    """The server that `.lfsconfig` names. `other_keys` are the repository's other places."""
     try:
         named, address = _parse_committed(text)
     except ForbiddenAddressError as error:
