@@ -35,7 +35,7 @@ def refused_path(error: Exception) -> UnarchivableError | None:
     """Git refuses some names of its own accord, such as those that mean `.git` on Windows."""
     stderr = error.stderr if isinstance(error, CommandError) else ""
     refusal = re.search("^error: invalid path '(.*)'$", stderr, re.MULTILINE)
-    return refusal and UnarchivableError("name", refusal[1])
+    return UnarchivableError("name", refusal[1]) if refusal else None
 
 
 @dataclass(frozen=True)

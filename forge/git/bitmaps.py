@@ -38,7 +38,7 @@ def _object_counts(path: Path) -> dict[str, int]:
 
 
 def _covered(path: Path, folder: str) -> set[str]:
-    """The packs' indexes. There are none once one has gone, or the history is incomplete."""
+    """The indexes of the packs that the bitmaps cover. Empty if one has gone, or if shallow."""
     names = {link.name for link in (path / folder / "pack").glob("*") if link.suffix == ".idx"}
     are_present = all((path / "objects/pack" / name).exists() for name in names)
     return names if are_present and not (path / "shallow").exists() else set()

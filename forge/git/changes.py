@@ -27,7 +27,8 @@ def refuse_vast_diff(
     repository: Repository, old: str | None, new: str, largest_read: float = math.inf
 ) -> None:
     """A file over `largest_read` counts for nothing, since git will not read it."""
-    level = Counter[_TreePair]([(old and repository.tree_of(old), repository.tree_of(new))])
+    old_tree = repository.tree_of(old) if old else None
+    level = Counter[_TreePair]([(old_tree, repository.tree_of(new))])
     blobs: Counter[bytes] = Counter()
     paths = depth = 0
     while level:
@@ -37,7 +38,8 @@ def refuse_vast_diff(
         for pair, times in level.items():
             before, after = (_entries(repository, tree_id) for tree_id in pair)
             removed, added = before - after, after - before
-            if (paths := paths + times * max(removed.total(), added.total())) > MAX_CHANGED_PATHS:
+            paths += times * max(removed.total(), added.total())
+            if paths > MAX_CHANGED_PATHS:
                 raise DiffLimitError("paths", MAX_CHANGED_PATHS)
             for inner in _folder_pairs(removed, added):
                 below[inner] += times

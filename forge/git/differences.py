@@ -8,7 +8,7 @@ from forge.base.text import from_bytes, to_bytes
 from forge.git.attributes import files_with, with_index
 from forge.git.command import Git
 from forge.git.process import Limits
-from forge.git.trees import kind_of
+from forge.git.trees import LISTED_ENTRY, kind_of
 
 MAX_LISTING_BYTES = 2**22  # about 25,000 paths
 
@@ -26,7 +26,7 @@ class Difference(NamedTuple):
 
 
 def between(path: Path, old_id: str, new_id: str, limits: Limits) -> list[Difference] | None:
-    """Folders too. None if there are too many."""
+    """The files and folders that differ. None if there are too many."""
     options = ("-r", "-t", "-z", "--no-renames", "--ignore-submodules=none")
     listing = _bounded(Git(path), ("diff-tree", *options, old_id, new_id), limits)
     if listing is None:
@@ -75,7 +75,7 @@ def _entries(
         return None
     entries = (
         Difference(name, int(mode, 8), int(mode, 8), object_id.decode())
-        for mode, object_id, name in re.findall(rb"(\d+) \w+ (\w+)\t([^\0]*)\0", listing)
+        for mode, object_id, name in LISTED_ENTRY.findall(listing)
     )
     return {name_in_archive(each.path, each.mode): each for each in entries}
 

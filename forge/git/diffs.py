@@ -50,6 +50,17 @@ class Diff:
     removed: int
 
 
+class _Change(NamedTuple):
+    """The first fields of a `FileDiff`, which git lists before any counts."""
+
+    status: str
+    old_path: str
+    new_path: str
+    old_mode: str
+    new_mode: str
+    blob_id: str
+
+
 class OpenDiff(NamedTuple):
     files: list[FileDiff]  # all of them, without hunks
     hunks: Iterator[bytes | None]  # each file's in turn, or None for those too large to hold
@@ -89,7 +100,10 @@ def open_diff(
             limits = repository.limits
     ends = (old or EMPTY_TREE, new, "--", *(f":(literal){file}" for file in only))
     options = ["-r", "-M", "-z", "--raw", "--numstat"]
-    options += ["--patch"] * hunks + ["--ignore-all-space"] * ignore_space
+    if hunks:
+        options.append("--patch")
+    if ignore_space:
+        options.append("--ignore-all-space")
     with Git(path, DIFF_CONFIG).stream("diff-tree", *options, *ends, limits=limits) as output:
         summary, rest = _read_summary(output)
         files = _parse_summary(summary)
@@ -114,7 +128,7 @@ def _read_summary(output: IO[bytes]) -> tuple[bytes, bytes]:
 def _parse_summary(summary: bytes) -> list[FileDiff]:
     """Git lists the files, then their counts. It gives none for a change of ignored whitespace."""
     fields = iter(from_bytes(summary).split("\0")[:-1])
-    changes: deque[tuple[str, str, str, str, str, str]] = deque()
+    changes: deque[_Change] = deque()
     files: list[FileDiff] = []
     for field in fields:
         if field.startswith(":"):
@@ -122,13 +136,14 @@ def _parse_summary(summary: bytes) -> list[FileDiff]:
             old_path = next(fields, "")
             new_path = next(fields, "") if status[0] == "R" else old_path
             blob_id = old_id if status == "D" else new_id
-            changes.append((status[0], old_path, new_path, old_mode, new_mode, blob_id))
+            changes.append(_Change(status[0], old_path, new_path, old_mode, new_mode, blob_id))
             continue
         added, removed, name = field.split("\t", 2)
         if not name:  # a rename, whose two paths follow
             _, name = next(fields, ""), next(fields, "")
-        while (change := changes.popleft())[2] != name:
-            pass
+        change = changes.popleft()
+        while change.new_path != name:
+            change = changes.popleft()
         counts = (0, 0, True) if added == "-" else (int(added), int(removed), False)
         files.append(FileDiff(*change, *counts))
     return files

@@ -1,4 +1,4 @@
-"""Reads a request to `git upload-pack` far enough to tell what it is for, and its equals."""
+"""Reads a request to `git upload-pack`: what it names, and which others get the same answer."""
 
 import hashlib
 import re
@@ -30,7 +30,7 @@ class FetchRequest(NamedTuple):
 
 
 class Named(NamedTuple):
-    """What a fetch names, unless that is much: then it has taken it from our own list."""
+    """What a fetch names. Empty if it names much, since that can only come from our own list."""
 
     object_ids: list[str]
     refs: list[str]  # each may be a tag or a branch
@@ -43,14 +43,14 @@ class _Section(NamedTuple):
 
 
 def read_request(protocol: str, body: bytes | None) -> FetchRequest:
-    """What it does not understand goes to git unchanged, and shares its answer with nobody."""
+    """A request that is not understood goes to git unchanged, and its answer is not shared."""
     digest = hashlib.sha256(protocol.encode())
     if body is None:
         return FetchRequest(protocol, None, digest.hexdigest())
     sections = _sections(body) if len(body) <= LARGEST_SHARED_BYTES else None
     if not sections or not all(map(_is_order_free, sections)):
         return FetchRequest(protocol, body, None)
-    # Git is not told about the client either, so that this cannot change a shared answer.
+    # The client's name is dropped from the request too, so that it cannot change a shared answer.
     first, capabilities = sections[0].lines, []
     if protocol == "version=2":
         first[:] = (line for line in first if not line.startswith(_ABOUT_THE_CLIENT))
@@ -82,6 +82,7 @@ def named_in(body: bytes) -> Named:
 
 
 def _sections(body: bytes) -> list[_Section] | None:
+    """The body's packets, divided at each flush or delimiter. None if it is malformed."""
     sections: list[_Section] = []
     lines: list[bytes] = []
     position = 0
@@ -92,7 +93,8 @@ def _sections(body: bytes) -> list[_Section] | None:
             lines, position = [], position + 4
             continue
         size = int(length, 16) if _LENGTH.fullmatch(length) else 0
-        if not 4 < size < _LONGEST_PACKET or (end := position + size) > len(body):
+        end = position + size
+        if not 4 < size < _LONGEST_PACKET or end > len(body):
             return None
         lines.append(body[position + 4 : end].removesuffix(b"\n"))
         position = end

@@ -61,7 +61,7 @@ def _words(typed: str) -> list[str]:
 
 @functools.lru_cache(maxsize=256)
 def _letters_in_order(word: str) -> re.Pattern[str]:
-    """It never backtracks, so its time is linear whatever was typed."""
+    """A pattern that never backtracks, so its time is linear whatever was typed."""
     return re.compile("".join(f"[^{letter}]*+{letter}" for letter in map(re.escape, word)))
 
 
@@ -88,7 +88,8 @@ def _listing(path: Path, commit_id: str, limits: Limits) -> Iterator[list[str]]:
     size, rest = 0, b""
     with closing(Git(path).chunks("ls-tree", "-r", "-t", "-z", commit_id, limits=limits)) as chunks:
         for chunk in chunks:
-            if (size := size + len(chunk)) > MAX_LISTING_BYTES:
+            size += len(chunk)
+            if size > MAX_LISTING_BYTES:
                 raise TooLargeError("the tree has too many entries")
             whole, end, rest = (rest + chunk).rpartition(b"\0")
             yield list(filter(None, _FILE.findall(from_bytes(whole + end))))

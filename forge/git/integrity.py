@@ -48,9 +48,14 @@ def known_packs(path: Path) -> dict[str, int]:
 
 
 def changed_packs(path: Path) -> list[Path]:
-    """Those that are gone or have another size. A `git gc` run by hand also has this effect."""
-    known = ((path / "objects/pack" / name, size) for name, size in known_packs(path).items())
-    return [file for file, size in known if getattr(disk.status_of(file), "st_size", -1) != size]
+    """The known packs that are gone or have another size, as also after a `git gc` by hand."""
+    changed = []
+    for name, size in known_packs(path).items():
+        file = path / "objects/pack" / name
+        status = disk.status_of(file)
+        if not status or status.st_size != size:
+            changed.append(file)
+    return changed
 
 
 def damaged_files(path: Path) -> list[Path]:
@@ -121,7 +126,7 @@ def is_whole(path: Path, tips: Collection[str], limits: Limits, *options: str) -
 
 
 def broken_tips(path: Path, tips: Collection[str], limits: Limits) -> set[str]:
-    """Those that lead to a missing object."""
+    """The tips that lead to a missing object, found by halving."""
     if is_whole(path, tips, limits):
         return set()
     if len(tips) == 1:

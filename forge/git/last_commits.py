@@ -46,11 +46,11 @@ class Walk:
         self._waiting: dict[str, tuple[_Version, set[bytes]]] = {}
         version = self._version(repository, commit_id)
         wanted = {to_bytes(name): name for name in names}
-        self._names = {
-            record: wanted[name]
-            for record in _RECORD.findall(_tree(repository, version.tree_id))
-            if (name := record[record.index(b" ") + 1 : -21]) in wanted
-        } | {b"": ITSELF}
+        self._names = {b"": ITSELF}  # by record
+        for record in _RECORD.findall(_tree(repository, version.tree_id)):
+            name = record[record.index(b" ") + 1 : -21]  # between the mode and the NUL and id
+            if name in wanted:
+                self._names[record] = wanted[name]
         self._hand_over(commit_id, version, set(self._names))
 
     @property
@@ -67,7 +67,7 @@ class Walk:
             time.sleep(0)  # hands over the interpreter lock, so that other requests do not wait
 
     def _step(self, repository: Repository, known: Known) -> None:
-        """It reads all that it needs before it changes anything, so it may fail and be repeated."""
+        """Reads all that it needs before changing anything, so a failed step can be repeated."""
         commit_id = self._queue[0][1]
         version, records = self._waiting[commit_id]
         found = {}
@@ -114,7 +114,7 @@ def _tree(repository: Repository, tree_id: str | None) -> bytes:
 
 
 def _held(tree: bytes, records: set[bytes]) -> set[bytes]:
-    """Those of the records that another version of the folder holds too."""
+    """The records that another version of the folder holds too."""
     if len(records) <= _FEW:
         return {record for record in records if record and record in tree}
     return records.intersection(_RECORD.findall(tree))

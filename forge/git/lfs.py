@@ -13,7 +13,7 @@ def pointer_in(repository: Repository, blob_id: str) -> Pointer | None:
 
 
 def lfs_files(repository: Repository, commit_id: str) -> dict[str, Pointer]:
-    """By path, those that a checkout replaces with their content. It reads the whole tree."""
+    """By path, the pointers that a checkout replaces with their content. Reads the whole tree."""
     path, limits = repository.path, repository.limits
     filtered = files_with(path, commit_id, "filter=lfs", limits, MAX_LISTING_BYTES)
     if filtered is None:

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from forge.base.errors import BadObjectError, CommandError, NotFoundError, TooLargeError
+from forge.base.errors import TooLargeError
 from forge.base.text import from_bytes
-from forge.git.command import Git
+from forge.git.command import QUICK, Git
+from forge.git.committed_config import parse_config
 from forge.git.repository import Repository
-from forge.git.trees import find_entry
+from forge.git.trees import find_file
 
 MAX_LFSCONFIG_BYTES = 2**16
 
@@ -15,22 +16,11 @@ _KEYS = ("lfs.url", "remote.origin.lfsurl")  # the first that is set wins
 
 def configured_server(repository: Repository, commit_id: str) -> str | None:
     """The address in the commit's `.lfsconfig`. Anyone who can commit has chosen it."""
-    try:
-        entry = find_entry(repository, commit_id, ".lfsconfig")
-    except NotFoundError:
-        return None
-    if entry.kind != "file":
+    if not (entry := find_file(repository, commit_id, ".lfsconfig")):
         return None
     if repository.size(entry.id) > MAX_LFSCONFIG_BYTES:
         raise TooLargeError("it is over 64 KiB")
-    arguments = ("config", "--no-includes", "--null", "--list", "--file", "-")
-    try:
-        listing = from_bytes(Git().run(*arguments, stdin=repository.content(entry.id)))
-    except CommandError as error:
-        if error.timed_out:
-            raise
-        raise BadObjectError("malformed", "git cannot read it") from None
-    settings = dict(each.partition("\n")[::2] for each in listing.split("\0"))
+    settings = dict(parse_config(repository.content(entry.id), "it", QUICK))
     return next((settings[key] for key in _KEYS if settings.get(key)), None)
 
 

@@ -24,13 +24,15 @@ class LogFilter:
     until: int | None = None
 
     def options(self) -> list[str]:
-        texts = [f"--author={in_any_case(author)}" for author in self.authors]
-        texts += [f"--grep={in_any_case(self.message)}"] if self.message else []
-        times = {"--max-age": self.since, "--min-age": self.until}
-        return [
-            *(["--extended-regexp", "--regexp-ignore-case", *texts] if texts else []),
-            *(f"{o}={min(max(t, 0), _LAST_SECOND)}" for o, t in times.items() if t is not None),
-        ]
+        options = [f"--author={in_any_case(author)}" for author in self.authors]
+        if self.message:
+            options.append(f"--grep={in_any_case(self.message)}")
+        if options:
+            options += ["--extended-regexp", "--regexp-ignore-case"]
+        for option, seconds in (("--max-age", self.since), ("--min-age", self.until)):
+            if seconds is not None:
+                options.append(f"{option}={min(max(seconds, 0), _LAST_SECOND)}")
+        return options
 
 
 def read_log(

@@ -4,9 +4,9 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from forge.base.errors import BadObjectError, NotFoundError, TooLargeError
+from forge.base.errors import BadObjectError, TooLargeError
 from forge.git.repository import Repository, shorten
-from forge.git.trees import find_entry
+from forge.git.trees import find_file
 from forge.records.refs import FullCommit, Person
 
 MAX_MAILMAP_BYTES = 2**20
@@ -25,7 +25,7 @@ class Mailmap:
         self._proper: dict[_Identity, _Identity] = {}
         for entry in filter(None, map(_ENTRY.match, text.split("\n"))):
             name, email, old_name, old_email = (shorten(part or "") for part in entry.groups())
-            if entry[4] is None:
+            if entry[4] is None:  # a line with one address gives only a name for that address
                 email, old_email = "", email
             old = _Identity(old_name.lower(), old_email.lower())
             known = self._proper.get(old, _Identity())
@@ -55,8 +55,8 @@ class Mailmap:
 
 def read_mailmap(repository: Repository, commit_id: str) -> Mailmap | None:
     """None if the commit has none that can be read: a log must not fail for lack of it."""
-    with suppress(NotFoundError, BadObjectError, TooLargeError, KeyError):
-        entry = find_entry(repository, commit_id, ".mailmap")
-        if entry.kind == "file" and repository.size(entry.id) <= MAX_MAILMAP_BYTES:
+    with suppress(BadObjectError, TooLargeError, KeyError):
+        entry = find_file(repository, commit_id, ".mailmap")
+        if entry and repository.size(entry.id) <= MAX_MAILMAP_BYTES:
             return Mailmap(repository.content(entry.id).decode("utf-8", "replace"))
     return None

@@ -70,7 +70,7 @@ def adopt_objects(path: Path, other: Path) -> None:
 
 @contextmanager
 def scratch_repository(path: Path) -> Iterator[Path]:
-    """One that can read this repository's objects, and whose own are gone afterwards."""
+    """A temporary repository that can read this one's objects. Its own are deleted afterwards."""
     scratch = path / SEED_FOLDER
     try:
         create_repository(scratch)
@@ -129,7 +129,7 @@ def commits_and_tags(path: Path, limits: Limits) -> Iterator[str]:
 def unreached(
     path: Path, commit_ids: Collection[str], tips: Collection[str], limits: Limits
 ) -> set[str]:
-    """Those of the commits to which no tip leads."""
+    """The commits to which no tip leads."""
     # A plain walk of everything, for the same reason as in `descendants`.
     left, arguments = set(commit_ids), ("rev-list", "--ignore-missing", "--stdin")
     if left and tips:

@@ -61,8 +61,7 @@ class OmissionFinder:
 
     def _pointer(self, blob_id: bytes) -> int:
         if blob_id not in self._found:
-            is_pointer = self._repository.size(blob_id.hex()) in _POINTER_SIZES and (
-                pointer_in(self._repository, blob_id.hex())
-            )
+            is_right_size = self._repository.size(blob_id.hex()) in _POINTER_SIZES
+            is_pointer = is_right_size and pointer_in(self._repository, blob_id.hex())
             self._found[blob_id] = Omission.LFS if is_pointer else 0
         return self._found[blob_id]

@@ -41,8 +41,10 @@ def stream_patch(path: Path, patch: Patch, limits: Limits) -> Generator[bytes]:
         arguments = _arguments(patch)
     written = 0
     with closing(git.chunks(*arguments, limits=limits)) as chunks:
-        for chunk in chunks if patch.id_digits >= UNCUT_DIGITS else cut(chunks, patch.id_digits):
-            if (written := written + len(chunk)) > MAX_PATCH_BYTES:
+        pieces = chunks if patch.id_digits >= UNCUT_DIGITS else cut(chunks, patch.id_digits)
+        for chunk in pieces:
+            written += len(chunk)
+            if written > MAX_PATCH_BYTES:
                 raise DiffLimitError("patch bytes", MAX_PATCH_BYTES)
             yield chunk
 

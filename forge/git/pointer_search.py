@@ -21,7 +21,7 @@ _LIST_BLOBS = (
 def new_pointers(
     path: Path, tips: Collection[str], searched: Collection[str], limits: Limits
 ) -> Generator[tuple[str, Pointer]]:
-    """Each with its blob's id. It may also give some that the `searched` tips lead to."""
+    """Each pointer, after its blob's id. Some that the `searched` tips lead to may come too."""
     with Git(path).stream(
         *_LIST_BLOBS,
         f"--filter=blob:limit={MAX_POINTER_BYTES + 1}",
@@ -39,7 +39,7 @@ def new_pointers(
 def blobs_in_trees(
     path: Path, tips: Collection[str], sought: Container[str], limits: Limits
 ) -> set[str]:
-    """Without their history. A folder that the tips share is read once."""
+    """The sought blobs that are in the tips' own trees. A shared folder is read once."""
     arguments = (*_LIST_BLOBS, "--no-walk=unsorted", "--stdin")
     with Git(path).stream(*arguments, stdin=as_lines(tips), limits=limits) as lines:
         return {blob_id for line in lines if (blob_id := line.decode().strip()) in sought}

@@ -18,7 +18,7 @@ from forge.base.errors import CommandError, ForgeError
 from forge.base.text import printable, to_bytes
 from forge.git.activity import Activity
 
-_LOOKS = 5
+_LOOKS_IN_A_SILENCE = 5  # at what the processes are doing, which is costly to find out
 _TICK_SECONDS = 0.25
 _STDERR_TAIL_BYTES = 8192
 _BUFFER_BYTES = 2**18  # each read gives up the GIL, and getting it back can take milliseconds
@@ -64,10 +64,11 @@ class _Supervisor(threading.Thread):
                     heard = time.monotonic()
                 elif self._finished:  # something that left the group still holds the pipe
                     return
-                # Looking at processes is dear, so it is done only a few times in each silence.
-                if silence and time.monotonic() - max(heard, looked) >= silence / _LOOKS:
+                unseen_for = time.monotonic() - max(heard, looked)
+                if silence and unseen_for >= silence / _LOOKS_IN_A_SILENCE:
                     looked = time.monotonic()
-                    heard = looked if activity.has_worked() else heard
+                    if activity.has_worked():
+                        heard = looked
                 if self._limits.check and time.monotonic() - checked >= _TICK_SECONDS:
                     checked = time.monotonic()
                     self._run_check(self._limits.check)
@@ -165,6 +166,29 @@ def _start(
         raise ForgeError(f"the program '{command[0]}' is not installed or not on PATH") from None
 
 
+def _output_of(process: subprocess.Popen[bytes]) -> IO[bytes]:
+    assert process.stdout
+    return process.stdout
+
+
+def _start_chain(
+    commands: Sequence[Sequence[str]],
+    stdin: int,
+    stderr: int,
+    env: Mapping[str, str],
+    group: int,
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Starts each command on the output of the one before it."""
+    earlier: IO[bytes] | None = None
+    for command in commands:
+        process = _start(command, earlier or stdin, stderr, env, group)
+        yield process
+        if earlier:
+            earlier.close()
+        earlier = _output_of(process)
+        _widen(earlier)
+
+
 @contextlib.contextmanager
 def pipeline(
     commands: Sequence[Sequence[str]],
@@ -185,18 +209,12 @@ def pipeline(
         supervisor = _Supervisor(watchdog.pid, limits)
         supervisor.start()
         try:
-            stream: IO[bytes] | None = None
-            for command in commands:
-                source = stream or (subprocess.PIPE if stdin else subprocess.DEVNULL)
-                processes.append(_start(command, source, supervisor.stderr, env, watchdog.pid))
+            source = subprocess.PIPE if stdin else subprocess.DEVNULL
+            for process in _start_chain(commands, source, supervisor.stderr, env, watchdog.pid):
+                processes.append(process)
                 if limits.memory:
-                    _limit_memory(processes[-1].pid, limits.memory)
-                if stream:
-                    stream.close()
-                stream = processes[-1].stdout
-                assert stream
-                _widen(stream)
-            assert stream
+                    _limit_memory(process.pid, limits.memory)
+            stream = _output_of(processes[-1])
             if limits.niceness:
                 _give_way(watchdog.pid, limits.niceness)
             if processes[0].stdin:
@@ -210,8 +228,7 @@ def pipeline(
             _kill_group(watchdog.pid)
             for process in processes:
                 process.wait()
-                if process.stdout:
-                    process.stdout.close()
+                _output_of(process).close()
             supervisor.finish()
     if feeder and feeder.failure:  # it is noted before the input is closed
         raise feeder.failure

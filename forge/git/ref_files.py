@@ -59,8 +59,9 @@ def read_refs(path: Path) -> dict[str, str]:
 def are_refs_readable(path: Path) -> bool:
     """Git refuses to work in a repository if one line of this file is damaged."""
     text = from_bytes(_read(path / "packed-refs"))
-    is_cut = text and not text.endswith("\n")
-    return not is_cut and not _DAMAGED_LINE.search(text.removesuffix("\n") or "# pack-refs with:")
+    if text in ("", "\n"):
+        return True
+    return text.endswith("\n") and not _DAMAGED_LINE.search(text.removesuffix("\n"))
 
 
 def read_head(path: Path) -> str:

@@ -34,6 +34,7 @@ _BROKEN_TIP = re.compile(
     "did not send all necessary objects|unable to find [0-9a-f]{40}",
     re.IGNORECASE,
 )
+# Each has a cause, our words for it, and a pattern for git's words. The first match decides.
 _CAUSES = (
     (Cause.DISK_FULL, "the disk is full", "no space left|disk quota|out of diskspace"),
     (
@@ -117,12 +118,13 @@ class Remote:
 
         limits = replace(self._limits, on_stderr=note)
         try:
-            with self._transport.git.stream(*arguments, *patterns, limits=limits) as output:
-                listing = output.read(MAX_LISTING_BYTES + 1)
-                if len(listing) > MAX_LISTING_BYTES:
-                    raise SyncError(Cause.OTHER, "the upstream's list of refs is over 256 MiB")
+            listing = self._transport.git.run_bounded(
+                *arguments, *patterns, limits=limits, most_bytes=MAX_LISTING_BYTES
+            )
         except CommandError as error:
             raise explain_failure(error, self._transport) from None
+        if listing is None:
+            raise SyncError(Cause.OTHER, "the upstream's list of refs is over 256 MiB")
         redirect = _REDIRECT.search(bytes(said))
         redirected_to = from_bytes(redirect[1]) if redirect else None
         return replace(_parse_listing(from_bytes(listing)), redirected_to=redirected_to)
@@ -184,14 +186,20 @@ def _parse_listing(output: str) -> Listing:
     return Listing(refs, head_branch, head_id, pulls)
 
 
+def _cause_in(said: str) -> tuple[Cause, str]:
+    unquoted = re.sub("'[^' ]*'", "", said)  # words in the address say nothing of the cause
+    for cause, meaning, pattern in _CAUSES:
+        if re.search(pattern, unquoted, re.IGNORECASE):
+            return cause, meaning
+    return Cause.OTHER, "git could not fetch from the upstream"
+
+
 def explain_failure(error: CommandError, transport: Transport) -> SyncError:
     if error.timed_out:
         return SyncError(Cause.TIMEOUT, f"the upstream is too slow or silent: {error}")
     lines = [line.strip() for line in transport.redact(error.stderr).splitlines()]
     said = "; ".join([line for line in lines if line and not _CHATTER.match(line)][-4:])[-600:]
-    unquoted = re.sub("'[^' ]*'", "", said)  # words in the address say nothing of the cause
-    known = (each for each in _CAUSES if re.search(each[2], unquoted, re.IGNORECASE))
-    cause, meaning, _ = next(known, (Cause.OTHER, "git could not fetch from the upstream", ""))
+    cause, meaning = _cause_in(said)
     # The upstream also hangs up when it lacks an object, which must not pass for an outage.
     if cause is not Cause.DISK_FULL and _BROKEN_TIP.search(error.stderr):
         return BrokenTipError(Cause.OTHER, f"the upstream cannot send an object ({said})")

@@ -47,7 +47,9 @@ def follow(repository: Repository, tip: str, path: str, expected: int) -> Iterat
     visited, listed = set[tuple[str, str]](), set[str]()
 
     def advance(walk: _Walk, *, is_new: bool = False) -> None:
-        for step in walk.steps if is_new or walk.awaited else ():
+        if not (is_new or walk.awaited):
+            return
+        for step in walk.steps:
             if is_new or step.commit_id in walk.awaited:
                 walk.awaited.discard(step.commit_id)
                 heapq.heappush(queue, (-step.at, walk.rank, step, walk))
@@ -85,14 +87,8 @@ def kind_at(repository: Repository, commit_id: str, path: str) -> Kind | None:
 
 def _steps(repository: Repository, tip: str, path: str, expected: int) -> Iterator[_Step]:
     for skip, most in ((0, expected), (expected, -1)):
-        arguments = (
-            *window(skip, most),
-            "--timestamp",
-            "--parents",
-            tip,
-            "--",
-            f":(literal){path}",
-        )
+        options = (*window(skip, most), "--timestamp", "--parents")
+        arguments = (*options, tip, "--", f":(literal){path}")
         output = Git(repository.path).run("rev-list", *arguments, limits=repository.limits)
         lines = output.decode().splitlines()
         for at, commit_id, *earlier in map(str.split, lines):
@@ -112,13 +108,13 @@ def _renames(
     # A file that is merged in from under another name, time after time, needs only one search.
     likely = dict.fromkeys(known) if len(lacking) < len(parents) else {}
     gone = [name for name in likely if kind_at(repository, commit_id, name) is None]
-    found = {
-        parent: next((name for name in gone if kind_at(repository, parent, name) == "file"), "")
-        or _old_name(repository, parent, commit_id, path)
-        for parent in lacking
-    }
-    renames = {parent: name for parent, name in found.items() if name}
-    return renames, next(iter(renames.values()), "") if lacking == parents else ""
+    renames = {}
+    for parent in lacking:
+        name = next((each for each in gone if kind_at(repository, parent, each) == "file"), "")
+        if name := name or _old_name(repository, parent, commit_id, path):
+            renames[parent] = name
+    renamed_from = next(iter(renames.values()), "") if lacking == parents else ""
+    return renames, renamed_from
 
 
 def _old_name(repository: Repository, old: str, new: str, path: str) -> str:

@@ -52,7 +52,9 @@ def replace_damaged(path: Path, limits: Limits) -> None:
         arguments = ("pack-objects", "-q", "--no-reuse-object", str(path / "objects/pack/pack"))
         Git(path).run(*arguments, stdin=as_lines(rescued), limits=limits)
     is_all_rescued = len(listable) == len(packs) and len(rescued) == len(wanted)
-    for pack in packs and set(packs).intersection(integrity.damaged_files(path)):
+    # Looked at again, since a pack whose ends were restored or which was rewritten is sound now.
+    still_damaged = set(packs).intersection(integrity.damaged_files(path)) if packs else set()
+    for pack in still_damaged:
         for file in sorted(pack.parent.glob(f"{pack.stem}.*")):
             if is_all_rescued:
                 file.unlink()
@@ -115,7 +117,7 @@ def _readable(path: Path, object_ids: list[str], limits: Limits) -> Iterator[str
 
 
 def _hash_of_next(output: IO[bytes]) -> str | None:
-    """Of the next object from `git cat-file --batch`. None if the output has ended early."""
+    """The hash of the next object from `cat-file --batch`. None if the output has ended early."""
     words = output.readline().split()
     if len(words) != 3:
         return "missing" if words[1:] == [b"missing"] else None

@@ -25,7 +25,8 @@ def run_for_repository(
     env = clean_environment() | dict(transport.git.env)
     # As in git, a shell reads the operator's SSH command, but not the arguments after it.
     command = ["/bin/sh", "-c", f'{env["GIT_SSH_COMMAND"]} "$@"', "ssh"]
-    command += ["-p", port] if port else []
+    if port:
+        command += ["-p", port]
     command += ["--", destination, shlex.join([program, path, *arguments])]
     with pipeline([command], env, QUICK, success=(0, _NO_SUCH_COMMAND)) as output:
         if len(said := output.read(MAX_ANSWER_BYTES + 1)) > MAX_ANSWER_BYTES:
@@ -36,7 +37,8 @@ def run_for_repository(
 def _destination_and_path(address: Address) -> tuple[str, str]:
     """The path as git sends it: `Address.path` has lost its first slash and its `.git`."""
     if address.url.lower().startswith("ssh://"):
-        authority, slash, rest = unquote(address.url[6:], errors="surrogateescape").partition("/")
+        text = unquote(address.url.partition("://")[2], errors="surrogateescape")
+        authority, slash, rest = text.partition("/")
         user, path = authority.rpartition("@")[0], rest if rest.startswith("~") else slash + rest
     else:
         parts = re.fullmatch(r"(?:([^@/]*)@)?(?:\[[^/\]]+\]|[^/:]+):(.*)", address.url, re.DOTALL)

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from forge.base.errors import BadObjectError, CommandError, NotFoundError, TooLargeError
-from forge.base.text import from_bytes
-from forge.git.command import Git
+from forge.base.errors import BadObjectError, NotFoundError, TooLargeError
+from forge.git.committed_config import parse_config
 from forge.git.repository import Repository
-from forge.git.trees import Entry, find_entry, list_folder
+from forge.git.trees import Entry, find_entry, find_file, list_folder
 from forge.records.submodules import MAX_SUBMODULES, Submodule
 
 MAX_GITMODULES_BYTES = 2**20
@@ -67,11 +66,7 @@ class SubmoduleReader:
         return [Submodule(path, id_, declared.get(path, _ABSENT).url) for path, _, id_ in links]
 
     def _declared_in(self, repository: Repository, commit_id: str) -> Declared:
-        try:
-            entry = find_entry(repository, commit_id, ".gitmodules")
-        except NotFoundError:
-            return {}
-        if entry.kind != "file":
+        if not (entry := find_file(repository, commit_id, ".gitmodules")):
             return {}
         with self._lock:
             declared = self._declared.get(entry.id)
@@ -96,27 +91,17 @@ def _inside(repository: Repository, commit_id: str, path: str) -> list[Entry]:
 
 
 def _parse(repository: Repository, blob_id: str) -> Declared:
-    """Git's own parser, since quoting and escapes must mean here what they mean in a clone."""
     if repository.size(blob_id) > MAX_GITMODULES_BYTES:
         raise TooLargeError(".gitmodules is over 1 MiB")
-    arguments = ("config", "--no-includes", "--null", "--list", "--file", "-")
-    # Not `--blob`, with which git would refuse a byte order mark that it accepts in a checkout.
     content = repository.content(blob_id)
-    try:
-        listing = Git().run(*arguments, stdin=content, limits=repository.limits)
-    except CommandError as error:
-        if error.timed_out:
-            raise
-        raise BadObjectError("malformed", f"git cannot read the .gitmodules {blob_id}") from None
-    return _sections(from_bytes(listing))
+    return _sections(parse_config(content, f"the .gitmodules {blob_id}", repository.limits))
 
 
-def _sections(listing: str) -> Declared:
+def _sections(settings: list[tuple[str, str]]) -> Declared:
     """As in git, the last value wins, and so does the last section to claim a path."""
     by_name: dict[str, dict[str, str]] = {}
     owners: dict[str, str] = {}
-    for setting in listing.split("\0"):
-        key, _, value = setting.partition("\n")
+    for key, value in settings:
         section, _, variable = key.rpartition(".")
         kind, _, name = section.partition(".")
         # Git passes over a name that leaves its folder, and a value that looks like an option.

@@ -35,7 +35,7 @@ _Entry = tuple[bytes, ...]  # mode, name and id
 
 @dataclass(slots=True)
 class Survey:
-    """Of one tree, with all that is below it."""
+    """The totals of one tree, with all that is below it."""
 
     paths: int = 0
     path_bytes: int = 0
@@ -50,7 +50,7 @@ class Survey:
 
     @property
     def work(self) -> int:
-        """Of compressing it all, in bytes."""
+        """The cost of compressing it all, in bytes."""
         return self.size + WORK_OF_A_PATH * self.paths
 
     def add_folder(self, name: bytes, inside: "Survey") -> None:
@@ -89,7 +89,7 @@ class Surveyor:
         except KeyError as missing:
             raise BuildError(f"the repository lacks the object {missing}") from None
         finally:
-            self._trees = dict([*trees.items()][-_MOST_TREES:])
+            self._trees = dict(list(trees.items())[-_MOST_TREES:])  # the latest
 
 
 @dataclass

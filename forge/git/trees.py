@@ -16,7 +16,8 @@ from forge.git.repository import Repository
 MAX_TREE_BYTES = 2**23  # about 200,000 entries
 MAX_LISTING_BYTES = 2**25
 
-TREE_ENTRY = re.compile(rb"(\d+) ([^\0]*)\0(.{20})", re.DOTALL)
+TREE_ENTRY = re.compile(rb"(\d+) ([^\0]*)\0(.{20})", re.DOTALL)  # mode, name and id
+LISTED_ENTRY = re.compile(rb"(\d+) \w+ (\w+)\t([^\0]*)\0")  # from `ls-tree -z`: mode, id and path
 
 Kind = Literal["folder", "submodule", "link", "file"]
 _KINDS: dict[int, Kind] = {0o04: "folder", 0o10: "file", 0o12: "link"}
@@ -80,6 +81,15 @@ def find_entry(repository: Repository, commit_id: str, path: str) -> Entry:
     return entry
 
 
+def find_file(repository: Repository, commit_id: str, path: str) -> Entry | None:
+    """None unless the commit has an ordinary file at that path."""
+    try:
+        entry = find_entry(repository, commit_id, path)
+    except NotFoundError:
+        return None
+    return entry if entry.kind == "file" else None
+
+
 def link_target(repository: Repository, commit_id: str, link: Entry) -> Entry | None:
     """What a symbolic link names. None if it dangles, is absolute, or leaves the repository."""
     if repository.size(link.id) > _MAX_LINK_BYTES:
@@ -103,14 +113,14 @@ def list_folder(repository: Repository, folder: Entry) -> list[Entry]:
 
 def list_recursively(path: Path, folder: Entry, limits: Limits) -> list[Entry]:
     """Git lists folders too, so the limit on its output also stops it in a tree without files."""
-    with Git(path).stream("ls-tree", "-r", "-t", "-z", folder.id, limits=limits) as output:
-        listing = output.read(MAX_LISTING_BYTES + 1)
-        if len(listing) > MAX_LISTING_BYTES:
-            raise TooLargeError("the tree has too many entries")
+    arguments = ("ls-tree", "-r", "-t", "-z", folder.id)
+    listing = Git(path).run_bounded(*arguments, limits=limits, most_bytes=MAX_LISTING_BYTES)
+    if listing is None:
+        raise TooLargeError("the tree has too many entries")
     prefix = f"{folder.path}/" if folder.path else ""
     return [
         Entry(prefix + from_bytes(match[3]), int(match[1], 8), match[2].decode())
-        for match in re.finditer(rb"(\d+) \w+ (\w+)\t([^\0]*)\0", listing)
+        for match in LISTED_ENTRY.finditer(listing)
     ]
 
 

@@ -32,9 +32,11 @@ def upload_pack(path: Path, request: FetchRequest, limits: Limits) -> Generator[
     if request.is_for_all_history:
         env |= bitmaps.environment(path)
     is_advertisement = request.body is None
-    arguments = ("--stateless-rpc", *(["--advertise-refs"] if is_advertisement else []), str(path))
+    options = ["--stateless-rpc", "--advertise-refs"] if is_advertisement else ["--stateless-rpc"]
     git = Git(path, _CONFIG, env)
-    chunks = git.chunks("upload-pack", *arguments, stdin=request.body or b"", limits=limits)
+    chunks = git.chunks(
+        "upload-pack", *options, str(path), stdin=request.body or b"", limits=limits
+    )
     with closing(chunks):
         if is_advertisement and request.protocol != "version=2":
             yield _SERVICE_LINE + next(chunks, b"")
