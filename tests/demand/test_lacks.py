@@ -1,5 +1,6 @@
 """What a mirror under a prefix lacks is fetched when it is asked for."""
 
+import gzip
 import hashlib
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from forge.db.demand.mirrors import MAX_INVITATIONS
 from forge.records.demands import CHECKS_A_MINUTE
 from forge.store.folder import open_store
 from tests.demand.conftest import try_git
+from tests.support.fetches import packets
 from tests.support.lfs_host import TRACK_BIN, oid_of
 from tests.support.release_hosts import GitHubReleases, GitLabReleases
 from tests.support.repos import git
@@ -20,6 +22,7 @@ from tests.support.tools import wait_until
 from tests.support.unpack import files_of
 
 REFS = "info/refs?service=git-upload-pack"
+OPEN_DEMANDS = "SELECT key FROM demands WHERE wished_at IS NOT NULL"
 
 
 @pytest.fixture
@@ -227,6 +230,29 @@ def test_an_archive_gets_its_submodules_but_not_from_another_host(forge, host, o
     site.fetch(f"/vendor/unrelated/{REFS}", 404)
     assert sorted(forge.mirrors()) == ["acme/app", "acme/lib", "vendor/base"]
     assert not other.requests
+
+
+def test_an_archive_with_more_submodules_than_the_rate_allows_gets_there(forge, host, start):
+    site = start(on_demand_rate="2/1h")
+    tips = {name: host.project(f"acme/{name}").git("rev-parse", "v1") for name in "xyz"}
+    point(host.project("acme/app"), {name: (f"../{name}", tip) for name, tip in tips.items()})
+    address = "/acme/app/archive/main.zip?submodules=1"
+    site.fetch(address, 429)
+    wait_until(lambda: len(forge.mirrors()) == 2 and not forge.sql(OPEN_DEMANDS))
+    forge.sql("UPDATE mirrors SET created_at = created_at - 3600")
+    assert {"x/name", "y/name", "z/name"} <= set(files_of(site.fetch(address).content))
+
+
+def test_a_large_fetch_request_is_not_searched_even_if_it_is_compressed(forge, site, repo):
+    def post(name, padding):
+        prefixes = [f"ref-prefix refs/tags/{name}", *["ref-prefix HEAD"] * padding]
+        body = gzip.compress(packets("command=ls-refs", 1, *prefixes, 0))
+        headers = {"Content-Encoding": "gzip", "Git-Protocol": "version=2"}
+        site.post("/acme/a/git-upload-pack", content=body, headers=headers).raise_for_status()
+        return forge.sql("SELECT key FROM demands WHERE key LIKE ?", f"%{name}%")
+
+    assert post("in-short", 10)
+    assert not post("in-long", 10_000)
 
 
 def test_the_newest_submodules_are_invited_first(host, site):

@@ -104,7 +104,10 @@ def _named_in_fetch(mirror: Mirror) -> list[Demand]:
     """The commits, pull requests' heads or refs that a `git fetch` names and the mirror lacks."""
     if (request.content_length or 0) > _LARGEST_FETCH_READ or mirror.last_success_at is None:
         return []
-    named = fetch_requests.named_in(clone.request_body())
+    body = clone.request_body()
+    if len(body) > _LARGEST_FETCH_READ:  # it was compressed
+        return []
+    named = fetch_requests.named_in(body)
     if named.object_ids:
         with site().store.looking_up(mirror.id) as repository:
             lacking = [each for each in named.object_ids if not repository.has(each)]

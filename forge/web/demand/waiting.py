@@ -41,9 +41,9 @@ def fulfil(wanted: Collection[Demand], deadline: float, *, is_failing: bool = Fa
 def _fulfil(wanted: Collection[Demand], deadline: float, is_failing: bool) -> None:
     with site().store.db.reading() as connection:
         waits = [_Wait(connection, each, deadline, is_failing) for each in wanted]
-        has_new = bool(_admitted(connection, wanted))  # so that a crowd or a refusal writes nothing
-    if has_new:
-        _wish(wanted)
+        new = _admitted(connection, wanted)  # so that a crowd or a refusal writes nothing
+    for demand in new:  # each in its own transaction, so that a limit undoes none before it
+        _wish(demand)
     if waits := _unfinished(waits):
         with wishes.waiting(math.inf) as pause:  # each wait has its own deadline
             while waits:
@@ -51,14 +51,13 @@ def _fulfil(wanted: Collection[Demand], deadline: float, is_failing: bool) -> No
                 waits = _unfinished(waits)
 
 
-def _wish(wanted: Collection[Demand]) -> None:
+def _wish(demand: Demand) -> None:
     """Only the request that opens a demand is charged, and a clone's check for news is free."""
     with site().store.db.writing() as connection:
-        for demand in wanted:
-            if _admitted(connection, [demand]):
-                if demand.want is not Want.NEWS:
-                    charge_for_costly_work()
-                demands.wish(connection, demand, int(time.time()))
+        if _admitted(connection, [demand]):
+            if demand.want is not Want.NEWS:
+                charge_for_costly_work()
+            demands.wish(connection, demand, int(time.time()))
 
 
 def _admitted(connection: Connection, wanted: Collection[Demand]) -> list[Demand]:
