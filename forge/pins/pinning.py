@@ -29,7 +29,7 @@ from forge.upstreams.download import WrongBytesError
 from forge.upstreams.errors import RefusedError
 from forge.upstreams.links import without_tokens
 from forge.web.operator import Answer, LocalSite
-from forge.web.transfers.kept import BINARY
+from forge.web.transfers.files import BINARY
 from forge.web.transfers.whole_archives import SUBMODULES
 
 _TEXT = "text/plain; charset=utf-8"

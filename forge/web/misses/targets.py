@@ -32,7 +32,8 @@ _GITHUBS_FILE_HOSTS = re.compile(r"(raw|codeload)\.github\.com|.+\.githubusercon
 def clean_address(escaped_path: str, query: bytes) -> str:
     """The address as it is stored: printable ASCII, with no login and no token."""
     path = re.sub("/+", "/", quote(escaped_path, _PUNCTUATION))
-    path = _LOGIN.sub(lambda match: "/" * match[0].startswith("/"), _STRAY_TOKEN.sub("", path))
+    path = _STRAY_TOKEN.sub("", path)
+    path = _LOGIN.sub(lambda match: "/" if match[0].startswith("/") else "", path)
     pairs = set(_SHAPING_ARGUMENT.findall(query))
     kept = sorted(_STRAY_TOKEN.sub("", quote(pair, _PUNCTUATION)) for pair in pairs)
     return f"{path}?{'&'.join(kept)}".removesuffix("?")[:MAX_ADDRESS_CHARS]
@@ -50,15 +51,18 @@ def repository_of(address: str) -> str | None:
     if "go-get=1" in arguments:  # the rest of an import path is a package, as far as we can tell
         return _named(prefix, "/".join(below.split("/")[:2]))
     is_api = bool(_API.fullmatch(path))
+    if is_api:
+        below += "/x"  # `link_of` needs a path below the repository, which an API call may lack
     try:
-        link = link_of(f"https://{prefix or _NO_HOST + '/'}{below}{'/x' * is_api}")
+        link = link_of(f"https://{prefix or _NO_HOST + '/'}{below}")
     except ForgeError:
         return None
     is_raw = link.rest.startswith("blob/") and not {"raw=true", "raw=1"}.isdisjoint(arguments)
     is_file = _FILE.fullmatch(link.rest) or _GITHUBS_FILE_HOSTS.fullmatch(link.address.host)
     if not (is_api or is_raw or is_file):
         return None
-    prefix = prefix and f"{link.origin.partition('://')[2]}/"
+    if prefix:  # a file host of GitHub's becomes github.com
+        prefix = f"{link.origin.partition('://')[2]}/"
     if link.number is not None:
         return f"{prefix}-/project/{link.number}"
     # Scanners try /backup/archive/site.zip and the like.
@@ -71,5 +75,5 @@ def _named(prefix: str, escaped: str) -> str | None:
 
 
 def is_repository_name(path: str) -> bool:
-    """It has no `..`, and nothing that would need escaping apart from letters."""
+    """Whether the path has no `..`, and nothing but letters that would need escaping."""
     return bool(_NAME.fullmatch(path))

@@ -9,7 +9,7 @@ from werkzeug.exceptions import BadRequest
 from forge.base import errors
 from forge.web.demand.sources import repository_of_page
 from forge.web.display.rendering import render
-from forge.web.misses.noting import request_address
+from forge.web.misses.asking import request_address
 from forge.web.misses.targets import repository_of
 from forge.web.pages.earlier_archives import earlier_archives
 from forge.web.pages.error_texts import LONGEST_NAME_SHOWN, explain, explain_ref

@@ -40,14 +40,15 @@ def key_of(address: str, query: str = "", without: str = "", ignored: Collection
 
 
 def request_keys(*, without: str = "", ignored: Collection[str] = ()) -> tuple[str | None, str]:
-    """Of the address below its mirror, if one was found, and of the whole URL."""
+    """Two keys: of the address below its mirror, if one was found, and of the whole URL."""
     query, address = request.query_string.decode("latin-1"), g.get("address")
     if address and address.startswith(addresses.PROJECT):  # this one is still escaped
         address = addresses.decode(address)
     if address and g.meaning.file_host in addresses.RAW_HOSTS:
         address = f"raw host {address}"  # for a Git LFS file, it has other bytes than /raw/ has
     whole = key_of(request_path(), query, without, ignored)
-    return address and key_of(address, query, without, ignored), whole
+    below_mirror = key_of(address, query, without, ignored) if address else None
+    return below_mirror, whole
 
 
 def route_or_answer() -> Response | None:
