@@ -28,6 +28,10 @@ def reinstated(store: Store, mirror_id: int, record: Checksum) -> Checksum:
     with store.db.writing() as connection:
         if not checksums.find(connection, mirror_id, record.key):  # it has just been forgotten
             return record
+        # An export can record any checksum, which must not open another mirror's file.
+        is_ours = kept_files.holders_of(connection, mirror_id, first.sha256)
+        if not is_ours and kept_files.known_among(connection, [first.sha256]):
+            return record
         kept_files.hold(connection, mirror_id, first.holding)
         return checksums.record(connection, mirror_id, first)
 

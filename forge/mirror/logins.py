@@ -92,6 +92,7 @@ def _refuse_if_parent_moved(store: Store, mirror: Mirror) -> None:
 
 def api_with_token(store: Store, mirror: Mirror) -> Api | None:
     """The API's own token, or else the upstream's, if the API is on the upstream's host."""
+    refuse_if_imported(mirror)
     options = mirror.options
     api = known_api(options, mirror.archive_name)
     if api and options.api_credential:
