@@ -1,5 +1,6 @@
 """`forge export` and `forge import`."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -46,11 +47,13 @@ def export(target: Path, names: tuple[str, ...], since: Path | None, archives: b
             target.absolute(),
             names,
             earlier,
-            lambda text: terminal.progress("export", Progress(text, False)),
+            _reporter(terminal, "export"),
             with_archives=archives,
         )
-    for message in (*(f"warning: {each}" for each in result.warnings), *result.failures):
-        terminal.error(message)
+    for warning in result.warnings:
+        terminal.error(f"warning: {warning}")
+    for failure in result.failures:
+        terminal.error(failure)
     news = f", of which {result.changed:,} changed" if earlier else ""
     size = file_size(result.size)
     terminal.news(f"Exported {counted(result.mirrors, 'mirror')}{news} ({size}) to {target}")
@@ -67,30 +70,35 @@ def import_(source: Path) -> None:
     any was refused.
     """
     # Imported late, since an export with little news should be quick.
+    from forge.backup.exports.doubts import doubts
     from forge.backup.exports.importing import import_export
     from forge.backup.exports.source import Source
     from forge.cli.sync import finish_submodules, scheduling
 
     opened, terminal = Source(source.absolute()), Terminal(verbose=True)
-    changed, failed = [], 0
-
-    def report(text: str) -> None:
-        terminal.progress("import", Progress(text, False))
-
+    changed, to_build, failed = [], {}, 0
     with data_folder() as store:
-        for name, mirror, has_changed, notes in import_export(store, opened, report):
-            if not mirror:
+        for name, outcome in import_export(store, opened, _reporter(terminal, "import")):
+            if isinstance(outcome, Exception):
                 failed += 1
-                terminal.error(f"cannot import {name}: {notes[0]}")
+                terminal.error(f"cannot import {name}: {outcome}")
                 continue
-            if has_changed:
+            mirror = outcome.mirror
+            if outcome.has_changed:
                 changed.append(mirror)
+                to_build[mirror.id] = outcome.to_build
                 terminal.news(f"Imported {mirror.name}: {describe_size(mirror)}")
-            for note in notes:
-                terminal.error(f"{mirror.name}: warning: {note}")
+            for warning in outcome.warnings:
+                terminal.error(f"{mirror.name}: warning: {warning}")
+        for mirror, doubt in doubts(store, opened.manifest, to_build):
+            terminal.error(f"{mirror.name}: warning: {doubt}")
         with scheduling(store, terminal.error) as scheduler:
             finish_submodules(scheduler, changed, terminal)
     same = len(opened.manifest.mirrors) - len(changed) - failed
     refused = f", {failed:,} refused" if failed else ""
     terminal.news(f"{counted(len(changed), 'mirror')} imported, {same:,} up to date{refused}.")
     raise SystemExit(1 if failed else 0)
+
+
+def _reporter(terminal: Terminal, command: str) -> Callable[[str], None]:
+    return lambda text: terminal.progress(command, Progress(text, on_upstream=False))

@@ -1,21 +1,22 @@
 """What an imported mirror has in place of a sync: its repository is made to agree with its rows.
 
-An import takes effect in one transaction, which also makes this due. So if the import is killed
+An import takes effect in one transaction, which also makes a sync due. So if the import is killed
 after that, cron or the server finishes it. No upstream is asked.
 """
 
 import time
 from pathlib import Path
 
-from forge.db import forgotten, mirrors
+from forge.db import checksums, forgotten, history, mirrors, pins
 from forge.db.exports import receipts
-from forge.db.exports.kinds import KEPT_TIP
+from forge.db.exports.kinds import KEPT_TIP, PULL
+from forge.db.pulls import heads as pull_heads
 from forge.git import maintenance, ref_files, shallow
 from forge.git.process import Limits
 from forge.git.repository import open_repository
-from forge.mirror import bitmaps, forget, refset
+from forge.mirror import bitmaps, forget, loose_commits, refset
 from forge.mirror.submodules import timetable as submodule_work
-from forge.records.exports import key_hash, unpacked
+from forge.records.exports import Inventory, key_hash, unpacked
 from forge.records.mirrors import Mirror
 from forge.records.refs import KEPT
 from forge.store import keeping, sizes
@@ -31,7 +32,8 @@ def settle(store: Store, mirror: Mirror) -> None:
     with store.db.reading() as connection:
         receipt = receipts.of(connection, mirror.id)
     if receipt and receipt.may_hold_forgotten:
-        _forget_likewise(store, mirror, receipt.inventory)
+        _forget_likewise(store, mirror, unpacked(receipt.inventory))
+        _erase_what_was_made_since(store, mirror)
     forget.expire_tips(store, mirror, int(time.time()))
     keeping.sweep(store, mirror.id)
     maintenance.merge_packs(path, _limits(store))
@@ -45,7 +47,7 @@ def settle(store: Store, mirror: Mirror) -> None:
 
 
 def publish_rows(store: Store, mirror: Mirror) -> None:
-    """The other site has kept what its refs lost. A tip that only this site had is kept here."""
+    """Moves the refs to what the rows say. An old tip to which none of them leads is kept."""
     path, served = store.repository(mirror.id), refset.read_served(store, mirror.id)
     shallow.uncover_history(path, _limits(store))
     on_disk = {tip for ref, tip in ref_files.read_refs(path).items() if not ref.startswith(KEPT)}
@@ -60,15 +62,17 @@ def _limits(store: Store) -> Limits:
     return Limits(store.settings.sync_timeout)
 
 
-def _forget_likewise(store: Store, mirror: Mirror, inventory: bytes) -> None:
-    """An export has only hashes of their ids. One that a sync has brought back over there stays."""
-    path, served = store.repository(mirror.id), refset.read_served(store, mirror.id)
-    with store.db.reading() as connection:
+def _forget_likewise(store: Store, mirror: Mirror, inventory: Inventory) -> None:
+    """Destroys what either site has forgotten, unless the other site's refs lead to it again."""
+    path = store.repository(mirror.id)
+    with store.db.reading() as connection:  # an export has only hashes of the ids
         everything = maintenance.commits_and_tags(path, _limits(store))
         named = forgotten.among(connection, mirror.id, everything)
-    listed = unpacked(inventory)
-    theirs = {tip for tip in served.kept if key_hash(KEPT_TIP, [tip]) in listed}
-    theirs.update(served.all_refs.values())
+        heads = pull_heads.every(connection, mirror.id)
+    served = refset.read_served(store, mirror.id)
+    theirs = set(served.refs.values())
+    theirs |= {tip for tip in served.kept if key_hash(KEPT_TIP, [tip]) in inventory}
+    theirs |= {head.commit_id for n, head in heads.items() if key_hash(PULL, [n]) in inventory}
     doomed = maintenance.unreached(path, named - theirs, theirs, _limits(store))
     for object_id in _roots(path, doomed, served.kept):
         with open_repository(path) as repository:
@@ -82,4 +86,22 @@ def _roots(path: Path, doomed: set[str], kept: set[str]) -> list[str]:
     with open_repository(path) as repository:
         commits = set(filter(repository.is_commit, doomed))
         roots = [c for c in commits if commits.isdisjoint(repository.full_commit(c).parents)]
-    return [*sorted(roots), *sorted((doomed - commits) & kept)]
+        tags = [t for t in (doomed - commits) & kept if repository.is_commit(repository.peel(t))]
+    return [*sorted(roots), *sorted(tags)]
+
+
+def _erase_what_was_made_since(store: Store, mirror: Mirror) -> None:
+    """The other site may go on pinning and archiving a commit that only this one has forgotten."""
+    with store.db.reading() as connection:
+        named = pins.commit_ids(connection, mirror.id)
+        named |= checksums.recorded_commits(connection, mirror.id)
+        named |= history.described_commits(connection, mirror.id)
+        named = forgotten.among(connection, mirror.id, named)
+    if not (gone := named - loose_commits.present(store, mirror, named)):
+        return
+    with store.db.writing() as connection:
+        every = pins.every(connection, mirror.id)
+        pins.lift(
+            connection, mirror.id, [pin for pin in every if gone.intersection(pin.commit_ids)]
+        )
+    forget.erase_traces(store, mirror, set())

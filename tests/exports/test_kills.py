@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from forge.backup.exports import content, importing
+from forge.backup.exports import content, placing
 from forge.db.exports import writing
 from forge.mirror import forget, imported
 from tests.exports.conftest import sha256
@@ -44,7 +44,7 @@ def state(site):
         (writing, "recount", False),
         (imported, "publish_rows", True),
         (forget, "erase_traces", True),
-        (importing._Import, "_follow_rename", True),
+        (placing, "follow_rename", True),
     ],
 )
 def test_a_mirror_is_as_before_or_cron_finishes_it(

@@ -166,7 +166,9 @@ def test_a_private_mirror_goes_only_when_named_and_no_secret_ever(outside, insid
         site.fetch("/acme/app/archive/v2.tar?submodules=1", auth=("", token))
     public = export("--archives")
     assert b"closed source" not in all_bytes(public)
-    assert "needs acme/closed, which is private" in outside.attempt("export", f"{public}b").stderr
+    said = outside.attempt("export", f"{public}b").stderr
+    assert "needs acme/closed, which is private" in said
+    assert "app-2.tar is not carried: it holds acme/closed" in said
     inside.run("import", public)
     assert reasons(inside, "acme/app") == {"lib": "unexported"}
     named = export("acme/app", "acme/closed", "--since", public)
@@ -222,7 +224,8 @@ def test_gaps_repeats_and_older_exports(outside, inside, export, upstream):
     assert inside.served_refs("up") == before
     for week in (weeks[0], weeks[1], weeks[1], weeks[2], weeks[2], quiet):
         inside.run("import", week)
-    for week in weeks:
+    assert "1 up to date" in inside.run("import", weeks[2])
+    for week in weeks[:2]:
         assert "older than the one that it has had" in inside.fail("import", week)
     assert_alike(outside, inside)
 

@@ -110,6 +110,7 @@ def first(items, kind):
         ("file", {"size": 7}, "its stated size"),
         ("file", {"holder": f"lfs:{'0' * 64}"}, "contradicts itself"),
         ("pull", {"ref": "refs/heads/main"}, "pulls.ref"),
+        ("pull", {"created_at": 2**62}, "pulls.created_at"),
         ("pull", {"title": "\ud800"}, "pulls.title"),
         ("pull", {"labels": '[{"name": "x", "color": "red;x:y"}]'}, "pulls.labels"),
         ("pull", {"rewrites": '[["-x", "-y", 1]]'}, "pulls.rewrites"),
@@ -146,18 +147,65 @@ def test_a_hash_does_not_open_another_mirrors_file(inside, copy, tmp_path, with_
     inside.run("doctor")
 
 
-def test_neither_a_pin_nor_a_name_takes_a_local_mirrors_address(inside, copy, host):
-    host.project("corp/app", {"f": "genuine"})
-    inside.run("add", f"{host.url}/corp/app")
-    inside.sql("UPDATE mirrors SET upstream_host = '127.0.0.1'")  # since a name can have no port
-    address = "/127.0.0.1/corp/app/raw/v1/f"
-    rewrite(copy, lambda items: first(items, "pin").row.update(url=f"https:/{address}"))
-    other = shutil.copytree(copy, copy.with_name("other"))
-    rewrite(other, lambda items: items[0].row.update(name="127.0.0.1/corp/app"))
-    assert "an address of the local mirror corp/app" in inside.fail("import", other)
-    inside.run("import", copy)
+def test_a_recorded_checksum_does_not_open_another_mirrors_file(outside, inside, export, upstream):
+    upstream.set("refs/tags/v1", upstream.commit(files={"f": "secret"}))
+    inside.run("add", upstream, "--name", "corp/secret", "--private")
+    inside.run("pin", "https://github.com/corp/secret/raw/v1/f", sha256(b"secret"))
+    outside.run("add", upstream)
+    with outside.serve() as site:
+        archive = site.fetch("/up/archive/v1.zip").content
+    folder = export()
+    rewrite(folder, lambda items: first(items, "checksum").row.update(sha256=sha256(b"secret")))
+    inside.run("import", folder)
     with inside.serve() as site:
-        assert site.fetch(address).text == "genuine"
+        assert [site.fetch("/up/archive/v1.zip").content for _ in range(2)] == [archive] * 2
+
+
+@pytest.fixture
+def local(inside, tmp_path):
+    """A mirror of the site's own, which is at github.com/corp/app and is a GitLab's project 7."""
+    repo = Repo(tmp_path / "app.git")
+    repo.set("refs/tags/v1", repo.commit(files={"f": "genuine"}))
+    inside.run("add", repo, "--name", "corp/app")
+    inside.sql("UPDATE mirrors SET upstream_id = 7 WHERE name = 'corp/app'")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "github.com/corp/app",
+        "github.com/corp/app/archive/refs",
+        "codeload.github.com/corp/app",
+        "api.github.com/repos/corp/app",
+    ],
+)
+def test_no_name_takes_a_local_mirrors_address(inside, copy, local, name):
+    rewrite(copy, lambda items: items[0].row.update(name=name))
+    assert "an address of the local mirror corp/app" in inside.fail("import", copy)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/github.com/corp/app/raw/v1/f",
+        "/gitlab.com/api/v4/projects/7/repository/files/f/raw?ref=v1",
+    ],
+)
+def test_no_pin_takes_a_local_mirrors_address(inside, copy, local, path):
+    rewrite(copy, lambda items: first(items, "pin").row.update(url=f"https:/{path}"))
+    assert "may lead to the local mirror corp/app" in inside.attempt("import", copy).stderr
+    with inside.serve() as site:
+        assert site.fetch(path).text == "genuine"
+
+
+def test_an_older_imported_mirror_cannot_move_to_a_local_ones_address(inside, copy, host):
+    inside.run("import", copy)
+    host.project("corp/app")
+    inside.run("add", url := f"{host.url}/corp/app")
+    rewrite(copy, lambda items: items.append(Item("place", {"key": "127.0.0.1/corp/app"}, {})))
+    assert "127.0.0.1/corp/app is left out" in inside.attempt("import", copy).stderr
+    rewrite(copy, lambda items: items[0].row.update(upstream=url))
+    assert "that of the local mirror corp/app" in inside.fail("import", copy)
 
 
 def test_rows_that_unpack_to_too_much(inside, copy):

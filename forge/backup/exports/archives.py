@@ -18,13 +18,16 @@ from forge.base.text import printable
 from forge.db import kept_files
 from forge.db.engine import Connection, StorageError
 from forge.db.exports.kinds import CHECKSUM, FILE
-from forge.records.checksums import holder_of, key_of
+from forge.records.checksums import holder_of
 from forge.records.exports import HASH_BYTES, Item, Row
+from forge.records.files import Holding
 from forge.records.mirrors import SEES_ALL, Mirror
 from forge.store.folder import Store
 
 if TYPE_CHECKING:
     from forge.archives.service import Archives, Order
+
+_UNKNOWN_CONTENT = "it is of one folder, or one of its submodules is missing"
 
 
 class CarriedArchives:
@@ -70,34 +73,46 @@ class CarriedArchives:
     ) -> Iterator[Item]:
         """The items, in which each archive that is carried counts as kept.
 
-        `sent` has the start of each earlier file's SHA-256. With no `target`, nothing is built.
+        `sent` has the start of each earlier file's SHA-256. With no `target`, the items are only
+        to be compared, so nothing is built and nothing is reported.
         """
-        added: dict[str, Row] = {}
-        withheld: set[str | None] = set()
-        for item in items:
+        added: dict[str, Row] = {}  # rows of files, by holder
+        withheld: set[str] = set()  # holders
+        for item in items:  # records come before files
             row = item.row
-            if item.kind == CHECKSUM and item.parts and not self._may_show(mirror, item):
-                withheld.add(row["key"])
+            if item.kind == FILE:
+                if row["holder"] not in withheld and added.get(row["holder"]) != row:
+                    yield item
+            elif item.kind != CHECKSUM:
+                yield item
+            elif objection := self._objection_to(mirror, item):
+                withheld.add(holder_of(row["key"]))
+                if target:
+                    self._warn_not_carried(mirror, row, objection)
             elif is_left_to_build(item) and self._carry(connection, mirror, row, sent, target):
-                names = {"holder": holder_of(row["key"]), "name": row["file_name"]}
-                added[row["key"]] = {"sha256": row["sha256"], "size": row["size"], **names}
+                holding = Holding(
+                    holder_of(row["key"]), row["sha256"], row["size"], row["file_name"]
+                )
+                added[holding.holder] = holding._asdict()
                 yield item._replace(row=row | {"kept": True})
-            elif item.kind != FILE or key_of(row["holder"]) not in withheld:
-                if item.kind == FILE and added.get(key_of(row["holder"]) or "") == row:
-                    continue
+            else:
                 yield item
         yield from (Item(FILE, row, {}) for row in added.values())
 
-    def _may_show(self, mirror: Mirror, item: Item) -> bool:
+    def _objection_to(self, mirror: Mirror, record: Item) -> str | None:
         """An archive with submodules must not take a private one along, unless that is named."""
-        if not (item.row["kept"] or (self._may_build and is_left_to_build(item))):
-            return True  # its file is not carried
-        order = self._order(mirror, item.row)
-        parts = order.parts.with_inner() if order and order.parts else ()
-        is_withheld = (
-            p.mirror.options.private and p.mirror.id not in self._exported_ids for p in parts
-        )
-        return order is not None and not any(is_withheld)
+        has_file = record.row["kept"] or (self._may_build and is_left_to_build(record))
+        if not (record.parts and has_file):
+            return None
+        if not (order := self._order(mirror, record.row)):
+            return _UNKNOWN_CONTENT
+        for part in order.parts.with_inner() if order.parts else ():
+            if part.mirror.options.private and part.mirror.id not in self._exported_ids:
+                return f"it holds {part.mirror.name}, which is private"
+        return None
+
+    def _warn_not_carried(self, mirror: Mirror, row: Row, reason: str) -> None:
+        self._warn(f"{mirror.name}: {printable(row['file_name'])} is not carried: {reason}")
 
     def _carry(
         self,
@@ -107,7 +122,7 @@ class CarriedArchives:
         sent: Container[bytes],
         target: Target | None,
     ) -> bool:
-        """Bytes that go anyway, as a pin's do, are carried for nothing."""
+        """Whether the other site gets the file. It does for free if a pin has the same bytes."""
         sha256 = row["sha256"]
         if bytes.fromhex(sha256)[:HASH_BYTES] in sent:
             return True
@@ -117,13 +132,13 @@ class CarriedArchives:
             return self._may_build  # so that the mirror counts as changed
         try:
             if not (order := self._order(mirror, row)):
-                raise ForgeError("it is of a folder, or lacks a part")
+                raise ForgeError(_UNKNOWN_CONTENT)
             with self._archives.find(order) or self._archives.build(order) as content:
-                target.add_file(sha256, content.pieces(), "what this site builds now")
+                target.add_file(sha256, content.pieces(), "the archive that this site builds now")
         except StorageError:
             raise
         except ForgeError as error:
-            self._warn(f"{mirror.name}: {printable(row['file_name'])} is not carried: {error}")
+            self._warn_not_carried(mirror, row, str(error))
             return False
         return True
 

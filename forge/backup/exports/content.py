@@ -31,7 +31,8 @@ def bring_content(
     files = _files_to_copy(store, source, mirror, news)
     has_bundle = source.has(entry.bundle_path)
     size = sum(each.size for each in files)
-    size += source.size_of(entry.bundle_path) if has_bundle else 0
+    if has_bundle:
+        size += source.size_of(entry.bundle_path)
     store.files.folder.mkdir(exist_ok=True)  # its disk is the one that is measured
     if not make_room(store, size):
         raise DiskFullError(f"the disk is full: there is no room for its {size:,} new bytes")
@@ -58,12 +59,13 @@ def _files_to_copy(store: Store, source: Source, mirror: Mirror, news: News) -> 
         if holding.sha256 in held:
             size = held[holding.sha256]
         elif source.has(name := file_path(holding.sha256)):
-            size, wanted[holding.sha256] = source.size_of(name), holding
+            size = source.size_of(name)
+            wanted[holding.sha256] = holding
         else:
             raise GapError(source, f"the file of {holding.name} is missing")
         if size != holding.size:
             raise source.damaged(f"{file_path(holding.sha256)} does not have its stated size")
-    return [*wanted.values()]
+    return list(wanted.values())
 
 
 def _unpack(source: Source, entry: Entry, scratch: Path, limits: Limits) -> None:
@@ -92,7 +94,7 @@ def _require_whole(
 
 
 def _copy_files(store: Store, source: Source, mirror: Mirror, holdings: list[Holding]) -> None:
-    """They are announced, so a sweep removes them unless the import's transaction holds them."""
+    """The files are only announced, so a sweep removes them unless the import holds them."""
     with ExitStack() as stack:
         drafts = []
         for holding in holdings:
@@ -105,6 +107,6 @@ def _copy_files(store: Store, source: Source, mirror: Mirror, holdings: list[Hol
         with store.db.writing() as connection:
             for holding in holdings:
                 kept_files.announce(connection, mirror.id, holding)
-        with store.db.writing():  # as in `store/keeping.py`
+        with store.db.writing():  # so that no sweep of another mirror runs meanwhile
             for draft in drafts:
                 store.files.publish(draft)

@@ -1,8 +1,8 @@
 """Writes an export: chooses the mirrors, and goes through them in turn."""
 
 import time
-from collections.abc import Callable, Iterable
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,33 +46,49 @@ def create_export(
     before = {entry.id: entry for entry in earlier.mirrors} if earlier else {}
     warnings: list[str] = []
     chosen = _choose(store, names, before, warnings.append)
+    if before and before.keys().isdisjoint(map(source_id, chosen)):
+        warnings.append("the earlier export has none of these mirrors, so each goes whole")
     archives = CarriedArchives(store, chosen, warnings.append, may_build=with_archives)
     with (
         files.explaining(f"cannot export to {target}"),
         draft_of(target, "export") as draft,
         closing(archives),
     ):
-        packer = Packer(store, folder := Target(draft), archives)
-        entries, failures = _pack_each(packer, chosen, before, report)
-        label, since = Label(printable(target.name), started), earlier.export if earlier else None
-        manifest = Manifest(FORMAT, __version__, label, since, archives.other_recipes(), entries)
+        folder = Target(draft)
+        entries, failures = _pack_each(Packer(store, folder, archives), chosen, before, report)
+        manifest = Manifest(
+            forge_export=FORMAT,
+            written_by=__version__,
+            export=Label(printable(target.name), started),
+            since=earlier.export if earlier else None,
+            other_recipes=archives.other_recipes(),
+            mirrors=entries,
+        )
         with folder.writing(MANIFEST) as file:
             file.write(manifests.encode(manifest))
         size = folder.seal(is_private=any(mirror.options.private for mirror in chosen))
+    with suppress(OSError):  # a full data disk must not fail an export that is whole
+        _latest_mark(store).write_text(str(started))
     changed = sum(entry.items_path in folder.sums for entry in entries)
     return Exported(len(entries), changed, size, warnings, failures)
+
+
+def _latest_mark(store: Store) -> Path:
+    """No backup has this file, so a site that was restored from one may import the export."""
+    return store.settings.data_dir / "locks" / "latest-export"
+
+
+def is_latest_export_of(store: Store, manifest: Manifest) -> bool:
+    mark = _latest_mark(store)
+    return mark.is_file() and mark.read_bytes() == b"%d" % manifest.export.started_at_ms
 
 
 def _choose(
     store: Store, names: Iterable[str], before: dict[str, Entry], warn: Callable[[str], None]
 ) -> list[Mirror]:
     """With their submodules. A private mirror goes only if it is named."""
-    named = {each.id: each for each in (registry.find_mirror(store, name) for name in names)}
-    every = [] if named else registry.all_mirrors(store)
-    chosen = named or {each.id: each for each in every if not each.options.private}
-    for mirror in every:
-        if mirror.options.private and source_id(mirror) in before:
-            warn(f"{mirror.name} was in the earlier export, but is private; name it to export it")
+    found = [registry.find_mirror(store, name) for name in names]
+    chosen = {mirror.id: mirror for mirror in found or _public_mirrors(store, before, warn)}
     with store.db.reading() as connection:
         for parent in [each for each in chosen.values() if each.options.submodules]:
             for holder in submodules.holders_of(connection, parent.id):
@@ -84,6 +100,16 @@ def _choose(
         if mirror.last_success_at is None:
             warn(f"{mirror.name} has never been synced, and is left out")
     return [each for each in chosen.values() if each.last_success_at is not None]
+
+
+def _public_mirrors(
+    store: Store, before: dict[str, Entry], warn: Callable[[str], None]
+) -> Iterator[Mirror]:
+    for mirror in registry.all_mirrors(store):
+        if not mirror.options.private:
+            yield mirror
+        elif source_id(mirror) in before:
+            warn(f"{mirror.name} was in the earlier export, but is private; name it to export it")
 
 
 def _pack_each(
@@ -98,9 +124,10 @@ def _pack_each(
             entries.append(packer.pack(mirror, earlier))
         except StorageError:
             raise
-        except NotFoundError:  # it has been removed meanwhile
-            continue
         except ForgeError as error:
+            if isinstance(error, NotFoundError) and error.kind == "mirror":  # removed meanwhile
+                continue
             failures.append(f"cannot export {mirror.name}: {error}")
-            entries += [earlier] if earlier else []
+            if earlier:
+                entries.append(earlier)
     return entries, failures

@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from forge.base.errors import InvalidInputError
 from forge.base.text import printable
-from forge.records.exports import Item
+from forge.records.exports import HASH_BYTES, LATEST_TIME, Item, pieces
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -20,12 +20,14 @@ TIP_BYTES = 6
 MAX_MANIFEST_BYTES = 2**30
 MAX_LINE_BYTES = 2**28
 MAX_ITEMS = 10_000_000  # of one mirror
+MAX_INFLATION = 200  # text packs about tenfold, and a bomb a thousandfold
+_ALWAYS_UNPACKED_BYTES = 2**26
 
-_Time = Annotated[int, Meta(ge=0, le=253402300799)]
+_Time = Annotated[int, Meta(ge=0, le=LATEST_TIME)]
 
 
 class Entry(msgspec.Struct, omit_defaults=True):
-    """A mirror as it is after this export, in as few bytes as a later export can go on from."""
+    """A mirror's whole state after this export, as far as a later `--since` needs to know it."""
 
     id: Annotated[str, Meta(pattern=r"^[0-9a-f]{16}\Z")]
     name: Annotated[str, Meta(max_length=200)]
@@ -33,7 +35,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
     digest: str  # of its inventory
     pulls_at: _Time | None = None
     releases_at: _Time | None = None
-    tips: bytes = b""  # the start of each one's id
+    tips: bytes = b""  # the start of each tip's id
     files: bytes = b""  # the start of each kept file's SHA-256
     inventory: bytes = b""  # left out if it is short, and this export has all of its items
 
@@ -45,12 +47,15 @@ class Entry(msgspec.Struct, omit_defaults=True):
     def bundle_path(self) -> str:
         return f"bundles/{self.id}.bundle"
 
+    def sent_files(self) -> set[bytes]:
+        return set(pieces(self.files, HASH_BYTES))
+
 
 class Label(msgspec.Struct):
     """Tells an operator which export is meant."""
 
     name: Annotated[str, Meta(max_length=255)]  # of the folder that it was written to
-    started_at_ms: Annotated[int, Meta(ge=0, le=253402300799_000)]
+    started_at_ms: Annotated[int, Meta(ge=0, le=1000 * LATEST_TIME)]
 
     def __str__(self) -> str:
         return f"'{printable(self.name)}' of {describe_moment(self.started_at_ms)}"
@@ -73,13 +78,20 @@ def describe_moment(milliseconds: int) -> str:
     return f"{datetime.fromtimestamp(milliseconds // 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
+def most_unpacked(packed_size: int) -> int:
+    """The bytes that a file of items may unpack to."""
+    return max(packed_size * MAX_INFLATION, _ALWAYS_UNPACKED_BYTES)
+
+
 def file_path(sha256: str) -> str:
     return f"files/{sha256[:2]}/{sha256}"
 
 
 def line_of(item: Item) -> bytes:
     """In ASCII. A byte of a name that is not UTF-8 becomes an escaped lone surrogate."""
-    fields = {"kind": item.kind, "row": item.row} | ({"parts": item.parts} if item.parts else {})
+    fields = {"kind": item.kind, "row": item.row}
+    if item.parts:
+        fields["parts"] = item.parts
     return json.dumps(fields, separators=(",", ":"), sort_keys=True).encode() + b"\n"
 
 

@@ -7,7 +7,7 @@ import os
 import re
 import stat
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from functools import partial
 from io import BufferedReader
@@ -19,19 +19,17 @@ from forge.base.errors import InvalidInputError
 from forge.db.exports.checking import checked_item
 from forge.records.exports import Item, short_hash
 
-# Text packs about tenfold, and a bomb a thousandfold.
-MAX_INFLATION = 200
-
 _LINE = re.compile(rb"([0-9a-f]{64}) [ *]([\w./]{1,200})\r?\n")
 _LONGEST_SUM_LINE = 300
-_ALWAYS_INFLATED_BYTES = 2**26
 
 
 class Source:
-    """No path is ever taken from it. Files are asked for by names that the format fixes."""
+    """No path is ever taken from the export. Files are asked for by names that the format fixes."""
 
     def __init__(self, given: Path) -> None:
         self.folder = given.parent if given.name in (MANIFEST, SUMS) else given
+        if self.folder.is_file():
+            raise InvalidInputError(f"{given} is a file; unpack it, and name the export's folder")
         if not (self.folder / MANIFEST).exists():
             raise InvalidInputError(f"{given} is not an export, or not a whole one: no {MANIFEST}")
         with self._opened(MANIFEST) as file:
@@ -54,16 +52,18 @@ class Source:
         return sums
 
     def has(self, name: str) -> bool:
+        if name not in self._sums and os.path.lexists(self.folder / name):
+            raise self.damaged(f"{SUMS} does not list {name}")
         return name in self._sums
 
     @contextmanager
     def _opened(self, name: str) -> Iterator[BufferedReader]:
         """Never through a link, which could lead to any file of this machine, nor a pipe."""
-        path = self.folder / name
-        if any(
-            (self.folder / part).is_symlink() for part in [Path(name), *Path(name).parents][:-1]
-        ):
-            raise self.damaged(f"{name} is a link, or lies behind one")
+        path = self.folder
+        for part in name.split("/"):
+            path /= part
+            if path.is_symlink():
+                raise self.damaged(f"{name} is a link, or lies behind one")
         try:
             descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         except (FileNotFoundError, NotADirectoryError):
@@ -91,10 +91,10 @@ class Source:
         with self._opened(manifests.file_path(sha256)) as file:
             yield from iter(partial(file.read, 2**20), b"")
 
-    def items(self, entry: Entry) -> Iterator[tuple[Item, bytes]]:
+    def items(self, entry: Entry) -> Generator[tuple[Item, bytes]]:
         """Each with the hash of its line."""
         name, number = entry.items_path, 0
-        room = max(self.size_of(name) * MAX_INFLATION, _ALWAYS_INFLATED_BYTES)
+        room = manifests.most_unpacked(self.size_of(name))
         with self.checked(name) as file, gzip.GzipFile(fileobj=file) as lines:
             try:
                 while line := lines.readline(min(room, MAX_LINE_BYTES) + 1):

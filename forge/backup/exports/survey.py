@@ -1,6 +1,7 @@
 """Reads a mirror's items once, before anything is written: what is new, and what is missing."""
 
 import re
+from contextlib import closing
 from dataclasses import dataclass, field
 
 from forge.backup.exports.manifest import Entry
@@ -39,19 +40,24 @@ class News:
     files: list[Row] = field(default_factory=list)
     assets: set[tuple[str, str | None]] = field(default_factory=set)  # tags and checksums
 
+    def lists(self, kind: str, *key: object) -> bool:
+        """Whether the other site has that item, new or not."""
+        return exports.key_hash(kind, key) in self.inventory
+
 
 def read_header(source: Source, entry: Entry) -> Row:
-    for item, _ in source.items(entry):
-        if item.kind != MIRROR:
-            break
-        row = item.row
-        for name in filter(None, (row["name"], row["archive_name"], row["true_name"])):
-            if clean_name(name) != name:
-                raise source.damaged(f"'{name}' cannot be a mirror's name")
-        if not (row["name"] and row["archive_name"] and _is_plain(row["upstream"])):
-            raise source.damaged(f"{entry.name} lacks a name, or its upstream is no address")
-        return row
-    raise source.damaged(f"{entry.items_path} does not start with a mirror")
+    """The row of the mirror itself, which is its first item."""
+    with closing(source.items(entry)) as items:
+        first, _ = next(items, (None, b""))
+    if not first or first.kind != MIRROR:
+        raise source.damaged(f"{entry.items_path} does not start with a mirror")
+    row = first.row
+    for name in filter(None, (row["name"], row["archive_name"], row["true_name"])):
+        if clean_name(name) != name:
+            raise source.damaged(f"'{name}' cannot be a mirror's name")
+    if not (row["name"] and row["archive_name"] and _is_plain(row["upstream"])):
+        raise source.damaged(f"{entry.name} lacks a name, or its upstream is no address")
+    return row
 
 
 def _is_plain(upstream: str) -> bool:
@@ -79,10 +85,11 @@ def survey(source: Source, entry: Entry, header: Row, had: Inventory) -> News:
 
 def _note(source: Source, news: News, item: Item) -> None:
     if ref := ref_of(item):
-        if not is_valid_ref(ref[0]):
-            raise source.damaged(f"{ref[0]!a} is no valid name of a ref")
-        news.tips.add(ref[1])
-        news.commits.update([ref[1]] if item.kind in (BRANCH, PULL) else [])
+        if not is_valid_ref(ref.name):
+            raise source.damaged(f"{ref.name!a} is no valid name of a ref")
+        news.tips.add(ref.tip)
+        if item.kind in (BRANCH, PULL):
+            news.commits.add(ref.tip)
     if item.kind in (BRANCH, TAG):
         news.refs.append(item)
     elif item.kind == FILE:

@@ -22,12 +22,16 @@ class Target:
     def writing(self, name: str) -> Iterator[IO[bytes]]:
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        self.sums[name] = ""  # so that `discard_after` finds it, whatever happens
-        with path.open("x+b") as file:
-            yield file
-            file.seek(0)
-            self.sums[name] = hashlib.file_digest(file, "sha256").hexdigest()
-            os.fsync(file.fileno())
+        try:
+            with path.open("x+b") as file:
+                yield file
+                file.seek(0)
+                sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+                os.fsync(file.fileno())
+        except ForgeError:  # the export goes on without this file
+            path.unlink()
+            raise
+        self.sums[name] = sha256
 
     def add_file(self, sha256: str, content: Iterable[bytes], name: str) -> None:
         """Equal content is written once, however many mirrors hold it."""
@@ -39,13 +43,13 @@ class Target:
                 raise ForgeError(f"{name} does not match its checksum; run `forge doctor`")
 
     def discard_after(self, count: int) -> None:
-        """Keeps only the first files, as many as that."""
-        for name in [*self.sums][count:]:
+        """Removes all files but the first `count`."""
+        for name in list(self.sums)[count:]:
             (self.folder / name).unlink(missing_ok=True)
             del self.sums[name]
 
     def seal(self, *, is_private: bool) -> int:
-        """Returns its size. Others may read it, unless it has a private mirror."""
+        """Returns the export's size. Others may read it, unless it has a private mirror."""
         with (self.folder / SUMS).open("xb") as file:
             file.writelines(sha256sum_line(self.sums[name], name) for name in sorted(self.sums))
             file.flush()
@@ -54,6 +58,7 @@ class Target:
             disk.flush(self.folder / folder)
         if not is_private:
             mode = (self.folder / SUMS).stat().st_mode & 0o666  # as the umask has it
+            searchable = (mode & 0o444) >> 2  # for whoever may read
             with suppress(OSError):  # a FAT disk has no modes
-                self.folder.chmod(mode | (mode & 0o444) >> 2)
+                self.folder.chmod(mode | searchable)
         return sum(status.st_size for _, status in disk.files_in(self.folder))

@@ -9,21 +9,22 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 import msgspec
-from sqlalchemy import JSON, Boolean, Integer, Table
+from sqlalchemy import JSON, Boolean, Column, Integer, Table
 
-from forge.db.exports.kinds import KINDS, MIRROR, NTH, SHALLOW, SYNC
+from forge.db.exports.kinds import KINDS, MIRROR, NTH, SHALLOW
 from forge.db.types import Name
-from forge.records.exports import Item, Row
+from forge.records.exports import LATEST_TIME, Item, Row
 from forge.records.patches import Patch
 from forge.records.pins import Origin
 from forge.records.pulls import PULL_REF, Conversation, Details, HostKind, Label, Rewrite, State
 from forge.records.refs import Action
 
-_LATEST_TIME = 253402300799  # the end of the year 9999
+_Check = Callable[[Any], bool]
+
+_LARGEST_INTEGER = 2**63 - 1
 _ID = "[0-9a-f]{40}"
 _SHA256 = "[0-9a-f]{64}"
 _URL = r"(https?://[^\x00-\x20]+)?"
-_TYPE = r"[\w.+-]+/[\w.+-]+(; ?charset=[\w-]+)?"
 # By a column's name, or by its table's and its own.
 _PATTERNS = {
     **dict.fromkeys(("commit_id", "object_id", "old_id", "new_id", "new_commit_id"), _ID),
@@ -33,7 +34,7 @@ _PATTERNS = {
     **dict.fromkeys(("checksums.key", "pins.key"), "[0-9a-f]{32}"),
     "sha512": "[0-9a-f]{128}",
     "holder": "(pin|archive):[0-9a-f]{32}|asset:[0-9]{1,18}|lfs:[0-9a-f]{64}",
-    "pins.content_type": _TYPE,
+    "pins.content_type": r"[\w.+-]+/[\w.+-]+(; ?charset=[\w-]+)?",
     "pulls.ref": f"(?=refs/){PULL_REF.pattern}",
     "ref_changes.ref": "refs/(heads|tags)/.+",
     "action": "|".join(Action),
@@ -42,92 +43,119 @@ _PATTERNS = {
     "host_kind": "|".join(HostKind),
     "api": "|".join((*HostKind, "none")),
 }
-_COMPILED = {name: re.compile(pattern, re.ASCII | re.DOTALL) for name, pattern in _PATTERNS.items()}
-_HOLDING_JSON: dict[str, Any] = {
+# The columns whose text is JSON, with what it decodes to.
+_SHAPES: dict[str, Any] = {
     "recipe": Patch,
     "rewrites": tuple[Rewrite, ...],
     "labels": tuple[Label, ...],
     "details": Details,
     "conversation": Conversation,
 }
-_INSIDE_JSON = re.compile(
-    rf"(\w+_id|old|new)=({_ID})?|url={_URL}|color=([0-9a-f]{{6}})?", re.ASCII | re.DOTALL
-)
-_OF_A_COMMIT = ("authored_at", "committed_at", "created_at", "updated_at")  # these can be anything
+
+
+def _matching(pattern: str) -> _Check:
+    compiled = re.compile(pattern, re.ASCII | re.DOTALL)
+    return lambda value: isinstance(value, str) and compiled.fullmatch(value) is not None
+
+
+_is_id = _matching(_ID)
+_is_id_or_empty = _matching(f"({_ID})?")
+# For the fields of such JSON. Any other whose name ends in `_id` is a number, or a commit's id.
+_INNER_CHECKS = {"url": _matching(_URL), "color": _matching("([0-9a-f]{6})?")}
 
 
 def checked_item(raw: object) -> Item:
     """Raises ValueError with the reason."""
     if not (isinstance(raw, dict) and str(raw.get("kind")) in KINDS):
         raise ValueError("it is of no known kind")
-    name, row, parts = raw["kind"], raw.get("row"), raw.get("parts", {})
+    name, parts = raw["kind"], raw.get("parts", {})
     kind = KINDS[name]
-    _check_row(kind.table, [*kind.columns, *[SHALLOW] * (name == MIRROR)], row)
-    by_name = {table.name: table for table in kind.parts}
-    if not (isinstance(parts, dict) and parts.keys() <= by_name.keys()):
+    fields = [*kind.columns, SHALLOW] if name == MIRROR else kind.columns
+    row = _checked_row(kind.table, fields, raw.get("row"))
+    tables = {table.name: table for table in kind.parts}
+    if not (isinstance(parts, dict) and parts.keys() <= tables.keys()):
         raise ValueError(f"a {name} has no such parts")
     for part, rows in parts.items():
-        for each in rows if isinstance(rows, list) else [None]:
-            _check_row(by_name[part], kind.parts[by_name[part]], each)
-    assert isinstance(row, dict)
+        if not isinstance(rows, list):
+            raise ValueError(f"its {part} are no list")
+        for each in rows:
+            _checked_row(tables[part], kind.parts[tables[part]], each)
     return Item(name, row, parts)
 
 
-def _check_row(table: Table, names: Collection[str], row: object) -> None:
+def _checked_row(table: Table, names: Collection[str], row: object) -> Row:
     if not (isinstance(row, dict) and row.keys() == set(names)):
         raise ValueError(f"a row of {table.name} has other fields than the format's")
     for name, value in row.items():
         if not _check_of(table, name)(value):
             raise ValueError(f"{table.name}.{name} has a value that it cannot have")
-    if (table.name == "pulls" and row["head_id"] and not row["ref"]) or _is_other_object(row):
+    if _contradicts_itself(table, row):
         raise ValueError(f"a row of {table.name} contradicts itself")
+    return row
 
 
-def _is_other_object(row: Row) -> bool:
-    """A Git LFS object is served by the id in its holder's name."""
-    kind, _, oid = str(row.get("holder")).partition(":")
-    return kind == "lfs" and oid != row["sha256"]
+def _contradicts_itself(table: Table, row: Row) -> bool:
+    if table.name == "pulls":
+        return row["head_id"] is not None and row["ref"] is None
+    if table.name == "kept_files":  # a Git LFS object is served by the id in its holder's name
+        kind, _, oid = row["holder"].partition(":")
+        return bool(kind == "lfs" and oid != row["sha256"])
+    return False
 
 
 @functools.cache
-def _check_of(table: Table, name: str) -> Callable[[object], bool]:
+def _check_of(table: Table, name: str) -> _Check:
     if name in (SHALLOW, "commit_ids"):
-        return lambda value: _is_list_of(_COMPILED["commit_id"].fullmatch, value)
-    column = KINDS[SYNC].table.c.created if name == NTH else table.c[name]
-    check = _check_of_type(table, name, column.type)
+        return lambda value: _is_list_of(_is_id, value)
+    if name == NTH:
+        return _number_up_to(_LARGEST_INTEGER)
+    column = table.c[name]
+    check = _check_of_column(column)
     return lambda value: bool(column.nullable) if value is None else check(value)
 
 
-def _check_of_type(table: Table, name: str, of_column: object) -> Callable[[Any], bool]:
-    if isinstance(of_column, Boolean):
+def _check_of_column(column: Column[Any]) -> _Check:
+    name = column.name
+    if isinstance(column.type, Boolean):
         return lambda value: isinstance(value, bool)
-    if isinstance(of_column, Integer):
-        is_time = (name == "at" or name.endswith("_at")) and name not in _OF_A_COMMIT
-        least = -(2**63) if name in _OF_A_COMMIT else 0
-        most = _LATEST_TIME if is_time else 2**63 - 1
-        return lambda value: type(value) is int and least <= value <= most
-    if isinstance(of_column, JSON):
-        return lambda value: _is_list_of(_is_text, value)
-    if name in _HOLDING_JSON:
-        return lambda value: _is_text(value) and _is_sound_json(value, _HOLDING_JSON[name])
-    is_encodable = _is_name if isinstance(of_column, Name) else _is_text
-    pattern = _COMPILED.get(f"{table.name}.{name}") or _COMPILED.get(name)
-    return lambda value: is_encodable(value) and not (pattern and not pattern.fullmatch(value))
+    if isinstance(column.type, Integer):
+        is_time = name == "at" or name.endswith("_at")
+        return _number_up_to(LATEST_TIME if is_time else _LARGEST_INTEGER)
+    if isinstance(column.type, JSON):  # patterns of refs' names
+        return lambda value: _is_list_of(_is_name, value)
+    if name in _SHAPES:
+        return lambda value: _is_text(value) and _is_sound_json(value, _SHAPES[name])
+    is_storable = _is_name if isinstance(column.type, Name) else _is_text
+    if pattern := _PATTERNS.get(f"{column.table.name}.{name}") or _PATTERNS.get(name):
+        matches = _matching(pattern)
+        return lambda value: is_storable(value) and matches(value)
+    return is_storable
 
 
-def _is_list_of(check: Callable[[str], object], value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(each, str) and check(each) for each in value)
+def _number_up_to(most: int) -> _Check:
+    return lambda value: type(value) is int and 0 <= value <= most
 
 
-def _is_text(value: object, errors: str = "strict") -> bool:
-    try:
-        return isinstance(value, str) and value.encode("utf-8", errors) is not None
-    except UnicodeEncodeError:
-        return False
+def _is_list_of(check: _Check, value: object) -> bool:
+    return isinstance(value, list) and all(map(check, value))
+
+
+def _is_text(value: object) -> bool:
+    return _can_encode(value, "strict")
 
 
 def _is_name(value: object) -> bool:
-    return _is_text(value, "surrogateescape")
+    return _can_encode(value, "surrogateescape")
+
+
+def _can_encode(value: object, errors: str) -> bool:
+    if not isinstance(value, str):
+        return False
+    try:
+        value.encode("utf-8", errors)
+    except UnicodeEncodeError:
+        return False
+    return True
 
 
 def _is_sound_json(text: str, shape: Any) -> bool:
@@ -135,20 +163,23 @@ def _is_sound_json(text: str, shape: Any) -> bool:
         decoded = msgspec.json.decode(text, type=shape)
     except (msgspec.DecodeError, RecursionError):
         return False
-    if shape == _HOLDING_JSON["rewrites"]:
-        return all(re.fullmatch(_ID, each) for one in decoded for each in (one.old_id, one.new_id))
-    # An event's `old` and `new` are free text, and a patch's are ids.
-    return _has_sound_fields(msgspec.to_builtins(decoded), are_ends_ids=shape is Patch)
+    if shape is Patch:
+        return all(map(_is_id, decoded.commit_ids))
+    if shape == _SHAPES["rewrites"]:
+        return all(_is_id(each.old_id) and _is_id(each.new_id) for each in decoded)
+    return _has_sound_fields(msgspec.to_builtins(decoded))
 
 
-def _has_sound_fields(value: object, *, are_ends_ids: bool) -> bool:
+def _has_sound_fields(value: object) -> bool:
     if isinstance(value, list | tuple):
-        return all(_has_sound_fields(each, are_ends_ids=are_ends_ids) for each in value)
-    for name, each in value.items() if isinstance(value, dict) else ():
-        is_special = name in ("url", "color") or name.endswith("_id")
-        if isinstance(each, str) and (is_special or (are_ends_ids and name in ("old", "new"))):
-            if not _INSIDE_JSON.fullmatch(f"{name}={each}"):
-                return False
-        elif not _has_sound_fields(each, are_ends_ids=are_ends_ids):
-            return False
+        return all(map(_has_sound_fields, value))
+    if isinstance(value, dict):
+        return all(_is_sound_field(name, each) for name, each in value.items())
     return True
+
+
+def _is_sound_field(name: str, value: object) -> bool:
+    if not isinstance(value, str):
+        return _has_sound_fields(value)
+    check = _is_id_or_empty if name.endswith("_id") else _INNER_CHECKS.get(name)
+    return check is None or check(value)

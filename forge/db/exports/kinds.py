@@ -5,7 +5,8 @@ name translated on the way in, and a new one needs a default. What can be worked
 repository is not listed, nor is anything about logins, tokens or scheduled work.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from sqlalchemy import Table
 
@@ -21,7 +22,12 @@ class Kind:
     table: Table
     key: list[str]
     columns: list[str]  # the key's too
-    parts: dict[Table, list[str]] = field(default_factory=dict)
+    parts: dict[Table, list[str]]  # the columns of other tables' rows that belong to an item
+
+    @property
+    def link(self) -> str:
+        """The column by which its parts name an item."""
+        return "sync_id" if self.table is tables.syncs else self.key[0]
 
 
 def _kind(table: Table, key: str, others: str, parts: dict[Table, str] | None = None) -> Kind:
@@ -31,7 +37,7 @@ def _kind(table: Table, key: str, others: str, parts: dict[Table, str] | None = 
 
 MIRROR, BRANCH, TAG, KEPT_TIP, SYNC, PULL = "mirror", "branch", "tag", "kept_tip", "sync", "pull"
 CHECKSUM, PIN, RELEASE, ASSET, FILE = "checksum", "pin", "release", "asset", "file"
-ALIAS, FORGOTTEN = "alias", "forgotten"
+ALIAS, PLACE = "alias", "place"
 
 SHALLOW = "shallow"  # of a mirror: the commits whose parents its upstream has not sent
 NTH = "nth"  # of a sync: its place among those of the same second, since its id is the site's own
@@ -48,7 +54,7 @@ KINDS = {
     BRANCH: _kind(tables.branches, "name", "commit_id has_earlier_tips"),
     TAG: _kind(tables.tags, "name", "object_id moved_at drifted_at drifted_to"),
     KEPT_TIP: _kind(tables.kept_tips, "object_id", "kept_at"),
-    FORGOTTEN: _kind(tables.forgotten_commits, "id_hash", ""),
+    "forgotten": _kind(tables.forgotten_commits, "id_hash", ""),
     SYNC: _kind(
         tables.syncs,
         f"at {NTH}",
@@ -59,7 +65,7 @@ KINDS = {
         },
     ),
     ALIAS: _kind(tables.aliases, "key", "name is_learned"),
-    "place": _kind(tables.other_places, "key", ""),
+    PLACE: _kind(tables.other_places, "key", ""),
     CHECKSUM: _kind(
         tables.checksums,
         "key",
@@ -98,18 +104,26 @@ KINDS = {
         },
     ),
 }
-_TIP_COLUMNS = {BRANCH: "commit_id", TAG: "object_id", KEPT_TIP: "object_id", PULL: "head_id"}
+
+
+class Ref(NamedTuple):
+    name: str
+    tip: str
 
 
 def key_of(item: Item) -> bytes:
     return key_hash(item.kind, (item.row[name] for name in KINDS[item.kind].key))
 
 
-def ref_of(item: Item) -> tuple[str, str] | None:
-    """The ref that the item stands for, and its tip."""
-    if not (tip := item.row.get(_TIP_COLUMNS.get(item.kind, ""))):
-        return None
-    if item.kind == PULL:
-        return item.row["ref"], tip
-    prefix = {BRANCH: HEADS, TAG: TAGS, KEPT_TIP: KEPT}[item.kind]
-    return f"{prefix}{item.row.get('name', tip)}", tip
+def ref_of(item: Item) -> Ref | None:
+    """The ref that the item stands for, if any."""
+    row = item.row
+    if item.kind == BRANCH:
+        return Ref(HEADS + row["name"], row["commit_id"])
+    if item.kind == TAG:
+        return Ref(TAGS + row["name"], row["object_id"])
+    if item.kind == KEPT_TIP:
+        return Ref(KEPT + row["object_id"], row["object_id"])
+    if item.kind == PULL and row["head_id"]:
+        return Ref(row["ref"], row["head_id"])
+    return None

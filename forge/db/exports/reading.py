@@ -18,15 +18,18 @@ _Query = Select[*tuple[Any, ...]]
 
 def items(connection: Connection, mirror_id: int) -> Iterator[Item]:
     for name, kind in KINDS.items():
-        for batch in batches(rows_of(connection, mirror_id, name), _ITEMS_WITH_PARTS_AT_ONCE):
-            links: list[object] = [
-                row.pop("id") if name == SYNC else row.get(link_of(kind)) for row in batch
-            ]
+        rows = rows_of(connection, mirror_id, name)
+        if not kind.parts:
+            yield from (Item(name, row, {}) for row in rows)
+            continue
+        for batch in batches(rows, _ITEMS_WITH_PARTS_AT_ONCE):
+            links = [row.pop("id") if name == SYNC else row[kind.link] for row in batch]
             parts = {
-                table: _parts(connection, mirror_id, kind, table, links) for table in kind.parts
+                table.name: _parts(connection, mirror_id, kind, table, links)
+                for table in kind.parts
             }
             for row, link in zip(batch, links, strict=True):
-                own = {table.name: rows[link] for table, rows in parts.items() if link in rows}
+                own = {table: found[link] for table, found in parts.items() if link in found}
                 yield Item(name, row, own)
 
 
@@ -47,11 +50,6 @@ def by_key_hash(connection: Connection, mirror_id: int, name: str) -> dict[bytes
     return {key_hash(name, (row[column] for column in key)): row for row in rows}
 
 
-def link_of(kind: Kind) -> str:
-    """The column by which its parts name it."""
-    return "sync_id" if kind is KINDS[SYNC] else "".join(kind.key[:1])
-
-
 @functools.cache
 def _query(name: str) -> _Query:
     """Built once, since most mirrors have no row of most kinds."""
@@ -62,7 +60,8 @@ def _query(name: str) -> _Query:
     else:
         query = select(*columns[*kind.columns]).order_by(*(columns[each] for each in kind.key))
     owner = columns.id if name == MIRROR else columns.mirror_id
-    return query.where(owner == bindparam("mirror"), *([columns.is_held] if name == FILE else []))
+    query = query.where(owner == bindparam("mirror"))
+    return query.where(columns.is_held) if name == FILE else query
 
 
 def _parts(
@@ -77,7 +76,7 @@ def _parts(
 
 @functools.cache
 def _query_of_parts(kind: Kind, table: Table) -> _Query:
-    link = table.c[link_of(kind)]
+    link = table.c[kind.link]
     query = select(link, *table.c[*kind.parts[table]]).order_by(*table.primary_key)
     query = query.where(link.in_(bindparam("links", expanding=True)))
     # A sync's id is unique on the site, and its own index is the better one.

@@ -21,6 +21,10 @@ def mirror_id_for(connection: Connection, source_id: str) -> int | None:
     return mirror_id
 
 
+def source_ids(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(_ROW.source_id)))
+
+
 def save(connection: Connection, mirror_id: int, receipt: Receipt) -> None:
     connection.execute(delete(receipts).where(_ROW.mirror_id == mirror_id))
     connection.execute(insert(receipts), {"mirror_id": mirror_id, **receipt._asdict()})

@@ -2,25 +2,32 @@
 
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import Connection, Table, bindparam, delete, exists, func, select, true
+from sqlalchemy import Connection, bindparam, delete, exists, func, select, true, update
 
 from forge.db import kept_files, mirrors
-from forge.db.exports.kinds import CHECKSUM, FILE, KINDS, NTH, PULL, SYNC, Kind
-from forge.db.exports.reading import link_of
+from forge.db.exports.kinds import CHECKSUM, FILE, KINDS, NTH, PULL, SYNC
 from forge.db.lfs.tables import lfs_fetches, lfs_jobs
 from forge.db.pulls import states as pull_states
-from forge.db.pulls.tables import pull_refusals
+from forge.db.pulls.tables import pull_refusals, pulls
 from forge.db.pulls.tables import pull_states as pull_state_rows
 from forge.db.releases import imports as release_imports
 from forge.db.releases import states as release_states
 from forge.db.releases.tables import asset_fetches, assets, releases
 from forge.db.releases.tables import release_states as release_state_rows
 from forge.db.rows import insert_all, insert_numbered
+from forge.db.submodules import states as submodule_states
 from forge.db.tables import checksums, pins
 from forge.db.tables import kept_files as file_rows
 from forge.records.exports import Item, Row
 
-_OF_FETCHING = (pull_state_rows, pull_refusals, release_state_rows, asset_fetches)
+_OF_FETCHING = (
+    pull_state_rows,
+    pull_refusals,
+    release_state_rows,
+    asset_fetches,
+    lfs_fetches,
+    lfs_jobs,
+)
 
 
 def put(connection: Connection, mirror_id: int, name: str, items: Sequence[Item]) -> None:
@@ -32,10 +39,10 @@ def put(connection: Connection, mirror_id: int, name: str, items: Sequence[Item]
     else:
         drop(connection, mirror_id, name, [item.row for item in items])
         insert_all(connection, kind.table, (owner | _completed(item) for item in items))
-        links = [item.row[link_of(kind)] for item in items]
+        links = [item.row[kind.link] for item in items]
     for table in kind.parts:
         rows = (
-            owner | {link_of(kind): link} | part
+            owner | {kind.link: link} | part
             for item, link in zip(items, links, strict=True)
             for part in item.parts.get(table.name, ())
         )
@@ -47,35 +54,39 @@ def _completed(item: Item) -> Row:
     if item.kind == CHECKSUM:  # a change that the other site has seen is not this one's alarm
         return item.row | {"first_sha256": item.row["sha256"]}
     if item.kind == PULL:
-        [texts] = item.parts.get("pull_texts") or [{"conversation": ""}]
-        return item.row | {"read_at": 0 if texts["conversation"] is None else None}
-    return item.row | {"is_held": True} if item.kind == FILE else item.row
+        is_unread = any(each["conversation"] is None for each in item.parts.get("pull_texts", ()))
+        return item.row | {"read_at": 0 if is_unread else None}
+    if item.kind == FILE:
+        return item.row | {"is_held": True}
+    return item.row
 
 
 def drop(connection: Connection, mirror_id: int, name: str, rows: Collection[Row]) -> None:
+    if not rows:
+        return
     kind = KINDS[name]
-    for table in (*kind.parts, kind.table) if rows else ():
-        _delete(connection, mirror_id, kind, table, rows)
+    keys = [{f"its_{column}": row[column] for column in kind.key} for row in rows]
+    for table in (*kind.parts, kind.table):
+        is_keyed = (table.c[column] == bindparam(f"its_{column}") for column in kind.key)
+        connection.execute(delete(table).where(table.c.mirror_id == mirror_id, *is_keyed), keys)
 
 
-def _delete(
-    connection: Connection, mirror_id: int, kind: Kind, table: Table, rows: Collection[Row]
-) -> None:
-    is_keyed = (table.c[name] == bindparam(f"its_{name}") for name in kind.key)
-    keys = [{f"its_{name}": row[name] for name in kind.key} for row in rows]
-    connection.execute(delete(table).where(table.c.mirror_id == mirror_id, *is_keyed), keys)
+def clear_for_takeover(connection: Connection, mirror_id: int) -> None:
+    """Ends all fetching, before a mirror's first import from a site.
 
-
-def clear_for_adoption(connection: Connection, mirror_id: int) -> None:
-    """Ends all fetching. Releases go too, since each site numbers its own assets."""
+    Releases go too, since each site numbers its own assets.
+    """
     held = select(assets.c.id).where(assets.c.mirror_id == mirror_id, assets.c.sha256.is_not(None))
     kept_files.release(connection, mirror_id, [f"asset:{n}" for n in connection.scalars(held)])
-    for table in (*_OF_FETCHING, lfs_fetches, lfs_jobs, assets, releases):
+    for table in (*_OF_FETCHING, assets, releases):
         connection.execute(delete(table).where(table.c.mirror_id == mirror_id))
+    # The export replaces those that its site has. No other head may stand in the way of a forget.
+    connection.execute(update(pulls).where(pulls.c.mirror_id == mirror_id).values(is_dropped=True))
+    submodule_states.stop_inheriting(connection, mirror_id, submodule_states.INHERITED)
 
 
 def file_not_held(connection: Connection, mirror_id: int) -> str | None:
-    """One that a row would serve, although it is not this mirror's. It may be a private one's."""
+    """A file that a row would serve, but the mirror does not hold. It may be a private mirror's."""
     for table, condition in ((pins, true()), (assets, true()), (checksums, checksums.c.kept)):
         is_held = exists().where(
             file_rows.c.mirror_id == mirror_id,
