@@ -1,17 +1,15 @@
 """Reads a commit's submodules, as `git clone --recursive` would take them."""
 
 import re
-import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from cachetools import LRUCache
-
-from forge.base.errors import BadObjectError, NotFoundError, TooLargeError
+from forge.base.errors import BadObjectError, TooLargeError
+from forge.base.memory import Memory
 from forge.git.committed_config import parse_config
 from forge.git.repository import Repository
-from forge.git.trees import Entry, find_entry, find_file, list_folder
+from forge.git.trees import Entry, find_file, list_folder_at
 from forge.records.submodules import MAX_SUBMODULES, Submodule
 
 MAX_GITMODULES_BYTES = 2**20
@@ -33,8 +31,7 @@ class SubmoduleReader:
     """Remembers each `.gitmodules` that it has parsed, since most commits share theirs."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._declared: LRUCache[str, Declared] = LRUCache(_REMEMBERED_BYTES, _size_of)
+        self._declared: Memory[str, Declared] = Memory(_REMEMBERED_BYTES, _size_of)
 
     def submodules(self, repository: Repository, commit_id: str) -> list[Submodule]:
         """By path. Git ignores one that `.gitmodules` lacks, or marks with `update = none`."""
@@ -43,7 +40,7 @@ class SubmoduleReader:
         if len(declared) > MAX_SUBMODULES:
             raise TooLargeError(f".gitmodules names more than {MAX_SUBMODULES:,} submodules")
         folders = {path.rpartition("/")[0] for path in declared}
-        entries = (each for name in folders for each in _inside(repository, commit_id, name))
+        entries = (each for name in folders for each in list_folder_at(repository, commit_id, name))
         return sorted(
             Submodule(entry.path, entry.id, declared[entry.path])
             for entry in entries
@@ -68,26 +65,16 @@ class SubmoduleReader:
     def _declared_in(self, repository: Repository, commit_id: str) -> Declared:
         if not (entry := find_file(repository, commit_id, ".gitmodules")):
             return {}
-        with self._lock:
-            declared = self._declared.get(entry.id)
+        declared = self._declared.get(entry.id)
         if declared is None:
             declared = _parse(repository, entry.id)
-            with self._lock, suppress(ValueError):  # too large to remember
-                self._declared[entry.id] = declared
+            self._declared.set(entry.id, declared)
         return declared
 
 
 def _size_of(declared: Declared) -> int:
     text = sum(len(path) + len(each.url) for path, each in declared.items())
     return text + _ENTRY_BYTES * (len(declared) + 1)
-
-
-def _inside(repository: Repository, commit_id: str, path: str) -> list[Entry]:
-    try:
-        folder = find_entry(repository, commit_id, path)
-    except NotFoundError:
-        return []
-    return list_folder(repository, folder) if folder.kind == "folder" else []
 
 
 def _parse(repository: Repository, blob_id: str) -> Declared:

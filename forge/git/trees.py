@@ -111,6 +111,15 @@ def list_folder(repository: Repository, folder: Entry) -> list[Entry]:
     ]
 
 
+def list_folder_at(repository: Repository, commit_id: str, path: str) -> list[Entry]:
+    """Empty unless the commit has a folder at that path."""
+    try:
+        folder = find_entry(repository, commit_id, path)
+    except NotFoundError:
+        return []
+    return list_folder(repository, folder) if folder.kind == "folder" else []
+
+
 def list_recursively(path: Path, folder: Entry, limits: Limits) -> list[Entry]:
     """Git lists folders too, so the limit on its output also stops it in a tree without files."""
     arguments = ("ls-tree", "-r", "-t", "-z", folder.id)

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 
 from forge.archives.fast.pieces import PIECE_BYTES
 from forge.archives.fast.snapshots import Snapshot
-from forge.base.errors import NotFoundError
 from forge.base.text import from_bytes
 from forge.git import differences
 from forge.git.archive import Source
 from forge.git.differences import Difference, name_in_archive
 from forge.git.repository import Repository, open_repository
 from forge.git.survey import WORK_OF_A_PATH
-from forge.git.trees import find_entry, kind_of, list_folder
+from forge.git.trees import kind_of, list_folder_at
 
 
 @dataclass(frozen=True)
@@ -105,9 +104,5 @@ def _by_name(entries: Iterable[Difference]) -> dict[bytes, Difference]:
 
 def _holds_a_leaf(repository: Repository, commit_id: str, folder: bytes) -> bool:
     """Git writes such a folder even if `export-ignore` leaves out all that is in it."""
-    try:
-        entry = find_entry(repository, commit_id, from_bytes(folder[:-1]))
-    except NotFoundError:
-        return False
-    inside = list_folder(repository, entry) if entry.kind == "folder" else []
+    inside = list_folder_at(repository, commit_id, from_bytes(folder[:-1]))
     return any(each.kind != "folder" for each in inside)
