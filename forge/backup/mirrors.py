@@ -70,8 +70,7 @@ class MirrorCopier:
                     return mirror
 
     def _current(self, reader: Connection, listed: Mirror) -> Mirror | None:
-        [name] = mirrors.names(reader, listed.id) or [listed.name]
-        mirror = mirrors.find(reader, name)
+        mirror = mirrors.find_by_id(reader, listed.id) or mirrors.find(reader, listed.name)
         return None if mirror and mirror.id in self._done else mirror
 
     def _files(self, reader: Connection, mirror_id: int) -> Iterator[Path]:

@@ -1,19 +1,15 @@
 """`forge export` and `forge import`."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import click
 
 from forge.backup.exports.create import create_export
 from forge.backup.exports.manifest import read_earlier
-from forge.base.errors import InvalidInputError
 from forge.base.text import file_size
-from forge.cli.common import current_settings, data_folder
+from forge.cli.common import current_settings, data_folder, require_data_folder
 from forge.cli.data_dir import data_dir_option
 from forge.cli.terminal import Terminal, counted, describe_size
-from forge.db.admin.opening import ID_FILE, SQLITE_FILE
-from forge.mirror.progress import Progress
 
 
 @click.command()
@@ -38,8 +34,7 @@ def export(target: Path, names: tuple[str, ...], since: Path | None, archives: b
     is 1 if a mirror could not be exported.
     """
     folder, terminal = current_settings().data_dir, Terminal(verbose=True)
-    if not any((folder / name).exists() for name in (SQLITE_FILE, ID_FILE)):
-        raise InvalidInputError(f"there is nothing to export in {folder}; check --data-dir")
+    require_data_folder(folder, "export")
     earlier = read_earlier(since) if since else None
     with data_folder() as store:
         result = create_export(
@@ -47,7 +42,7 @@ def export(target: Path, names: tuple[str, ...], since: Path | None, archives: b
             target.absolute(),
             names,
             earlier,
-            _reporter(terminal, "export"),
+            terminal.steps_of("export"),
             with_archives=archives,
         )
     for warning in result.warnings:
@@ -73,12 +68,12 @@ def import_(source: Path) -> None:
     from forge.backup.exports.doubts import doubts
     from forge.backup.exports.importing import import_export
     from forge.backup.exports.source import Source
-    from forge.cli.sync import finish_submodules, scheduling
+    from forge.cli.running import finish_submodules, scheduling
 
     opened, terminal = Source(source.absolute()), Terminal(verbose=True)
     changed, to_build, failed = [], {}, 0
     with data_folder() as store:
-        for name, outcome in import_export(store, opened, _reporter(terminal, "import")):
+        for name, outcome in import_export(store, opened, terminal.steps_of("import")):
             if isinstance(outcome, Exception):
                 failed += 1
                 terminal.error(f"cannot import {name}: {outcome}")
@@ -98,7 +93,3 @@ def import_(source: Path) -> None:
     refused = f", {failed:,} refused" if failed else ""
     terminal.news(f"{counted(len(changed), 'mirror')} imported, {same:,} up to date{refused}.")
     raise SystemExit(1 if failed else 0)
-
-
-def _reporter(terminal: Terminal, command: str) -> Callable[[str], None]:
-    return lambda text: terminal.progress(command, Progress(text, on_upstream=False))

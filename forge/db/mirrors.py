@@ -95,6 +95,12 @@ def find(connection: Connection, name: str) -> Mirror | None:
     return from_row(row) if row else None
 
 
+def find_by_id(connection: Connection, mirror_id: int) -> Mirror | None:
+    """Like `find`, it gives even a private or pending one."""
+    row = connection.execute(_ROWS.where(mirrors.c.id == mirror_id)).first()
+    return from_row(row) if row else None
+
+
 def find_by_any_name(connection: Connection, name: str) -> Mirror | None:
     """Like `find`, but also by an alias."""
     key = fold(name)

@@ -26,9 +26,8 @@ def locate(store: Store, site: LocalSite, link: Link) -> Located | None:
             return Located(link, mirror, key, url_key, pin)
         # Its mirror may have been given another upstream since, and a new one added for the old.
         for mirror_id, pin in pins.by_url(connection, url_key):
-            for name in mirrors.names(connection, mirror_id):
-                if owner := mirrors.find(connection, name):
-                    return Located(link, owner, pin.key, url_key, pin)
+            if owner := mirrors.find_by_id(connection, mirror_id):
+                return Located(link, owner, pin.key, url_key, pin)
     # A mirror named `a` is not the repository of `/a/b/archive/...`.
     below = len(rest) - 1 if rest and rest[0] in ("-", "raw") else len(rest)
     if mirror and key and below <= link.path.count("/") + 1:

@@ -15,7 +15,7 @@ from forge.db.rows import batches
 from forge.git import bundles, integrity, maintenance, ref_files, shallow
 from forge.git.process import Limits
 from forge.git.repository import open_repository
-from forge.mirror.downloading import make_room
+from forge.mirror.disk_room import make_room
 from forge.records.files import Holding
 from forge.records.mirrors import Mirror
 from forge.store.folder import Store

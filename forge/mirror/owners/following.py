@@ -94,9 +94,10 @@ class Following:
                 self._adopt(listed, mirror)
 
     def _holder(self, tracked: Tracked) -> Mirror | None:
+        if not tracked.holder_id:
+            return None
         with self._store.db.reading() as connection:
-            names = mirrors.names(connection, tracked.holder_id) if tracked.holder_id else []
-            return mirrors.find(connection, names[0]) if names else None
+            return mirrors.find_by_id(connection, tracked.holder_id)
 
     def _upstream(self, listed: Listed) -> Upstream:
         if not all(map(_SEGMENT.fullmatch, listed.path.split("/"))):
@@ -210,8 +211,7 @@ class Following:
         """A mirror that the operator has removed meanwhile stays removed."""
         with self._store.db.writing() as connection:
             if tracked.holder_id:
-                names = mirrors.names(connection, tracked.holder_id)
-                holder = mirrors.find(connection, names[0]) if names else None
+                holder = mirrors.find_by_id(connection, tracked.holder_id)
                 if not holder or holder.pending:
                     tracked = tracked._replace(holder_id=None, is_removed=True)
             repositories.save(connection, self._options.key, tracked)
