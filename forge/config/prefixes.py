@@ -8,11 +8,11 @@ from urllib.parse import unquote
 from forge.base.text import fold
 from forge.config import values
 from forge.records.addresses import Address, split_address
+from forge.records.github_hosts import API_HOST, serves_githubs_files
 from forge.records.hosts import Host
 
 _PREFIX = re.compile(r"(?:(https?)://)?([^/]+)(/.*)?", re.IGNORECASE)
 _SEGMENT = re.compile(r"(?!\.+$)[\w.+~-]+")
-_VIEW_OF_GITHUB = re.compile(r"(api|codeload|raw)\.github\.com|.+\.githubusercontent\.com")
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def _prefix(word: str) -> Prefix:
     # Without a scheme, a word such as `madler` or `true` would pass for a host.
     if not host or not (scheme or host.is_certain) or int(host.port or 0) > 65535:
         raise ValueError(expected)
-    if _VIEW_OF_GITHUB.fullmatch(host.name):
+    if host.name == API_HOST.name or serves_githubs_files(host.name):
         raise ValueError(f"{host} is a view of github.com, so give a prefix on that host")
     path = fold(unquote(typed_path)).rstrip("/").removesuffix(".git")
     segments = tuple(filter(None, path.split("/")))

@@ -5,20 +5,16 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from forge.base.errors import InvalidInputError
+from forge.records.github_hosts import API_HOST, FILE_HOSTS
 from forge.upstreams.strangers import WebAddress, parse_web_address
 
-TOKEN_ARGUMENTS = ("private_token", "access_token", "job_token", "token")
+GITLAB_TOKEN_ARGUMENTS = ("private_token", "access_token", "job_token")  # this site takes them too
+TOKEN_ARGUMENTS = (*GITLAB_TOKEN_ARGUMENTS, "token")  # the last is in GitHub's raw addresses
 
 _OWNER_AND_NAME = "(?P<project>[^/]+/[^/]+)"
-# Each of these is a view of github.com.
-_GITHUBS_HOSTS = {
-    "codeload.github.com": f"/{_OWNER_AND_NAME}/(?P<rest>.+)",
-    "raw.githubusercontent.com": f"/{_OWNER_AND_NAME}/(?P<rest>.+)",
-    "raw.github.com": f"/{_OWNER_AND_NAME}/(?P<rest>.+)",
-    "media.githubusercontent.com": f"/media/{_OWNER_AND_NAME}/(?P<rest>.+)",
-    "patch-diff.githubusercontent.com": f"/raw/{_OWNER_AND_NAME}/(?P<rest>.+)",
-    "api.github.com": f"/repos/{_OWNER_AND_NAME}/(?P<rest>.+)",
-}
+# For each view of github.com, the segments of its paths before the owner.
+_GITHUBS_HOSTS = {host.name: paths.before for host, paths in FILE_HOSTS.items()}
+_GITHUBS_HOSTS[API_HOST.name] = ["repos"]
 _FILES = (
     r"(archive|raw|blob|commit|compare|pull|merge_requests|releases|uploads|files|repository"
     r"|tar\.gz|zip|legacy\.tar\.gz|legacy\.zip)/.+|(tarball|zipball)(/.+)?"
@@ -93,7 +89,8 @@ def link_of(url: str) -> Link:
     address = parse_web_address(url)
     origin = address.origin
     patterns: tuple[str, ...] = _ON_ANY_HOST
-    if pattern := _GITHUBS_HOSTS.get(address.host):
+    if address.host in _GITHUBS_HOSTS:
+        pattern = "/".join(["", *_GITHUBS_HOSTS[address.host], _OWNER_AND_NAME, "(?P<rest>.+)"])
         origin, patterns = "https://github.com", (pattern,)
     elif address.host.removeprefix("www.") == "github.com":
         origin, patterns = "https://github.com", _ON_GITHUB

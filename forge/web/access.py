@@ -9,13 +9,12 @@ from flask import g, request
 from forge.records.files import Digest
 from forge.records.mirrors import SEES_ALL, Token
 from forge.store.tokens import recognise_token
+from forge.upstreams.links import GITLAB_TOKEN_ARGUMENTS
 from forge.web.site import site
 
 COOKIE = "forge_token"  # the secrets with which a browser signed in, joined by dots
 MAX_TOKENS_IN_COOKIE = 20
 OPERATOR = "forge.operator"  # a key of the WSGI environment, which no header can set
-
-_SECRET_ARGUMENTS = ("private_token", "access_token", "job_token")  # GitLab accepts these
 
 
 @dataclass
@@ -43,7 +42,7 @@ def take_secrets_from_query() -> None:
     kept, g.query_secrets = [], {}
     for pair in request.query_string.decode("latin-1").split("&"):
         name, _, value = map(unquote_plus, pair.partition("="))
-        if name in _SECRET_ARGUMENTS:
+        if name in GITLAB_TOKEN_ARGUMENTS:
             g.query_secrets[name] = value
         else:
             kept.append(pair)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote_to_bytes
 
 from forge.base.text import fold, from_bytes
+from forge.records.github_hosts import API_HOST, FILE_HOSTS, GITHUB
 from forge.records.hosts import Host
 from forge.records.mirrors import Mirror
 from forge.store.finding import Finder, Found
@@ -20,19 +21,6 @@ PROJECT = f"{API}/projects/:mirror"
 GITHUB_API = "/api/v3"
 REPO = f"{GITHUB_API}/repos/:mirror"
 
-GITHUB = Host("github.com")
-# For a Git LFS file, the first give its pointer, and the last nothing but its content.
-RAW_HOSTS = (Host("raw.githubusercontent.com"), Host("raw.github.com"))
-MEDIA_HOST = Host("media.githubusercontent.com")
-_GITHUB_API_HOST = Host("api.github.com")
-# For each of GitHub's file hosts: the segments before OWNER/REPO, and those that forge's own
-# address has after it.
-FILE_HOSTS: dict[Host | None, tuple[list[str], list[str]]] = {
-    Host("codeload.github.com"): ([], []),
-    **{host: ([], ["raw"]) for host in RAW_HOSTS},
-    MEDIA_HOST: (["media"], ["raw"]),
-    Host("patch-diff.githubusercontent.com"): (["raw"], []),
-}
 _NUMBER = re.compile("[0-9]{1,10}")
 # What git's insteadOf makes of git@HOST:PATH, and of ssh://USER@HOST:PORT/PATH.
 _SCP_STYLE = re.compile(r"([\w.-]+):(?![0-9]+$)(.*)")
@@ -81,7 +69,7 @@ def api_entry(segments: Sequence[str]) -> ApiEntry | None:
         api = GITHUB_API if "/".join(segments[:2]) == GITHUB_API[1:] else API
         return ApiEntry(api, api)
     host = Host.parse(segments[0])
-    if host == _GITHUB_API_HOST:
+    if host == API_HOST:
         return ApiEntry(GITHUB_API, f"/{segments[0]}", GITHUB)
     api = "/" + "/".join(segments[1:3])
     if host and api in (API, GITHUB_API):
@@ -141,12 +129,12 @@ def _on_host(finder: Finder, host: Host, segments: list[str]) -> Iterator[Meanin
     if is_upload_by_id(segments[1:]):
         yield from _upload_by_id(finder, host, segments, 1)
     elif host in FILE_HOSTS:
-        before, after = FILE_HOSTS[host]
+        before, view = FILE_HOSTS[host]
         start = 1 + len(before)
         if segments[1:start] == before:
             spelling, rest = segments[: start + 2], segments[start + 2 :]
             for mirror, _ in _exactly(2, finder.on_host(GITHUB, spelling[start:])):
-                yield Meaning(mirror, MIRROR, [*after, *rest], spelling, file_host=host)
+                yield Meaning(mirror, MIRROR, [*view, *rest], spelling, file_host=host)
     else:
         yield from _below(MIRROR, segments, 1, finder.on_host(host, segments[1:]))
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from forge.base.text import fold, to_bytes
+from forge.records.github_hosts import FILE_HOSTS, GITHUB
 from forge.records.hosts import Host
 from forge.records.mirrors import MAX_NAME_SEGMENTS
 from forge.store.finding import Project
-from forge.web.addresses import FILE_HOSTS, GITHUB, decode, is_upload_by_id
+from forge.web.addresses import decode, is_upload_by_id
 
 CODE_VIEWS = ("tree", "blob", "blame", "commits", "raw")
 ARCHIVE_VIEWS = ("archive", "tarball", "zipball", "tar.gz", "zip", "legacy.tar.gz", "legacy.zip")
@@ -47,11 +48,11 @@ def readings_of(url: str) -> list[ProjectUrl]:
     if host is None or not {".", ".."}.isdisjoint(segments) or "\0" in "".join(segments):
         return []
     if host in FILE_HOSTS:
-        before, after = FILE_HOSTS[host]
+        before, file_view = FILE_HOSTS[host]
         if segments[: len(before)] != before:
             return []
         segments = segments[len(before) :]
-        host, segments = GITHUB, [*segments[:2], *after, *segments[2:]]
+        host, segments = GITHUB, [*segments[:2], *file_view, *segments[2:]]
     readings = []
     for length in islice(_lengths(host, segments), _MOST_READINGS):
         project = Project(host, fold("/".join(segments[:length])).removesuffix(".git"))

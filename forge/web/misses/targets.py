@@ -4,6 +4,7 @@ import re
 from urllib.parse import quote, unquote
 
 from forge.base.errors import ForgeError
+from forge.records.github_hosts import serves_githubs_files
 from forge.records.hosts import Host
 from forge.upstreams.links import link_of
 
@@ -26,7 +27,6 @@ _FILE = re.compile(
 )
 _NAME = re.compile(r"(?![.-])[\w.+~-]+(/(?!(\.\.?|-)(/|$))[\w.+~-]+){0,19}")
 _NO_HOST = "host.invalid"  # `link_of` needs one
-_GITHUBS_FILE_HOSTS = re.compile(r"(raw|codeload)\.github\.com|.+\.githubusercontent\.com")
 
 
 def clean_address(escaped_path: str, query: bytes) -> str:
@@ -58,7 +58,7 @@ def repository_of(address: str) -> str | None:
     except ForgeError:
         return None
     is_raw = link.rest.startswith("blob/") and not {"raw=true", "raw=1"}.isdisjoint(arguments)
-    is_file = _FILE.fullmatch(link.rest) or _GITHUBS_FILE_HOSTS.fullmatch(link.address.host)
+    is_file = _FILE.fullmatch(link.rest) or serves_githubs_files(link.address.host)
     if not (is_api or is_raw or is_file):
         return None
     if prefix:  # a file host of GitHub's becomes github.com

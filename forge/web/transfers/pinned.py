@@ -9,6 +9,7 @@ from flask import Response, g, request
 from forge.base.errors import DamagedFileError, NotFoundError
 from forge.base.text import to_bytes
 from forge.db import lookup, pins
+from forge.records.github_hosts import RAW_HOSTS
 from forge.records.hosts import Host
 from forge.records.pins import Pin
 from forge.upstreams.links import TOKEN_ARGUMENTS
@@ -44,7 +45,7 @@ def request_keys(*, without: str = "", ignored: Collection[str] = ()) -> tuple[s
     query, address = request.query_string.decode("latin-1"), g.get("address")
     if address and address.startswith(addresses.PROJECT):  # this one is still escaped
         address = addresses.decode(address)
-    if address and g.meaning.file_host in addresses.RAW_HOSTS:
+    if address and g.meaning.file_host in RAW_HOSTS:
         address = f"raw host {address}"  # for a Git LFS file, it has other bytes than /raw/ has
     whole = key_of(request_path(), query, without, ignored)
     below_mirror = key_of(address, query, without, ignored) if address else None

@@ -14,9 +14,9 @@ from forge.git.lfs import pointer_in
 from forge.git.process import Limits
 from forge.git.trees import Entry, stream_blob
 from forge.records.files import Digest
+from forge.records.github_hosts import MEDIA_HOST, RAW_HOSTS
 from forge.records.lfs import Pointer
 from forge.records.mirrors import Mirror
-from forge.web.addresses import MEDIA_HOST, RAW_HOSTS
 from forge.web.repository import Place, locate, locate_as_github, reading
 from forge.web.routing import MIRROR
 from forge.web.site import site
