@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import accumulate
 from typing import NamedTuple
 
 from flask import current_app
@@ -19,7 +18,14 @@ from forge.records.mirrors import Mirror
 from forge.records.pulls import HostKind
 from forge.records.releases import Release, first_choice
 from forge.web.addresses import MIRROR
-from forge.web.display.project_urls import ARCHIVE_VIEWS, CODE_VIEWS, LISTS, PULL_VIEWS, ProjectUrl
+from forge.web.display.project_urls import (
+    ARCHIVE_VIEWS,
+    CODE_VIEWS,
+    LISTS,
+    PULL_VIEWS,
+    ProjectUrl,
+    possible_refs,
+)
 from forge.web.site import site
 from forge.web.urls import Links, add_query, encode
 
@@ -125,14 +131,15 @@ class Holdings:
 
     def _ref_in(self, typed: str) -> str | None:
         """The longest start of `REF/PATH` that names something in the mirror."""
-        return next((name for name in reversed(_starts(typed)) if name in self._refs), None)
+        names = possible_refs(typed, _MOST_REF_SEGMENTS)
+        return next((name for name in names if name in self._refs), None)
 
     @cached_property
     def _refs(self) -> dict[str, HeldRef]:
         """By each name or commit id that a page may mean and the mirror has."""
         mirror, default = self._mirror, self._mirror.default_branch
         needed = {each for page in self._pages for each in _refs_needed_by(page)}
-        wanted = {name for each in needed for name in _starts(each)}
+        wanted = {name for each in needed for name in possible_refs(each, _MOST_REF_SEGMENTS)}
         found: dict[str, HeldRef] = {}
         with site().store.db.reading() as connection:
             for batch in batches(wanted | {default or ""}):
@@ -186,11 +193,6 @@ def _refs_needed_by(page: ProjectUrl) -> list[str]:
     if page.view == "releases":
         return [_release_in(page)[0] or ""]
     return [bare] if page.view in (*CODE_VIEWS, "tags", "find", "find_file") else []
-
-
-def _starts(typed: str) -> list[str]:
-    """The names that `REF/PATH` may start with, shortest first."""
-    return [*accumulate(typed.split("/")[:_MOST_REF_SEGMENTS], "{}/{}".format)]
 
 
 def _release_in(page: ProjectUrl) -> tuple[str | None, str]:

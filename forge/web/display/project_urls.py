@@ -65,6 +65,12 @@ def readings_of(url: str) -> list[ProjectUrl]:
     return readings
 
 
+def possible_refs(ref_and_path: str, most_segments: int) -> list[str]:
+    """The names that `REF/PATH` may start with, longest first. Any slash may end the ref."""
+    segments = ref_and_path.split("/")[:most_segments]
+    return ["/".join(segments[:count]) for count in range(len(segments), 0, -1)]
+
+
 def _lengths(host: Host, segments: list[str]) -> Iterator[int]:
     """How many of the segments may be the project's path."""
     if host == GITHUB:

@@ -16,8 +16,7 @@ from forge.records.mirrors import Mirror
 from forge.store.finding import Project
 from forge.web.access import visitor_token
 from forge.web.display.local_links import local_links, mirrors_of
-from forge.web.display.upstream import home_of, project_of
-from forge.web.display.upstream import is_on_gitlab as is_on_gitlab
+from forge.web.display.upstream import home_of, is_on_gitlab, project_of
 from forge.web.site import site
 from forge.web.urls import Links
 

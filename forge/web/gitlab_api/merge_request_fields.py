@@ -17,7 +17,7 @@ from forge.records.pulls import (
     Verdict,
 )
 from forge.web.api.values import Json
-from forge.web.display.references import is_on_gitlab
+from forge.web.display.upstream import is_on_gitlab
 from forge.web.gitlab_api.fields import project_id, project_path, time
 from forge.web.pulls.lookup import Found
 from forge.web.urls import Links, absolute

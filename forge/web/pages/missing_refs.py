@@ -1,7 +1,6 @@
 """Works out what became of a branch or tag that an address names, for the page of its 404."""
 
 from dataclasses import dataclass, replace
-from itertools import accumulate
 
 from flask import g
 
@@ -12,7 +11,7 @@ from forge.records.mirrors import Mirror
 from forge.records.refs import HEADS, TAGS, RefChange
 from forge.store.revisions import RefType
 from forge.web import arguments
-from forge.web.display.project_urls import CODE_VIEWS
+from forge.web.display.project_urls import CODE_VIEWS, possible_refs
 from forge.web.routing import MIRROR
 from forge.web.site import site
 from forge.web.urls import Links
@@ -40,7 +39,8 @@ def explain_missing_ref(mirror: Mirror, error: NotFoundError) -> MissingRef | No
     else:
         return None
     typed, ref_type = _without_namespace(typed, "tags" if error.kind == "tag" else None)
-    names = [name for name in _possible_names(typed, error) if len(name) >= shortest]
+    possible = [typed] if error.kind == "tag" else possible_refs(typed, _MOST_SEGMENTS)
+    names = [name for name in possible if len(name) >= shortest]
     with site().store.db.reading() as connection:
         deletion = _last_deletion(connection, mirror, names, ref_type)
         namesake = _namesake(connection, mirror, names, ref_type)
@@ -66,13 +66,6 @@ def _without_namespace(typed: str, ref_type: RefType) -> tuple[str, RefType]:
         if f"/{prefix}{typed}" in g.address:  # the lookup has taken the prefix off
             return typed, namespace
     return typed, None
-
-
-def _possible_names(typed: str, error: NotFoundError) -> list[str]:
-    """Longest first. Any slash may be the one between the ref and a path."""
-    if error.kind == "tag":
-        return [typed]
-    return list(accumulate(typed.split("/")[:_MOST_SEGMENTS], "{}/{}".format))[::-1]
 
 
 def _last_deletion(

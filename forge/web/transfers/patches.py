@@ -9,7 +9,7 @@ from forge.records.mirrors import Mirror
 from forge.records.patches import Form
 from forge.store.revisions import Revision
 from forge.web import comparing
-from forge.web.display.references import is_on_gitlab
+from forge.web.display.upstream import is_on_gitlab
 from forge.web.repository import reading
 from forge.web.routing import MIRROR
 from forge.web.transfers.patch_recipes import Changes, Style
