@@ -11,8 +11,8 @@ from forge.cli.common import data_folder_without_settings
 from forge.cli.data_dir import data_dir_option
 from forge.cli.terminal import counted, describe_time, iso_time, print_table
 from forge.db import misses as record
-from forge.records.hosts import Host
-from forge.records.misses import Miss, MissedRepository, Reason, split_host
+from forge.records.hosts import Host, split_host
+from forge.records.misses import Miss, MissedRepository, Reason
 from forge.upstreams.strangers import ForbiddenAddressError, WebAddress, parse_web_address
 
 _HEADINGS = ("REQUESTS", "REASON", "FIRST", "LAST", "REPOSITORY")

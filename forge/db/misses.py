@@ -23,7 +23,8 @@ from forge.base.text import fold
 from forge.db.rows import batches, insert_all
 from forge.db.tables import aliases, mirrors, misses, other_places
 from forge.records.addresses import AddressKind, place_key
-from forge.records.misses import Miss, MissedRepository, Reason, split_host
+from forge.records.hosts import split_host
+from forge.records.misses import Miss, MissedRepository, Reason
 
 MAX_ROWS = 10_000
 KEPT_SECONDS = 30 * 86400

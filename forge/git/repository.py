@@ -14,13 +14,13 @@ from forge.base.text import from_bytes, printable
 from forge.git.command import QUICK, Git
 from forge.git.process import Limits
 from forge.records.refs import Commit, FullCommit, Person
+from forge.records.times import LATEST_TIME
 
 if TYPE_CHECKING:
     import pygit2
 
 MAX_SUMMARY_CHARS = 500
 MAX_MESSAGE_BYTES = 2**17
-_LATEST_TIME = 253402300799  # the end of the year 9999, past which `datetime` raises
 _MAX_TAG_DEPTH = 100
 _TYPE_NAMES = {1: "commit", 2: "tree", 3: "blob", 4: "tag"}  # as git's pack format numbers them
 _COMMIT_ID = re.compile("[0-9a-fA-F]{4,40}")
@@ -212,7 +212,7 @@ def _commit(commit_id: str, headers: dict[bytes, bytes], message: bytes) -> Comm
 
 def _parse_signature(line: bytes) -> tuple[bytes, int]:
     stamp = re.match(rb"\s*(\d{1,20})", line.rpartition(b">")[2])
-    return line.partition(b"<")[0], min(int(stamp[1]), _LATEST_TIME) if stamp else 0
+    return line.partition(b"<")[0], min(int(stamp[1]), LATEST_TIME) if stamp else 0
 
 
 def _person(line: bytes, encoding: str) -> Person:

@@ -46,3 +46,10 @@ class Host:
         if address.is_web:
             return Host.parse(address.host) == self
         return fold(address.hostname) in self.spellings
+
+
+def split_host(repository: str) -> tuple[Host | None, str]:
+    """Splits `HOST/PATH`. If the first segment may be an owner's name, all of it is the path."""
+    first, _, path = repository.partition("/")
+    host = Host.parse(first)
+    return (host, path) if host and host.is_certain and path else (None, repository)

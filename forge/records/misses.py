@@ -3,8 +3,6 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from forge.records.hosts import Host
-
 
 class Reason(StrEnum):
     """What was lacking. Stored in the database, and public in `forge misses --json`."""
@@ -49,9 +47,3 @@ class MissedRepository(NamedTuple):
     first_at: int
     last_at: int
     example: str  # one of the addresses
-
-
-def split_host(repository: str) -> tuple[Host | None, str]:
-    first, _, path = repository.partition("/")
-    host = Host.parse(first)
-    return (host, path) if host and host.is_certain and path else (None, repository)

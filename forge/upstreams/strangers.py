@@ -9,10 +9,10 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 from forge.base.errors import Cause, SyncError
 from forge.base.text import printable, to_bytes
 from forge.config.network import Network
+from forge.records.addresses import WEB_PORTS, web_host
 
 MAX_URL_CHARS = 8000  # a signed address for a download takes about a thousand
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 _HOST = re.compile(r"[a-z0-9_]([a-z0-9_.-]{0,252})|[0-9a-f:.]{2,45}")
 _URL_PUNCTUATION = "/%:@!$&'()*+,;=?[]"
 # Each of these carries an IPv4 address in its last 32 bits.
@@ -56,7 +56,7 @@ def parse_web_address(text: str, base: WebAddress | None = None) -> WebAddress:
         name, port = (parts.hostname or "").encode("idna").decode(), parts.port
     except ValueError:
         raise ForbiddenAddressError("the address has no valid host and port") from None
-    if parts.scheme not in _DEFAULT_PORTS:
+    if parts.scheme not in WEB_PORTS:
         raise ForbiddenAddressError("the address does not start with https:// or http://")
     if "@" in parts.netloc:  # not echoed: it may hold a password
         raise ForbiddenAddressError("the address holds a login")
@@ -64,9 +64,7 @@ def parse_web_address(text: str, base: WebAddress | None = None) -> WebAddress:
         raise ForbiddenAddressError("the address has no valid host and port")
     if {".", ".."} & set(unquote(parts.path).split("/")):
         raise ForbiddenAddressError("the address has '.' or '..' in its path")
-    host = f"[{name}]" if ":" in name else name
-    if port not in (None, _DEFAULT_PORTS[parts.scheme]):
-        host += f":{port}"
+    host = web_host(parts.scheme, name, port)
     path, query = (quote(to_bytes(each), _URL_PUNCTUATION) for each in (parts.path, parts.query))
     return WebAddress(parts.scheme, host, path or "/", query)
 

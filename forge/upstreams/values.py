@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 from forge.base.text import printable
+from forge.records.times import LATEST_TIME
 
 MAX_LINE_CHARS = 500
 MAX_PATH_CHARS = 4096
@@ -12,7 +13,6 @@ MAX_TEXT_CHARS = 2**20  # GitLab's own limit; GitHub's is a sixteenth of it
 SAME_MOMENT_SECONDS = 2  # by so much, the times that a host gives for one action may differ
 
 _SURROGATES = re.compile("[\ud800-\udfff]")
-_LATEST_TIME = 253402300799  # the end of the year 9999
 
 
 class Value:
@@ -68,7 +68,7 @@ class Value:
             seconds = int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
         except (ValueError, OverflowError):
             return 0
-        return min(max(seconds, 0), _LATEST_TIME)
+        return min(max(seconds, 0), LATEST_TIME)
 
     @property
     def commit_id(self) -> str:

@@ -8,6 +8,7 @@ import pytest
 from forge.base.errors import ForgeError
 from forge.base.locks import is_free, locked, locked_if_free
 from forge.config.settings import Settings
+from forge.db.import_states import ImportOutcome
 from forge.db.pulls import states as pull_states
 from forge.jobs import parallel
 from forge.jobs.kinds import IMPORT, SYNC, Work
@@ -86,7 +87,7 @@ def test_an_import_asked_for_in_the_second_when_one_starts_is_not_lost(forge, sc
 
     def ask_meanwhile(*_):
         request_import(scheduler, mirror_id, now)
-        return pull_states.ImportOutcome()
+        return ImportOutcome()
 
     request_import(scheduler, mirror_id, now)
     with pytest.MonkeyPatch.context() as patch:

@@ -5,8 +5,7 @@ from sqlalchemy import Connection, Row, func, select
 
 from forge.base.text import fold
 from forge.db import mirrors
-from forge.db.import_states import ImportOutcome as ImportOutcome
-from forge.db.import_states import ImportStates
+from forge.db.import_states import ImportOutcome, ImportStates
 from forge.db.pulls.refusals import now_in_ms
 from forge.db.pulls.tables import pull_labels, pull_states, pulls
 from forge.db.tables import mirrors as mirrors_table

@@ -13,8 +13,8 @@ from forge.mirror.progress import Progress, Report
 from forge.mirror.registry import Choices
 from forge.records.addresses import Address, split_address
 from forge.records.demands import Demand
+from forge.records.hosts import split_host
 from forge.records.mirrors import Mirror
-from forge.records.misses import split_host
 from forge.store.folder import Store
 from forge.upstreams.address import Upstream
 from forge.upstreams.gitlab.numbers import project_path

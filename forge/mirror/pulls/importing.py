@@ -10,10 +10,10 @@ from msgspec import json
 from forge.base.errors import SyncError
 from forge.db import mirrors
 from forge.db.engine import Connection
+from forge.db.import_states import ImportOutcome
 from forge.db.pulls import imports as pull_imports
 from forge.db.pulls import queries as pulls
 from forge.db.pulls import states as pull_states
-from forge.db.pulls.states import ImportOutcome
 from forge.mirror import logins
 from forge.mirror.progress import Progress, Report, as_sync_error
 from forge.mirror.pulls import rechecks

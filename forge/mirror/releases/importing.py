@@ -7,7 +7,7 @@ from functools import partial
 
 from forge.base.errors import Cause, SyncError
 from forge.db import mirrors, pins
-from forge.db.pulls.states import ImportOutcome
+from forge.db.import_states import ImportOutcome
 from forge.db.releases import fetches, imports, queries, states
 from forge.mirror import selection
 from forge.mirror.progress import Progress, Report, as_sync_error

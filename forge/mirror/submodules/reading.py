@@ -1,6 +1,5 @@
 """Turns commits into links: the parent's new tips, and the commits of its submodules."""
 
-import re
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -11,6 +10,7 @@ from forge.db.submodules import links as submodule_links
 from forge.git.repository import Repository, open_repository
 from forge.git.submodules import SubmoduleReader
 from forge.mirror.submodules import timetable
+from forge.records.addresses import without_login
 from forge.records.mirrors import Mirror
 from forge.records.submodule_links import Layout, Link, key_of, stem_of
 from forge.records.submodules import MAX_DEPTH, GapReason, Submodule
@@ -19,8 +19,6 @@ from forge.upstreams.address import MAX_ADDRESS_CHARS
 
 MAX_LINKS = 100_000  # that one run reads, which bounds a tree that multiplies at each depth
 _MAX_MENTIONS = 20 * MAX_LINKS  # of those links, by layouts and by other links
-
-_LOGIN = re.compile(r"(?<=://)[^/]*@")
 
 
 class LinkReader:
@@ -59,7 +57,7 @@ def _link(submodule: Submodule, above: Link | None, base: str) -> Link:
     path = f"{above.path}/{submodule.path}" if above else submodule.path
     url = submodule.url[: MAX_ADDRESS_CHARS + 1]
     if not url.startswith("ssh://git@"):  # a password has no place in the database
-        url = _LOGIN.sub("", url, count=1)
+        url = without_login(url)
     key = key_of((str(trail), base, path, url, submodule.commit_id))
     return Link(key, trail, base, path, url, submodule.commit_id, stem_of(url))
 

@@ -9,9 +9,8 @@ from forge.config.prefixes import Prefix
 from forge.db.demand import mirrors as demand_mirrors
 from forge.records.addresses import Address, split_address
 from forge.records.demands import Demand, Want
-from forge.records.hosts import Host
+from forge.records.hosts import Host, split_host
 from forge.records.mirrors import SEES_ALL, Mirror
-from forge.records.misses import split_host
 from forge.store.finding import Finder
 from forge.upstreams.address import parse_upstream
 from forge.web.misses.targets import is_repository_name

@@ -9,12 +9,13 @@ from forge.markup.hunks import hunks_as_text
 from forge.records.mirrors import Mirror
 from forge.records.refs import Branch, FullCommit, Person, Tag
 from forge.records.releases import Release
+from forge.records.times import LATEST_TIME
 from forge.store.finding import id_on, name_on
 from forge.web.api.values import Json, json_text
 from forge.web.routing import api_entry
 from forge.web.urls import Links, absolute, site_url
 
-_LATEST_SHIFTABLE = 253402300799 - 86400  # in no time zone is this past the year 9999
+_LATEST_SHIFTABLE = LATEST_TIME - 86400  # in no time zone is this past the year 9999
 _TRAILER = re.compile(r"^([A-Za-z][\w-]*): (.+)$", re.MULTILINE)
 
 

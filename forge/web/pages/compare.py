@@ -11,7 +11,7 @@ from forge.base.errors import AmbiguousIdError, NoCommitError, NotFoundError
 from forge.git import walks
 from forge.git.walks import LogQuery
 from forge.records.mirrors import Mirror
-from forge.records.pages import Page
+from forge.records.pages import Page, last_page
 from forge.records.patches import Form
 from forge.records.refs import HEADS, TAGS, FullCommit
 from forge.web import comparing, unapplied
@@ -135,7 +135,7 @@ def _commits(mirror: Mirror, comparison: Comparison, reader: Reader) -> Page[Ful
     total, size = walks.count(reader.path, query, reader.limits), COMMITS_ON_A_PAGE
     typed = request.args.get("commits_page") or "1"
     number = int(typed) if re.fullmatch("[0-9]{1,9}", typed) else 0
-    if not 1 <= number <= Page([], 1, size, total).last:
+    if not 1 <= number <= last_page(total, size):
         unapplied.note(f"commits_page={typed}")
         number = 1
     mailmap = mailmap_for(mirror, comparison.head.commit_id, reader)

@@ -5,7 +5,7 @@ from flask.typing import ResponseReturnValue
 
 from forge.git import walks
 from forge.records.mirrors import Mirror
-from forge.records.pages import Page
+from forge.records.pages import Page, last_page
 from forge.records.pulls import Event, Kind
 from forge.records.refs import FullCommit
 from forge.web import arguments, unapplied
@@ -85,7 +85,7 @@ def commits(mirror: Mirror, number: int) -> str:
     with reading(mirror) as reader:
         span, frame = frame_of(mirror, found, reader)
         total, size = frame["commit_count"], COMMITS_ON_A_PAGE
-        at = min(arguments.page_number(), Page([], 1, size, total).last)
+        at = min(arguments.page_number(), last_page(total, size))
         # Oldest first, while git counts from the newest.
         skip, count = max(0, total - at * size), min(size, total - (at - 1) * size)
         shown = reader.log(span.commits, skip, count)[::-1] if span else []
