@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 HASH_BYTES = 8
-LATEST_TIME = 253402300799  # the end of the year 9999
 
 Row = dict[str, Any]
 # For each of a mirror's items, a hash of its kind and key, and a hash of its line.

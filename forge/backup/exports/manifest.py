@@ -10,7 +10,8 @@ from msgspec import Meta
 
 from forge.base.errors import InvalidInputError
 from forge.base.text import printable
-from forge.records.exports import HASH_BYTES, LATEST_TIME, Item, pieces
+from forge.records.exports import HASH_BYTES, Item, pieces
+from forge.records.times import LATEST_TIME
 
 FORMAT = 1
 MANIFEST = "manifest.json"
