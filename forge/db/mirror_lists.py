@@ -1,7 +1,7 @@
 """Searches, sorts and pages the list of mirrors, whole or of one group."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -17,6 +17,8 @@ from forge.db.types import Text
 from forge.records.addresses import AddressKind, split_address
 from forge.records.mirrors import Group, Mirror, Token
 from forge.records.pages import Page
+
+MOST_NARROWED = 500
 
 _SPACE, _NOTHING = literal_column("' '", Text), literal_column("''", Text)
 _IS_FAILING = mirrors.c.failure_count > 0
@@ -36,6 +38,16 @@ class MirrorQuery:
     only_failing: bool = False
     order_by: str = "name_key"  # or `id`, or `last_success_at`
     descending: bool = False
+    ids: tuple[int, ...] | None = None  # in place of `words`: see `narrowed`
+
+
+def narrowed(connection: Connection, query: MirrorQuery) -> MirrorQuery:
+    """A search reads every row. If it has few matches, `counts` and `page` need not repeat it."""
+    if not query.words:
+        return query
+    matching = select(mirrors.c.id).where(*_conditions(query)).limit(MOST_NARROWED + 1)
+    ids = tuple(connection.scalars(matching))
+    return replace(query, words=(), ids=ids) if len(ids) <= MOST_NARROWED else query
 
 
 def page(
@@ -80,6 +92,8 @@ def _conditions(query: MirrorQuery) -> list[ColumnElement[bool]]:
     conditions = [~mirrors.c.pending, visible_with(query.token)]
     if query.group:
         conditions.append(or_(*_ways_into(query.group)))
+    if query.ids is not None:
+        conditions.append(mirrors.c.id.in_(query.ids))
     for word in query.words:
         conditions.append(or_(*(_has(spelling) for spelling in _spellings(word))))
     return conditions

@@ -64,3 +64,15 @@ def test_what_pages_ask_about_other_mirrors_is_indexed(forge, planning):
             query = MirrorQuery(None, order_by="last_success_at", descending=True)
             mirror_lists.page(connection, query, 1, total=1)
         assert "COVERING INDEX ix_mirrors_synced" in steps[0]
+
+
+@pytest.mark.parametrize("most", [1, 2])
+def test_a_search_lists_the_same_whether_or_not_it_is_narrowed(forge, upstream, monkeypatch, most):
+    for name in ("a/lib", "b/lib", "b/app"):
+        forge.run("add", upstream, "--name", name)
+    monkeypatch.setattr(mirror_lists, "MOST_NARROWED", most)
+    with open_store(Settings(forge.data, forge.database_url)) as store, store.db.reading() as rows:
+        query = mirror_lists.narrowed(rows, MirrorQuery(None, ("/lib",)))
+        assert bool(query.words) == (most == 1)
+        assert mirror_lists.counts(rows, query) == (2, 0)
+        assert [each.name for each in mirror_lists.page(rows, query, 1).items] == ["a/lib", "b/lib"]

@@ -45,6 +45,7 @@ def index(group: Group | None = None) -> str:
         descending=direction == "desc",
     )
     with site().store.db.reading() as connection:
+        query = mirror_lists.narrowed(connection, query)
         total, failing = mirror_lists.counts(connection, query)
         listed = failing if only_failing else total
         page = mirror_lists.page(connection, query, arguments.page_number(), total=listed)
