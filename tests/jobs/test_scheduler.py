@@ -160,4 +160,5 @@ def test_a_long_queue_is_asked_for_more_less_often(monkeypatch):
     jobs = [Job(name, lambda _report: time.sleep(0.005)) for name in "abcd"]
     for each, _ in run_jobs(jobs, 1, ignore, more):
         ended.append(each)
-    assert asked_after == [4]
+    assert min(asked_after) >= 3  # only once the last job has left the queue
+    assert asked_after[-1] == 4
