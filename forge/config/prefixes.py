@@ -26,6 +26,11 @@ class Prefix:
         parts = fold(path).removesuffix(".git").split("/")
         return tuple(parts[: len(self.segments)]) == self.segments
 
+    def admits(self, path: str) -> bool:
+        """Like `starts`, but look-alikes such as full-width letters may be another owner's name."""
+        pairs = zip(self.segments, path.split("/"), strict=False)
+        return self.starts(path) and all(ours.isascii() == typed.isascii() for ours, typed in pairs)
+
 
 @dataclass(frozen=True)
 class Prefixes:
@@ -37,7 +42,7 @@ class Prefixes:
 
     def matching(self, path: str) -> Iterator[Prefix]:
         """The entries, on any host, under which the path lies, in the operator's order."""
-        return (each for each in self.not_excluding(path) if each.starts(path))
+        return (each for each in self.not_excluding(path) if each.admits(path))
 
     def not_excluding(self, path: str) -> Iterator[Prefix]:
         """The entries on whose host no `!` entry rules the path out."""

@@ -315,6 +315,8 @@ def test_a_mirror_outside_the_prefixes_or_a_filter_gains_nothing(forge, host, st
     push_tag(outside, "v2")
     site.fetch("/else/a/archive/v2.zip", 404)
     site.fetch(f"/acme/filtered/archive/{filtered.commit('hidden')}.zip", 404)
+    filtered.set_many({"refs/pull/1/head": filtered.commit("proposed")})
+    site.fetch("/acme/filtered/pull/1.patch", 404)
     push_tag(filtered, "v2")
     site.fetch("/acme/filtered/archive/v2.zip")
 

@@ -67,6 +67,7 @@ def test_only_a_build_under_a_prefix_creates_anything(forge, host, other, start)
     site.fetch("/acme/a/info/refs?service=git-receive-pack", 404)
     for path in (
         "acme-evil/a",
+        "%EF%BD%81cme/a",  # a full-width "a"
         "acme/huge",
         "acme/HUGE.git",
         "acme/%2e%2e/secret",

@@ -40,6 +40,8 @@ def bring(
         if _has_news(store, mirror, listing):  # unless the sync that had the lock has brought them
             sync_locked(store, mirror, report)
         mirror = registry.find_mirror(store, mirror.name)
+        if mirror.options.branches or mirror.options.tags:
+            return  # a commit's id or a pull request's number must not get round a filter
         if demand.want is Want.COMMITS:
             _bring_commits(store, mirror, set(demand.subject.split()), report)
         elif demand.want is Want.PULL and not mirror.options.pulls:
@@ -57,8 +59,7 @@ def _has_news(store: Store, mirror: Mirror, listing: Listing) -> bool:
 
 
 def _bring_commits(store: Store, mirror: Mirror, commit_ids: set[str], report: Report) -> None:
-    is_filtered = mirror.options.branches or mirror.options.tags  # an id must not get round that
-    if is_filtered or loose_commits.present(store, mirror, commit_ids) == commit_ids:
+    if loose_commits.present(store, mirror, commit_ids) == commit_ids:
         return
     room.refuse_if_full(store)
     with suppress(BrokenTipError):  # the upstream lacks it

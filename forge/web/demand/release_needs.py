@@ -64,6 +64,8 @@ def _releases(mirror: Mirror, name: str) -> Demand:
 def _asset(mirror: Mirror) -> UnlistedAsset | None:
     """The asset that the request names, with the matching address on the upstream."""
     upstream, given = mirror.options.upstream, request.view_args or {}
+    if not upstream.home:  # such as a user's folder over SSH
+        return None
     match request.endpoint:
         case "assets.github":
             tag, _, name = given["rest"].rpartition("/")

@@ -89,7 +89,7 @@ def _addresses(
         return []
     if path.startswith("-/"):  # a number on GitLab, whose path is judged once it is known
         return [at(entries[0])] if host else []
-    addresses = [at(each) for each in entries if each.starts(path)]
+    addresses = [at(each) for each in entries if each.admits(path)]
     if not addresses:
         addresses = [at(each) for each in entries if is_invited(at(each))]
     return list(dict.fromkeys(addresses))  # several entries may be on one host
