@@ -1,7 +1,6 @@
 """An operator's slips, and states of the two sites that only some weeks bring."""
 
 import gzip
-import json
 import shutil
 
 from forge.backup.exports import manifest
@@ -85,8 +84,7 @@ def test_comments_that_pack_too_well_do_not_block_a_mirror(
 def test_a_filter_that_is_not_utf8_crosses(outside, inside, export, upstream):
     outside.run("add", upstream, "--branches", "!caf\udce9")
     inside.run("import", export())
-    [(patterns,)] = inside.sql("SELECT branch_filter FROM mirrors")
-    assert json.loads(patterns) == ["!caf\udce9"]
+    assert inside.mirrors()["up"]["branch_filter"] == ["!caf\udce9"]
 
 
 def test_an_archive_that_fails_halfway_leaves_a_sound_export(
