@@ -63,7 +63,7 @@ SECTIONS = {
     "soak": soak.run,
     "cluster": cluster.run,
 }
-NEED_NO_LARGE_UPSTREAM = {"many-mirrors", "exports"}
+NEED_NO_LARGE_UPSTREAM = {"many-mirrors", "exports", "soak"}
 NEED_A_RELEASE = {"random-pages", "startup"}
 NEED_A_REAL_REPOSITORY = {"folders", "real-branches"}
 

@@ -1,4 +1,4 @@
-"""Pages, archives, clones and syncs for ten minutes, while the upstreams are force-pushed."""
+"""Every kind of request, and syncs, for ten minutes, while the upstreams are force-pushed."""
 
 import contextlib
 import os
@@ -9,13 +9,16 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
 
 from benchmarks import measure, servers, upstreams
 from benchmarks.bench import Bench
 from benchmarks.soak_clients import HOT_BRANCHES, Visitor, force_push
+from benchmarks.soak_host import Builder, Hosted
 
 MOST_GROWTH = 1.1
 
@@ -26,28 +29,45 @@ workers = 2
 sync_interval = "5s"
 cache_size = "100MB"
 rate_limit = "off"
+on_demand = ["{prefix}"]
 """
+
+
+class _Step(NamedTuple):
+    """One thread repeats it."""
+
+    name: str
+    take: Callable[[], None]
+    pause: float = 0  # seconds
 
 
 def run(bench: Bench) -> None:
     data, spool = bench.fresh("data-soak"), bench.fresh("soak-spool")
     spool.mkdir()
-    repositories = _set_up(bench, data)
-    log = bench.work / "soak.log"
+    log, forge = bench.work / "soak.log", partial(_command, data)
     options = {"env": {**os.environ, "TMPDIR": str(spool)}}
-    with (
-        log.open("w") as stderr,
-        servers.forge(data, "--sync", stderr=stderr, **options) as forge,
-        httpx.Client(base_url=forge.url, timeout=120, trust_env=False) as http,
-    ):
-        traffic = _Traffic(Visitor(http, repositories), repositories)
-        samples = traffic.run(bench.soak_seconds, lambda: _usage(forge.pid, data, spool))
+    with contextlib.ExitStack() as stack:
+        hosted = Hosted(bench.fresh("soak-host"), forge, stack)
+        repositories = _set_up(bench, data, hosted)
+        token = forge("token", "create", "soak", "--all").strip()
+        stderr = stack.enter_context(log.open("w"))
+        server = stack.enter_context(servers.forge(data, syncs=True, stderr=stderr, **options))
+        http = stack.enter_context(httpx.Client(base_url=server.url, timeout=120, trust_env=False))
+        visitor, builder = Visitor(http, repositories, token), Builder(http, hosted)
+        traffic = _Traffic(_steps(visitor, builder, repositories))
+        samples = traffic.run(bench.soak_seconds, lambda: _usage(server.pid, data, spool))
         if stale := _stale_mirrors(http, repositories):
             traffic.faults.append(f"these did not catch up: {stale}")
-    measure.run(servers.forge_command(data, "doctor"))
+    forge("doctor")
     faults = [*traffic.faults, *log.read_text().splitlines()]
     done = ", ".join(f"{count:,} {name}" for name, count in sorted(traffic.done.items()))
     measure.row(f"Soak of {bench.soak_seconds} s", done, "", f"{len(faults)} faults")
+    if faults := faults + _report_growth(samples):
+        raise SystemExit("\n".join(["the soak failed:", *faults[:20]]))
+
+
+def _report_growth(samples: list[dict[str, float]]) -> list[str]:
+    faults = []
     # The first fifth fills the caches.
     fifth = max(1, len(samples) // 5)
     for name in samples[0]:
@@ -59,35 +79,58 @@ def run(bench: Bench) -> None:
         measure.row(f"Soak, {name}, last fifth", f"{late:.0f}", f"second fifth: {early:.0f}", ratio)
         if late > MOST_GROWTH * early:
             faults.append(f"{name} grew")
-    if faults:
-        raise SystemExit("\n".join(["the soak failed:", *faults[:20]]))
+    return faults
 
 
-def _set_up(bench: Bench, data: Path) -> list[Path]:
+def _command(data: Path, *arguments: str) -> str:
+    return subprocess.check_output(servers.forge_command(data, *arguments), text=True)
+
+
+def _set_up(bench: Bench, data: Path, hosted: Hosted) -> list[Path]:
     data.mkdir()
-    (data / "forge.toml").write_text(_SETTINGS)
+    (data / "forge.toml").write_text(_SETTINGS.format(prefix=hosted.prefix))
     repositories = [bench.fresh(f"upstreams/soak{number}.git") for number in range(_MIRRORS)]
     for path in repositories:
         upstreams.make_large(path, branches=200, commits=1000, files=200)
         for branch in HOT_BRANCHES:
             force_push(path, branch)
-        measure.run(servers.forge_command(data, "add", f"{bench.daemon}/{path.name}", "--pulls"))
+        alias = f"soak/{path.stem}"  # GitHub's API needs an owner
+        _command(data, "add", f"{bench.daemon}/{path.name}", "--pulls", "--alias", alias)
+    hosted.mirror()
     return repositories
 
 
-class _Traffic:
-    def __init__(self, visitor: Visitor, repositories: list[Path]) -> None:
-        def push() -> None:
-            force_push(random.choice(repositories), random.choice(HOT_BRANCHES))
-            time.sleep(1)
+def _steps(visitor: Visitor, builder: Builder, repositories: list[Path]) -> list[_Step]:
+    def push() -> None:
+        force_push(random.choice(repositories), random.choice(HOT_BRANCHES))
 
-        self._steps = [
-            *[("pages", visitor.page)] * 3,
-            ("branch archives", visitor.branch_archive),
-            ("pinned archives", visitor.pinned_archive),
-            ("clones", visitor.clone),
-            ("force-pushes", push),
-        ]
+    return [
+        *[_Step("pages", visitor.page)] * 3,
+        _Step("branch archives", visitor.branch_archive),
+        _Step("archives of commits", visitor.pinned_archive),
+        _Step("clones", visitor.clone),
+        _Step("force-pushes", push, 1),
+        _Step("patches", visitor.patch, 0.5),
+        _Step("raw files", visitor.raw_file, 0.5),
+        _Step("visits to GitLab's API", visitor.gitlab_api, 0.5),
+        _Step("visits to GitHub's API", visitor.github_api, 0.5),
+        _Step("followed archives", visitor.followed_archive, 2),
+        _Step("sets of identical fetches", visitor.identical_fetches, 2),
+        _Step("looks at the status and metrics", visitor.status, 2),
+        _Step("assets", builder.asset, 0.5),
+        _Step("pinned addresses", builder.pinned_address, 0.5),
+        _Step("Git LFS objects", builder.lfs_object, 0.5),
+        _Step("archives with submodules", builder.archive_with_submodules, 0.5),
+        _Step("new tags", builder.new_tag, 2),
+        _Step("typos", builder.typo, 2),
+        _Step("mirrors on demand", builder.mirror_on_demand, 10),
+        _Step("followed assets", builder.followed_asset, 10),
+    ]
+
+
+class _Traffic:
+    def __init__(self, steps: list[_Step]) -> None:
+        self._steps = steps
         self._stop = threading.Event()
         self._counting = threading.Lock()
         self.done: Counter[str] = Counter()
@@ -108,10 +151,10 @@ class _Traffic:
                 thread.join()
         return samples
 
-    def _repeat(self, name: str, step: Callable[[], None]) -> None:
-        while not self._stop.is_set():
+    def _repeat(self, name: str, take: Callable[[], None], pause: float) -> None:
+        while not self._stop.wait(pause):
             try:
-                step()
+                take()
                 with self._counting:
                     self.done[name] += 1
             except Exception as error:  # a 503 too: this load is within every limit
@@ -126,7 +169,8 @@ def _usage(supervisor: int, data: Path, spool: Path) -> dict[str, float]:
     lasting = [
         (pid, int(rss))
         for pid, parent, rss, command in rows
-        if pid in (str(supervisor), *workers) or (parent in workers and "markup" in command)
+        if pid in (str(supervisor), *workers)
+        or (parent in workers and ("markup" in command or "--for-demands" in command))
     ]
     return {
         "memory in MB": sum(rss for _, rss in lasting) * 1024 / 1e6,
