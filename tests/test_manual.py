@@ -58,3 +58,10 @@ def test_the_code_names_only_pages_that_exist():
     }
     assert "docs/settings.md" in named
     assert [path for path in named if not (ROOT / path).is_file()] == []
+
+
+def test_the_design_names_only_modules_that_exist():
+    named = re.findall(r"`([a-z_]+/[a-z_/]+(?:\.py)?)`", (ROOT / "docs/design.md").read_text())
+    assert "mirror/refset.py" in named
+    folders = (ROOT, ROOT / "forge")
+    assert [path for path in named if not any((each / path).exists() for each in folders)] == []
