@@ -11,7 +11,7 @@ from forge.cli import owners, submodules
 from forge.cli.common import data_folder
 from forge.cli.data_dir import data_dir_option
 from forge.cli.mirror_options import mirror_options
-from forge.cli.running import finish_submodules, run_and_report, scheduling
+from forge.cli.running import finish_imports, finish_submodules, scheduling
 from forge.cli.terminal import Terminal, describe_size
 from forge.config import values
 from forge.jobs import syncs
@@ -168,7 +168,7 @@ def _run_imports(store: Store, added: list[Mirror], terminal: Terminal) -> None:
         if problem := syncs.heads_problem(store, mirror):
             terminal.error(f"{mirror.name}: {problem}")
     with scheduling(store, terminal.error) as scheduler:
-        run_and_report([], scheduler.follow_ups(added), terminal)
+        finish_imports(scheduler, added, terminal)
         finish_submodules(scheduler, added, terminal)
     for mirror in added:
         for hint in submodules.hints(store, mirror):

@@ -16,7 +16,7 @@ from forge.cli.adding import announce
 from forge.cli.common import data_folder
 from forge.cli.data_dir import data_dir_option
 from forge.cli.mirror_options import mirror_options
-from forge.cli.running import finish_submodules, run_and_report, scheduling
+from forge.cli.running import finish_imports, finish_submodules, scheduling
 from forge.cli.terminal import Terminal, counted
 from forge.config.pins_file import BadLine, Entry, clean_url, parse_digest, read_pins
 from forge.db import pins
@@ -123,7 +123,7 @@ def _pin(work: "PinList", choices: Choices, failures: _Failures, terminal: Termi
 
     with scheduling(work.store, terminal.error) as scheduler:
         counts = Counter(failures.sift(work.pin(scheduler, choices, on_added)))
-        run_and_report([], scheduler.follow_ups(added), terminal)
+        finish_imports(scheduler, added, terminal)
         finish_submodules(scheduler, submodules.due_with_pins(work.store) + added, terminal)
     ours, theirs = counts[Outcome.FROM_SITE], counts[Outcome.FROM_UPSTREAM]
     summary = f"Pinned {counted(ours + theirs, 'URL')}"

@@ -8,10 +8,18 @@ from collections.abc import Callable, Collection, Iterator
 
 from forge.cli import submodules
 from forge.cli.results import report_result
-from forge.cli.terminal import (
-    Terminal,
+from forge.cli.terminal import Terminal
+from forge.jobs.kinds import (
+    IMPORT,
+    KINDS,
+    LFS_AHEAD,
+    RELEASES,
+    SUBMODULES,
+    SYNC,
+    Kind,
+    Outcome,
+    Work,
 )
-from forge.jobs.kinds import KINDS, LFS_AHEAD, SUBMODULES, SYNC, Kind, Outcome, Work
 from forge.jobs.parallel import run_jobs
 from forge.jobs.scheduler import ScheduledJob, Scheduler
 from forge.records.mirrors import Mirror
@@ -68,6 +76,14 @@ def _is_failure(result: Outcome | Exception) -> bool:
     if isinstance(result, OwnerNews):
         return result.has_new_failures
     return isinstance(result, Exception)
+
+
+def finish_imports(scheduler: Scheduler, added: list[Mirror], terminal: Terminal) -> None:
+    """The first imports of new mirrors, even where a server has begun them, and what follows."""
+    imports = [Work(IMPORT, mirror.name) for mirror in added if mirror.options.pulls]
+    imports += [Work(RELEASES, mirror.name) for mirror in added if mirror.options.releases]
+    more = scheduler.follow_ups(added, except_for=imports)
+    run_and_report(scheduler.awaiting(imports), more, terminal)
 
 
 def finish_submodules(scheduler: Scheduler, chosen: list[Mirror], terminal: Terminal) -> None:

@@ -189,12 +189,16 @@ class Scheduler:
 
         return newly_due
 
-    def follow_ups(self, only: Collection[Mirror] | None) -> Callable[[], list[ScheduledJob]]:
+    def follow_ups(
+        self, only: Collection[Mirror] | None, except_for: Iterable[Work] = ()
+    ) -> Callable[[], list[ScheduledJob]]:
         """What syncs make due as they end, such as imports. None stands for every mirror."""
         names = None if only is None else {mirror.name for mirror in only}
+        excepted = {work.key for work in except_for}
 
         def is_follow_up(work: Work) -> bool:
             is_chosen = names is None or work.mirror_name in names
-            return is_chosen and work.kind is not SYNC and work.kind.is_awaited
+            is_left_out = work.kind is SYNC or work.key in excepted
+            return is_chosen and work.kind.is_awaited and not is_left_out
 
         return self.each_once(is_follow_up)

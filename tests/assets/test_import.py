@@ -2,14 +2,17 @@
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
+from forge.base.locks import locked
 from forge.config.settings import Settings
 from forge.db.releases import queries
 from forge.store.folder import open_store
 from tests.support.release_hosts import NOT_FOUND
 from tests.support.rest import Reply, iso, pass_the_reset
+from tests.support.tools import wait_until
 
 
 def stored(forge):
@@ -35,6 +38,20 @@ def release_many(host, count):
     host.largest_page = 3
     for number in range(count):
         host.release(f"v{number}")
+
+
+def test_add_waits_for_an_import_that_another_process_has_in_hand(forge, upstream, github):
+    github.release("v1")
+    forge.run("list")
+    with (
+        open_store(Settings(forge.data, forge.database_url)) as store,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        with locked(store.releases_lock("up")):
+            adding = pool.submit(forge.run, "add", upstream, "--name", "up", *github.options)
+            wait_until(lambda: forge.sql("SELECT 1 FROM mirrors WHERE NOT pending"))
+            assert not wait([adding], timeout=1).done
+        assert "up: 1 release" in adding.result()
 
 
 def test_add_ends_with_releases_but_no_drafts_or_unfinished_assets(
