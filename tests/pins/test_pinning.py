@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import json
 import subprocess
+import time
 
 import pytest
 
@@ -11,7 +12,6 @@ from tests.support.damage import rot
 from tests.support.file_host import File, file_host
 from tests.support.repos import Repo
 from tests.support.site import Forge
-from tests.support.tools import wait_until
 
 UPLOAD = f"uploads/{'a' * 32}/up.tgz"
 
@@ -262,7 +262,7 @@ def test_a_repository_gets_one_mirror_however_it_is_spelled(forge, host, tmp_pat
     urls = ("o/up/archive/rel%2F1.tar", "o/up.git/archive/refs%2Ftags%2Frel%2F1.tar")
     pins = listing(tmp_path, {f"{host.url}/{url}": tar for url in urls})
     forge.run("list")
-    host.before = lambda _: wait_until(lambda: len(host.logins) > 1)  # until both runs have begun
+    host.before = lambda body: time.sleep(2 if b"want " in body else 0)  # so that the runs overlap
     with forge.spawn("pin", pins, stdout=subprocess.PIPE) as other:
         forge.run("pin", pins)
         said = other.stdout.read()
