@@ -34,7 +34,7 @@ def make_troubles(forge, folder):
         del host.listed["acme/goes"]
         host.list_only("acme/broken")
         forge.sql("UPDATE owners SET due_at = 0")
-        forge.run("sync", "--due")
+        assert "cannot follow acme/broken" in forge.fail("sync", "--due")
     forge.sql("UPDATE mirrors SET next_sync_at = next_sync_at - 90000 WHERE name = 'acme/stays'")
     with forge.serve() as server:  # which writes its misses as it stops
         for address in MISSED:
