@@ -35,6 +35,7 @@ MAX_HEADER_BYTES = 2**16
 _FILES_PER_CONNECTION = 3
 _M_ARENA_MAX = -8  # from glibc's malloc.h
 _MOST_HEAPS = 2
+_TCP_NOTSENT_LOWAT = 25  # from Linux's tcp.h; conda's builds of Python lack the name
 _MOST_UNSENT_BYTES = 2**19
 
 
@@ -50,7 +51,7 @@ def listen(settings: Settings) -> socket.socket:
         timeout_ms = min(1000 * settings.client_timeout, 2**31 - 1)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, timeout_ms)
         # Otherwise the kernel buffers megabytes for each client that reads nothing.
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MOST_UNSENT_BYTES)
+        listener.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _MOST_UNSENT_BYTES)
     return listener
 
 
