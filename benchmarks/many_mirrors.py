@@ -28,6 +28,7 @@ _PAGES = {
     "The home page": "/",
     "Its last page, by last sync": "/?sort=updated_desc&page=1000000",
     "A search of it": "/?search=project-12",
+    "A group that has them all": "/owners",
     "A mirror's page": f"/{_MIRROR}",
     "Its branches": f"/{_MIRROR}/-/branches",
     "The status page": "/-/status",

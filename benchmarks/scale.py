@@ -5,7 +5,6 @@ import itertools
 import os
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import httpx
@@ -21,13 +20,6 @@ from forge.store.folder import open_store
 _CACHED_FILES = (100_000, 10)
 _FILE_BYTES = 100_000
 _MIRRORS = (2000, 200)
-_LISTED_MIRRORS = (10_000, 100)
-_LISTS = {
-    "The list of mirrors": "/",
-    "Its last page, by last sync": "/?sort=updated_desc&page=500",
-    "A search of it": "/?search=group/1",
-    "A group that has them all": "/group",
-}
 _ROUNDS = 51
 
 
@@ -41,25 +33,9 @@ def run(bench: Bench) -> None:
     measure.share_of_time("A tiny build, in a full cache of 100,000 files", many, "of 10", few)
 
     sites = [_site_of(bench, count) for count in _MIRRORS]
-    with contextlib.ExitStack() as stack:
-        client = stack.enter_context(httpx.Client(trust_env=False))
-        many, few = measure.medians(*(_hooks(stack, client, d) for d in sites), rounds=_ROUNDS)
-    measure.share_of_time("A webhook, among 2,000 mirrors", many, "among 200", few)
     commands = (forge_command(data, "add", "--from", str(data / "list")) for data in sites)
     many, few = measure.medians(*(lambda each=each: measure.run(each) for each in commands))
     measure.share_of_time("`add --from`, 2,000 known mirrors", many, "200", few)
-    _lists(bench)
-
-
-def _lists(bench: Bench) -> None:
-    sites = [_site_of(bench, count) for count in _LISTED_MIRRORS]
-    with contextlib.ExitStack() as stack:
-        client = stack.enter_context(httpx.Client(trust_env=False))
-        urls = [stack.enter_context(servers.forge(data)).url for data in sites]
-        for title, path in _LISTS.items():
-            pages = (partial(_timed, partial(client.get, url + path)) for url in urls)
-            many, few = measure.medians(*pages, rounds=_ROUNDS)
-            measure.share_of_time(f"{title}, among 10,000 mirrors", many, "among 100", few)
 
 
 def _timed(request: Callable[[], httpx.Response]) -> Sample:
@@ -95,17 +71,3 @@ def _site_of(bench: Bench, count: int) -> Path:
         apply_declarations(store)
     (data / "forge.toml").unlink()
     return data
-
-
-def _hooks(stack: contextlib.ExitStack, client: httpx.Client, data: Path) -> Callable[[], Sample]:
-    env = {**os.environ, "FORGE_WEBHOOK_SECRET": "benchmark"}
-    server = stack.enter_context(servers.forge(data, env=env))
-    payload = {"project": {"git_http_url": (data / "list").read_text().split()[-1]}}
-    headers = {"X-Gitlab-Token": "benchmark"}
-
-    def send() -> httpx.Response:
-        response = client.post(f"{server.url}/-/hooks", json=payload, headers=headers)
-        assert response.json()["public_mirrors"]
-        return response
-
-    return lambda: _timed(send)
