@@ -87,8 +87,12 @@ def _read(path: Path) -> bytes:
 
 
 def replace_as_git_does(path: Path, content: bytes) -> None:
-    """Writes `NAME.lock` and renames it, so that a git run by hand sees that the file is taken."""
+    """Writes `NAME.lock` and renames it, so that a git run by hand sees that the file is taken.
+
+    The caller holds the mirror's lock, so a `NAME.lock` that exists was left by a killed process.
+    """
     lock = path.with_name(f"{path.name}.lock")
+    lock.unlink(missing_ok=True)
     with lock.open("xb") as file:
         file.write(content)
         file.flush()

@@ -307,6 +307,16 @@ def test_a_login_is_spent_only_for_a_visitor_with_a_token(forge, host, start, tm
     assert host.file_logins[-1] == "Bearer s3cret"
 
 
+def test_a_head_is_fetched_past_the_locks_of_a_killed_process(forge, site, repo):
+    head = repo.commit("proposed")
+    repo.set_many({"refs/pull/1/head": head})
+    forge.run("sync")  # or the request would sync first, which clears them
+    path = forge.repository("acme/a").path
+    for name in ("packed-refs", "HEAD", "objects/info/commit-graphs/commit-graph-chain"):
+        (path / f"{name}.lock").touch()
+    assert site.fetch("/acme/a/pull/1.patch").text.startswith(f"From {head}")
+
+
 def test_a_mirror_outside_the_prefixes_or_a_filter_gains_nothing(forge, host, start):
     outside, filtered = host.project("else/a"), host.project("acme/filtered")
     forge.run("add", f"{host.url}/else/a")

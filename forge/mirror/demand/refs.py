@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from forge.db.pulls import heads as pull_heads
-from forge.git import ref_files
+from forge.git import maintenance, ref_files
 from forge.git.remote import BrokenTipError, Listing, Remote
 from forge.mirror import logins, loose_commits, registry, selection
 from forge.mirror.demand import room
@@ -79,5 +79,6 @@ def _bring_pull(
     chosen = {ref: listed[ref] for ref, each in numbers.items() if each == number or each in known}
     limits = upstream_limits(store, report, mirror)
     remote = Remote(mirror.options.upstream, logins.upstream_login(store, mirror), limits)
+    maintenance.clear_leftovers(store.repository(mirror.id))
     follow_heads(store, mirror, remote, chosen, mirror.default_branch, int(time.time()))
     sizes.record(store, mirror.id)
