@@ -40,7 +40,7 @@ class Killer:
             while is_working := process.poll() is None and not is_done():
                 if (left := moment - time.monotonic()) <= 0:
                     break
-                time.sleep(min(left, self._span / 20))
+                time.sleep(min(left, self._span / 20, 0.05))
             if with_syncs:
                 _kill_syncs_of(process)
         finally:

@@ -105,7 +105,8 @@ def remove(world, killer):
     site.expect(project.answers)
     site.check_refs(project.name)
     repository = site.repository(project.name).path
-    before = site.excuse(project.name.rpartition("/")[2])
+    short_name = project.name.rpartition("/")[2]
+    before = site.excuse(f"{short_name}/")  # its submodule's mirror stays
     killer.kill(site, *(command := ("remove", project.name)))
     statuses = {site.get(url, None).status_code for url in before}
     assert statuses in ({200}, {404})
@@ -114,12 +115,8 @@ def remove(world, killer):
     site.check()
     site.finish(command, lambda: project.name not in site.mirrors())
     assert not repository.exists()
-    assert not [each for each in project.answers.values() if _kept_file(site, each).exists()]
+    assert not [each for each in project.answers.values() if site.kept_file(each).exists()]
     world.remove(project.library)
-
-
-def _kept_file(site, content):
-    return site.data / "files" / sha256(content)[:2] / sha256(content)
 
 
 def forget(world, killer):
@@ -175,7 +172,7 @@ def repair(world, killer):
     for pack in site.repository(app.name).path.glob("objects/pack/*.pack"):
         if (offset := pack.read_bytes().find(noise[:16])) > 0:  # noise is stored as it is
             overwrite(pack, offset)
-    rot(_kept_file(site, model))
+    rot(site.kept_file(model))
     assert site.attempt("doctor", app.name).stdout.count("FAIL") >= 2
     _kill_and_repeat(killer, site, "doctor", "--repair", app.name)
     files = {"noise": noise, "model.bin": model}

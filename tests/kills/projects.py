@@ -62,6 +62,7 @@ class Project:
         self.api.release(tag, {"tool.tgz": asset})
         head = self.repo.commit("pull", {"f": change}, parents=[self._main])
         self.api.open(self.version, head).comment(remark)
+        self._model = model
         self._whole_archive = f"/{self.name}/archive/{self._main}.tar?submodules=1"
         self.code |= {
             f"/{self.name}/raw/{tag}/model.bin": model,
@@ -80,13 +81,14 @@ class Project:
 
     def lacking_on(self, site):
         """What the site's background work has yet to bring. Asking requests none of it."""
+        has_model = site.kept_file(self._model).exists()  # nothing is waiting before it is planned
         mirror = site.mirrors()[self.name]
         has = {
             "the tag": f"refs/tags/v{self.version}" in site.served_refs(self.name),
             "the asset": mirror["releases"]["assets_held"] == self.version,
             "the pull request": mirror["pulls"]["open"] == self.version,
             "its conversation": not mirror["pulls"]["unread"],
-            "the Git LFS object": not mirror["lfs_objects"]["waiting"],
+            "the Git LFS object": has_model and not mirror["lfs_objects"]["waiting"],
             "the submodule": site.get(self._whole_archive, None).is_success,
         }
         return [part for part, is_there in has.items() if not is_there]

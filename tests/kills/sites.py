@@ -36,6 +36,9 @@ class Site(Forge):
         """Returns the addresses with that text, which need not be served any more."""
         return {url: self.served.pop(url) for url in list(self.served) if text in url}
 
+    def kept_file(self, content):
+        return self.data / "files" / sha256(content)[:2] / sha256(content)
+
     def get(self, url, status=200):
         headers = {"Authorization": f"Bearer {self.token}"}
         response = self.server.get(url, headers=headers)

@@ -63,7 +63,8 @@ def test_kill_9_across_every_command(part, tmp_path, postgresql, record_property
     # The host does not change, and each round's `forge doctor` would examine it again.
     monkeypatch.setattr(selftest, "examine_host", functools.cache(selftest.examine_host))
     rng = random.Random(seed(500 + part))
-    killers = {name: Killer(rng, seconds) for name, (_, seconds) in ROUNDS.items()}
+    # A long run guesses far too high, so that each command is first timed to its end.
+    killers = {name: Killer(rng, scaled(seconds, 600)) for name, (_, seconds) in ROUNDS.items()}
     record_property("kills", kills := {})
     with contextlib.ExitStack() as cleanup:
         world = World(tmp_path, rng, postgresql, cleanup)
