@@ -143,6 +143,11 @@ def _make_due(site, project):
     site.sql("UPDATE mirrors SET next_sync_at = 1 WHERE name = ?", project.name)
 
 
+def _finish_syncs(site, project):
+    """Stopping a service may cut off a sync that nothing waited for, which doctor would report."""
+    site.run("sync", project.name, project.library)
+
+
 def serve(world, killer):
     """It syncs one mirror, and makes another on demand, with its archives and a clone."""
     site, app, asked = world.site, world.app, world.project(world.new_name("asked/project"))
@@ -172,6 +177,7 @@ def serve(world, killer):
     site.check_refs(app.name, asked.name)
     site.expect(answers | app.answers)
     world.remove(asked.name, asked.library)
+    _finish_syncs(site, app)
 
 
 def worker(world, killer):
@@ -191,4 +197,5 @@ def worker(world, killer):
                 successor.terminate()
         site.check_refs(app.name)
         site.expect(app.answers)
+    _finish_syncs(site, app)
     site.run("doctor")
