@@ -84,6 +84,8 @@ def test_kill_9_while_an_owner_is_followed(forge, tmp_path):
         forge.run("add", *host.options)
         for number in kills.rounds():
             host.rename(f"acme/moving-{number}", f"acme/moving-{number + 1}")
+            # As on GitHub, the old address still answers. A sync may use it before the listing.
+            (host.root / f"acme/moving-{number}.git").symlink_to(f"moving-{number + 1}.git")
             host.create(f"acme/a{number}")
             host.create(f"acme/b{number}")
             forge.sql("UPDATE owners SET due_at = 1")
