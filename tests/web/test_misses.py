@@ -114,7 +114,8 @@ def test_workers_and_restarts_add_up_and_a_repository_reads_as_one(forge, upstre
     assert lines[2] == "  /o/r/archive/v0.zip and 19 other addresses"
     assert lines[4:] == ["  /up/raw/main/%1B%5B2J%0A"]
     forge.run("misses", "--clear")
-    assert forge.run("misses").startswith("Nothing has been missed.")
+    nothing = "Nothing has been missed. A server records its misses once a minute.\n"
+    assert forge.run("misses") == nothing
 
 
 def test_a_private_mirror_and_tokens_leave_no_trace(forge, upstream):
