@@ -83,6 +83,7 @@ def import_(source: Path) -> None:
                 changed.append(mirror)
                 to_build[mirror.id] = outcome.to_build
                 terminal.news(f"Imported {mirror.name}: {describe_size(mirror)}")
+            _tell_losses(outcome.destroyed, outcome.unpinned, terminal)
             for warning in outcome.warnings:
                 terminal.error(f"{mirror.name}: warning: {warning}")
         for mirror, doubt in doubts(store, opened.manifest, to_build):
@@ -93,3 +94,11 @@ def import_(source: Path) -> None:
     refused = f", {failed:,} refused" if failed else ""
     terminal.news(f"{counted(len(changed), 'mirror')} imported, {same:,} up to date{refused}.")
     raise SystemExit(1 if failed else 0)
+
+
+def _tell_losses(destroyed: set[str], unpinned: list[str], terminal: Terminal) -> None:
+    if destroyed:
+        more = f" and {len(destroyed) - 1:,} more" if len(destroyed) > 1 else ""
+        terminal.news(f"Forgot {min(destroyed)}{more}, as the other site has.")
+    for url in unpinned:
+        terminal.news(f"The pin of {url} has ended.")

@@ -62,12 +62,17 @@ def _limits(store: Store) -> Limits:
     return Limits(store.settings.sync_timeout)
 
 
+def forgotten_but_held(store: Store, mirror: Mirror) -> set[str]:
+    """The commits and tag objects that either site has forgotten, and the repository still has."""
+    everything = maintenance.commits_and_tags(store.repository(mirror.id), _limits(store))
+    with store.db.reading() as connection:  # an export has only hashes of the ids
+        return forgotten.among(connection, mirror.id, everything)
+
+
 def _forget_likewise(store: Store, mirror: Mirror, inventory: Inventory) -> None:
     """Destroys what either site has forgotten, unless the other site's refs lead to it again."""
-    path = store.repository(mirror.id)
-    with store.db.reading() as connection:  # an export has only hashes of the ids
-        everything = maintenance.commits_and_tags(path, _limits(store))
-        named = forgotten.among(connection, mirror.id, everything)
+    path, named = store.repository(mirror.id), forgotten_but_held(store, mirror)
+    with store.db.reading() as connection:
         heads = pull_heads.every(connection, mirror.id)
     served = refset.read_served(store, mirror.id)
     theirs = set(served.refs.values())

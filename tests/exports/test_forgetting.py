@@ -29,6 +29,22 @@ def test_later_pins_and_archives_do_not_bring_back_what_was_forgotten_inside(
     inside.run("doctor")
 
 
+def test_an_import_tells_what_it_has_destroyed(outside, inside, export, upstream):
+    leak = upstream.commit("oops", {"id_rsa": "a leaked key"})
+    outside.run("add", upstream, "--name", "acme/up")
+    inside.run("import", first := export())
+    url = f"https://github.com/acme/up/raw/{leak}/id_rsa"
+    inside.run("pin", url, sha256(b"a leaked key"))
+    upstream.delete("refs/heads/oops")
+    outside.run("sync")
+    outside.run("forget", "acme/up", leak)
+    said = inside.run("import", second := export("--since", first)).splitlines()
+    assert said[1:3] == [f"Forgot {leak}, as the other site has.", f"The pin of {url} has ended."]
+    upstream.commit()
+    outside.run("sync")
+    assert "Forgot" not in inside.run("import", export("--since", second))
+
+
 def test_a_forget_reaches_a_pull_request_that_came_by_a_restore(outside, inside, export, upstream):
     leak = upstream.commit("oops", {"id_rsa": "a leaked key"})
     upstream.set("refs/pull/1/head", leak)

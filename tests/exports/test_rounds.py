@@ -333,7 +333,7 @@ def test_what_is_withdrawn_outside_goes_and_what_was_added_inside_stays(
     outside.run("unpin", urls["a"])
     moved = shutil.copytree(upstream.path, tmp_path / "moved.git")
     outside.run("edit", "acme/up", "--no-alias", "brief", "--name", "acme/new", "--upstream", moved)
-    inside.run("import", export("--since", first))
+    assert f"The pin of {urls['a']} has ended." in inside.run("import", export("--since", first))
     [mirror] = inside.mirrors().values()
     assert (mirror["name"], mirror["aliases"]) == ("acme/new", ["acme/up", "ours"])
     assert mirror["upstream"] == str(moved)

@@ -2,6 +2,9 @@
 
 import gzip
 import shutil
+import time
+
+import pytest
 
 from forge.backup.exports import manifest
 from forge.base.content import Content
@@ -66,6 +69,51 @@ def test_a_name_that_a_rename_has_freed_goes_to_a_new_mirror(
     inside.run("import", export())
     upstreams = {name: each["upstream"] for name, each in inside.mirrors().items()}
     assert upstreams == {"a": str(other), "z": str(moved)}
+
+
+@pytest.mark.parametrize(("giver", "taker"), ["ab", "ba"])
+def test_names_may_pass_from_one_mirror_to_another(outside, inside, export, upstream, giver, taker):
+    outside.run("add", upstream, "--name", giver, "--alias", "alias", "--alias", "name")
+    outside.run("add", upstream, "--name", taker)
+    inside.run("import", first := export())
+    outside.run("edit", giver, "--no-alias", "alias")
+    outside.run("edit", taker, "--alias", "alias")
+    assert inside.attempt("import", second := export("--since", first)).stderr == ""
+    outside.run("edit", giver, "--no-alias", "name", "--name", "z")
+    outside.run("edit", taker, "--name", "name")
+    assert inside.attempt("import", export("--since", second)).stderr == ""
+    aliases = {name: set(each["aliases"]) for name, each in inside.mirrors().items()}
+    assert aliases == {"z": {giver}, "name": {"alias", taker}}
+
+
+def test_aliases_that_change_places_end_in_a_warning(outside, inside, export, upstream):
+    for name in "ab":
+        outside.run("add", upstream, "--name", name, "--alias", f"of-{name}")
+    inside.run("import", export())
+    outside.run("edit", "a", "--no-alias", "of-a")
+    outside.run("edit", "b", "--no-alias", "of-b", "--alias", "of-a")
+    outside.run("edit", "a", "--alias", "of-b")
+    assert "b: warning: its alias of-a is left out" in inside.attempt("import", export()).stderr
+    assert inside.mirrors()["a"]["aliases"] == ["of-b"]
+
+
+def test_a_clock_that_was_once_ahead_blocks_no_later_export(
+    outside, inside, export, upstream, monkeypatch
+):
+    def export_a_commit(*since):
+        upstream.commit()
+        outside.run("sync")
+        return export(*since)
+
+    outside.run("add", upstream)
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time_ns", lambda: 2**32 * 10**9)
+        inside.run("import", export())
+    inside.run("import", latest := export_a_commit())
+    shutil.rmtree(outside.data / "locks")  # as in a restored backup
+    assert "in the future here" in inside.fail("import", export_a_commit())
+    inside.run("import", export_a_commit("--since", latest))
+    assert inside.served_refs("up") == outside.served_refs("up")
 
 
 def test_comments_that_pack_too_well_do_not_block_a_mirror(

@@ -41,8 +41,7 @@ def create_export(
     with_archives: bool,
 ) -> Exported:
     refuse_bad_target(store.settings.data_dir, target, "export")
-    # An import goes by this order, so it must hold even if the clock has been set back.
-    started = max(time.time_ns() // 10**6, earlier.export.started_at_ms + 1 if earlier else 0)
+    started = _start_time(store, earlier)
     before = {entry.id: entry for entry in earlier.mirrors} if earlier else {}
     warnings: list[str] = []
     chosen = _choose(store, names, before, warnings.append)
@@ -73,14 +72,26 @@ def create_export(
     return Exported(len(entries), changed, size, warnings, failures)
 
 
+def _start_time(store: Store, earlier: Manifest | None) -> int:
+    """An import orders exports by it, so it rises even if the clock has been set back."""
+    latest = max(_latest_start(store) or 0, earlier.export.started_at_ms if earlier else 0)
+    return max(time.time_ns() // 10**6, latest + 1)
+
+
 def _latest_mark(store: Store) -> Path:
     """No backup has this file, so a site that was restored from one may import the export."""
     return store.settings.data_dir / "locks" / "latest-export"
 
 
+def _latest_start(store: Store) -> int | None:
+    try:
+        return int(_latest_mark(store).read_bytes())
+    except (FileNotFoundError, ValueError):  # a full disk may have left it empty
+        return None
+
+
 def is_latest_export_of(store: Store, manifest: Manifest) -> bool:
-    mark = _latest_mark(store)
-    return mark.is_file() and mark.read_bytes() == b"%d" % manifest.export.started_at_ms
+    return _latest_start(store) == manifest.export.started_at_ms
 
 
 def _choose(

@@ -6,7 +6,8 @@ was, or else with work that is due.
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -19,7 +20,7 @@ from forge.backup.exports.source import Source
 from forge.backup.exports.survey import GapError, News, read_header, survey
 from forge.base.errors import ForgeError, InvalidInputError, NotFoundError, SyncError
 from forge.base.locks import locked
-from forge.db import forgotten, lookup, mirrors
+from forge.db import forgotten, lookup, mirrors, pins
 from forge.db.engine import Connection, StorageError
 from forge.db.exports import kinds, reading, receipts, times, writing
 from forge.git.transport import Login
@@ -46,6 +47,8 @@ class Imported:
     has_changed: bool = False
     warnings: list[str] = field(default_factory=list)
     to_build: list[Row] = field(default_factory=list)  # the new records of archives with no file
+    destroyed: set[str] = field(default_factory=set)  # what the other site has forgotten
+    unpinned: list[str] = field(default_factory=list)  # the URLs whose pins have ended
 
 
 def import_export(
@@ -59,23 +62,39 @@ def import_export(
         )
     with locked(store.settings.data_dir / "locks" / "import"):
         registry.clear_abandoned(store)
-        with store.db.reading() as connection:
-            known = receipts.source_ids(connection)
-        # Known mirrors go first, since their renames may free the names that new ones need.
-        entries = sorted(source.manifest.mirrors, key=lambda entry: entry.id not in known)
-        for number, entry in enumerate(entries, start=1):
-            report(f"Importing {entry.name} ({number:,} of {len(entries):,})")
-            outcome: Imported | SyncError
-            try:
-                outcome = _Import(store, source, entry).run()
-            except Exception as error:
-                outcome = as_sync_error(error)
-            yield entry.name, outcome
+        yield from _import_each(store, source, report)
+
+
+def _import_each(
+    store: Store, source: Source, report: Callable[[str], None]
+) -> Iterator[tuple[str, Imported | SyncError]]:
+    with store.db.reading() as connection:
+        known = receipts.source_ids(connection)
+    entries = source.manifest.mirrors
+    # Known mirrors go first, since their renames may free the names that new ones need.
+    waiting = deque(sorted(entries, key=lambda entry: entry.id not in known))
+    not_begun = {entry.id: entry for entry in entries}
+    while waiting:
+        entry = waiting.popleft()
+        not_begun.pop(entry.id, None)
+        report(f"Importing {entry.name} ({len(entries) - len(waiting):,} of {len(entries):,})")
+        outcome: Imported | SyncError
+        try:
+            outcome = _Import(store, source, entry, not_begun).run()
+        except placing.NameStillHeldError as held:
+            waiting.remove(holder := not_begun[held.source_id])
+            waiting.extendleft((entry, holder))
+            continue
+        except Exception as error:
+            outcome = as_sync_error(error)
+        yield entry.name, outcome
 
 
 class _Import:
-    def __init__(self, store: Store, source: Source, entry: Entry) -> None:
-        self._store, self._source, self._entry = store, source, entry
+    def __init__(
+        self, store: Store, source: Source, entry: Entry, not_begun: Container[str]
+    ) -> None:
+        self._store, self._source, self._entry, self._not_begun = store, source, entry, not_begun
         self._exported_at_ms = source.manifest.export.started_at_ms
 
     def run(self) -> Imported:
@@ -118,6 +137,7 @@ class _Import:
     def _apply(self, header: Row) -> Imported:
         store = self._store
         with placing.holding_target(store, self._source, self._entry, header) as mirror:
+            pinned = self._pinned_urls(mirror)
             try:
                 merger = self._replace_content(mirror, header)
             except Exception:
@@ -130,10 +150,20 @@ class _Import:
                 with store.db.writing() as connection:
                     mirrors.set_pending(connection, mirror.id, False)
                     submodule_work.note_arrival(connection, mirror)
+            destroyed = self._forgotten_but_held(mirror, merger.news)
             self._settle(self._as_stored(mirror))
+            destroyed -= self._forgotten_but_held(mirror, merger.news)
+            unpinned = sorted(pinned - self._pinned_urls(mirror))
         if not (mirror.pending or mirror.is_imported):
             merger.warnings.append(_TAKEN_OVER)
-        return Imported(mirror, True, merger.warnings, merger.to_build)
+        return Imported(mirror, True, merger.warnings, merger.to_build, destroyed, unpinned)
+
+    def _pinned_urls(self, mirror: Mirror) -> set[str]:
+        with self._store.db.reading() as connection:
+            return {pin.url for pin in pins.every(connection, mirror.id)}
+
+    def _forgotten_but_held(self, mirror: Mirror, news: News) -> set[str]:
+        return imported.forgotten_but_held(self._store, mirror) if news.has_forgotten else set()
 
     def _settle(self, mirror: Mirror) -> None:
         """An imported mirror's sync only makes its repository follow its rows."""
@@ -155,6 +185,7 @@ class _Import:
             receipt = None
         had = exports.unpacked(receipt.inventory) if receipt else {}
         news, served = survey(source, entry, header, had), refset.read_served(store, mirror.id)
+        placing.wait_for_names(store, [entry.name, *news.aliases], self._not_begun)
         if not receipt:
             self._refuse_to_lose_assets(mirror, news)
         bring_content(store, source, entry, mirror, news, served.tips)

@@ -1,6 +1,7 @@
 """Finds or registers the mirror that an export's entry goes into, and follows its renames."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 
 from forge.backup.exports import local
@@ -30,6 +31,17 @@ _PLAIN_OPTIONS = (
     "api",
     "api_url",
 )
+_WRONG_CLOCK = (
+    "; that is in the future here, so if the other site's clock was wrong, "
+    "export again with --since that export, or remove the mirror"
+)
+
+
+class NameStillHeldError(Exception):
+    """Another mirror of the export has to go first, since it may free a name that is needed."""
+
+    def __init__(self, source_id: str) -> None:
+        self.source_id = source_id
 
 
 def imported_before(connection: Connection, entry: Entry) -> Mirror | None:
@@ -106,7 +118,20 @@ def _refuse_unless_it_may_replace(
 def refuse_if_older(source: Source, receipt: Receipt) -> None:
     if source.manifest.export.started_at_ms < receipt.exported_at_ms:
         moment = describe_moment(receipt.exported_at_ms)
-        raise InvalidInputError(f"this export is older than the one that it has had, of {moment}")
+        hint = _WRONG_CLOCK if receipt.exported_at_ms > 1000 * time.time() else ""
+        raise InvalidInputError(
+            f"this export is older than the one that it has had, of {moment}{hint}"
+        )
+
+
+def wait_for_names(store: Store, names: Iterable[str], not_begun: Container[str]) -> None:
+    """Raises if one of the names is held by a mirror whose entry is among `not_begun`."""
+    with store.db.reading() as connection:
+        for name in names:
+            holder = mirrors.find_by_any_name(connection, name)
+            receipt = receipts.of(connection, holder.id) if holder else None
+            if receipt and receipt.source_id in not_begun:
+                raise NameStillHeldError(receipt.source_id)
 
 
 def follow_rename(store: Store, mirror: Mirror, name: str) -> str | None:

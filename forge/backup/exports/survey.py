@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from forge.backup.exports.manifest import Entry
 from forge.backup.exports.source import Source
 from forge.base.errors import ForgeError
-from forge.db.exports.kinds import ASSET, BRANCH, FILE, MIRROR, PIN, PULL, TAG, key_of, ref_of
+from forge.db.exports import kinds
+from forge.db.exports.kinds import key_of, ref_of
 from forge.git.ref_files import is_valid_ref
 from forge.mirror.names import clean_name
 from forge.records import exports
@@ -39,6 +40,8 @@ class News:
     commits: set[str] = field(default_factory=set)  # the tips that have to be commits
     files: list[Row] = field(default_factory=list)
     assets: set[tuple[str, str | None]] = field(default_factory=set)  # tags and checksums
+    aliases: list[str] = field(default_factory=list)
+    has_forgotten: bool = False
 
     def lists(self, kind: str, *key: object) -> bool:
         """Whether the other site has that item, new or not."""
@@ -49,7 +52,7 @@ def read_header(source: Source, entry: Entry) -> Row:
     """The row of the mirror itself, which is its first item."""
     with closing(source.items(entry)) as items:
         first, _ = next(items, (None, b""))
-    if not first or first.kind != MIRROR:
+    if not first or first.kind != kinds.MIRROR:
         raise source.damaged(f"{entry.items_path} does not start with a mirror")
     row = first.row
     for name in filter(None, (row["name"], row["archive_name"], row["true_name"])):
@@ -88,15 +91,19 @@ def _note(source: Source, news: News, item: Item) -> None:
         if not is_valid_ref(ref.name):
             raise source.damaged(f"{ref.name!a} is no valid name of a ref")
         news.tips.add(ref.tip)
-        if item.kind in (BRANCH, PULL):
+        if item.kind in (kinds.BRANCH, kinds.PULL):
             news.commits.add(ref.tip)
-    if item.kind in (BRANCH, TAG):
+    if item.kind in (kinds.BRANCH, kinds.TAG):
         news.refs.append(item)
-    elif item.kind == FILE:
+    elif item.kind == kinds.FILE:
         news.files.append(item.row)
-    elif item.kind == ASSET:
+    elif item.kind == kinds.ASSET:
         news.assets.add((item.row["tag"], item.row["sha256"]))
-    elif item.kind == PIN:
+    elif item.kind == kinds.ALIAS:
+        news.aliases.append(item.row["name"])
+    elif item.kind == kinds.FORGOTTEN:
+        news.has_forgotten = True
+    elif item.kind == kinds.PIN:
         try:
             link_of(item.row["url"])
         except ForgeError as error:

@@ -37,7 +37,7 @@ def _kind(table: Table, key: str, others: str, parts: dict[Table, str] | None = 
 
 MIRROR, BRANCH, TAG, KEPT_TIP, SYNC, PULL = "mirror", "branch", "tag", "kept_tip", "sync", "pull"
 CHECKSUM, PIN, RELEASE, ASSET, FILE = "checksum", "pin", "release", "asset", "file"
-ALIAS, PLACE = "alias", "place"
+ALIAS, PLACE, FORGOTTEN = "alias", "place", "forgotten"
 
 SHALLOW = "shallow"  # of a mirror: the commits whose parents its upstream has not sent
 NTH = "nth"  # of a sync: its place among those of the same second, since its id is the site's own
@@ -54,7 +54,7 @@ KINDS = {
     BRANCH: _kind(tables.branches, "name", "commit_id has_earlier_tips"),
     TAG: _kind(tables.tags, "name", "object_id moved_at drifted_at drifted_to"),
     KEPT_TIP: _kind(tables.kept_tips, "object_id", "kept_at"),
-    "forgotten": _kind(tables.forgotten_commits, "id_hash", ""),
+    FORGOTTEN: _kind(tables.forgotten_commits, "id_hash", ""),
     SYNC: _kind(
         tables.syncs,
         f"at {NTH}",
