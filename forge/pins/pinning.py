@@ -18,6 +18,7 @@ from forge.mirror.progress import Progress, Report
 from forge.mirror.releases import assets
 from forge.mirror.releases.pinned import share_files
 from forge.mirror.submodules import timetable as submodule_work
+from forge.pins.frozen_tags import as_upstream_has
 from forge.pins.locating import Located
 from forge.pins.mirroring import Refresher
 from forge.records.files import Digest
@@ -125,7 +126,8 @@ class Pinning:
         """The name, type and commits of what the address gives here, or else a guess at them."""
         link = self.place.link
         with suppress(ForgeError), self.site.ask(link.address, method="HEAD") as answer:
-            return answer
+            commit_ids = as_upstream_has(self.store, self.place.mirror, link, answer.commit_ids)
+            return answer._replace(commit_ids=commit_ids)
         is_text = link.file_name.endswith((".patch", ".diff"))
         return Answer((), _TEXT if is_text else BINARY, None, self._commits_in_url())
 

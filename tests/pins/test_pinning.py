@@ -4,7 +4,7 @@ import gzip
 import hashlib
 import json
 import subprocess
-import time
+import threading
 
 import pytest
 
@@ -12,6 +12,7 @@ from tests.support.damage import rot
 from tests.support.file_host import File, file_host
 from tests.support.repos import Repo
 from tests.support.site import Forge
+from tests.support.tools import wait_until, waits_for_a_lock
 
 UPLOAD = f"uploads/{'a' * 32}/up.tgz"
 
@@ -230,6 +231,23 @@ def test_forget_ends_the_pins_of_its_commits_alone(forge, host, tmp_path):
     assert_served(forge, host, staying)
 
 
+def test_a_download_of_a_frozen_tag_counts_as_the_commit_it_was_moved_to(forge, host, tmp_path):
+    host.repo.git("tag", "v1.0", "v1")
+    forge.run("add", host.home, "--freeze-tags")
+    frozen, leak = host.repo.git("rev-parse", "v1"), host.repo.commit("leak")
+    host.repo.set("refs/tags/v1", leak)
+    host.repo.delete("refs/heads/leak")
+    downloads = {"v1.zip": b"HUNTER2", "v1.0.zip": b"harmless", f"{frozen}.zip": b"harmless too"}
+    host.files = {f"/o/up/archive/{name}": File(content) for name, content in downloads.items()}
+    contents = {host.url + path: file.content for path, file in host.files.items()}
+    assert "3 downloaded" in forge.run("pin", listing(tmp_path, contents))
+    listed = json.loads(forge.run("pin", "--list", "--json"))
+    commits = {pin["url"].rpartition("/")[2]: pin["commits"] for pin in listed}
+    assert commits == {"v1.zip": [leak], "v1.0.zip": [frozen], f"{frozen}.zip": [frozen]}
+    forge.run("forget", "o/up", leak)
+    assert forge.files_holding("HUNTER2") == []
+
+
 def test_a_private_mirrors_pin_needs_a_token(forge, host):
     host.password, path = "SECRET", "/o/up/releases/download/v1/a"
     host.files[path] = File(b"private", authorization="Bearer SECRET")
@@ -261,12 +279,15 @@ def test_a_repository_gets_one_mirror_however_it_is_spelled(forge, host, tmp_pat
     tar = host.tar("up-rel-1", "v1")
     urls = ("o/up/archive/rel%2F1.tar", "o/up.git/archive/refs%2Ftags%2Frel%2F1.tar")
     pins = listing(tmp_path, {f"{host.url}/{url}": tar for url in urls})
-    forge.run("list")
-    host.before = lambda body: time.sleep(2 if b"want " in body else 0)  # so that the runs overlap
-    with forge.spawn("pin", pins, stdout=subprocess.PIPE) as other:
-        forge.run("pin", pins)
-        said = other.stdout.read()
-    assert other.returncode == 0, said
+    is_asked, may_answer = threading.Event(), threading.Event()
+    host.before = lambda _body: (is_asked.set(), may_answer.wait(60))
+    with forge.spawn("pin", pins, stdout=subprocess.PIPE) as first:
+        wait_until(is_asked.is_set)
+        with forge.spawn("pin", pins, stdout=subprocess.PIPE) as second:
+            wait_until(lambda: waits_for_a_lock(second))
+            may_answer.set()
+            said = first.stdout.read(), second.stdout.read()
+    assert (first.returncode, second.returncode) == (0, 0), said
     assert "2 pinned before" in forge.run("pin", pins)
     assert list(forge.mirrors()) == ["o/up"]
 

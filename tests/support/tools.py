@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -22,6 +23,10 @@ def run(*command, **options):
     done = subprocess.run(command, capture_output=True, timeout=300, check=False, **options)
     assert done.returncode == 0, (command, done.stdout, done.stderr)
     return done.stdout
+
+
+def waits_for_a_lock(process):
+    return re.search(rf"-> FLOCK +\w+ +\w+ +{process.pid} ", Path("/proc/locks").read_text())
 
 
 def wait_until(condition, seconds=60):
