@@ -72,6 +72,15 @@ def test_a_fleets_clones_ask_the_upstream_only_a_few_times(host, site, repo, tmp
     assert git("rev-parse", "v2", cwd=tmp_path / "work").decode().strip() == commit
 
 
+def test_a_frozen_tag_that_has_moved_is_news_only_once(forge, host, site, repo):
+    forge.run("edit", "acme/a", "--freeze-tags")
+    push_tag(repo, "v1")
+    forge.run("sync")
+    before = len(host.requests)
+    site.fetch("/acme/a/archive/v9.zip", 404)
+    assert sum(each.startswith("GET") for each in host.requests[before:]) == 1
+
+
 def test_a_crowd_for_a_new_tag_causes_one_fetch(host, site, repo):
     push_tag(repo, "v2")
     addresses = ["archive/v2.zip", "archive/v2.tar.gz", "raw/v2/version", "raw/v2/name"] * 5

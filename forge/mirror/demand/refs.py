@@ -8,8 +8,9 @@ from dataclasses import replace
 from forge.db.pulls import heads as pull_heads
 from forge.git import maintenance, ref_files
 from forge.git.remote import BrokenTipError, Listing, Remote
-from forge.mirror import logins, loose_commits, registry, selection
+from forge.mirror import logins, loose_commits, refset, registry, selection
 from forge.mirror.demand import room
+from forge.mirror.freezing import FrozenTags
 from forge.mirror.progress import Progress, Report
 from forge.mirror.pulls.heads import follow_heads, pull_numbers
 from forge.mirror.sync import sync_locked, upstream_limits
@@ -52,6 +53,9 @@ def _has_news(store: Store, mirror: Mirror, listing: Listing) -> bool:
     if mirror.last_success_at is None:
         return True
     here = ref_files.read_refs(store.repository(mirror.id))
+    if mirror.options.freeze_tags:
+        frozen = FrozenTags.among(refset.read_served(store, mirror.id), mirror.options)
+        here = frozen.as_last_seen(here)
     wanted = selection.wanted_refs(listing, mirror.options)
     if mirror.options.pulls:
         wanted |= listing.pulls
