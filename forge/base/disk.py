@@ -92,12 +92,15 @@ def files_in(folder: Path | str) -> Iterator[tuple[str, os.stat_result]]:
                     yield from files_in(entry.path)
                 elif status := status_of(entry.path):
                     yield entry.path, status
-    except FileNotFoundError:
-        return
+    except OSError as error:
+        if not has_vanished(error):
+            raise
 
 
 def status_of(path: Path | str) -> os.stat_result | None:
     try:
         return os.lstat(path)
-    except FileNotFoundError:
-        return None
+    except OSError as error:
+        if has_vanished(error):
+            return None
+        raise

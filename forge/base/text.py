@@ -39,6 +39,6 @@ def fold(text: str) -> str:
 
 def file_size(size: int) -> str:
     for unit, unit_bytes in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
-        if size >= unit_bytes:
+        if round(1024 * size / unit_bytes, 1) >= 1024:  # as the next smaller unit would show it
             return f"{size / unit_bytes:.1f} {unit}"
     return f"{size} B"

@@ -10,6 +10,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from forge.base.errors import InvalidInputError
+from forge.base.text import file_size
 from forge.config import values
 from forge.git.transport import Login
 from forge.upstreams.address import parse_upstream
@@ -108,3 +109,11 @@ def test_a_password_typed_unescaped_reaches_no_address_and_no_message(scheme, be
     else:
         shown = f"{upstream.url} {upstream.candidates} {upstream.default_name}"
     assert "secret" not in shown.lower()
+
+
+@pytest.mark.parametrize(
+    ("size", "shown"),
+    [(1023, "1023 B"), (2**20 - 52, "1023.9 KiB"), (2**20 - 1, "1.0 MiB"), (2**30 - 1, "1.0 GiB")],
+)
+def test_a_size_that_rounds_up_takes_the_next_unit(size, shown):
+    assert file_size(size) == shown
