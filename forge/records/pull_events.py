@@ -7,7 +7,8 @@ conversation is read, so a kind that is added later shows in words without anoth
 import re
 from dataclasses import replace
 
-from forge.records.pulls import Conversation, Details, Event, Kind
+from forge.records.conversations import Conversation, Event, Kind
+from forge.records.pulls import Details
 
 _AUTO_MERGE_METHODS = {"auto_squash_enabled": "squash", "auto_rebase_enabled": "rebase"}
 _GITHUB_NAMES = {

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from forge.records.pulls import Details, Refusal, Snapshot
+from forge.records.conversations import Refusal, Snapshot
+from forge.records.pulls import Details
 from forge.upstreams.client import Answer
 from forge.upstreams.errors import RefusedError
 from forge.upstreams.revalidator import Revalidator

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from forge.records.pulls import Part, Refusal
+from forge.records.conversations import Part, Refusal
 from forge.upstreams.client import Answer, Client
 from forge.upstreams.errors import RefusedError
 from forge.upstreams.paging import MAX_LIST_ITEMS, Page, PageSize, size_in

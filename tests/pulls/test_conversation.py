@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from forge.db.pulls.states import as_json
-from forge.records.pulls import Conversation, Event, Kind, User
+from forge.records.conversations import Conversation, Event, Kind
+from forge.records.pulls import User
 from tests.support.github_api import GitHubApi, user
 from tests.support.gitlab_api import GitLabApi
 from tests.support.gitlab_api import user as gitlab_user

@@ -3,8 +3,9 @@
 import pytest
 from msgspec import json as typed_json
 
+from forge.records.conversations import Conversation, Event, Kind, OnCommit, Verdict
 from forge.records.pull_events import awaited_reviewers, recognised
-from forge.records.pulls import Conversation, Details, Event, Kind, OnCommit, Verdict
+from forge.records.pulls import Details
 from tests.support.gitlab_api import TOKEN, GitLabApi, user
 
 WITH_TOKEN = ("--api-token-env", "API_TOKEN")

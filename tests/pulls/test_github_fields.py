@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from forge.records.pulls import Conversation, Details, Event, Kind, Snapshot, State, User
+from forge.records.conversations import Conversation, Event, Kind, Snapshot
+from forge.records.pulls import Details, State, User
 from forge.upstreams.client import Answer
 from forge.upstreams.errors import RateLimitedError, RefusedError, TooHeavyError
 from forge.upstreams.github import events as github_events

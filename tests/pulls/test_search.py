@@ -15,8 +15,9 @@ from forge.db.pulls import queries as pulls
 from forge.db.pulls import states as pull_states
 from forge.db.pulls.filters import Has, Numbered, Within, Words
 from forge.records.addresses import split_address
+from forge.records.conversations import Conversation, Snapshot
 from forge.records.mirrors import MirrorOptions
-from forge.records.pulls import MAX_NUMBER, Conversation, Details, Label, Snapshot, State, User
+from forge.records.pulls import MAX_NUMBER, Details, Label, State, User
 from forge.store.folder import open_store
 
 WORDS = ["Fix", "prefix", "a", "Straße", "修复文档", "文档", "100%", "a.c", "abc", "[x]", "\\"]

@@ -16,18 +16,8 @@ from forge.db.pulls.filters import Has, Within, Words
 from forge.db.pulls.states import as_json
 from forge.db.pulls.tables import pull_facts
 from forge.db.sqlite import SqliteDatabase
-from forge.records.pulls import (
-    Check,
-    Comment,
-    Conversation,
-    Details,
-    PullsState,
-    Review,
-    State,
-    Thread,
-    User,
-    Verdict,
-)
+from forge.records.conversations import Check, Comment, Conversation, Review, Thread, Verdict
+from forge.records.pulls import Details, PullsState, State, User
 
 WIDE = "".join(map(chr, range(0x20000, 0x20000 + 600)))  # four bytes each, and hard to compress
 # The mirror, number, state and time of update of pull requests that all have one label.

@@ -13,10 +13,11 @@ from sqlalchemy import JSON, Boolean, Column, Integer, Table
 
 from forge.db.exports.kinds import KINDS, MIRROR, NTH, SHALLOW
 from forge.db.types import Name
+from forge.records.conversations import Conversation
 from forge.records.exports import Item, Row
 from forge.records.patches import Patch
 from forge.records.pins import Origin
-from forge.records.pulls import PULL_REF, Conversation, Details, HostKind, Label, Rewrite, State
+from forge.records.pulls import PULL_REF, Details, HostKind, Label, Rewrite, State
 from forge.records.refs import Action
 from forge.records.times import LATEST_TIME
 

@@ -7,7 +7,8 @@ from sqlalchemy import Connection, delete
 from forge.base.text import fold
 from forge.db.pulls.tables import pull_facts
 from forge.db.rows import insert_all
-from forge.records.pulls import Conversation, Details, State, Verdict
+from forge.records.conversations import Conversation, Verdict
+from forge.records.pulls import Details, State
 
 _MOST_CHARS = 200  # PostgreSQL limits the size of an index entry
 _FROM_DETAILS = ("assignee", "milestone", "review-requested", "merged-by", "commit")

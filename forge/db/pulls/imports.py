@@ -22,7 +22,8 @@ from forge.db.pulls.heads import described_by, summary_values
 from forge.db.pulls.states import as_json
 from forge.db.pulls.tables import pull_facts, pull_labels, pull_refusals, pull_texts, pulls
 from forge.db.rows import batches, insert_all, update_or_insert
-from forge.records.pulls import Conversation, Details, Head, Snapshot, State
+from forge.records.conversations import Conversation, Snapshot
+from forge.records.pulls import Details, Head, State
 from forge.records.refs import Commit
 
 ENDED_TURNS = 2**60  # added to `audit_at` to sort merged and closed pull requests after open ones

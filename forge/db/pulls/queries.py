@@ -14,9 +14,10 @@ from forge.db.pulls.search import Found, search, sort_key
 from forge.db.pulls.search import Order as Order
 from forge.db.pulls.tables import pull_states, pull_texts, pulls
 from forge.db.rows import batches
+from forge.records.conversations import Conversation
 from forge.records.pages import Page, last_page
 from forge.records.pull_events import with_recognised_events
-from forge.records.pulls import Conversation, Details, Head, Label, Pull, PullsState, Rewrite, State
+from forge.records.pulls import Details, Head, Label, Pull, PullsState, Rewrite, State
 from forge.records.refs import Branch
 
 HEAD_COLUMNS = pulls.c["ref", "head_id", "is_dropped", "landed_by", "landed_after", "rewrites"]

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, delete, select, update
 
 from forge.db.pulls.tables import pull_refusals
 from forge.db.rows import insert_all
-from forge.records.pulls import Part, Refusal
+from forge.records.conversations import Part, Refusal
 
 _ROWS = select(pull_refusals.c.number, *pull_refusals.c[*Refusal._fields])
 

@@ -7,7 +7,8 @@ from forge.db.engine import Connection
 from forge.db.pulls import imports as pull_imports
 from forge.db.pulls import queries as pulls
 from forge.db.pulls import states as pull_states
-from forge.records.pulls import Conversation, Details, Event, Kind, Label
+from forge.records.conversations import Conversation, Event, Kind
+from forge.records.pulls import Details, Label
 
 
 class News(NamedTuple):

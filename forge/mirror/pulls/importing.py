@@ -21,8 +21,9 @@ from forge.mirror.pulls.bookmark import Bookmark
 from forge.mirror.pulls.listing import Lister
 from forge.mirror.pulls.merges import follow_merges
 from forge.mirror.pulls.reading import Reader
+from forge.records.conversations import EDITION, Snapshot
 from forge.records.mirrors import Mirror
-from forge.records.pulls import EDITION, HostKind, PullsState, Snapshot
+from forge.records.pulls import HostKind, PullsState
 from forge.store.folder import Store
 from forge.upstreams.api import Api
 from forge.upstreams.budget import Budget

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import TypeVar
 
-from forge.records.pulls import Conversation, Event, Kind, Part, Review, Thread
+from forge.records.conversations import Conversation, Event, Kind, Part, Review, Thread
 
 T = TypeVar("T")
 _Keeper = Callable[[Conversation, Conversation], Conversation]

@@ -15,8 +15,9 @@ from forge.git.repository import open_repository
 from forge.mirror.pulls import rechecks
 from forge.mirror.pulls.keeping import with_part_kept
 from forge.mirror.pulls.listing import Lister
+from forge.records.conversations import EDITION, Conversation, Part, Refusal, Snapshot
 from forge.records.mirrors import Mirror
-from forge.records.pulls import EDITION, Conversation, Details, Part, Refusal, Snapshot, State
+from forge.records.pulls import Details, State
 from forge.store.folder import Store
 from forge.upstreams.client import Client
 from forge.upstreams.errors import RefusedError

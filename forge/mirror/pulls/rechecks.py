@@ -5,7 +5,8 @@ import time
 from forge.db.engine import Connection
 from forge.db.pulls import imports as pull_imports
 from forge.db.pulls import queries as pulls
-from forge.records.pulls import Snapshot, State
+from forge.records.conversations import Snapshot
+from forge.records.pulls import State
 from forge.upstreams.host import Touch
 
 _LATELY_SECONDS = 120

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from forge.records.conversations import Event, ItemState, Kind, OnCommit, Review, Thread, Verdict
 from forge.records.pull_events import recognised
-from forge.records.pulls import Event, ItemState, Kind, OnCommit, Review, Thread, Verdict
 from forge.upstreams.github.fields import comment, label, user
 from forge.upstreams.values import SAME_MOMENT_SECONDS, Value
 

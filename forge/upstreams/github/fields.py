@@ -3,20 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from forge.records.pulls import (
+from forge.records.conversations import (
     Check,
     Comment,
     Conversation,
-    Details,
     Kind,
-    Label,
     Position,
     Review,
-    State,
     Thread,
-    User,
     Verdict,
 )
+from forge.records.pulls import Details, Label, State, User
 from forge.upstreams.values import SAME_MOMENT_SECONDS, Value
 
 _ROLES = ("owner", "member", "collaborator", "contributor")

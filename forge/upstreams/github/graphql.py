@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from forge.records.pulls import Details, Event, Kind, Snapshot, Thread, User
+from forge.records.conversations import Event, Kind, Snapshot, Thread
+from forge.records.pulls import Details, User
 from forge.upstreams.client import Client
 from forge.upstreams.errors import RefusedError, TooHeavyError
 from forge.upstreams.paging import MAX_LIST_ITEMS, PageSize

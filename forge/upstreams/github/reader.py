@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from forge.records.pulls import MAX_NUMBER, Check, Conversation, Details, Part, Refusal, Snapshot
+from forge.records.conversations import Check, Conversation, Part, Refusal, Snapshot
+from forge.records.pulls import MAX_NUMBER, Details
 from forge.upstreams.client import Answer, Client
 from forge.upstreams.errors import RefusedError
 from forge.upstreams.github import events, fields, graphql

@@ -6,18 +6,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import pairwise
 
-from forge.records.pulls import (
-    MAX_NUMBER,
-    Check,
-    Details,
-    Event,
-    ItemState,
-    Kind,
-    Label,
-    Review,
-    State,
-    User,
-)
+from forge.records.conversations import Check, Event, ItemState, Kind, Review
+from forge.records.pulls import MAX_NUMBER, Details, Label, State, User
 from forge.upstreams.values import Value
 
 _STATES = {"merged": State.MERGED, "closed": State.CLOSED}

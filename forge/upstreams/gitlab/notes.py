@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from forge.records.pull_events import GITLAB_LOGIN, recognised
-from forge.records.pulls import (
+from forge.records.conversations import (
     Comment,
     Conversation,
     Event,
@@ -19,6 +18,7 @@ from forge.records.pulls import (
     Thread,
     Verdict,
 )
+from forge.records.pull_events import GITLAB_LOGIN, recognised
 from forge.upstreams.gitlab.fields import user
 from forge.upstreams.values import SAME_MOMENT_SECONDS, Value
 

@@ -4,18 +4,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import quote
 
-from forge.records.pulls import (
+from forge.records.conversations import (
     Check,
     Conversation,
-    Details,
     Event,
     Kind,
     Part,
     Refusal,
     Snapshot,
-    State,
     Thread,
 )
+from forge.records.pulls import Details, State
 from forge.upstreams.client import Answer, Client
 from forge.upstreams.errors import RefusedError
 from forge.upstreams.gitlab import fields, notes

@@ -3,19 +3,9 @@
 import hashlib
 from typing import TypedDict
 
+from forge.records.conversations import Comment, Conversation, Position, Thread, Verdict
 from forge.records.mirrors import Mirror
-from forge.records.pulls import (
-    Comment,
-    Conversation,
-    Details,
-    Label,
-    Position,
-    Pull,
-    State,
-    Thread,
-    User,
-    Verdict,
-)
+from forge.records.pulls import Details, Label, Pull, State, User
 from forge.web.api.values import Json
 from forge.web.display.upstream import is_on_gitlab
 from forge.web.gitlab_api.fields import project_id, project_path, time

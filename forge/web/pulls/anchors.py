@@ -3,8 +3,8 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 
+from forge.records.conversations import Comment, Conversation, Thread
 from forge.records.pages import Page
-from forge.records.pulls import Comment, Conversation, Thread
 from forge.web.pulls.timeline import Item, reply_wrappers
 
 

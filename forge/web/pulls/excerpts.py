@@ -10,7 +10,7 @@ from forge.git.diffs import MAX_FILE_BYTES, read_diff
 from forge.git.trees import find_entry
 from forge.markup import plain
 from forge.markup.hunks import Line, hunks_as_text, show_hunks
-from forge.records.pulls import Position, Thread
+from forge.records.conversations import Position, Thread
 from forge.web.repository import Reader
 
 LINES_ABOVE = 3

@@ -9,8 +9,9 @@ from forge.db import branches
 from forge.db.pulls import queries as pulls
 from forge.git import walks
 from forge.git.walks import LogQuery
+from forge.records.conversations import Conversation
 from forge.records.mirrors import Mirror
-from forge.records.pulls import MAX_NUMBER, Conversation, Details, Pull, Rewrite, State
+from forge.records.pulls import MAX_NUMBER, Details, Pull, Rewrite, State
 from forge.upstreams.api import find_api
 from forge.web.repository import Reader
 from forge.web.site import site

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from forge.db.pulls import queries as pulls
+from forge.records.conversations import Event, ItemState, Kind
 from forge.records.mirrors import Mirror
-from forge.records.pulls import Event, ItemState, Kind, Pull, State
+from forge.records.pulls import Pull, State
 from forge.web.display.references import References
 from forge.web.site import site
 from forge.web.urls import Links

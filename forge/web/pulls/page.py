@@ -4,9 +4,9 @@ from flask import Blueprint, redirect
 from flask.typing import ResponseReturnValue
 
 from forge.git import walks
+from forge.records.conversations import Event, Kind
 from forge.records.mirrors import Mirror
 from forge.records.pages import Page, last_page
-from forge.records.pulls import Event, Kind
 from forge.records.refs import FullCommit
 from forge.web import arguments, unapplied
 from forge.web.display.rendering import page_references, render

@@ -7,8 +7,8 @@ from flask_babel import gettext
 from markupsafe import Markup
 
 from forge.markup.drafts import ID_PREFIX, Draft
+from forge.records.conversations import Thread
 from forge.records.mirrors import Mirror
-from forge.records.pulls import Thread
 from forge.web.display.local_links import local_images
 from forge.web.display.references import References
 from forge.web.display.upstream import is_on_gitlab

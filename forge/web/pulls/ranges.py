@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from forge.base.errors import NotFoundError
 from forge.git import walks
-from forge.records.pulls import Kind
+from forge.records.conversations import Kind
 from forge.web.pulls.lookup import Found, Span
 from forge.web.repository import Reader
 

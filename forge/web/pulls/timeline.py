@@ -4,19 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from forge.records.conversations import Comment, Conversation, Event, Kind, Review, Thread, Verdict
 from forge.records.pull_events import awaited_reviewers
-from forge.records.pulls import (
-    Comment,
-    Conversation,
-    Event,
-    Kind,
-    Review,
-    Rewrite,
-    State,
-    Thread,
-    User,
-    Verdict,
-)
+from forge.records.pulls import Rewrite, State, User
 from forge.records.refs import FullCommit
 from forge.web.pulls.lookup import Found
 
