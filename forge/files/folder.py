@@ -85,6 +85,8 @@ class Files:
                 if is_at(file, path) and not (is_resumable and draft.size):
                     draft.note_path.unlink(missing_ok=True)
                     path.unlink(missing_ok=True)
+                elif not path.exists():  # it may have been deleted before its note was written
+                    draft.note_path.unlink(missing_ok=True)
 
     def offers(self, mirror_id: int, name: str) -> Offers:
         return Offers(self._incoming(mirror_id, "", name))

@@ -10,7 +10,8 @@ from functools import partial
 
 from forge.base.locks import is_free, locked, locked_if_free, shared
 from forge.config.settings import Settings
-from forge.db.engine import UnavailableError
+from forge.db import lookup, mirrors
+from forge.db.engine import StorageError, UnavailableError
 from forge.db.mirrors import SyncTimes
 from forge.jobs import syncs
 from forge.jobs.attempts import Attempts
@@ -19,7 +20,7 @@ from forge.jobs.parallel import Job, Lane
 from forge.mirror import registry
 from forge.mirror.progress import Progress, Report
 from forge.mirror.schedule import Priority, priority_of
-from forge.records.mirrors import Mirror
+from forge.records.mirrors import SEES_ALL, Mirror
 from forge.store.folder import Store
 
 # Work that could not even record its failure, as on a full disk, is still due, and must not spin.
@@ -112,12 +113,32 @@ class Scheduler:
                 with self.store.db.reading() as connection:
                     if not work.kind.timetable.is_due(connection, work.name):
                         return None
-                return self._attempts.run(self.store, work, body or work.kind.body, report)
+                    mirror = mirrors.find(connection, work.mirror_name)
+                run = partial(self._attempts.run, self.store, work, body or work.kind.body)
+                if not mirror or mirror.pending:  # such as an owner's listing
+                    return run(report)
+                return self._unless_removed(mirror, run, report)
         except Exception as error:
             self._resting_until[work] = time.monotonic() + _REST_SECONDS
             if self._outlives_outages and isinstance(error, UnavailableError):
                 return None  # it is still due
             raise
+
+    def _unless_removed(
+        self, mirror: Mirror, run: Callable[[Report], Outcome], report: Report
+    ) -> Outcome:
+        """`forge remove` does not wait for most work, whose failure is then no news."""
+        try:
+            outcome = run(report)
+        except Exception as error:
+            if isinstance(error, StorageError) or self._still_has(mirror):
+                raise
+            return None
+        return outcome if self._still_has(mirror) else None
+
+    def _still_has(self, mirror: Mirror) -> bool:
+        with self.store.db.reading() as connection:
+            return lookup.by_id(connection, mirror.id, SEES_ALL) is not None
 
     def _sync_now(self, work: Work, report: Report, body: Body) -> Outcome:
         # Waits for a sync under way, which may have listed the refs before the latest push.
@@ -150,7 +171,10 @@ class Scheduler:
         jobs = []
         for mirror in chosen:
             work = Work(SYNC, mirror.name)
-            run = partial(self.run_if_due if only_due else self._sync_now, work, body=body)
+            run = partial(self.run_if_due, work, body=body)
+            if not only_due:
+                sync_now = partial(self._sync_now, work, body=body)
+                run = partial(self._unless_removed, mirror, sync_now)
             priority = priority_of(SyncTimes.of(mirror), self.store.settings)
             jobs.append(self._job(work, priority, run))
         return jobs
