@@ -197,5 +197,6 @@ def worker(world, killer):
                 successor.terminate()
         site.check_refs(app.name)
         site.expect(app.answers)
-    _finish_syncs(site, app)
+        _finish_syncs(site, app)
+        site.check_refs(app.name, app.library)  # that may have moved the library's branch
     site.run("doctor")
