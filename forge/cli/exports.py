@@ -9,7 +9,7 @@ from forge.backup.exports.manifest import read_earlier
 from forge.base.text import file_size
 from forge.cli.common import current_settings, data_folder, require_data_folder
 from forge.cli.data_dir import data_dir_option
-from forge.cli.terminal import Terminal, counted, describe_size
+from forge.cli.terminal import Terminal, counted, describe_size, tell_unpinned
 
 
 @click.command()
@@ -83,7 +83,8 @@ def import_(source: Path) -> None:
                 changed.append(mirror)
                 to_build[mirror.id] = outcome.to_build
                 terminal.news(f"Imported {mirror.name}: {describe_size(mirror)}")
-            _tell_losses(outcome.destroyed, outcome.unpinned, terminal)
+            _tell_destroyed(outcome.destroyed, terminal)
+            tell_unpinned(outcome.unpinned)
             for warning in outcome.warnings:
                 terminal.error(f"{mirror.name}: warning: {warning}")
         for mirror, doubt in doubts(store, opened.manifest, to_build):
@@ -96,9 +97,7 @@ def import_(source: Path) -> None:
     raise SystemExit(1 if failed else 0)
 
 
-def _tell_losses(destroyed: set[str], unpinned: list[str], terminal: Terminal) -> None:
+def _tell_destroyed(destroyed: set[str], terminal: Terminal) -> None:
     if destroyed:
         more = f" and {len(destroyed) - 1:,} more" if len(destroyed) > 1 else ""
         terminal.news(f"Forgot {min(destroyed)}{more}, as the other site has.")
-    for url in unpinned:
-        terminal.news(f"The pin of {url} has ended.")

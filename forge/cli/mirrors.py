@@ -9,7 +9,7 @@ from forge.cli import owners, submodules
 from forge.cli.common import data_folder
 from forge.cli.data_dir import data_dir_option
 from forge.cli.mirror_options import mirror_options
-from forge.cli.terminal import Terminal, counted
+from forge.cli.terminal import Terminal, counted, tell_unpinned
 from forge.db import pins
 from forge.mirror import declared, editing, registry
 from forge.mirror import forget as forgetting
@@ -68,12 +68,7 @@ def remove(name: str, owner: bool) -> None:
         Terminal(verbose=True).news(f"Removed {registry.remove_mirror(store, name).name}")
     for warning in warnings:
         click.echo(warning)
-    _tell_unpinned(pinned)
-
-
-def _tell_unpinned(urls: list[str]) -> None:
-    for url in urls:
-        click.echo(f"The pin of {url} has ended.")
+    tell_unpinned(pinned)
 
 
 @click.command()
@@ -92,7 +87,7 @@ def forget(name: str, commit: str) -> None:
     click.echo(f"Forgot {gone.object_id} and {counted(gone.descendants, 'later commit')}.")
     for commit_id in gone.staying:
         click.echo(f"The commit behind it, {commit_id}, stays.")
-    _tell_unpinned(gone.unpinned)
+    tell_unpinned(gone.unpinned)
     _tell_of_releases(gone.releases)
 
 

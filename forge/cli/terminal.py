@@ -55,6 +55,12 @@ def counted(number: int, singular: str, plural: str = "") -> str:
     return f"{number:,} {singular if number == 1 else plural}"
 
 
+def tell_unpinned(urls: list[str]) -> None:
+    terminal = Terminal(verbose=True)
+    for url in urls:
+        terminal.news(f"The pin of {url} has ended.")
+
+
 def describe_size(mirror: Mirror) -> str:
     parts = [counted(mirror.branch_count, "branch", "branches"), counted(mirror.tag_count, "tag")]
     if mirror.options.pulls:

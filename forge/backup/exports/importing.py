@@ -150,9 +150,11 @@ class _Import:
                 with store.db.writing() as connection:
                     mirrors.set_pending(connection, mirror.id, False)
                     submodule_work.note_arrival(connection, mirror)
-            destroyed = self._forgotten_but_held(mirror, merger.news)
+            has_forgotten = merger.news.has_forgotten
+            destroyed = imported.forgotten_but_held(store, mirror) if has_forgotten else set()
             self._settle(self._as_stored(mirror))
-            destroyed -= self._forgotten_but_held(mirror, merger.news)
+            if destroyed:
+                destroyed -= imported.forgotten_but_held(store, mirror)
             unpinned = sorted(pinned - self._pinned_urls(mirror))
         if not (mirror.pending or mirror.is_imported):
             merger.warnings.append(_TAKEN_OVER)
@@ -161,9 +163,6 @@ class _Import:
     def _pinned_urls(self, mirror: Mirror) -> set[str]:
         with self._store.db.reading() as connection:
             return {pin.url for pin in pins.every(connection, mirror.id)}
-
-    def _forgotten_but_held(self, mirror: Mirror, news: News) -> set[str]:
-        return imported.forgotten_but_held(self._store, mirror) if news.has_forgotten else set()
 
     def _settle(self, mirror: Mirror) -> None:
         """An imported mirror's sync only makes its repository follow its rows."""
